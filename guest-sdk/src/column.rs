@@ -1,0 +1,59 @@
+//! Names for the application's tables and columns.
+
+use std::marker::PhantomData;
+
+use crate::Field;
+
+/// One of the application's tables.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Table(pub(crate) &'static str);
+
+/// A column whose values are read and written as `T`.
+#[derive(Debug)]
+pub struct Column<T> {
+    pub(crate) info: ColumnInfo,
+    holds: PhantomData<fn() -> T>,
+}
+
+/// A column, without its type.
+#[derive(Debug, Clone, Copy)]
+pub struct ColumnInfo {
+    pub(crate) table: Table,
+    pub(crate) name: &'static str,
+    pub(crate) is_instant: bool,
+}
+
+impl Table {
+    /// The name is as the database spells it, without quotes. On PostgreSQL it may be `schema.table`.
+    pub const fn named(name: &'static str) -> Self {
+        Self(name)
+    }
+
+    /// One of its columns.
+    pub const fn column<T: Field>(self, name: &'static str) -> Column<T> {
+        Column { info: ColumnInfo { table: self, name, is_instant: T::IS_INSTANT }, holds: PhantomData }
+    }
+}
+
+impl ColumnInfo {
+    /// The host takes bare names, and many tables have an `id`: a column of the wrong table would
+    /// mean another column without any error.
+    pub(crate) fn name_in(self, table: Table) -> String {
+        assert!(
+            self.table == table,
+            "`{}.{}` is used where a column of `{}` is needed",
+            self.table.0,
+            self.name,
+            table.0
+        );
+        self.name.to_owned()
+    }
+}
+
+impl<T> Clone for Column<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Column<T> {}

@@ -1,0 +1,89 @@
+//! Declares what a plugin does to a table.
+
+use crate::{
+    Column, Columns, Table,
+    bindings::wit::manifest::{self, Access},
+    row,
+};
+
+/// What a plugin needs of one table. The host refuses everything else.
+#[must_use]
+pub struct TableAccess {
+    table: Table,
+    pub(crate) declared: manifest::Table,
+}
+
+impl Table {
+    /// Starts a declaration with the table's key, which may also be read. Updates and deadlines need one.
+    pub fn key(self, key: impl Columns) -> TableAccess {
+        let mut access = self.keyless().read(key);
+        access.declared.key = row::names(key, self);
+        access
+    }
+
+    /// Starts a declaration of a table that is only read or added to.
+    pub fn keyless(self) -> TableAccess {
+        TableAccess {
+            table: self,
+            declared: manifest::Table { name: self.0.to_owned(), key: Vec::new(), columns: Vec::new() },
+        }
+    }
+}
+
+impl TableAccess {
+    /// Columns that may be read, filtered on and sorted by.
+    pub fn read(self, columns: impl Columns) -> Self {
+        self.allow(columns, Access::READ)
+    }
+
+    /// Columns that new rows may be given.
+    pub fn insert(self, columns: impl Columns) -> Self {
+        self.allow(columns, Access::INSERT)
+    }
+
+    /// Columns that may be changed.
+    pub fn update(self, columns: impl Columns) -> Self {
+        self.allow(columns, Access::UPDATE)
+    }
+
+    /// Gives a column a state machine: it may be read, and changes only along these edges.
+    pub fn machine<'a>(self, column: Column<String>, edges: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        let mut access = self.allow(column, Access::READ | Access::UPDATE);
+        access
+            .machine_of(column)
+            .edges
+            .extend(edges.into_iter().map(|(source, target)| (source.to_owned(), target.to_owned())));
+        access
+    }
+
+    /// The states in which rows may be inserted, for a column that has a state machine.
+    pub fn initial<'a>(self, column: Column<String>, states: impl IntoIterator<Item = &'a str>) -> Self {
+        let mut access = self.machine(column, []).insert(column);
+        access.machine_of(column).initial.extend(states.into_iter().map(str::to_owned));
+        access
+    }
+
+    fn machine_of(&mut self, column: Column<String>) -> &mut manifest::Machine {
+        let declared = self.declared.columns.iter_mut().find(|declared| declared.name == column.info.name);
+        declared
+            .expect("it has just been declared")
+            .machine
+            .get_or_insert(manifest::Machine { initial: Vec::new(), edges: Vec::new() })
+    }
+
+    fn allow(mut self, columns: impl Columns, access: Access) -> Self {
+        for column in row::list(columns) {
+            let name = column.name_in(self.table);
+            match self.declared.columns.iter_mut().find(|declared| declared.name == name) {
+                Some(declared) => declared.access |= access,
+                None => self.declared.columns.push(manifest::Column {
+                    name,
+                    access,
+                    instant: column.is_instant,
+                    machine: None,
+                }),
+            }
+        }
+        self
+    }
+}

@@ -1,0 +1,35 @@
+//! Adds rows.
+
+use crate::{Column, Columns, Error, Result, Table, bindings::wit::write, row};
+
+impl Table {
+    /// Adds rows.
+    pub fn insert<C: Columns>(self, columns: C, rows: impl IntoIterator<Item = C::Row>) -> Result<()> {
+        self.insert_returning(columns, rows, ()).map(drop)
+    }
+
+    /// Adds rows, and returns some columns of each, such as a generated key.
+    pub fn insert_returning<C: Columns, R: Columns>(
+        self,
+        columns: C,
+        rows: impl IntoIterator<Item = C::Row>,
+        returning: R,
+    ) -> Result<Vec<R::Row>> {
+        row::from_host(
+            returning,
+            write::insert(self.0, &row::to_series(columns, self, rows), &row::names(returning, self)),
+        )
+    }
+
+    /// Inserts each row, or overwrites the one with its key unless that has a greater `version`.
+    /// Of two rows with one version, the later wins. Tells which rows were not stale.
+    pub fn upsert_if_newer<C: Columns, V>(
+        self,
+        columns: C,
+        rows: impl IntoIterator<Item = C::Row>,
+        version: Column<V>,
+    ) -> Result<Vec<bool>> {
+        write::upsert_if_newer(self.0, &row::to_series(columns, self, rows), &version.info.name_in(self))
+            .map_err(Error::from_host)
+    }
+}

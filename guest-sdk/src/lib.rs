@@ -1,0 +1,93 @@
+//! Write Tickhost plugins in Rust.
+//!
+//! A plugin is a `cdylib` built for `wasm32-wasip2`. It declares its tables and triggers, and has a
+//! handler for each trigger. All that a handler does commits once, together with the completion of
+//! its tasks, or not at all.
+//!
+//! ```no_run
+//! use tickhost_sdk::prelude::*;
+//!
+//! const COUPON: Table = Table::named("coupon");
+//! const ID: Column<i64> = COUPON.column("id");
+//! const STATUS: Column<String> = COUPON.column("status");
+//! const VALID_UNTIL: Column<Instant> = COUPON.column("valid_until");
+//!
+//! tickhost_sdk::export!(plugin);
+//!
+//! fn plugin() -> Plugin {
+//!     Plugin::new("coupon-expiry")
+//!         .table(COUPON.key(ID).read(VALID_UNTIL).machine(STATUS, [("OPEN", "EXPIRED")]))
+//!         .batch(Trigger::deadline("expire", VALID_UNTIL, ID).filter(STATUS.eq("OPEN")), expire)
+//! }
+//!
+//! fn expire(coupons: Vec<Task<i64>>) -> Result<()> {
+//!     let ids = coupons.iter().map(|coupon| coupon.data);
+//!     STATUS.transition("OPEN", "EXPIRED").filter(ID.one_of(ids)).run()
+//! }
+//! # fn main() {}
+//! ```
+
+#![warn(missing_docs)]
+
+mod bindings;
+mod column;
+mod declare;
+mod error;
+mod filter;
+pub mod idempotency;
+mod insert;
+mod plugin;
+mod queue;
+pub mod report;
+mod row;
+mod select;
+mod task;
+mod timers;
+mod trigger;
+mod update;
+mod value;
+
+pub use column::{Column, Table};
+pub use declare::TableAccess;
+pub use error::{Constraint, Error, Result};
+pub use filter::{Filter, Now, Operand, Outer};
+pub use plugin::Plugin;
+pub use queue::Queue;
+pub use row::{Columns, Fields, Row};
+pub use select::Select;
+pub use task::Task;
+pub use timers::Timers;
+pub use trigger::{OnDead, Trigger};
+pub use update::{KeyedUpdate, Update};
+pub use value::{Decimal, Field, Instant, Json, Value};
+pub use {chrono, uuid};
+
+/// What nearly every plugin uses.
+pub mod prelude {
+    pub use std::time::Duration;
+
+    pub use chrono::NaiveDate;
+
+    pub use crate::{
+        Column, Error, Filter, Instant, Now, OnDead, Plugin, Queue, Result, Table, Task, Timers, Trigger, idempotency,
+        report,
+    };
+}
+
+/// The time by the database's clock.
+pub fn now() -> Instant {
+    std::time::SystemTime::now().into()
+}
+
+/// For this crate's macros.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::{
+        bindings::{Guest, export_world},
+        column::ColumnInfo,
+        plugin::{Exported, Source},
+    };
+    pub mod bindings {
+        pub use crate::bindings::*;
+    }
+}

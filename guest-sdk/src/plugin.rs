@@ -1,0 +1,137 @@
+//! Puts tables, triggers and handlers together, and exports them.
+
+use std::{cell::OnceCell, marker::PhantomData};
+
+use crate::{
+    Error, Result, TableAccess, Task, Trigger,
+    bindings::{
+        Guest,
+        wit::{
+            handler,
+            manifest::{Delivery, Manifest},
+        },
+    },
+    report,
+};
+
+/// A manifest, with a handler for each of its triggers.
+#[must_use]
+pub struct Plugin {
+    manifest: Manifest,
+    handlers: Vec<Handler>,
+}
+
+type Handler = Box<dyn Fn(Vec<handler::Task>) -> std::result::Result<(), Vec<Error>>>;
+
+impl Plugin {
+    /// A name is up to 63 lower-case letters, digits and hyphens.
+    pub fn new(name: &str) -> Self {
+        Self {
+            manifest: Manifest { name: name.to_owned(), tables: Vec::new(), triggers: Vec::new() },
+            handlers: Vec::new(),
+        }
+    }
+
+    /// Declares what the plugin needs of a table.
+    pub fn table(mut self, access: TableAccess) -> Self {
+        self.manifest.tables.push(access.declared);
+        self
+    }
+
+    /// Adds a trigger whose handler takes one task.
+    ///
+    /// Quick tasks share a commit, with the same result as if each had its own.
+    pub fn each<T: 'static>(self, trigger: Trigger<T>, handler: impl Fn(Task<T>) -> Result<()> + 'static) -> Self {
+        self.add(trigger, Delivery::Each, move |tasks| tasks.into_iter().try_for_each(&handler))
+    }
+
+    /// Adds a trigger whose handler takes the tasks that are due, up to the batch size.
+    ///
+    /// If it fails, nothing that it did commits. See [`Task::blame`].
+    pub fn batch<T: 'static>(
+        self,
+        trigger: Trigger<T>,
+        handler: impl Fn(Vec<Task<T>>) -> Result<()> + 'static,
+    ) -> Self {
+        self.add(trigger, Delivery::Batch, handler)
+    }
+
+    fn add<T: 'static>(
+        mut self,
+        trigger: Trigger<T>,
+        delivery: Delivery,
+        handler: impl Fn(Vec<Task<T>>) -> Result<()> + 'static,
+    ) -> Self {
+        let (mut declared, typed) = trigger.finish();
+        declared.delivery = delivery;
+        self.manifest.triggers.push(declared);
+        self.handlers.push(Box::new(move |given| {
+            let (mut tasks, mut unreadable) = (Vec::with_capacity(given.len()), Vec::new());
+            for (index, task) in (0..).zip(given) {
+                match typed(index, task) {
+                    Ok(task) => tasks.push(task),
+                    Err(error) => unreadable.push(error),
+                }
+            }
+            if unreadable.is_empty() { handler(tasks).map_err(|error| vec![error]) } else { Err(unreadable) }
+        }));
+        self
+    }
+
+    fn run(&self, name: &str, tasks: Vec<handler::Task>) -> std::result::Result<(), Vec<handler::Failure>> {
+        let index = self.manifest.triggers.iter().position(|trigger| trigger.name == name);
+        let handler = &self.handlers[index.expect("the host names a trigger of the manifest")];
+        handler(tasks).map_err(|errors| errors.into_iter().map(Error::into_wit).collect())
+    }
+}
+
+/// Makes the crate a plugin. It takes the function that returns the [`Plugin`].
+#[macro_export]
+macro_rules! export {
+    ($plugin:path) => {
+        #[allow(unsafe_code)]
+        const _: () = {
+            struct Source;
+
+            impl $crate::__private::Source for Source {
+                fn plugin() -> $crate::Plugin {
+                    $plugin()
+                }
+            }
+
+            type Exported = $crate::__private::Exported<Source>;
+    $crate::__private::export_world!(Exported with_types_in $crate::__private::bindings);
+        };
+    };
+}
+
+/// Names the function that [`export!`] was given.
+pub trait Source {
+    /// Calls it.
+    fn plugin() -> Plugin;
+}
+
+/// The component's exports.
+pub struct Exported<S>(PhantomData<S>);
+
+impl<S: Source> Exported<S> {
+    fn with_plugin<R>(call: impl FnOnce(&Plugin) -> R) -> R {
+        thread_local!(static PLUGIN: OnceCell<Plugin> = const { OnceCell::new() });
+        PLUGIN.with(|plugin| {
+            call(plugin.get_or_init(|| {
+                std::panic::set_hook(Box::new(|panic| report::error(panic)));
+                S::plugin()
+            }))
+        })
+    }
+}
+
+impl<S: Source> Guest for Exported<S> {
+    fn describe() -> Manifest {
+        Self::with_plugin(|plugin| plugin.manifest.clone())
+    }
+
+    fn run(handler: String, tasks: Vec<handler::Task>) -> std::result::Result<(), Vec<handler::Failure>> {
+        Self::with_plugin(|plugin| plugin.run(&handler, tasks))
+    }
+}

@@ -1,0 +1,147 @@
+//! Changes rows, by filter or by key.
+
+use crate::{
+    Column, Columns, Error, Field, Filter, Operand, Result, Table,
+    bindings::wit::{
+        query::{Assignment, Change, Comparator},
+        state_machine::{self, Step},
+        types::Series,
+        write,
+    },
+    filter::Side,
+    row,
+};
+
+/// A change that is being described. It applies to the rows that match its filter, unless
+/// [`Update::by_key`] names rows.
+#[must_use]
+pub struct Update {
+    table: Table,
+    step: Option<Step>,
+    filter: Filter,
+    set: Vec<Assignment>,
+    limit: Option<u32>,
+}
+
+/// A change to one row for each item, each with values of its own.
+#[must_use]
+pub struct KeyedUpdate<'a, I> {
+    update: Update,
+    items: &'a [I],
+    key: Vec<Series>,
+}
+
+impl Table {
+    /// Starts an update.
+    pub fn update(self) -> Update {
+        Update { table: self, step: None, filter: Filter::all(), set: Vec::new(), limit: None }
+    }
+}
+
+impl Column<String> {
+    /// Starts an update that moves rows which are in the state `source` along an edge of this
+    /// column's state machine.
+    pub fn transition(self, source: &str, target: &str) -> Update {
+        let step = Step { column: self.info.name.to_owned(), source: source.to_owned(), target: target.to_owned() };
+        Update { step: Some(step), ..self.info.table.update() }
+    }
+}
+
+impl Update {
+    /// Changes only the rows that also meet this.
+    pub fn filter(self, filter: Filter) -> Self {
+        Self { filter: self.filter.and(filter), ..self }
+    }
+
+    /// Sets a column.
+    pub fn set<T>(self, column: Column<T>, to: impl Operand<T>) -> Self {
+        self.assign(column, Change::To, to.into_side())
+    }
+
+    /// Adds to a column's own value.
+    pub fn increase<T>(self, column: Column<T>, by: impl Operand<T>) -> Self {
+        self.assign(column, Change::Add, by.into_side())
+    }
+
+    fn assign<T>(
+        mut self,
+        column: Column<T>,
+        change: fn(crate::bindings::wit::query::Operand) -> Change,
+        side: Side,
+    ) -> Self {
+        self.set.push(Assignment {
+            column: column.info.name_in(self.table),
+            change: change(side.into_wit(self.table, self.table)),
+        });
+        self
+    }
+
+    /// Changes only so many of the rows that match.
+    pub fn limit(self, rows: u32) -> Self {
+        Self { limit: Some(rows), ..self }
+    }
+
+    /// Changes the rows.
+    pub fn run(self) -> Result<()> {
+        self.returning(()).map(drop)
+    }
+
+    /// Changes the rows, and returns their new values in no set order.
+    pub fn returning<C: Columns>(self, columns: C) -> Result<Vec<C::Row>> {
+        let Self { table, step, filter, set, limit } = self;
+        let update = write::FilteredUpdate {
+            table: table.0.to_owned(),
+            filter: filter.into_wit(table),
+            set,
+            limit,
+            returning: row::names(columns, table),
+        };
+        let answer = match step {
+            Some(step) => state_machine::transition_where(&step, &update),
+            None => write::update_where(&update),
+        };
+        row::from_host(columns, answer)
+    }
+
+    /// Applies the change to the row that has each item's key, in the items' order.
+    pub fn by_key<I, K: Columns>(self, items: &[I], key: K, of: impl Fn(&I) -> K::Row) -> KeyedUpdate<'_, I> {
+        assert!(self.limit.is_none(), "an update by key takes no limit");
+        KeyedUpdate { key: row::to_series(key, self.table, items.iter().map(of)), update: self, items }
+    }
+}
+
+impl<I> KeyedUpdate<'_, I> {
+    fn each<T: Field>(&self, of: impl Fn(&I) -> T) -> Side {
+        Side::Each(self.items.iter().map(|item| of(item).into_value()).collect())
+    }
+
+    /// Changes a row only if the column has the item's value.
+    pub fn expect<T: Field>(self, column: Column<T>, of: impl Fn(&I) -> T) -> Self {
+        let expected = Filter::compare(column.info, Comparator::Eq, self.each(of));
+        Self { update: self.update.filter(expected), ..self }
+    }
+
+    /// Sets a column to each item's value.
+    pub fn set<T: Field>(self, column: Column<T>, of: impl Fn(&I) -> T) -> Self {
+        let values = self.each(of);
+        Self { update: self.update.assign(column, Change::To, values), ..self }
+    }
+
+    /// Adds each item's value to a column.
+    pub fn increase<T: Field>(self, column: Column<T>, of: impl Fn(&I) -> T) -> Self {
+        let values = self.each(of);
+        Self { update: self.update.assign(column, Change::Add, values), ..self }
+    }
+
+    /// Changes the rows, and tells for each item whether its row met the conditions.
+    pub fn run(self) -> Result<Vec<bool>> {
+        let Update { table, step, filter, set, .. } = self.update;
+        let update =
+            write::KeyedUpdate { table: table.0.to_owned(), key: self.key, condition: filter.into_wit(table), set };
+        let answer = match step {
+            Some(step) => state_machine::transition_if(&step, &update),
+            None => write::update_if(&update),
+        };
+        answer.map_err(Error::from_host)
+    }
+}

@@ -1,0 +1,92 @@
+//! Events and timers.
+
+use axum::{Json, http::StatusCode};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::{IntoParams, ToSchema};
+
+use super::{
+    Problem, Result, State,
+    extract::{Body, JsonBody, Path, Query},
+};
+use crate::{
+    domain::time::{self, Timestamp},
+    service::{intake, triggers::TriggerName},
+};
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct EnqueueOptions {
+    /// Delivers the events at this time rather than now.
+    #[param(value_type = Option<String>, format = DateTime)]
+    #[serde(default, deserialize_with = "time::typed_if_any")]
+    at: Option<Timestamp>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Accepted {
+    accepted: usize,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Timer {
+    #[schema(value_type = String, format = DateTime)]
+    #[serde(deserialize_with = "time::typed")]
+    at: Timestamp,
+    /// Any JSON, for the handler.
+    #[schema(value_type = Option<Object>)]
+    payload: Option<Box<RawValue>>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct TimerKey {
+    key: String,
+}
+
+/// Adds events to a queue: one JSON object, an array, or JSON Lines. All are stored, or none.
+#[utoipa::path(
+    post, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/events", params(TriggerName, EnqueueOptions),
+    request_body(content((Object = "application/json"), (String = "application/jsonl"))),
+    responses((status = 202, description = "They are durable", body = Accepted), (status = "4XX", body = Problem)),
+)]
+pub async fn enqueue(
+    host: State,
+    Path(name): Path<TriggerName>,
+    Query(options): Query<EnqueueOptions>,
+    Body(body): Body<16>,
+) -> Result<(StatusCode, Json<Accepted>)> {
+    let accepted = intake::enqueue(&host, &name, &body, options.at).await?;
+    Ok((StatusCode::ACCEPTED, Json(Accepted { accepted })))
+}
+
+/// Sets a timer, or moves it. A run of its old time that has not committed never will.
+#[utoipa::path(
+    put, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/timers/{key}", params(TriggerName, TimerKey), request_body = Timer,
+    responses((status = 204, description = "It is durable"), (status = "4XX", body = Problem)),
+)]
+pub async fn set_timer(
+    host: State,
+    Path(name): Path<TriggerName>,
+    Path(TimerKey { key }): Path<TimerKey>,
+    JsonBody(timer): JsonBody<Timer>,
+) -> Result<StatusCode> {
+    intake::set_timer(&host, &name, key, timer.at, timer.payload.as_deref()).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Cancels a timer. A run of it that has not committed never will.
+#[utoipa::path(
+    delete, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/timers/{key}", params(TriggerName, TimerKey),
+    responses((status = 204, description = "It is cancelled"), (status = "4XX", body = Problem)),
+)]
+pub async fn cancel_timer(
+    host: State,
+    Path(name): Path<TriggerName>,
+    Path(TimerKey { key }): Path<TimerKey>,
+) -> Result<StatusCode> {
+    intake::cancel_timer(&host, &name, &key).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

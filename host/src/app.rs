@@ -1,0 +1,124 @@
+//! Puts a host together, and takes it down in order.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use anyhow::Context;
+use axum::serve::ListenerExt;
+use tokio::{net::TcpListener, task::JoinSet};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    api,
+    config::Config,
+    domain::clock::Clock,
+    runtime::Runtime,
+    scheduler,
+    service::{Host, install},
+    store::{self, Db, db::Purpose},
+    telemetry::Metrics,
+};
+
+/// Connections beyond those of the workers, who need a second one to renew a lease.
+const SPARE_CONNECTIONS: u32 = 6;
+/// How long a shutdown waits for requests, and then for connections.
+const CLOSE_LIMIT: Duration = Duration::from_secs(5);
+
+/// A running host. Dropping it stops the host abruptly.
+pub struct Server {
+    host: Arc<Host>,
+    address: SocketAddr,
+    new_admin_token: Option<String>,
+    shutdown: CancellationToken,
+    parts: JoinSet<anyhow::Result<()>>,
+}
+
+impl Server {
+    /// Opens the database, and starts the scheduler and the API.
+    pub async fn start(config: Config, clock: Clock) -> anyhow::Result<Self> {
+        let listener =
+            TcpListener::bind(config.listen).await.with_context(|| format!("cannot listen on {}", config.listen))?;
+        let address = listener.local_addr()?;
+        let metrics = Metrics::default();
+        let db =
+            Db::open(&config.database, config.workers + SPARE_CONNECTIONS, clock, metrics.statements.clone()).await;
+        let db = db.context("cannot open the database")?;
+        let new_admin_token = prepare(&db, config.admin_token.as_deref()).await?;
+        let compiler = config.compiler.clone().map_or_else(std::env::current_exe, Ok)?;
+        let runtime = Runtime::new(compiler, (config.guest_memory as usize) << 20)
+            .map_err(|error| anyhow::anyhow!("{error:#}"))?;
+        let host =
+            Arc::new(Host { config, db, runtime, metrics, registry: Default::default(), signals: Default::default() });
+        install::activate_waiting(&host).await?;
+
+        let (shutdown, mut parts) = (CancellationToken::new(), JoinSet::new());
+        let scheduler = scheduler::run(Arc::clone(&host), shutdown.clone());
+        parts.spawn(async {
+            scheduler.await;
+            Ok(())
+        });
+        parts.spawn(serve(listener, Arc::clone(&host), shutdown.clone()));
+        Ok(Self { host, address, new_admin_token, shutdown, parts })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The admin token, if this start has made it.
+    pub fn new_admin_token(&self) -> Option<&str> {
+        self.new_admin_token.as_deref()
+    }
+
+    /// Serves until `stop` completes or a part fails. Then it takes no more work, and waits for
+    /// what is under way.
+    pub async fn run_until(mut self, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+        let failed = tokio::select! {
+            () = stop => None,
+            ended = self.parts.join_next() => ended,
+        };
+        self.shutdown.cancel();
+        let mut endings = Vec::from_iter(failed);
+        while let Some(ended) = self.parts.join_next().await {
+            endings.push(ended);
+        }
+        let _ = tokio::time::timeout(CLOSE_LIMIT, self.host.db.close()).await;
+        endings.into_iter().try_for_each(|ended| ended?)
+    }
+}
+
+/// Returns the admin token if it had to make one.
+async fn prepare(db: &Db, admin_token: Option<&str>) -> anyhow::Result<Option<String>> {
+    let mut tx = db.begin(Purpose::Bookkeeping).await?;
+    if !db.is_shared() {
+        store::lease::expire_all(&mut tx).await?;
+    }
+    let made = match admin_token {
+        Some(token) => store::token::set_admin(&mut tx, token).await.map(|()| None)?,
+        None => {
+            let token = secret()?;
+            store::token::create_admin(&mut tx, &token).await?.then_some(token)
+        }
+    };
+    tx.commit().await?;
+    Ok(made)
+}
+
+async fn serve(listener: TcpListener, host: Arc<Host>, shutdown: CancellationToken) -> anyhow::Result<()> {
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    let serving = axum::serve(listener, api::router(host)).with_graceful_shutdown(shutdown.clone().cancelled_owned());
+    let given_up = async {
+        shutdown.cancelled().await;
+        tokio::time::sleep(CLOSE_LIMIT).await;
+    };
+    tokio::select! {
+        served = serving => Ok(served?),
+        () = given_up => Ok(()),
+    }
+}
+
+/// A new token.
+pub fn secret() -> anyhow::Result<String> {
+    let mut bytes = [0; 24];
+    getrandom::fill(&mut bytes).map_err(|error| anyhow::anyhow!("cannot get random bytes: {error}"))?;
+    Ok(format!("tkh_{}", hex::encode(bytes)))
+}

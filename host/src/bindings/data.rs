@@ -1,0 +1,154 @@
+//! Values, filters and operations.
+
+use chrono::{Datelike, NaiveDate};
+
+use super::{
+    all,
+    wit::{query, read, state_machine, types},
+};
+use crate::domain::{
+    Invalid,
+    filter::{Comparator, Filter, Operand, Term},
+    invalid,
+    operation::{Assignment, Change, Columns, Order, Selection, Series, Step},
+    time,
+    value::Value,
+};
+
+impl TryFrom<types::Value> for Value {
+    type Error = Invalid;
+
+    fn try_from(value: types::Value) -> Result<Self, Invalid> {
+        Ok(match value {
+            types::Value::Null => Self::Null,
+            types::Value::Boolean(flag) => Self::Boolean(flag),
+            types::Value::Integer(number) => Self::Integer(number),
+            types::Value::Float(number) => Self::Float(number),
+            types::Value::Decimal(digits) => Self::Decimal(digits),
+            types::Value::Text(text) => Self::Text(text),
+            types::Value::Bytes(bytes) => Self::Bytes(bytes),
+            types::Value::Uuid(text) => Self::Uuid(text),
+            types::Value::Json(text) => Self::Json(text),
+            types::Value::Date(days) => Self::Date(date(days)?),
+            types::Value::Instant(micros) => Self::Instant(time::from_micros(micros)?),
+        })
+    }
+}
+
+fn date(days: i32) -> Result<NaiveDate, Invalid> {
+    let date = NaiveDate::from_epoch_days(days).filter(|date| (1..=9999).contains(&date.year()));
+    date.ok_or_else(|| invalid!("day {days} is outside the years 1 to 9999"))
+}
+
+impl From<Value> for types::Value {
+    fn from(value: Value) -> Self {
+        match value {
+            Value::Null => Self::Null,
+            Value::Boolean(flag) => Self::Boolean(flag),
+            Value::Integer(number) => Self::Integer(number),
+            Value::Float(number) => Self::Float(number),
+            Value::Decimal(digits) => Self::Decimal(digits),
+            Value::Text(text) => Self::Text(text),
+            Value::Bytes(bytes) => Self::Bytes(bytes),
+            Value::Uuid(text) => Self::Uuid(text),
+            Value::Json(text) => Self::Json(text),
+            Value::Date(date) => Self::Date(date.to_epoch_days()),
+            Value::Instant(at) => Self::Instant(at.timestamp_micros()),
+        }
+    }
+}
+
+pub fn columns(columns: Columns) -> types::Columns {
+    columns.into_iter().map(|values| values.into_iter().map(Into::into).collect()).collect()
+}
+
+impl TryFrom<types::Series> for Series {
+    type Error = Invalid;
+
+    fn try_from(series: types::Series) -> Result<Self, Invalid> {
+        Ok(Self { column: series.column, values: all(series.values)? })
+    }
+}
+
+impl TryFrom<query::Operand> for Operand {
+    type Error = Invalid;
+
+    fn try_from(operand: query::Operand) -> Result<Self, Invalid> {
+        Ok(match operand {
+            query::Operand::Value(value) => Self::Value(value.try_into()?),
+            query::Operand::Each(values) => Self::Each(all(values)?),
+            query::Operand::Column(name) => Self::Column(name),
+            query::Operand::Outer(name) => Self::Outer(name),
+            query::Operand::Now => Self::Now,
+        })
+    }
+}
+
+impl From<query::Comparator> for Comparator {
+    fn from(comparator: query::Comparator) -> Self {
+        match comparator {
+            query::Comparator::Eq => Self::Eq,
+            query::Comparator::Ne => Self::Ne,
+            query::Comparator::Lt => Self::Lt,
+            query::Comparator::Le => Self::Le,
+            query::Comparator::Gt => Self::Gt,
+            query::Comparator::Ge => Self::Ge,
+        }
+    }
+}
+
+impl TryFrom<query::Term> for Term {
+    type Error = Invalid;
+
+    fn try_from(term: query::Term) -> Result<Self, Invalid> {
+        Ok(match term {
+            query::Term::Compare(query::Comparison { column, comparator, operand }) => {
+                Self::Leaf(Filter::Compare { column, comparator: comparator.into(), operand: operand.try_into()? })
+            }
+            query::Term::OneOf(query::Membership { column, values }) => {
+                Self::Leaf(Filter::OneOf { column, values: all(values)? })
+            }
+            query::Term::IsNull(column) => Self::Leaf(Filter::IsNull { column }),
+            query::Term::All(count) => Self::All(count as usize),
+            query::Term::Any(count) => Self::Any(count as usize),
+            query::Term::Not => Self::Not,
+            query::Term::Exists(table) => Self::Exists(table),
+        })
+    }
+}
+
+impl TryFrom<query::Filter> for Filter {
+    type Error = Invalid;
+
+    fn try_from(terms: query::Filter) -> Result<Self, Invalid> {
+        Self::from_postfix(all(terms)?)
+    }
+}
+
+impl TryFrom<query::Assignment> for Assignment {
+    type Error = Invalid;
+
+    fn try_from(assignment: query::Assignment) -> Result<Self, Invalid> {
+        let change = match assignment.change {
+            query::Change::To(operand) => Change::To(operand.try_into()?),
+            query::Change::Add(operand) => Change::Add(operand.try_into()?),
+        };
+        Ok(Self { column: assignment.column, change })
+    }
+}
+
+impl TryFrom<read::Selection> for Selection {
+    type Error = Invalid;
+
+    fn try_from(selection: read::Selection) -> Result<Self, Invalid> {
+        let read::Selection { table, columns, filter, order, first_per, limit, lock } = selection;
+        let order = order.into_iter().map(|read::Order { column, descending }| Order { column, descending }).collect();
+        Ok(Self { table, columns, filter: filter.try_into()?, order, first_per, limit, lock })
+    }
+}
+
+impl From<state_machine::Step> for Step {
+    fn from(state_machine::Step { column, source, target }: state_machine::Step) -> Self {
+        Self { column, source, target }
+    }
+}

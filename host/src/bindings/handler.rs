@@ -1,0 +1,43 @@
+//! What `run` takes and returns.
+
+use super::wit::handler as wit;
+use crate::domain::{
+    Invalid,
+    fate::{Failure, FailureKind},
+    task::Task,
+    time::Period,
+};
+
+/// A failure as a guest reports it.
+#[derive(Debug)]
+pub struct Complaint {
+    /// An index into the tasks of the call.
+    pub task: Option<usize>,
+    pub failure: Failure,
+}
+
+impl From<&Task> for wit::Task {
+    fn from(task: &Task) -> Self {
+        Self {
+            key: task.key.clone(),
+            scheduled_at: task.scheduled_at.timestamp_micros(),
+            attempt: task.standing.attempts + 1,
+            payload: task.payload.clone(),
+            row: task.row.iter().cloned().map(Into::into).collect(),
+        }
+    }
+}
+
+impl TryFrom<wit::Failure> for Complaint {
+    type Error = Invalid;
+
+    fn try_from(failure: wit::Failure) -> Result<Self, Invalid> {
+        let delay = |micros: u64| Period::from_micros(micros).map(Period::delta);
+        let kind = match failure.outcome {
+            wit::Outcome::Retry(after) => FailureKind::Retry(after.map(delay).transpose()?),
+            wit::Outcome::Snooze(after) => FailureKind::Snooze(delay(after)?),
+            wit::Outcome::Permanent => FailureKind::Permanent,
+        };
+        Ok(Self { task: failure.task.map(|index| index as usize), failure: Failure::new(kind, failure.message) })
+    }
+}

@@ -1,0 +1,103 @@
+//! What a guest can do: the host's side of each WIT import.
+
+mod idempotency;
+mod read;
+mod report;
+mod session;
+mod tasks;
+mod write;
+
+use std::collections::HashMap;
+
+pub use report::Report;
+pub use session::{Interrupt, Session};
+
+use crate::{
+    bindings::wit,
+    domain::{
+        id::{PluginId, TriggerId},
+        trigger::Source,
+    },
+    store::{
+        data::{self, Schema},
+        db::{self, Constraint},
+    },
+};
+
+/// All that one version of a plugin can reach.
+#[derive(Debug)]
+pub struct Reach {
+    pub plugin: PluginId,
+    pub schema: Schema,
+    pub triggers: HashMap<String, (TriggerId, Source)>,
+}
+
+/// The state behind a guest's imports.
+#[derive(Default)]
+pub struct Capabilities {
+    /// Empty while the guest describes itself.
+    pub session: Option<Session>,
+    pub report: Report,
+}
+
+/// An import's result: a trap that ends the run, or else an answer for the guest.
+type Answer<T> = wasmtime::Result<Result<T, wit::types::Error>>;
+
+/// Why an import did not succeed.
+enum Fault {
+    Refused(data::Error),
+    Interrupted(Interrupt),
+}
+
+impl<E: Into<data::Error>> From<E> for Fault {
+    fn from(error: E) -> Self {
+        Self::Refused(error.into())
+    }
+}
+
+impl From<Interrupt> for Fault {
+    fn from(interrupt: Interrupt) -> Self {
+        Self::Interrupted(interrupt)
+    }
+}
+
+impl Capabilities {
+    fn session(&mut self) -> wasmtime::Result<&mut Session> {
+        self.session.as_mut().ok_or_else(|| wasmtime::format_err!("`describe` may call no import but `report`"))
+    }
+}
+
+impl Session {
+    /// Sorts a result into what the guest is told and what ends its run.
+    fn answer<T>(&mut self, result: Result<T, Fault>) -> Answer<T> {
+        use wit::types::{ConstraintKind, Error, Violation};
+        let error = match result {
+            Ok(value) => return Ok(Ok(value)),
+            Err(Fault::Interrupted(interrupt)) => return Err(interrupt.into()),
+            Err(Fault::Refused(error)) => error,
+        };
+        Ok(Err(match error {
+            data::Error::Denied(message) => Error::Denied(message),
+            data::Error::Invalid(_) | data::Error::UnknownTimeFormat(_) => Error::Invalid(error.to_string()),
+            data::Error::Database(error) if error.is_transient() => return Err(Interrupt::Database(error).into()),
+            data::Error::Database(error) => {
+                self.doom(error.clone());
+                let db::Error::Constraint(constraint, message) = error else {
+                    return Ok(Err(Error::Database(error.to_string())));
+                };
+                let kind = match constraint {
+                    Constraint::Unique => ConstraintKind::Unique,
+                    Constraint::ForeignKey => ConstraintKind::ForeignKey,
+                    Constraint::NotNull => ConstraintKind::NotNull,
+                    Constraint::Check => ConstraintKind::Check,
+                };
+                Error::Constraint(Violation { kind, message })
+            }
+        }))
+    }
+}
+
+impl wit::types::Host for Capabilities {}
+impl wit::query::Host for Capabilities {}
+impl wit::manifest::Host for Capabilities {}
+impl wit::handler::Host for Capabilities {}

@@ -1,0 +1,58 @@
+//! The `report` import.
+
+use std::collections::BTreeMap;
+
+use super::Capabilities;
+use crate::{
+    bindings::wit::report::{self, Level},
+    domain::excerpt,
+    telemetry::MAX_COUNTERS,
+};
+
+const MAX_LOG_BYTES: usize = 16 * 1024;
+const MAX_ERROR_BYTES: usize = 1000;
+
+/// What a guest has logged and counted.
+#[derive(Debug, Default)]
+pub struct Report {
+    pub log: String,
+    /// The last line at the level `error`. Before a trap, it is usually the reason.
+    pub last_error: Option<String>,
+    pub counters: BTreeMap<String, u64>,
+}
+
+impl report::Host for Capabilities {
+    async fn log(&mut self, level: Level, message: String) -> wasmtime::Result<()> {
+        let Report { log, last_error, .. } = &mut self.report;
+        let label = match level {
+            Level::Debug => "debug",
+            Level::Info => "info",
+            Level::Warn => "warn",
+            Level::Error => "error",
+        };
+        if level == Level::Error {
+            *last_error = Some(excerpt(&message, MAX_ERROR_BYTES));
+        }
+        if let Some(room) = MAX_LOG_BYTES.checked_sub(log.len()) {
+            log.extend([label, ": ", &excerpt(&message, room), "\n"]);
+        }
+        Ok(())
+    }
+
+    async fn count(&mut self, name: String, amount: u64) -> wasmtime::Result<()> {
+        let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'));
+        wasmtime::ensure!(
+            plain && (1..=64).contains(&name.len()),
+            "a counter's name must be 1 to 64 letters, digits, `-` and `_`"
+        );
+        let counters = &mut self.report.counters;
+        let total = counters.entry(name).or_default();
+        *total = total.saturating_add(amount);
+        wasmtime::ensure!(counters.len() <= MAX_COUNTERS, "a plugin may have {MAX_COUNTERS} counters");
+        // A task that fails must not leave its counts in a commit that it shares.
+        if let Some(session) = &mut self.session {
+            session.note_write();
+        }
+        Ok(())
+    }
+}

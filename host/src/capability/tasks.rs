@@ -1,0 +1,142 @@
+//! The `tasks` import. What it is given is held back until the commit, so that it costs a few
+//! statements for each run, and so that a timer's handler can set its own key again.
+
+use std::collections::BTreeMap;
+
+use itertools::{Either, Itertools};
+use serde_json::value::RawValue;
+
+use super::{Answer, Capabilities, Fault, Session};
+use crate::{
+    bindings::wit::tasks,
+    domain::{
+        Invalid, event,
+        id::{TriggerId, VersionId},
+        invalid,
+        operation::MAX_ROWS,
+        require,
+        task::Task,
+        time::{self, Timestamp},
+        trigger::Source,
+    },
+    store::{Conn, Result as StoreResult, data, queue, timer},
+};
+
+const MAX_BYTES: usize = 64 << 20;
+
+/// The tasks that a run adds, moves and cancels.
+#[derive(Default)]
+pub struct FollowUps {
+    events: BTreeMap<TriggerId, Vec<Task>>,
+    /// The last word on each key. `None` cancels.
+    timers: BTreeMap<TriggerId, BTreeMap<String, Option<Task>>>,
+    count: usize,
+    bytes: usize,
+}
+
+impl FollowUps {
+    pub(super) fn touches_timer(&self, trigger: TriggerId, key: &str) -> bool {
+        self.timers.get(&trigger).is_some_and(|timers| timers.contains_key(key))
+    }
+
+    fn reserve(&mut self, count: usize, tasks: &[Task]) -> Result<(), Invalid> {
+        let bytes = self.bytes + tasks.iter().filter_map(|task| task.payload.as_ref()).map(String::len).sum::<usize>();
+        require!(self.count + count <= MAX_ROWS, "a run may add, move or cancel {MAX_ROWS} tasks at the most");
+        require!(bytes <= MAX_BYTES, "a run may add {MAX_BYTES} bytes of payloads at the most");
+        (self.count, self.bytes) = (self.count + count, bytes);
+        Ok(())
+    }
+
+    /// Writes them, and returns when each of their triggers has something due.
+    pub async fn store(
+        self,
+        conn: &mut Conn,
+        version: VersionId,
+        now: Timestamp,
+    ) -> StoreResult<Vec<(TriggerId, Timestamp)>> {
+        let earliest = |tasks: &[Task]| tasks.iter().map(|task| task.scheduled_at).min();
+        let mut due = Vec::new();
+        for (trigger, events) in self.events {
+            queue::enqueue(conn, trigger, &events, now).await?;
+            due.extend(earliest(&events).map(|at| (trigger, at)));
+        }
+        for (trigger, timers) in self.timers {
+            let (set, cancelled): (Vec<_>, Vec<_>) =
+                timers.into_iter().partition_map(|(key, timer)| timer.map_or(Either::Right(key), Either::Left));
+            timer::set(conn, trigger, &set).await?;
+            timer::cancel(conn, trigger, version, cancelled.iter().map(String::as_str).collect(), now).await?;
+            due.extend(earliest(&set).map(|at| (trigger, at)));
+        }
+        Ok(due)
+    }
+}
+
+impl tasks::Host for Capabilities {
+    async fn enqueue(&mut self, queue: String, events: Vec<tasks::Event>) -> Answer<()> {
+        let session = self.session()?;
+        let result = session.enqueue(&queue, &events);
+        session.answer(result)
+    }
+
+    async fn set_timers(&mut self, trigger: String, timers: Vec<tasks::Timer>) -> Answer<()> {
+        let session = self.session()?;
+        let result = session.set_timers(&trigger, timers);
+        session.answer(result)
+    }
+
+    async fn cancel_timers(&mut self, trigger: String, keys: Vec<String>) -> Answer<()> {
+        let session = self.session()?;
+        let result = session.cancel_timers(&trigger, keys);
+        session.answer(result)
+    }
+}
+
+impl Session {
+    fn enqueue(&mut self, queue: &str, events: &[tasks::Event]) -> Result<(), Fault> {
+        let Some((trigger, Source::Queue { order_key })) = self.reach.triggers.get(queue) else {
+            return Err(undeclared("queue", queue));
+        };
+        let now = self.now();
+        let task = |event: &tasks::Event| {
+            event::event(json(&event.payload)?, order_key.as_deref(), event.at.map(time::from_micros).transpose()?, now)
+        };
+        let events: Vec<_> = events.iter().map(task).try_collect()?;
+        self.follow_ups.reserve(events.len(), &events)?;
+        self.follow_ups.events.entry(*trigger).or_default().extend(events);
+        self.note_write();
+        Ok(())
+    }
+
+    fn set_timers(&mut self, trigger: &str, timers: Vec<tasks::Timer>) -> Result<(), Fault> {
+        let task = |timer: tasks::Timer| {
+            event::timer(timer.key, time::from_micros(timer.at)?, timer.payload.as_deref().map(json).transpose()?)
+        };
+        let timers: Vec<_> = timers.into_iter().map(task).try_collect()?;
+        self.follow_ups.reserve(timers.len(), &timers)?;
+        self.timers(trigger)?.extend(timers.into_iter().filter_map(|timer| Some((timer.key.clone()?, Some(timer)))));
+        Ok(())
+    }
+
+    fn cancel_timers(&mut self, trigger: &str, keys: Vec<String>) -> Result<(), Fault> {
+        keys.iter().try_for_each(|key| event::check_key(key))?;
+        self.follow_ups.reserve(keys.len(), &[])?;
+        self.timers(trigger)?.extend(keys.into_iter().map(|key| (key, None)));
+        Ok(())
+    }
+
+    fn timers(&mut self, name: &str) -> Result<&mut BTreeMap<String, Option<Task>>, Fault> {
+        let Some(&(trigger, Source::Timer)) = self.reach.triggers.get(name) else {
+            return Err(undeclared("timer", name));
+        };
+        self.note_write();
+        Ok(self.follow_ups.timers.entry(trigger).or_default())
+    }
+}
+
+fn json(payload: &str) -> Result<&RawValue, Invalid> {
+    serde_json::from_str(payload).map_err(|error| invalid!("a payload is not JSON: {error}"))
+}
+
+fn undeclared(kind: &str, name: &str) -> Fault {
+    data::Error::Denied(format!("the manifest declares no {kind} trigger `{name}`")).into()
+}

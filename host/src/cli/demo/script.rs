@@ -1,0 +1,100 @@
+//! What happens in the demo, and how it must end.
+
+use chrono::TimeDelta;
+use serde_json::{Value, json};
+
+use crate::domain::time::Timestamp;
+
+pub struct Scene {
+    /// Seconds after the start.
+    pub at: f64,
+    pub caption: &'static str,
+    pub actions: Vec<Action>,
+}
+
+pub enum Action {
+    /// The application writes to its tables.
+    Sql(String),
+    /// The application sets or moves an auction's timer.
+    CloseAt(u32, Timestamp),
+    /// A partner sends an update.
+    Webhook(Value),
+}
+
+/// Describes each thing that the plugins look after: its name, and then its state.
+pub const STATE: &str = "
+    SELECT 'auction ' || a.id, a.status || coalesce(' by bidder ' || winner_id || ' for ' || final_price, '')
+           || CASE a.status WHEN 'WON' THEN ', winning bids: ' || (SELECT count(*) FROM winning_bid WHERE auction_id = a.id) ELSE '' END
+    FROM auction a
+    UNION ALL SELECT 'seat ' || seat.id, seat.status || ', hold ' || hold.status FROM seat JOIN hold ON seat_id = seat.id
+    UNION ALL SELECT 'room ' || room_id, 'price ' || price || ', stock ' || stock FROM inventory";
+
+pub fn ending(_start: Timestamp) -> Vec<(String, String)> {
+    let ending = [
+        ("auction 1", "WON by bidder 12 for 150, winning bids: 1"),
+        ("auction 2", "FAIL"),
+        ("auction 3", "WON by bidder 14 for 300, winning bids: 1"),
+        ("seat 1", "AVAILABLE, hold EXPIRED"),
+        ("seat 2", "SOLD, hold CONFIRMED"),
+        ("seat 3", "AVAILABLE, hold EXPIRED"),
+        ("room 101", "price 95000, stock 1"),
+    ];
+    ending.map(|(name, state)| (name.to_owned(), state.to_owned())).into()
+}
+
+pub fn scenes(start: Timestamp) -> Vec<Scene> {
+    let after = |seconds: f64| start + TimeDelta::milliseconds((seconds * 1000.0) as i64);
+    let scene = |at, caption, actions| Scene { at, caption, actions };
+    let bid = |auction: u32, bidder: u32, price: u32| {
+        Action::Sql(format!("INSERT INTO bid (auction_id, bidder_id, price) VALUES ({auction}, {bidder}, {price})"))
+    };
+    let webhook = |price: u32, stock: u32, time: &str| {
+        let updated_at = format!("2027-01-01T{time}:00+09:00");
+        Action::Webhook(
+            json!({"property_id": 1, "room_id": 101, "stay_date": "2027-03-01", "price": price, "stock": stock, "updated_at": updated_at}),
+        )
+    };
+    let (two, three, four, five) = (after(2.0), after(3.0), after(4.0), after(5.0));
+
+    vec![
+        scene(
+            0.0,
+            "Three auctions open, to end at 3 s. Three seats are held, until 2 s.",
+            vec![
+                Action::Sql(format!(
+                    "INSERT INTO auction (id, end_at, reserve_price) VALUES (1, '{three:?}', 100), (2, '{three:?}', 500), (3, '{three:?}', 100)"
+                )),
+                Action::CloseAt(1, three),
+                Action::CloseAt(2, three),
+                Action::CloseAt(3, three),
+                Action::Sql("INSERT INTO seat VALUES (1, 'HELD'), (2, 'HELD'), (3, 'HELD')".into()),
+                Action::Sql(format!("INSERT INTO hold (seat_id, expires_at) SELECT id, '{two:?}' FROM seat")),
+            ],
+        ),
+        scene(
+            0.3,
+            "Bids come in. Auction 2's stay below its reserve.",
+            vec![bid(1, 11, 120), bid(1, 12, 150), bid(1, 13, 150), bid(2, 11, 400), bid(3, 13, 200)],
+        ),
+        scene(0.6, "A partner sends room 101 as of 09:00.", vec![webhook(90_000, 3, "09:00")]),
+        scene(0.9, "Then as of 09:10.", vec![webhook(95_000, 1, "09:10")]),
+        scene(1.2, "Then as of 09:05, out of order. It must change nothing.", vec![webhook(70_000, 9, "09:05")]),
+        scene(
+            1.5,
+            "Seat 2 is paid for, and seat 3's hold is extended to 4 s.",
+            vec![Action::Sql(format!(
+                "UPDATE hold SET status = 'CONFIRMED' WHERE seat_id = 2; UPDATE seat SET status = 'SOLD' WHERE id = 2;
+             UPDATE hold SET expires_at = '{four:?}' WHERE seat_id = 3"
+            ))],
+        ),
+        scene(
+            2.5,
+            "A late bid extends auction 3 to 5 s.",
+            vec![
+                bid(3, 14, 300),
+                Action::Sql(format!("UPDATE auction SET end_at = '{five:?}' WHERE id = 3")),
+                Action::CloseAt(3, five),
+            ],
+        ),
+    ]
+}

@@ -1,0 +1,72 @@
+//! The `tickhost` command.
+
+pub mod checkout;
+mod demo;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::{Clock, Config, Server, runtime::compiler, telemetry};
+
+#[derive(Parser)]
+#[command(version, about)]
+enum Command {
+    /// Run a host
+    Serve(Config),
+    /// Build the example plugins, and watch them work on a scratch database
+    Demo(demo::Options),
+    /// Compile the component on standard input. The host runs this itself
+    #[command(hide = true)]
+    Compile,
+}
+
+pub fn main() -> ExitCode {
+    run(Command::parse()).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Serve(config) => block_on("info,sqlx=error", serve(config)),
+        Command::Demo(options) => block_on("warn,sqlx=error", demo::run(options)),
+        Command::Compile => compiler::child().map_err(|error| anyhow::anyhow!("{error:#}")),
+    }
+}
+
+fn block_on(log_filter: &str, command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<ExitCode> {
+    telemetry::init_logs(log_filter);
+    tokio::runtime::Runtime::new()?.block_on(command)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn serve(config: Config) -> anyhow::Result<()> {
+    let stop = stop_signal()?;
+    let server = Server::start(config, Clock::database()).await?;
+    if let Some(token) = server.new_admin_token() {
+        println!("Admin token, shown only this once: {token}");
+    }
+    println!("Listening on http://{}", server.address());
+    server.run_until(stop).await
+}
+
+/// Completes at SIGINT or SIGTERM.
+#[cfg(unix)]
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+        tracing::info!("shutting down");
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    Ok(async { drop(tokio::signal::ctrl_c().await) })
+}

@@ -1,0 +1,88 @@
+//! The host's settings.
+
+use std::{net::SocketAddr, path::PathBuf};
+
+use crate::domain::{
+    Invalid, require,
+    time::{Period, Timestamp},
+    zone::Zone,
+};
+
+/// What `tickhost serve` takes.
+#[derive(Debug, Clone, clap::Parser)]
+pub struct Config {
+    /// The application's database: sqlite://FILE or postgres://USER:PASSWORD@HOST/NAME
+    #[arg(
+        long,
+        env = "TICKHOST_DATABASE",
+        value_name = "URL",
+        default_value = "sqlite://tickhost.db",
+        hide_env_values = true
+    )]
+    pub database: String,
+
+    /// The address of the HTTP API
+    #[arg(long, env = "TICKHOST_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7470")]
+    pub listen: SocketAddr,
+
+    /// The zone in which the application writes times that have no zone, such as Asia/Seoul
+    #[arg(long, env = "TICKHOST_COLUMN_ZONE", value_name = "ZONE", value_parser = column_zone)]
+    pub column_zone: Option<Zone>,
+
+    /// The admin token. Without it, the first start makes one and prints it
+    #[arg(long, env = "TICKHOST_ADMIN_TOKEN", value_name = "TOKEN", hide_env_values = true, value_parser = token)]
+    pub admin_token: Option<String>,
+
+    /// The most runs at once on this host
+    #[arg(long, env = "TICKHOST_WORKERS", value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u32).range(1..=256))]
+    pub workers: u32,
+
+    /// The most memory of one run's guest, in MiB
+    #[arg(long, env = "TICKHOST_GUEST_MEMORY", value_name = "MIB", default_value_t = 128, value_parser = clap::value_parser!(u32).range(2..=4096))]
+    pub guest_memory: u32,
+
+    /// How long after a host stops answering its runs go to another
+    #[arg(long, env = "TICKHOST_LEASE", value_name = "DURATION", default_value = "15s", value_parser = at_least::<1000>)]
+    pub lease: Period,
+
+    /// How often deadline triggers look for new rows
+    #[arg(long, env = "TICKHOST_LOOK_EVERY", value_name = "DURATION", default_value = "1s", value_parser = at_least::<10>)]
+    pub look_every: Period,
+
+    /// How long a shutdown waits for runs before it rolls them back
+    #[arg(long, env = "TICKHOST_DRAIN", value_name = "DURATION", default_value = "20s", value_parser = at_least::<0>)]
+    pub drain: Period,
+
+    /// The `tickhost` binary that compiles uploads, if it is not the running program.
+    #[arg(skip)]
+    pub compiler: Option<PathBuf>,
+}
+
+impl Config {
+    /// How far ahead a deadline's rows need to be known: a little past the next look.
+    pub(crate) fn horizon(&self, now: Timestamp) -> Timestamp {
+        now + self.look_every.delta() * 2
+    }
+}
+
+fn at_least<const MILLIS: i64>(text: &str) -> Result<Period, Invalid> {
+    let (period, least) = (text.parse()?, Period::millis(MILLIS));
+    require!(period >= least, "it must be {least} or more");
+    Ok(period)
+}
+
+fn token(text: &str) -> Result<String, Invalid> {
+    let text = text.trim();
+    require!(
+        !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic()),
+        "a token is printable ASCII without spaces"
+    );
+    Ok(text.to_owned())
+}
+
+fn column_zone(text: &str) -> Result<Zone, Invalid> {
+    let zone: Zone = text.parse()?;
+    // PostgreSQL would read a name such as CET as an abbreviation, which has no summer time.
+    require!(zone.name().contains('/') || zone.name() == "UTC", "name a region's zone, such as Europe/Paris, or UTC");
+    Ok(zone)
+}

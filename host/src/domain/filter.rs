@@ -1,0 +1,107 @@
+//! Conditions on rows.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Invalid, invalid, require, value::Value};
+
+const MAX_TERMS: usize = 256;
+const MAX_DEPTH: usize = 16;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Filter {
+    Compare { column: String, comparator: Comparator, operand: Operand },
+    OneOf { column: String, values: Vec<Value> },
+    IsNull { column: String },
+    All(Vec<Filter>),
+    Any(Vec<Filter>),
+    Not(Box<Filter>),
+    Exists { table: String, filter: Box<Filter> },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Comparator {
+    Eq,
+    Ne,
+    Lt,
+    Le,
+    Gt,
+    Ge,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Operand {
+    Value(Value),
+    /// One value for each row of an update by key.
+    Each(Vec<Value>),
+    Column(String),
+    /// A column of the row that encloses an `exists`.
+    Outer(String),
+    Now,
+}
+
+/// A step of a filter in postfix order, the form in which it crosses the WIT boundary.
+#[derive(Debug)]
+pub enum Term {
+    Leaf(Filter),
+    All(usize),
+    Any(usize),
+    Not,
+    Exists(String),
+}
+
+impl Filter {
+    pub fn from_postfix(terms: Vec<Term>) -> Result<Self, Invalid> {
+        require!(terms.len() <= MAX_TERMS, "a filter may have {MAX_TERMS} terms, not {}", terms.len());
+        let mut stack: Vec<(Self, usize)> = Vec::new();
+        for term in terms {
+            let arity = match term {
+                Term::Leaf(_) => 0,
+                Term::All(count) | Term::Any(count) => count,
+                Term::Not | Term::Exists(_) => 1,
+            };
+            let start = stack.len().checked_sub(arity).ok_or_else(|| invalid!("a filter's operator lacks operands"))?;
+            let (mut operands, depths): (Vec<_>, Vec<_>) = stack.drain(start..).unzip();
+            let depth = depths.into_iter().max().unwrap_or(0) + 1;
+            require!(depth <= MAX_DEPTH, "a filter may be nested {MAX_DEPTH} levels deep");
+            let filter = match term {
+                Term::Leaf(leaf) => leaf,
+                Term::All(_) => Self::All(operands),
+                Term::Any(_) => Self::Any(operands),
+                Term::Not => Self::Not(Box::new(operands.remove(0))),
+                Term::Exists(table) => Self::Exists { table, filter: Box::new(operands.remove(0)) },
+            };
+            stack.push((filter, depth));
+        }
+        require!(stack.len() <= 1, "a filter leaves {} conditions that no `all` or `any` joins", stack.len());
+        Ok(stack.pop().map_or(Self::All(Vec::new()), |(filter, _)| filter))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn null(column: &str) -> Filter {
+        Filter::IsNull { column: column.into() }
+    }
+
+    #[test]
+    fn builds_the_tree_in_order() {
+        let terms =
+            vec![Term::Leaf(null("a")), Term::Leaf(null("b")), Term::Leaf(null("c")), Term::Any(2), Term::All(2)];
+        let tree = Filter::All(vec![null("a"), Filter::Any(vec![null("b"), null("c")])]);
+        assert_eq!(Filter::from_postfix(terms), Ok(tree));
+    }
+
+    #[test]
+    fn refuses_malformed_and_deep_filters() {
+        let refusal = |terms| Filter::from_postfix(terms).unwrap_err().0;
+        assert!(refusal(vec![Term::Not]).contains("lacks operands"));
+        assert!(refusal(vec![Term::Leaf(null("a")), Term::Leaf(null("b"))]).contains("leaves 2"));
+        let deep = [Term::Leaf(null("a"))].into_iter().chain((0..MAX_DEPTH).map(|_| Term::Not));
+        assert!(refusal(deep.collect()).contains("nested"));
+    }
+}

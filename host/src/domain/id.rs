@@ -1,0 +1,22 @@
+//! Row identifiers, each with a type of its own.
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! identifiers {
+    ($($(#[$doc:meta])* $name:ident),+ $(,)?) => {$(
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(pub i64);
+    )+};
+}
+
+identifiers! {
+    TeamId,
+    PluginId,
+    VersionId,
+    TriggerId,
+    /// Never reused. A timer that is moved gets a new one.
+    TaskId,
+    /// A lease's fencing token. Never reused.
+    LeaseToken,
+}

@@ -1,0 +1,71 @@
+//! What a guest asks of the application's tables.
+
+use super::{
+    Invalid,
+    filter::{Filter, Operand},
+    require,
+    value::Value,
+};
+
+/// The most rows that one call takes or returns.
+pub const MAX_ROWS: usize = 100_000;
+
+pub fn check_rows(count: usize) -> Result<(), Invalid> {
+    require!(count <= MAX_ROWS, "a call may take or return {MAX_ROWS} rows at the most");
+    Ok(())
+}
+
+/// Rows by column: one list for each column, each with one value for each row.
+pub type Columns = Vec<Vec<Value>>;
+
+#[derive(Debug)]
+pub struct Series {
+    pub column: String,
+    pub values: Vec<Value>,
+}
+
+#[derive(Debug)]
+pub struct Order {
+    pub column: String,
+    pub descending: bool,
+}
+
+#[derive(Debug)]
+pub struct Selection {
+    pub table: String,
+    pub columns: Vec<String>,
+    pub filter: Filter,
+    pub order: Vec<Order>,
+    pub first_per: Vec<String>,
+    pub limit: Option<u32>,
+    pub lock: bool,
+}
+
+#[derive(Debug)]
+pub enum Change {
+    To(Operand),
+    Add(Operand),
+}
+
+#[derive(Debug)]
+pub struct Assignment {
+    pub column: String,
+    pub change: Change,
+}
+
+/// A move along an edge of a column's state machine.
+#[derive(Debug)]
+pub struct Step {
+    pub column: String,
+    pub source: String,
+    pub target: String,
+}
+
+/// What `update-if` and `update-where` have in common.
+#[derive(Debug)]
+pub struct Update {
+    pub table: String,
+    pub filter: Filter,
+    pub set: Vec<Assignment>,
+    pub step: Option<Step>,
+}

@@ -1,0 +1,143 @@
+//! The history of a trigger: one record for each run, skip or cancellation.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    fate::Fate,
+    schedule::Skip,
+    task::{State, Task},
+    time::Timestamp,
+};
+
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub struct Record {
+    pub outcome: Outcome,
+    /// How many tasks the record is about.
+    pub tasks: u64,
+    /// How many of them succeeded.
+    pub succeeded: u64,
+    /// When the earliest of them was due.
+    #[schema(value_type = String, format = DateTime)]
+    pub scheduled_at: Timestamp,
+    #[schema(value_type = String, format = DateTime)]
+    pub started_at: Timestamp,
+    #[schema(value_type = String, format = DateTime)]
+    pub ended_at: Timestamp,
+    /// Why the run did not commit, or why the tasks were skipped or cancelled.
+    pub reason: Option<String>,
+    /// The keys of the tasks that succeeded or were cancelled.
+    pub keys: Vec<String>,
+    pub failures: Vec<TaskFailure>,
+    /// What the guest logged.
+    pub log: Option<String>,
+}
+
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::EnumString,
+    utoipa::ToSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Outcome {
+    Succeeded,
+    /// Rolled back with no task at fault. The tasks run again.
+    Repeated,
+    /// A task failed or snoozed, and comes back later.
+    Retrying,
+    Failed,
+    Dead,
+    Skipped,
+    Cancelled,
+}
+
+/// A task that did not succeed in a run.
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct TaskFailure {
+    pub key: Option<String>,
+    pub outcome: Outcome,
+    pub message: String,
+    /// Kept here once the task itself is gone.
+    pub payload: Option<String>,
+}
+
+impl Fate {
+    pub fn outcome(&self) -> Outcome {
+        match self {
+            Self::Succeeded => Outcome::Succeeded,
+            Self::Unchanged | Self::Deferred(_) => Outcome::Repeated,
+            Self::Failed(_) => Outcome::Failed,
+            Self::Troubled(standing) if standing.state == State::Dead => Outcome::Dead,
+            Self::Troubled(_) => Outcome::Retrying,
+        }
+    }
+}
+
+impl Record {
+    fn new(outcome: Outcome, tasks: u64, scheduled_at: Timestamp, now: Timestamp) -> Self {
+        Self {
+            outcome,
+            tasks,
+            succeeded: 0,
+            scheduled_at,
+            started_at: now,
+            ended_at: now,
+            reason: None,
+            keys: Vec::new(),
+            failures: Vec::new(),
+            log: None,
+        }
+    }
+
+    fn about(outcome: Outcome, tasks: &[Task], now: Timestamp) -> Self {
+        let earliest = tasks.iter().map(|task| task.scheduled_at).min();
+        Self::new(outcome, tasks.len() as u64, earliest.unwrap_or(now), now)
+    }
+
+    /// The record of a run that ends now. Its outcome is the worst of its tasks' failures, if any.
+    pub fn run(tasks: &[Task], fates: &[Fate], now: Timestamp) -> Self {
+        let mut record = Self::about(Outcome::Repeated, tasks, now);
+        for (task, fate) in tasks.iter().zip(fates) {
+            let (message, payload) = match fate {
+                Fate::Unchanged | Fate::Deferred(_) => continue,
+                Fate::Succeeded => {
+                    record.succeeded += 1;
+                    record.keys.extend(task.key.clone());
+                    continue;
+                }
+                Fate::Failed(message) => (message.clone(), task.payload.clone()),
+                Fate::Troubled(standing) => (standing.error.clone().unwrap_or_default(), None),
+            };
+            record.failures.push(TaskFailure { key: task.key.clone(), outcome: fate.outcome(), message, payload });
+        }
+        record.keys.dedup();
+        let worst = record.failures.iter().map(|failure| failure.outcome).max();
+        record.outcome = worst.unwrap_or(if record.succeeded > 0 { Outcome::Succeeded } else { Outcome::Repeated });
+        record
+    }
+
+    pub fn cancelled(tasks: &[Task], reason: &str, now: Timestamp) -> Self {
+        Self {
+            reason: Some(reason.to_owned()),
+            keys: tasks.iter().filter_map(|task| task.key.clone()).collect(),
+            ..Self::about(Outcome::Cancelled, tasks, now)
+        }
+    }
+
+    pub fn skipped(skip: &Skip, now: Timestamp) -> Self {
+        let Skip { first, last, count, reason } = *skip;
+        let reason = if count > 1 { format!("{reason}, through {last:?}") } else { reason.to_owned() };
+        Self { reason: Some(reason), ..Self::new(Outcome::Skipped, count, first, now) }
+    }
+}

@@ -1,0 +1,114 @@
+//! Tasks, and the batches that they form.
+
+use serde::{Deserialize, Serialize};
+
+use super::{id::TaskId, time::Timestamp, value::Value};
+
+/// One unit of due work.
+#[derive(Debug, Clone)]
+pub struct Task {
+    /// Empty for a deadline's row, which is stored as a task only if its first run leaves a need to.
+    pub id: Option<TaskId>,
+    pub key: Option<String>,
+    /// For a deadline: the time in the row, before the offset.
+    pub scheduled_at: Timestamp,
+    pub payload: Option<String>,
+    /// The columns that a deadline trigger declares.
+    pub row: Vec<Value>,
+    pub standing: Standing,
+}
+
+/// The part of a task that changes.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Standing {
+    pub state: State,
+    /// Set in the states that wait for a time.
+    pub due_at: Option<Timestamp>,
+    /// Attempts used up.
+    pub attempts: u32,
+    /// Uncharged interruptions in a row.
+    pub setbacks: u32,
+    /// The largest batch that the task may join, after one of its batches was split.
+    pub batch_limit: Option<u32>,
+    pub error: Option<String>,
+}
+
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::EnumString,
+    utoipa::ToSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum State {
+    /// Runs at its due time. An event with a key is pending only to be retried, and blocks its key.
+    Pending,
+    /// An event that joins its key's order at its due time.
+    Delayed,
+    /// An event in its key's order.
+    Queued,
+    /// An event behind one that blocks its key.
+    Withheld,
+    /// Out of attempts, and kept until someone retries or discards it.
+    Dead,
+    /// Over, and kept so that a row that still matches its deadline is not delivered again.
+    Spent,
+}
+
+impl Standing {
+    pub fn new(state: State, due_at: Option<Timestamp>) -> Self {
+        Self { state, due_at, attempts: 0, setbacks: 0, batch_limit: None, error: None }
+    }
+}
+
+impl Task {
+    /// What tells one deadline task from another.
+    pub fn identity(&self) -> (Option<&str>, Timestamp) {
+        (self.key.as_deref(), self.scheduled_at)
+    }
+
+    /// A task that has not been stored yet, due at its scheduled time.
+    pub fn new(key: Option<String>, scheduled_at: Timestamp, payload: Option<String>) -> Self {
+        let standing = Standing::new(State::Pending, Some(scheduled_at));
+        Self { id: None, key, scheduled_at, payload, row: Vec::new(), standing }
+    }
+}
+
+/// How many of these tasks, from the first on, may share a run.
+pub fn batch_len(tasks: &[Task]) -> usize {
+    let mut limit = usize::MAX;
+    let fits = |(index, task): &(usize, &Task)| {
+        limit = limit.min(task.standing.batch_limit.map_or(usize::MAX, |own| own as usize));
+        *index < limit
+    };
+    tasks.iter().enumerate().take_while(fits).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_batch_respects_the_limit_of_every_member() {
+        let len = |limits: &[Option<u32>]| {
+            let mut tasks = vec![Task::new(None, Timestamp::UNIX_EPOCH, None); limits.len()];
+            for (task, limit) in tasks.iter_mut().zip(limits) {
+                task.standing.batch_limit = *limit;
+            }
+            batch_len(&tasks)
+        };
+        assert_eq!(len(&[None, None, None]), 3);
+        assert_eq!(len(&[Some(2), None, None]), 2);
+        assert_eq!(len(&[None, None, Some(1), None]), 2);
+        assert_eq!(len(&[Some(1), Some(1)]), 1);
+    }
+}

@@ -1,0 +1,128 @@
+//! Triggers: where a handler's tasks come from.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Invalid,
+    filter::Filter,
+    id::{PluginId, TeamId, TriggerId, VersionId},
+    manifest::check_name,
+    require,
+    schedule::Schedule,
+    settings::{Policy, Settings},
+};
+
+/// A trigger as its plugin declares it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Declaration {
+    /// Also the name of the handler.
+    pub name: String,
+    pub source: Source,
+    pub delivery: Delivery,
+    pub settings: Settings,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Source {
+    FixedRate,
+    FixedDelay,
+    Deadline(Deadline),
+    Timer,
+    Queue { order_key: Option<String> },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Deadline {
+    pub table: String,
+    pub column: String,
+    pub filter: Filter,
+    pub columns: Vec<String>,
+}
+
+/// Whether a handler is written for one task or for many.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Delivery {
+    Each,
+    Batch,
+}
+
+impl Source {
+    pub fn is_schedule(&self) -> bool {
+        matches!(self, Self::FixedRate | Self::FixedDelay)
+    }
+
+    pub fn is_same_kind(&self, other: &Self) -> bool {
+        std::mem::discriminant(self) == std::mem::discriminant(other)
+    }
+}
+
+impl Declaration {
+    pub fn validate(&self) -> Result<(), Invalid> {
+        check_name(&self.name)?;
+        if let Source::Queue { order_key: Some(pointer) } = &self.source {
+            require!(pointer.starts_with('/'), "the order key `{pointer}` is not a JSON pointer such as `/{pointer}`");
+        }
+        self.settings.validate(&self.source)
+    }
+}
+
+/// A trigger as it is installed.
+#[derive(Debug, Clone)]
+pub struct Trigger {
+    pub id: TriggerId,
+    /// Rises with each upload and edit, so that a host notices that its copy is out of date.
+    pub revision: i64,
+    pub owner: Owner,
+    pub name: String,
+    pub declared: Declaration,
+    pub overrides: Settings,
+    /// The active version no longer declares it. Its tasks are kept.
+    pub retired: bool,
+}
+
+/// The plugin that a trigger belongs to.
+#[derive(Debug, Clone)]
+pub struct Owner {
+    pub team_id: TeamId,
+    pub team: String,
+    pub plugin_id: PluginId,
+    pub plugin: String,
+    pub version: VersionId,
+}
+
+impl Trigger {
+    pub fn source(&self) -> &Source {
+        &self.declared.source
+    }
+
+    pub fn settings(&self) -> Settings {
+        self.overrides.over(&self.declared.settings)
+    }
+
+    pub fn policy(&self) -> Policy {
+        self.settings().policy(self.source(), self.declared.delivery)
+    }
+
+    pub fn schedule(&self) -> Option<Schedule> {
+        let every = self.settings().every?.delta();
+        match self.source() {
+            Source::FixedRate => Some(Schedule::FixedRate(every)),
+            Source::FixedDelay => Some(Schedule::FixedDelay(every)),
+            _ => None,
+        }
+    }
+
+    /// Whether tasks that share a key must run one after another.
+    pub fn is_ordered(&self) -> bool {
+        matches!(self.source(), Source::Queue { .. })
+    }
+}
+
+impl std::fmt::Display for Trigger {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}/{}", self.owner.team, self.owner.plugin, self.name)
+    }
+}

@@ -1,0 +1,31 @@
+//! Tickhost runs scheduled jobs, uploaded as WebAssembly components, against the tables of an
+//! application's own database.
+//!
+//! The modules are layers. Each uses only those in the groups before it.
+
+mod domain;
+
+mod bindings;
+mod config;
+mod telemetry;
+
+mod store;
+
+mod capability;
+
+mod runtime;
+
+mod service;
+
+mod worker;
+
+mod api;
+mod scheduler;
+
+mod app;
+
+pub mod cli;
+
+pub use app::Server;
+pub use config::Config;
+pub use domain::clock::Clock;

@@ -1,0 +1,90 @@
+//! Compiles uploads in a child process, because a few kilobytes of WebAssembly can take a compiler
+//! minutes and gigabytes.
+
+use std::{
+    io::{Read, Write},
+    path::PathBuf,
+    process::Stdio,
+    time::Duration,
+};
+
+use tokio::{io::AsyncWriteExt, process::Command, sync::Semaphore};
+use wasmtime::{Engine, component::Component};
+
+use super::LoadError;
+use crate::domain::{excerpt, invalid, require};
+
+const TIME_LIMIT: Duration = Duration::from_secs(60);
+const MEMORY_LIMIT: u64 = 2 << 30;
+const AT_ONCE: usize = 2;
+/// The child's exit code for input that it has found invalid.
+const INVALID: u8 = 3;
+
+pub struct Compiler {
+    binary: PathBuf,
+    turns: Semaphore,
+}
+
+impl Compiler {
+    pub fn new(binary: PathBuf) -> Self {
+        Self { binary, turns: Semaphore::new(AT_ONCE) }
+    }
+
+    #[allow(unsafe_code)]
+    pub async fn compile(&self, engine: &Engine, component: &[u8]) -> Result<Component, LoadError> {
+        require!(
+            component.starts_with(b"\0asm"),
+            "the upload is not a WebAssembly component: send the bytes of a .wasm file"
+        );
+        require!(
+            component.get(6..8) != Some(&[0, 0]),
+            "the upload is a core WebAssembly module, not a component: build it for the target wasm32-wasip2"
+        );
+        let _turn = self.turns.acquire().await;
+        let compiled = tokio::time::timeout(TIME_LIMIT, self.run_child(component)).await;
+        let compiled = compiled.map_err(|_| invalid!("the component took more than {TIME_LIMIT:?} to compile"))??;
+        // SAFETY: the bytes are the output of our own compiler, and came over a pipe that nothing
+        // else can write to.
+        let component = unsafe { Component::deserialize(engine, compiled) };
+        Ok(component.map_err(|error| std::io::Error::other(format!("{error:#}")))?)
+    }
+
+    async fn run_child(&self, component: &[u8]) -> Result<Vec<u8>, LoadError> {
+        let mut command = Command::new(&self.binary);
+        command.arg("compile").env_clear().stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.kill_on_drop(true).spawn()?;
+        // The child reads all of its input before it writes, so the pipes cannot block each other.
+        child.stdin.take().expect("it is piped").write_all(component).await?;
+        let output = child.wait_with_output().await?;
+        let reason = excerpt(String::from_utf8_lossy(&output.stderr).trim(), 1000);
+        match output.status.code() {
+            Some(0) => Ok(output.stdout),
+            Some(code) if code == i32::from(INVALID) => {
+                Err(invalid!("the upload is not a valid component: {reason}").into())
+            }
+            _ => Err(invalid!(
+                "the compiler gave up on the component, which may use {} MiB ({}): {reason}",
+                MEMORY_LIMIT >> 20,
+                output.status
+            )
+            .into()),
+        }
+    }
+}
+
+/// The child's side: a component on standard input becomes machine code on standard output.
+pub fn child() -> wasmtime::Result<std::process::ExitCode> {
+    // Not every system has this limit. The time limit holds on all.
+    #[cfg(unix)]
+    let _ = rlimit::Resource::DATA.set(MEMORY_LIMIT, MEMORY_LIMIT);
+    let mut component = Vec::new();
+    std::io::stdin().read_to_end(&mut component)?;
+    match super::engine()?.precompile_component(&component) {
+        Ok(compiled) => std::io::stdout().write_all(&compiled)?,
+        Err(error) => {
+            eprintln!("{error:#}");
+            return Ok(INVALID.into());
+        }
+    }
+    Ok(std::process::ExitCode::SUCCESS)
+}

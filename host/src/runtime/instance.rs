@@ -1,0 +1,135 @@
+//! One instance of a plugin, which serves one run.
+
+use std::time::Duration;
+
+use wasmtime::{Store, UpdateDeadline, component::ResourceTable};
+use wasmtime_wasi::{HostWallClock, WasiCtx, WasiCtxView, WasiView};
+
+use super::{limits::MemoryLimit, ticker::Ticking};
+use crate::{
+    bindings::{self, Complaint, Plugin, PluginPre, wit},
+    capability::{Capabilities, Interrupt},
+    domain::{clock::RunClock, task::Task},
+};
+
+const MAX_RESOURCES: usize = 10_000;
+const MAX_RANDOM_BYTES: u64 = 1 << 20;
+/// The most that one call may copy out of a guest.
+const MAX_CALL_BYTES: usize = 64 << 20;
+
+pub struct Guest {
+    pub capabilities: Capabilities,
+    wasi: WasiCtx,
+    resources: ResourceTable,
+    memory: MemoryLimit,
+}
+
+pub struct Instance {
+    store: Store<Guest>,
+    program: PluginPre<Guest>,
+    started: Option<Plugin>,
+    _ticking: Ticking,
+}
+
+/// Why a call did not return. The instance cannot be called again.
+#[derive(Debug, thiserror::Error)]
+pub enum Stop {
+    #[error(transparent)]
+    Interrupted(#[from] Interrupt),
+    #[error("the guest trapped: {0}")]
+    Trapped(String),
+}
+
+impl Instance {
+    pub(super) fn new(
+        program: PluginPre<Guest>,
+        capabilities: Capabilities,
+        memory_limit: usize,
+        ticking: Ticking,
+    ) -> Self {
+        let mut wasi = WasiCtx::builder();
+        wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false).max_random_size(MAX_RANDOM_BYTES);
+        if let Some(session) = &capabilities.session {
+            wasi.wall_clock(session.clock());
+        }
+        let mut resources = ResourceTable::new();
+        resources.set_max_capacity(MAX_RESOURCES);
+
+        let guest = Guest { capabilities, wasi: wasi.build(), resources, memory: MemoryLimit::new(memory_limit) };
+        let mut store = Store::new(program.engine(), guest);
+        store.limiter(|guest| &mut guest.memory);
+        store.set_hostcall_fuel(MAX_CALL_BYTES);
+        store.set_epoch_deadline(1);
+        // Tokio's own yield, unlike Wasmtime's, lets timers and sockets go first.
+        store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
+        Self { store, program, started: None, _ticking: ticking }
+    }
+
+    pub fn capabilities(&mut self) -> &mut Capabilities {
+        &mut self.store.data_mut().capabilities
+    }
+
+    pub fn into_capabilities(self) -> Capabilities {
+        self.store.into_data().capabilities
+    }
+
+    pub(super) async fn describe(&mut self) -> Result<wit::manifest::Manifest, Stop> {
+        let described = async {
+            let (plugin, store) = self.start().await?;
+            plugin.call_describe(store).await
+        };
+        described.await.map_err(|error| self.stop(&error))
+    }
+
+    /// Calls a handler. No complaints means success.
+    pub async fn run(&mut self, handler: &str, tasks: &[Task]) -> Result<Vec<Complaint>, Stop> {
+        let given: Vec<_> = tasks.iter().map(Into::into).collect();
+        let ran = async {
+            let (plugin, store) = self.start().await?;
+            let Err(failures) = plugin.call_run(store, handler, &given).await? else {
+                return Ok(Vec::new());
+            };
+            let complaints: Vec<Complaint> = bindings::all(failures)?;
+            wasmtime::ensure!(!complaints.is_empty(), "`run` failed with an empty list of failures");
+            let in_range = complaints.iter().filter_map(|complaint| complaint.task).all(|index| index < tasks.len());
+            wasmtime::ensure!(in_range, "`run` blamed a task that it was not given");
+            Ok(complaints)
+        };
+        ran.await.map_err(|error| self.stop(&error))
+    }
+
+    async fn start(&mut self) -> wasmtime::Result<(&Plugin, &mut Store<Guest>)> {
+        let plugin = match self.started.take() {
+            Some(plugin) => plugin,
+            None => self.program.instantiate_async(&mut self.store).await?,
+        };
+        Ok((self.started.insert(plugin), &mut self.store))
+    }
+
+    fn stop(&mut self, error: &wasmtime::Error) -> Stop {
+        if let Some(interrupt) = error.downcast_ref::<Interrupt>() {
+            return interrupt.clone().into();
+        }
+        let cause = error.root_cause();
+        Stop::Trapped(match self.capabilities().report.last_error.take() {
+            Some(logged) => format!("{logged} ({cause})"),
+            None => cause.to_string(),
+        })
+    }
+}
+
+impl WasiView for Guest {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.resources }
+    }
+}
+
+impl HostWallClock for RunClock {
+    fn resolution(&self) -> Duration {
+        Duration::from_micros(1)
+    }
+
+    fn now(&self) -> Duration {
+        Duration::from_micros(RunClock::now(self).timestamp_micros().try_into().unwrap_or(0))
+    }
+}

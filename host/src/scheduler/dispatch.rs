@@ -1,0 +1,122 @@
+//! Hands workers to triggers, and sleeps until the next one is due.
+
+use std::{panic::AssertUnwindSafe, sync::Arc};
+
+use chrono::TimeDelta;
+use futures_util::FutureExt;
+use tokio::{sync::mpsc, task::JoinSet};
+use tokio_util::sync::CancellationToken;
+
+use super::{News, slots::Slots};
+use crate::{
+    domain::{time::Timestamp, trigger::Trigger},
+    service::{self, Host},
+    worker::{Bookmark, Claim, Pace, Worker},
+};
+
+/// How long a trigger rests after a claim has failed.
+const REST: TimeDelta = TimeDelta::seconds(1);
+
+/// A worker's turn is a claim, and then a run if that found tasks.
+enum Step {
+    Claimed(Bookmark, service::Result<Claim>),
+    Ran(Pace),
+    Panicked,
+}
+
+struct Dispatcher {
+    host: Arc<Host>,
+    worker: Arc<Worker>,
+    slots: Slots,
+    steps: JoinSet<(Arc<Trigger>, Step)>,
+}
+
+pub async fn run(host: Arc<Host>, mut inbox: mpsc::Receiver<News>, shutdown: &CancellationToken) {
+    let worker = Arc::new(Worker::new(Arc::clone(&host)));
+    let mut dispatcher = Dispatcher { host: Arc::clone(&host), worker, slots: Slots::default(), steps: JoinSet::new() };
+    loop {
+        let next = dispatcher.start_claims();
+        tokio::select! {
+            () = shutdown.cancelled() => break,
+            Some(Ok((trigger, step))) = dispatcher.steps.join_next() => dispatcher.after(trigger, step),
+            Some(news) = inbox.recv() => match news {
+                News::Survey(survey) => dispatcher.slots.update(survey),
+                News::Rows(sightings) => sightings.iter().for_each(|sighting| dispatcher.slots.sight(sighting)),
+            },
+            due = host.signals.next_due() => for (trigger, at) in due {
+                match dispatcher.slots.get(trigger) {
+                    Some(slot) => slot.wake(Some(at)),
+                    None => host.signals.changed(),
+                }
+            },
+            () = host.db.clock().sleep_until(next.unwrap_or(Timestamp::MAX_UTC)), if next.is_some() => {}
+        }
+    }
+    if tokio::time::timeout(host.config.drain.duration(), dispatcher.drain()).await.is_err() {
+        dispatcher.worker.abort_runs();
+        dispatcher.drain().await;
+    }
+}
+
+impl Dispatcher {
+    /// Returns when to come back, if a worker is left over.
+    fn start_claims(&mut self) -> Option<Timestamp> {
+        let now = self.host.db.clock().now();
+        while self.steps.len() < self.host.config.workers as usize {
+            let Some(slot) = self.slots.take_turn(now) else { return self.slots.next_ready() };
+            let (worker, trigger, mut bookmark) =
+                (Arc::clone(&self.worker), Arc::clone(&slot.trigger), slot.bookmark.clone());
+            self.spawn(Arc::clone(&trigger), async move {
+                let claim = worker.claim(trigger, &mut bookmark).await;
+                Step::Claimed(bookmark, claim)
+            });
+        }
+        None
+    }
+
+    fn spawn(&mut self, trigger: Arc<Trigger>, step: impl Future<Output = Step> + Send + 'static) {
+        self.steps
+            .spawn(async move { (trigger, AssertUnwindSafe(step).catch_unwind().await.unwrap_or(Step::Panicked)) });
+    }
+
+    fn after(&mut self, trigger: Arc<Trigger>, step: Step) {
+        let now = self.host.db.clock().now();
+        let slot = self.slots.get(trigger.id);
+        match step {
+            Step::Claimed(bookmark, Ok(Claim { batch, next })) => {
+                if let Some(slot) = slot {
+                    slot.bookmark.resume_from(bookmark);
+                    slot.claimed(None);
+                    slot.wake(next);
+                }
+                if let Some(batch) = batch {
+                    let worker = Arc::clone(&self.worker);
+                    return self.spawn(trigger, async move { Step::Ran(worker.run(batch).await) });
+                }
+            }
+            Step::Ran(pace) => {
+                if let Some(slot) = slot {
+                    slot.bookmark.window = pace.window(slot.bookmark.window);
+                    slot.wake(Some(now));
+                }
+            }
+            Step::Claimed(_, Err(_)) | Step::Panicked => {
+                if let Step::Claimed(_, Err(error)) = step {
+                    tracing::warn!(%trigger, %error, "cannot claim tasks");
+                }
+                if let Some(slot) = slot {
+                    slot.claimed(Some(now + REST));
+                    slot.wake(Some(now));
+                }
+            }
+        }
+        self.slots.end_turn(&trigger);
+    }
+
+    /// Lets the turns under way finish, and starts no others.
+    async fn drain(&mut self) {
+        while let Some(Ok((trigger, step))) = self.steps.join_next().await {
+            self.after(trigger, step);
+        }
+    }
+}

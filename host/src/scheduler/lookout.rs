@@ -1,0 +1,106 @@
+//! Looks for deadline rows that the application has added or changed.
+//!
+//! Rows that have been delivered and still match pile up behind the present. So a look starts at
+//! the floor that the last one found, and only now and then goes back to the beginning, for rows
+//! that were written with a time long past. While that is quick, every look does.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use chrono::TimeDelta;
+use tokio::{
+    sync::{mpsc, watch},
+    time::Instant,
+};
+
+use super::{Deadlines, News, Sighting};
+use crate::{
+    domain::{id::TriggerId, time::Timestamp, trigger::Trigger},
+    service::{
+        Host,
+        registry::{self, Loaded},
+    },
+    store::data::{self, Watch},
+};
+
+/// A floor lies this far behind, for rows whose transactions commit after their time.
+const SLACK: TimeDelta = TimeDelta::seconds(10);
+/// Looks from the beginning take one part in this many of the time, at the most.
+const DUTY: u32 = 50;
+
+type Floors = HashMap<(TriggerId, i64), Timestamp>;
+
+pub async fn run(host: &Host, news: &mpsc::Sender<News>, mut deadlines: watch::Receiver<Deadlines>) {
+    let mut floors = Floors::new();
+    let mut next_full_look = Instant::now();
+    loop {
+        let now = host.db.clock().now();
+        let triggers: Vec<_> = deadlines.borrow_and_update().iter().map(|(trigger, _)| Arc::clone(trigger)).collect();
+        let mut loaded = Vec::new();
+        for trigger in triggers {
+            match registry::load(host, &trigger.owner).await {
+                Ok(plugin) => loaded.push((trigger, plugin)),
+                Err(error) => tracing::warn!(%trigger, %error, "cannot look for due rows"),
+            }
+        }
+
+        let began = Instant::now();
+        let full = began >= next_full_look;
+        if full {
+            floors.clear();
+        }
+        let sightings = run_once(host, &loaded, &floors, now).await;
+        if full {
+            next_full_look = began + Duration::min(began.elapsed() * DUTY, Duration::from_secs(600));
+        }
+        floors = sightings.iter().map(|seen| ((seen.trigger, seen.revision), seen.floor)).collect();
+        let _ = news.send(News::Rows(sightings)).await;
+
+        tokio::select! {
+            Ok(()) = deadlines.changed() => {}
+            () = host.db.clock().pause(now, host.config.look_every.duration()), if !deadlines.borrow().is_empty() => {}
+            else => return,
+        }
+    }
+}
+
+/// One statement for all the triggers. If that fails, one for each, so that only a broken one is missed.
+async fn run_once(host: &Host, triggers: &[(Arc<Trigger>, Loaded)], floors: &Floors, now: Timestamp) -> Vec<Sighting> {
+    if let Ok(sightings) = look(host, triggers, floors, now).await {
+        return sightings;
+    }
+    let mut sightings = Vec::new();
+    for one in triggers {
+        match look(host, std::slice::from_ref(one), floors, now).await {
+            Ok(seen) => sightings.extend(seen),
+            Err(error) => {
+                tracing::warn!(trigger = %one.0, %error, "cannot look for due rows");
+                host.registry.forget_schema(one.0.owner.plugin_id).await;
+            }
+        }
+    }
+    sightings
+}
+
+async fn look(
+    host: &Host,
+    triggers: &[(Arc<Trigger>, Loaded)],
+    floors: &Floors,
+    now: Timestamp,
+) -> data::Result<Vec<Sighting>> {
+    let mut watches = Vec::new();
+    for (trigger, plugin) in triggers {
+        let floor = floors.get(&(trigger.id, trigger.revision)).copied();
+        watches.extend(Watch::of(trigger, &plugin.reach.schema, now)?.map(|watch| (trigger.id, watch, floor)));
+    }
+    if watches.is_empty() {
+        return Ok(Vec::new());
+    }
+    let times = Watch::look(&mut host.db.read().await?, &watches, host.config.horizon(now)).await?;
+    let sighting = |((trigger, _), due): (&(Arc<Trigger>, Loaded), Option<Timestamp>)| Sighting {
+        trigger: trigger.id,
+        revision: trigger.revision,
+        due,
+        floor: due.map_or(now, |due| due.min(now)) - SLACK,
+    };
+    Ok(triggers.iter().zip(times).map(sighting).collect())
+}

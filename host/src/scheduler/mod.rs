@@ -1,0 +1,54 @@
+//! Decides when to claim, and for which trigger.
+//!
+//! The database knows what is due. The loops here only guess when asking it is worthwhile, so a
+//! wrong guess costs a claim that finds nothing, or a delay until the next survey.
+
+mod dispatch;
+mod lookout;
+mod remains;
+mod slots;
+mod survey;
+
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    domain::{id::TriggerId, time::Timestamp, trigger::Trigger},
+    service::Host,
+};
+
+/// What the loops that read the database tell the dispatcher.
+enum News {
+    /// Every trigger that is in use, and when it next has stored work.
+    Survey(Vec<(Arc<Trigger>, Option<Timestamp>)>),
+    /// What a look found of each deadline's rows.
+    Rows(Vec<Sighting>),
+}
+
+struct Sighting {
+    trigger: TriggerId,
+    revision: i64,
+    /// The first due time of a row that has yet to be delivered.
+    due: Option<Timestamp>,
+    floor: Timestamp,
+}
+
+/// The deadline triggers that may run, and whether each has dead or spent tasks.
+type Deadlines = Vec<(Arc<Trigger>, bool)>;
+
+/// Runs until `shutdown`, and then until the runs under way have ended.
+pub async fn run(host: Arc<Host>, shutdown: CancellationToken) {
+    let (news, inbox) = mpsc::channel(4);
+    let (publish, deadlines) = watch::channel(Deadlines::new());
+    let informers = async {
+        tokio::join!(
+            survey::run(&host, &news, publish),
+            lookout::run(&host, &news, deadlines.clone()),
+            remains::run(&host, deadlines),
+            host.db.listen(|| host.signals.changed()),
+        )
+    };
+    tokio::join!(shutdown.run_until_cancelled(informers), dispatch::run(Arc::clone(&host), inbox, &shutdown));
+}

@@ -1,0 +1,118 @@
+//! What the dispatcher knows about each trigger, and whose turn it is.
+
+use std::{collections::HashMap, sync::Arc};
+
+use super::Sighting;
+use crate::{
+    domain::{
+        id::{TeamId, TriggerId},
+        time::Timestamp,
+        trigger::Trigger,
+    },
+    worker::Bookmark,
+};
+
+pub struct Slot {
+    pub trigger: Arc<Trigger>,
+    pub bookmark: Bookmark,
+    /// When a claim may find something.
+    due: Option<Timestamp>,
+    /// No claim before this, because the last one failed.
+    resting: Option<Timestamp>,
+    /// The most runs at once. A schedule has none here, because its claims also do its planning.
+    limit: usize,
+    claiming: bool,
+    share: Share,
+}
+
+/// The less that a team or trigger has, the sooner it is served.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Share {
+    workers: usize,
+    last_turn: u64,
+}
+
+#[derive(Default)]
+pub struct Slots {
+    slots: HashMap<TriggerId, Slot>,
+    teams: HashMap<TeamId, Share>,
+    turns: u64,
+}
+
+impl Slot {
+    pub fn wake(&mut self, at: Option<Timestamp>) {
+        self.due = self.due.into_iter().chain(at).min();
+    }
+
+    pub fn claimed(&mut self, rest_until: Option<Timestamp>) {
+        (self.claiming, self.resting) = (false, rest_until);
+    }
+
+    fn ready_at(&self) -> Option<Timestamp> {
+        let free = !self.claiming && self.share.workers < self.limit;
+        self.due.filter(|_| free).map(|due| self.resting.map_or(due, |resting| resting.max(due)))
+    }
+}
+
+impl Slots {
+    pub fn get(&mut self, id: TriggerId) -> Option<&mut Slot> {
+        self.slots.get_mut(&id)
+    }
+
+    /// Takes in a survey.
+    pub fn update(&mut self, survey: Vec<(Arc<Trigger>, Option<Timestamp>)>) {
+        let mut known = std::mem::take(&mut self.slots);
+        for (trigger, due) in survey {
+            let mut slot = match known.remove(&trigger.id) {
+                Some(slot) if slot.trigger.revision == trigger.revision => slot,
+                outdated => Slot {
+                    limit: match trigger.policy() {
+                        policy if policy.paused => 0,
+                        _ if trigger.source().is_schedule() => usize::MAX,
+                        policy => policy.concurrency as usize,
+                    },
+                    bookmark: Bookmark::default(),
+                    due: outdated.as_ref().and_then(|slot| slot.due),
+                    resting: None,
+                    claiming: outdated.as_ref().is_some_and(|slot| slot.claiming),
+                    share: outdated.map(|slot| slot.share).unwrap_or_default(),
+                    trigger,
+                },
+            };
+            slot.wake(due);
+            self.slots.insert(slot.trigger.id, slot);
+        }
+    }
+
+    pub fn sight(&mut self, sighting: &Sighting) {
+        if let Some(slot) = self.get(sighting.trigger).filter(|slot| slot.trigger.revision == sighting.revision) {
+            slot.bookmark.floor = Some(sighting.floor);
+            slot.wake(sighting.due);
+        }
+    }
+
+    /// When the next turn can be taken.
+    pub fn next_ready(&self) -> Option<Timestamp> {
+        self.slots.values().filter_map(Slot::ready_at).min()
+    }
+
+    /// Gives a worker to the ready trigger that has least: fairly between teams, and then between
+    /// a team's triggers.
+    pub fn take_turn(&mut self, now: Timestamp) -> Option<&Slot> {
+        let ready = self.slots.values_mut().filter(|slot| slot.ready_at().is_some_and(|at| at <= now));
+        let slot = ready.min_by_key(|slot| (self.teams.get(&slot.trigger.owner.team_id).copied(), slot.share))?;
+        self.turns += 1;
+        for share in [self.teams.entry(slot.trigger.owner.team_id).or_default(), &mut slot.share] {
+            *share = Share { workers: share.workers + 1, last_turn: self.turns };
+        }
+        (slot.due, slot.claiming) = (None, true);
+        Some(slot)
+    }
+
+    pub fn end_turn(&mut self, trigger: &Trigger) {
+        let own = self.slots.get_mut(&trigger.id).map(|slot| &mut slot.share);
+        for share in own.into_iter().chain(self.teams.get_mut(&trigger.owner.team_id)) {
+            share.workers = share.workers.saturating_sub(1);
+        }
+    }
+}

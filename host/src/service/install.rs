@@ -1,0 +1,146 @@
+//! Takes an upload, and activates it if it may run.
+
+use sha2::{Digest, Sha256};
+
+use super::{Error, Host, Result, plugins, triggers};
+use crate::{
+    domain::{
+        id::{TriggerId, VersionId},
+        invalid,
+        manifest::Manifest,
+        trigger::{Source, Trigger},
+    },
+    store::{
+        self, Conn,
+        data::{self, Schema, Watch},
+        db::Purpose,
+        plugin::{Plugin, Version},
+    },
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Installed {
+    Activated,
+    Waiting,
+    Unchanged,
+}
+
+/// Installs a component, and returns its plugin's name. With `approve`, the team is granted
+/// whatever more the manifest asks for.
+pub async fn upload(host: &Host, team: &str, component: &[u8], approve: bool) -> Result<(Installed, String)> {
+    let team = plugins::find_team(&mut host.db.read().await?, team).await?;
+    let program = host.runtime.load(component).await?;
+    let manifest = host.runtime.describe(&program).await?;
+    let obstacle = obstacle(host, &mut host.db.read().await?, &manifest).await?;
+    let version =
+        Version { digest: hex::encode(Sha256::digest(component)), manifest, uploaded_at: host.db.clock().now() };
+
+    let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
+    let mut grants = store::team::lock(&mut tx, team).await?;
+    let mut plugin = store::plugin::find_or_create(&mut tx, team, &version.manifest.name).await?;
+    let id = store::plugin::add_version(&mut tx, plugin.id, &version, component).await?;
+    if plugin.active == Some(id) {
+        return Ok((Installed::Unchanged, plugin.name));
+    }
+    check_kinds(&store::trigger::of_plugin(&mut tx, plugin.id).await?, &version.manifest)?;
+    let lacking = grants.lacking(&version.manifest);
+    let granted = approve || lacking.is_empty();
+    if approve {
+        grants.extend(lacking);
+        store::team::set_grants(&mut tx, team, &grants).await?;
+    }
+    if !granted || obstacle.is_some() {
+        plugin.waiting = Some(id);
+        store::plugin::save(&mut tx, &plugin).await?;
+        tx.commit().await?;
+        return Ok((Installed::Waiting, plugin.name));
+    }
+    activate(host, &mut tx, &mut plugin, id, &version.manifest).await?;
+    tx.commit().await?;
+    host.registry.put(plugin.id, id, program).await;
+    host.signals.changed();
+    tracing::info!(plugin = plugin.name, version = id.0, "activated");
+    Ok((Installed::Activated, plugin.name))
+}
+
+/// Activates the versions that were waiting for something which has since been put right.
+pub async fn activate_waiting(host: &Host) -> Result<()> {
+    let waiting = store::plugin::waiting(&mut host.db.read().await?).await?;
+    for (team, name) in waiting {
+        let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
+        let grants = store::team::lock(&mut tx, team).await?;
+        let mut plugin = store::plugin::find_or_create(&mut tx, team, &name).await?;
+        let Some(id) = plugin.waiting else { continue };
+        let manifest = store::plugin::version(&mut tx, id).await?.manifest;
+        if grants.lacking(&manifest).is_empty() && matches!(obstacle(host, &mut tx, &manifest).await, Ok(None)) {
+            activate(host, &mut tx, &mut plugin, id, &manifest).await?;
+            tx.commit().await?;
+            host.signals.changed();
+        }
+    }
+    Ok(())
+}
+
+/// Checks a manifest against the live tables. An error is the plugin's to fix, and a message is the admin's.
+pub(super) async fn obstacle(host: &Host, conn: &mut Conn, manifest: &Manifest) -> Result<Option<String>> {
+    let schema = match Schema::bind(conn, manifest, &host.time_formats()).await {
+        Err(data::Error::UnknownTimeFormat(message)) => return Ok(Some(message)),
+        bound => bound?,
+    };
+    for trigger in &manifest.triggers {
+        let Source::Deadline(deadline) = &trigger.source else { continue };
+        // Only the database knows whether it accepts the filter: an enum's labels, say.
+        let tried = async {
+            let watch = Watch::new(&schema, deadline, &trigger.settings, host.db.clock().now())?;
+            watch.due(conn, TriggerId(0), None, &[], 0).await
+        };
+        match tried.await {
+            Err(data::Error::Database(error)) if error.is_transient() => return Err(error.into()),
+            tried => tried.map_err(|error| invalid!("trigger `{}`: {error}", trigger.name))?,
+        };
+    }
+    Ok(None)
+}
+
+/// A trigger's stored tasks make sense only to a trigger of the same kind.
+fn check_kinds(installed: &[Trigger], manifest: &Manifest) -> Result<()> {
+    for declared in &manifest.triggers {
+        let clash =
+            installed.iter().find(|old| old.name == declared.name && !old.source().is_same_kind(&declared.source));
+        if let Some(old) = clash {
+            let (name, old, new) = (&old.name, old.source(), &declared.source);
+            return Err(Error::Conflict(format!(
+                "trigger `{name}` is a {old} trigger and cannot become a {new}: give the new one another name"
+            )));
+        }
+    }
+    Ok(())
+}
+
+async fn activate(
+    host: &Host,
+    tx: &mut Conn,
+    plugin: &mut Plugin,
+    version: VersionId,
+    manifest: &Manifest,
+) -> Result<()> {
+    let installed = store::trigger::of_plugin(tx, plugin.id).await?;
+    for old in &installed {
+        let declared = manifest.triggers.iter().find(|declared| declared.name == old.declared.name);
+        triggers::edit(host, tx, old.id, |trigger| {
+            trigger.retired = declared.is_none();
+            trigger.declared = declared.unwrap_or(&trigger.declared).clone();
+            Ok(())
+        })
+        .await?;
+    }
+    let now = host.db.clock().now();
+    for declared in &manifest.triggers {
+        if !installed.iter().any(|old| old.name == declared.name) {
+            store::trigger::create(tx, plugin.id, &declared.name, declared, now).await?;
+        }
+    }
+    (plugin.active, plugin.waiting) = (Some(version), None);
+    store::plugin::save(tx, plugin).await?;
+    Ok(tx.announce().await?)
+}

@@ -1,0 +1,137 @@
+//! Finds, shows and edits triggers.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use utoipa::{IntoParams, ToSchema};
+
+use super::{Error, Host, Result, registry, schedule};
+use crate::{
+    domain::{
+        Invalid,
+        id::TriggerId,
+        invalid,
+        settings::{Policy, Settings},
+        task::State,
+        time::Timestamp,
+        trigger::Trigger,
+    },
+    store::{self, Conn, data::Watch, db::Purpose},
+};
+
+/// How users name a trigger.
+#[derive(Debug, Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct TriggerName {
+    pub team: String,
+    pub plugin: String,
+    pub trigger: String,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub struct TriggerStatus {
+    pub name: String,
+    pub kind: String,
+    /// The active version no longer declares it. Its tasks are kept.
+    pub retired: bool,
+    /// What it runs by.
+    pub policy: Policy,
+    pub declared: Settings,
+    pub overrides: Settings,
+    /// Runs under way, on all hosts.
+    pub running: u64,
+    /// Stored tasks, by state.
+    pub tasks: BTreeMap<State, u64>,
+    /// Stored tasks that have yet to end, due or not.
+    pub backlog: u64,
+    /// How long ago the earliest of them was scheduled.
+    pub backlog_age_seconds: f64,
+    /// Schedules: the next occurrence.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub next: Option<Timestamp>,
+    /// Deadlines: rows that are due now.
+    pub overdue: Option<u64>,
+    /// Deadlines: the statement that creates the index which the trigger needs and lacks.
+    pub missing_index: Option<String>,
+}
+
+pub async fn find(host: &Host, TriggerName { team, plugin, trigger }: &TriggerName) -> Result<Trigger> {
+    let found = store::trigger::find(&mut host.db.read().await?, team, plugin, trigger).await?;
+    found.ok_or_else(|| {
+        Error::NotFound(format!("team `{team}` has no active plugin `{plugin}` with a trigger `{trigger}`"))
+    })
+}
+
+pub async fn status(host: &Host, trigger: &Trigger) -> Result<TriggerStatus> {
+    let loaded = registry::load(host, &trigger.owner).await;
+    let (conn, now) = (&mut host.db.read().await?, host.db.clock().now());
+    let tallies = store::task::tally(conn, trigger.id).await?;
+    let unfinished = || tallies.iter().filter(|tally| !matches!(tally.state, State::Dead | State::Spent));
+    let mut status = TriggerStatus {
+        name: trigger.name.clone(),
+        kind: trigger.source().to_string(),
+        retired: trigger.retired,
+        policy: trigger.policy(),
+        declared: trigger.declared.settings.clone(),
+        overrides: trigger.overrides.clone(),
+        running: store::lease::count(conn, trigger.id).await?,
+        tasks: tallies.iter().map(|tally| (tally.state, tally.count)).collect(),
+        backlog: unfinished().map(|tally| tally.count).sum(),
+        backlog_age_seconds: unfinished().map(|tally| (now - tally.earliest).as_seconds_f64()).fold(0.0, f64::max),
+        next: None,
+        overdue: None,
+        missing_index: None,
+    };
+    if let Some(schedule) = trigger.schedule() {
+        status.next = schedule.next(store::trigger::cursor(conn, trigger.id).await?);
+    }
+    if let Ok(loaded) = &loaded
+        && let Ok(Some(watch)) = Watch::of(trigger, &loaded.reach.schema, now)
+    {
+        status.overdue = watch.overdue(conn, trigger.id).await.ok();
+        status.missing_index = watch.missing_index();
+    }
+    Ok(status)
+}
+
+/// Merges a JSON merge patch into the overrides. A null goes back to what the plugin declares.
+pub async fn patch(host: &Host, name: &TriggerName, patch: Map<String, Value>) -> Result<TriggerStatus> {
+    let id = find(host, name).await?.id;
+    let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
+    let trigger = edit(host, &mut tx, id, |trigger| {
+        let Ok(Value::Object(mut merged)) = serde_json::to_value(&trigger.overrides) else {
+            unreachable!("settings are an object")
+        };
+        merged.extend(patch);
+        trigger.overrides =
+            serde_path_to_error::deserialize(Value::Object(merged)).map_err(|error| invalid!("{error}"))?;
+        trigger.settings().validate(trigger.source())
+    })
+    .await?;
+    tx.announce().await?;
+    tx.commit().await?;
+    host.signals.changed();
+    status(host, &trigger).await
+}
+
+/// Changes a trigger under its lock, so that no claim sees half of the change and no edit undoes another.
+pub(super) async fn edit(
+    host: &Host,
+    tx: &mut Conn,
+    id: TriggerId,
+    change: impl FnOnce(&mut Trigger) -> std::result::Result<(), Invalid>,
+) -> Result<Trigger> {
+    let locked = store::trigger::lock(tx, id).await?;
+    let old =
+        store::trigger::by_ids(tx, [id]).await?.pop().ok_or_else(|| Error::NotFound("the trigger is gone".into()))?;
+    let mut new = old.clone();
+    change(&mut new)?;
+    store::trigger::save(tx, &new).await?;
+    schedule::hand_over(tx, &old, &new, locked.cursor, host.db.clock().observe(locked.database_now)).await?;
+    if old.policy().on_dead != new.policy().on_dead {
+        store::queue::release(tx, id, None).await?;
+    }
+    Ok(new)
+}

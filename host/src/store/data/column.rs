@@ -1,0 +1,277 @@
+//! How a column's values get into statements and out of results.
+//!
+//! A value has three forms in SQL: as it is **stored**, as it is **compared**, and on the **wire**.
+//! They differ for times without a zone, and for PostgreSQL types that travel as text.
+
+use chrono::{Datelike, TimeDelta};
+use sea_query::{ArrayType, Expr, ExprTrait, Func, Value as Wire};
+
+use super::catalogue::LiveColumn;
+use crate::{
+    domain::{
+        Invalid,
+        filter::Comparator,
+        manifest::{Access, Machine},
+        require,
+        time::{self, Timestamp},
+        time_format::{MAX_OFFSET, TimeFormat},
+        value::{Kind, Value},
+    },
+    store::db::{Dialect, List},
+};
+
+#[derive(Debug)]
+pub(super) struct Column {
+    /// `table.column`, for messages.
+    pub label: String,
+    pub dialect: Dialect,
+    pub live: LiveColumn,
+    /// Set for instants whose type does not say how to read them.
+    pub format: Option<TimeFormat>,
+    pub access: Vec<Access>,
+    pub machine: Option<Machine>,
+}
+
+impl Column {
+    pub fn name(&self) -> String {
+        self.live.name.clone()
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.live.kind
+    }
+
+    pub fn of(&self, alias: &str) -> Expr {
+        Expr::col((alias.to_owned(), self.name()))
+    }
+
+    /// Converts a value for comparing with this column.
+    pub fn fit(&self, value: Value) -> Result<Value, Invalid> {
+        self.kind().fit(value).map_err(|error| error.within(format_args!("column `{}`", self.label)))
+    }
+
+    /// Converts a value for writing, and refuses one that the database would shorten silently.
+    pub fn fit_to_store(&self, value: Value) -> Result<Value, Invalid> {
+        let value = self.fit(value)?;
+        let (label, size) = (&self.label, self.live.size.map_or(usize::MAX, |size| size as usize));
+        match &value {
+            Value::Text(text) => require!(
+                text.len() <= size || text.chars().count() <= size,
+                "column `{label}` holds {size} characters at the most"
+            ),
+            Value::Decimal(digits) => {
+                let fraction = digits.split_once('.').map_or(0, |(_, fraction)| fraction.len());
+                require!(
+                    fraction <= size,
+                    "column `{label}` holds {size} digits after the point, so {digits} does not fit"
+                );
+                let survives = digits.parse::<i64>().is_ok()
+                    || digits.parse::<f64>().is_ok_and(|float| float.to_string() == *digits);
+                require!(
+                    self.dialect == Dialect::Postgres || survives,
+                    "SQLite cannot keep every digit of {digits} in column `{label}`"
+                );
+            }
+            _ => {}
+        }
+        Ok(value)
+    }
+
+    /// From the stored form to the compared form.
+    pub fn compared(&self, stored: Expr) -> Expr {
+        match (&self.format, self.dialect) {
+            (Some(format), _) => self.convert_time("tickhost_instant", format, stored),
+            // PostgreSQL has no operators for a domain over an enum, or for `json`.
+            (None, Dialect::Postgres) if self.live.is_domain && self.live.is_enum || self.kind() == Kind::Json => {
+                self.typed(stored)
+            }
+            (None, _) => stored,
+        }
+    }
+
+    /// From the compared form to the stored form.
+    pub fn stored(&self, compared: Expr) -> Expr {
+        match &self.format {
+            Some(format) => self.convert_time("tickhost_stored", format, compared),
+            None => compared,
+        }
+    }
+
+    /// PostgreSQL's `timezone` converts both ways, and takes the later meaning at a clock change.
+    fn convert_time(&self, on_sqlite: &'static str, format: &TimeFormat, value: Expr) -> Expr {
+        let format = Expr::Constant(format.to_string().into());
+        match self.dialect {
+            Dialect::Postgres => Func::cust("timezone").args([format, value]).into(),
+            Dialect::Sqlite => Func::cust(on_sqlite).args([value, format]).into(),
+        }
+    }
+
+    /// From the wire to the compared form.
+    pub fn typed(&self, wire: Expr) -> Expr {
+        match (self.dialect, self.kind()) {
+            (Dialect::Sqlite, _) | (_, Kind::Boolean | Kind::Integer | Kind::Bytes | Kind::Instant) => wire,
+            (Dialect::Postgres, _) => self.dialect.cast(wire, &self.live.sql_type),
+        }
+    }
+
+    /// A fitted value, in the compared form.
+    pub fn constant(&self, value: Value) -> Expr {
+        match value {
+            // Only a literal label lets PostgreSQL use an index that is partial on an enum.
+            Value::Text(label) if self.live.is_enum => self.typed(Expr::Constant(label.into())),
+            value => self.typed(self.dialect.scalar(self.wire(value))),
+        }
+    }
+
+    /// Fitted values, for the wire.
+    pub fn list(&self, values: impl IntoIterator<Item = Value>) -> List {
+        List {
+            element: self.wire(Value::Null).array_type(),
+            values: values.into_iter().map(|value| self.wire(value)).collect(),
+        }
+    }
+
+    /// Whether the column's value is one of these fitted values.
+    pub fn one_of(&self, alias: &str, values: Vec<Value>) -> Expr {
+        let (subject, list) = (self.compared(self.of(alias)), self.list(values));
+        let needs_cast = matches!(list.element, ArrayType::String | ArrayType::Double);
+        self.dialect.one_of_type(subject, list, needs_cast.then_some(&self.live.sql_type))
+    }
+
+    fn wire(&self, value: Value) -> Wire {
+        match value {
+            Value::Null => match self.kind() {
+                Kind::Boolean => Wire::Bool(None),
+                Kind::Integer => Wire::BigInt(None),
+                Kind::Float => Wire::Double(None),
+                Kind::Bytes => Wire::Bytes(None),
+                Kind::Instant => Wire::ChronoDateTimeUtc(None),
+                _ => Wire::String(None),
+            },
+            Value::Boolean(flag) => flag.into(),
+            Value::Integer(number) => number.into(),
+            Value::Float(number) => number.into(),
+            Value::Decimal(text) | Value::Text(text) | Value::Uuid(text) | Value::Json(text) => text.into(),
+            Value::Bytes(bytes) => bytes.into(),
+            Value::Date(date) => date.to_string().into(),
+            Value::Instant(at) => at.into(),
+        }
+    }
+
+    /// From the stored form to the wire. A value that is no time arrives as its text.
+    pub fn output(&self, stored: Expr) -> Expr {
+        let cast = |value, sql_type| self.dialect.cast(value, sql_type);
+        match (self.dialect, self.kind()) {
+            (Dialect::Sqlite, Kind::Instant) => {
+                Func::coalesce([self.compared(stored.clone()), cast(stored, "TEXT")]).into()
+            }
+            (Dialect::Sqlite, _) => stored,
+            (Dialect::Postgres, Kind::Instant) => cast(self.compared(stored), "timestamptz"),
+            (Dialect::Postgres, Kind::Boolean) => cast(stored, "bool"),
+            (Dialect::Postgres, Kind::Integer) => cast(stored, "int8"),
+            (Dialect::Postgres, Kind::Bytes) => cast(stored, "bytea"),
+            // Through text, so that a `real` 0.1 does not become 0.10000000149.
+            (Dialect::Postgres, Kind::Float) => cast(cast(stored, "text"), "float8"),
+            (Dialect::Postgres, _) => cast(stored, "text"),
+        }
+    }
+
+    /// Gives a value from the wire its meaning. One that is not of the column's kind, as SQLite
+    /// allows, passes as it is.
+    pub fn decode(&self, wire: Value) -> Value {
+        match (self.kind(), wire) {
+            (Kind::Instant, Value::Integer(micros)) => {
+                time::from_micros(micros).map_or_else(|error| Value::Text(error.0), Value::Instant)
+            }
+            (Kind::Boolean, Value::Integer(flag @ (0 | 1))) => Value::Boolean(flag == 1),
+            (kind @ (Kind::Decimal | Kind::Json), number @ (Value::Integer(_) | Value::Float(_))) => {
+                kind.parse(&number.to_string()).unwrap_or(number)
+            }
+            (kind @ (Kind::Decimal | Kind::Json | Kind::Uuid | Kind::Date), Value::Text(text)) => {
+                kind.parse(&text).unwrap_or(Value::Text(text))
+            }
+            (_, value) => value,
+        }
+    }
+
+    /// An instant column as microseconds.
+    pub fn micros(&self, alias: &str) -> Expr {
+        let instant = self.compared(self.of(alias));
+        match self.dialect {
+            Dialect::Postgres => Expr::cust_with_expr("CAST(extract(epoch FROM $1) * 1000000 AS int8)", instant),
+            Dialect::Sqlite => instant,
+        }
+    }
+
+    /// The value as the text that [`Kind::parse`] reads.
+    pub fn text(&self, alias: &str) -> Expr {
+        match (self.kind(), self.dialect) {
+            (Kind::Instant, _) => self.dialect.cast(self.micros(alias), "text"),
+            (Kind::Bytes, Dialect::Postgres) => {
+                Func::cust("encode").args([self.of(alias), Expr::Constant("hex".into())]).into()
+            }
+            (Kind::Bytes, Dialect::Sqlite) => Func::lower(Func::cust("hex").arg(self.of(alias))).into(),
+            _ => self.dialect.cast(self.of(alias), "text"),
+        }
+    }
+
+    /// Compares the column with a fitted value, in a way that an index on it can serve.
+    pub fn compare(&self, alias: &str, comparator: Comparator, value: Value) -> Expr {
+        let bounds = match (&self.format, &value) {
+            (Some(format), Value::Instant(at)) => self.bounds(alias, format, comparator, *at),
+            _ => Vec::new(),
+        };
+        let is_flag = matches!(comparator, Comparator::Eq) && matches!(value, Value::Text(_) | Value::Boolean(_));
+        let exact = comparator.apply(self.compared(self.of(alias)), self.constant(value));
+        match self.dialect {
+            // Without statistics SQLite takes any equality for very selective, and would search by
+            // status rather than by key.
+            Dialect::Sqlite if is_flag => Func::cust("likelihood").args([exact, Expr::cust("0.01")]).into(),
+            _ => bounds.into_iter().fold(exact, |exact, bound: Expr| bound.and(exact)),
+        }
+    }
+
+    /// Conditions on the stored form that every row meets for which the comparison holds.
+    fn bounds(&self, alias: &str, format: &TimeFormat, comparator: Comparator, at: Timestamp) -> Vec<Expr> {
+        let (low, high) = match (format, self.dialect) {
+            (TimeFormat::Epoch(unit), _) => {
+                let count = at.timestamp_micros().div_euclid(unit.micros());
+                (Expr::val(count - 1), Expr::val(count + 1))
+            }
+            _ if !(2..9999).contains(&at.year()) => return Vec::new(),
+            (TimeFormat::Local(zone), Dialect::Postgres) => {
+                // The margin covers a clock change of any size.
+                let local = |margin: TimeDelta| {
+                    self.dialect.cast(self.dialect.scalar((zone.local(at) + margin).to_string().into()), "timestamp")
+                };
+                (local(-TimeDelta::days(1)), local(TimeDelta::days(1)))
+            }
+            // Text sorts by its local date and time, whatever its offset. `T` sorts after a space,
+            // and `~` after anything that can follow the minutes.
+            (TimeFormat::Local(_), Dialect::Sqlite) => (
+                Expr::val((at - MAX_OFFSET).format("%Y-%m-%d").to_string()),
+                Expr::val((at + MAX_OFFSET).format("%Y-%m-%dT%H:%M~").to_string()),
+            ),
+        };
+        let (low, high) = (self.of(alias).gte(low), self.of(alias).lte(high));
+        match comparator {
+            Comparator::Lt | Comparator::Le => vec![high],
+            Comparator::Gt | Comparator::Ge => vec![low],
+            Comparator::Eq => vec![low, high],
+            Comparator::Ne => Vec::new(),
+        }
+    }
+}
+
+impl Comparator {
+    pub(super) fn apply(self, left: Expr, right: Expr) -> Expr {
+        match self {
+            Self::Eq => ExprTrait::eq(left, right),
+            Self::Ne => ExprTrait::ne(left, right),
+            Self::Lt => left.lt(right),
+            Self::Le => left.lte(right),
+            Self::Gt => left.gt(right),
+            Self::Ge => left.gte(right),
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! The application's tables.
+//!
+//! A [`Schema`] holds only what a plugin has declared, and a statement can name a column only by
+//! asking the schema for it with the access that it needs. That is the grant check.
+
+mod catalogue;
+mod column;
+mod deadline;
+mod read;
+mod schema;
+mod scope;
+mod upsert;
+mod write;
+
+pub use deadline::Watch;
+pub use read::select;
+pub use schema::{Schema, TimeFormats};
+pub use upsert::upsert_if_newer;
+pub use write::{insert, update_if, update_where};
+
+use super::db;
+use crate::domain::Invalid;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    /// The manifest does not declare it.
+    #[error("{0}")]
+    Denied(String),
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    /// An admin has yet to say how a time column is written.
+    #[error("{0}")]
+    UnknownTimeFormat(String),
+    #[error(transparent)]
+    Database(#[from] db::Error),
+}
+
+/// For the host's own use of a plugin's tables, where a refusal is as much a failure as any other.
+impl From<Error> for db::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Database(error) => error,
+            other => Self::Other(other.to_string()),
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Turns a guest's filters and operands into expressions.
+
+use itertools::Itertools;
+use sea_query::{Expr, ExprTrait, Query, SelectStatement};
+
+use super::{
+    Result,
+    column::Column,
+    schema::{Schema, Table},
+};
+use crate::{
+    domain::{
+        Invalid,
+        filter::{Filter, Operand},
+        invalid,
+        manifest::Access,
+        operation::{Columns, check_rows},
+        require,
+        time::Timestamp,
+        value::{Kind, Value},
+    },
+    store::db::{Conn, List, Statement},
+};
+
+/// The alias of a statement's main table.
+pub const MAIN: &str = "t";
+/// The alias of the table that per-row values form.
+pub const INPUT: &str = "input";
+
+/// What the expressions of one statement share.
+pub struct Scope<'a> {
+    pub schema: &'a Schema,
+    now: Timestamp,
+    /// For a statement that takes rows: how many the call has, and which of them it is about.
+    rows: Option<(usize, &'a [usize])>,
+    inputs: Vec<List>,
+}
+
+/// A row that an expression can refer to.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub table: &'a Table,
+    pub alias: &'a str,
+    outer: Option<&'a Subject<'a>>,
+}
+
+impl<'a> Subject<'a> {
+    pub fn main(table: &'a Table) -> Self {
+        Self { table, alias: MAIN, outer: None }
+    }
+}
+
+/// [`Column::fit`] or [`Column::fit_to_store`].
+pub type Fit = fn(&Column, Value) -> std::result::Result<Value, Invalid>;
+
+impl<'a> Scope<'a> {
+    pub fn new(schema: &'a Schema, now: Timestamp) -> Self {
+        Self { schema, now, rows: None, inputs: Vec::new() }
+    }
+
+    pub fn with_rows(self, total: usize, picked: &'a [usize]) -> Self {
+        Self { rows: Some((total, picked)), ..self }
+    }
+
+    pub fn condition(&mut self, row: Subject<'_>, filter: &Filter) -> Result<Expr> {
+        let column = |name| row.table.column(name, Access::Read);
+        Ok(match filter {
+            Filter::Compare { column: name, comparator, operand } => {
+                let column = column(name)?;
+                match operand {
+                    Operand::Value(value) => column.compare(row.alias, *comparator, column.fit(value.clone())?),
+                    Operand::Now => column.compare(row.alias, *comparator, column.fit(Value::Instant(self.now))?),
+                    _ => comparator
+                        .apply(column.compared(column.of(row.alias)), self.operand(row, column, operand, Column::fit)?),
+                }
+            }
+            Filter::OneOf { column: name, values } => {
+                check_rows(values.len())?;
+                let column = column(name)?;
+                column.one_of(row.alias, values.iter().map(|value| column.fit(value.clone())).try_collect()?)
+            }
+            Filter::IsNull { column: name } => column(name)?.of(row.alias).is_null(),
+            Filter::All(filters) => self.join(row, filters, Expr::and)?.unwrap_or(Expr::Constant(true.into())),
+            Filter::Any(filters) => self.join(row, filters, Expr::or)?.unwrap_or(Expr::Constant(false.into())),
+            Filter::Not(filter) => self.condition(row, filter)?.not(),
+            Filter::Exists { table, filter } => {
+                let (table, alias) = (self.schema.table(table)?, format!("{}x", row.alias));
+                table.allow(Access::Read)?;
+                let condition = self.condition(Subject { table, alias: &alias, outer: Some(&row) }, filter)?;
+                Expr::exists(
+                    Query::select().expr(Expr::cust("1")).from(table.reference(&alias)).and_where(condition).take(),
+                )
+            }
+        })
+    }
+
+    fn join(&mut self, row: Subject<'_>, filters: &[Filter], with: fn(Expr, Expr) -> Expr) -> Result<Option<Expr>> {
+        filters.iter().map(|filter| self.condition(row, filter)).process_results(|conditions| conditions.reduce(with))
+    }
+
+    /// An operand in the compared form of `column`.
+    pub fn operand(&mut self, row: Subject<'_>, column: &Column, operand: &Operand, fit: Fit) -> Result<Expr> {
+        match operand {
+            Operand::Value(value) => Ok(column.constant(fit(column, value.clone())?)),
+            Operand::Now => Ok(column.constant(fit(column, Value::Instant(self.now))?)),
+            Operand::Each(values) => self.input(column, values, fit),
+            Operand::Column(name) => sibling(column, row, name),
+            Operand::Outer(name) => {
+                sibling(column, *row.outer.ok_or_else(|| invalid!("`outer` is only for use inside `exists`"))?, name)
+            }
+        }
+    }
+
+    /// Adds a column to the table of per-row values, and refers to it in the compared form.
+    pub fn input(&mut self, column: &Column, values: &[Value], fit: Fit) -> Result<Expr> {
+        let (total, picked) = self.rows.ok_or_else(|| invalid!("per-row values need a call that takes rows by key"))?;
+        require!(values.len() == total, "column `{}` has {} values for {total} rows", column.label, values.len());
+        let name = input_name(self.inputs.len());
+        self.inputs.push(
+            picked.iter().map(|&row| fit(column, values[row].clone())).process_results(|values| column.list(values))?,
+        );
+        Ok(column.typed(Expr::col((INPUT, name))))
+    }
+
+    /// The table of per-row values.
+    pub fn into_inputs(self) -> SelectStatement {
+        self.schema.dialect.rows(self.inputs.into_iter().enumerate().map(|(index, list)| (input_name(index), list)))
+    }
+}
+
+impl Table {
+    /// Whether the main row has one of these keys.
+    pub fn has_key(&self, keys: Columns) -> Result<Expr> {
+        let columns = self.key()?;
+        let fitted = columns
+            .iter()
+            .zip(keys)
+            .map(|(column, values)| values.into_iter().map(|value| column.fit(value)).try_collect());
+        let mut fitted: Columns = fitted.try_collect()?;
+        if let [column] = columns[..] {
+            return Ok(column.one_of(MAIN, fitted.remove(0)));
+        }
+        let lists = columns
+            .iter()
+            .zip(fitted)
+            .enumerate()
+            .map(|(index, (column, values))| (input_name(index), column.list(values)));
+        let mut wanted = Query::select();
+        wanted.from_subquery(columns[0].dialect.rows(lists), INPUT);
+        wanted.exprs(columns.iter().enumerate().map(|(index, column)| column.typed(Expr::col(input_name(index)))));
+        Ok(Expr::tuple(columns.iter().map(|column| column.compared(column.of(MAIN)))).in_subquery(wanted))
+    }
+}
+
+/// A name that no application gives a column, because `RETURNING` cannot qualify names on SQLite.
+fn input_name(index: usize) -> String {
+    format!("#{index}")
+}
+
+fn sibling(column: &Column, row: Subject<'_>, name: &str) -> Result<Expr> {
+    let other = row.table.column(name, Access::Read)?;
+    let kinds = [column.kind(), other.kind()];
+    let numbers = kinds.iter().all(|kind| matches!(kind, Kind::Integer | Kind::Decimal | Kind::Float));
+    require!(
+        kinds[0] == kinds[1] || numbers || kinds.contains(&Kind::Untyped),
+        "column `{}` holds {} values, and `{}` holds {}",
+        column.label,
+        kinds[0],
+        other.label,
+        kinds[1]
+    );
+    Ok(other.compared(other.of(row.alias)))
+}
+
+/// Runs a statement that outputs these columns, and gathers its rows by column.
+pub async fn fetch(conn: &mut Conn, statement: impl Into<Statement>, columns: &[&Column]) -> Result<Columns> {
+    let mut result = vec![Vec::new(); columns.len()];
+    conn.all(statement, |row| {
+        for (values, column) in result.iter_mut().zip(columns) {
+            values.push(column.decode(row.take()?));
+        }
+        Ok(())
+    })
+    .await?;
+    Ok(result)
+}

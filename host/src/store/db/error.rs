@@ -1,0 +1,82 @@
+//! Database errors, sorted by what the caller should do about them.
+
+use std::path::PathBuf;
+
+use sqlx::error::ErrorKind;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    /// Another transaction was in the way.
+    #[error("lock conflict: {0}")]
+    Conflict(String),
+    #[error("the database is unavailable: {0}")]
+    Unavailable(String),
+    #[error("{1}")]
+    Constraint(Constraint, String),
+    #[error("{0}")]
+    Other(String),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Constraint {
+    Unique,
+    ForeignKey,
+    NotNull,
+    Check,
+}
+
+impl Error {
+    /// Whether the same work may well succeed if it is simply tried again.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Conflict(_) | Self::Unavailable(_))
+    }
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        use sqlx::Error::{Database, Io, PoolClosed, PoolTimedOut, Protocol, Tls, WorkerCrashed};
+        let database = match error {
+            Database(database) => database,
+            Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed | WorkerCrashed => {
+                return Self::Unavailable(error.to_string());
+            }
+            other => return Self::Other(other.to_string()),
+        };
+        let (code, message) = (database.code().unwrap_or_default(), database.message().to_owned());
+        match database.kind() {
+            ErrorKind::UniqueViolation => Self::Constraint(Constraint::Unique, message),
+            ErrorKind::ForeignKeyViolation => Self::Constraint(Constraint::ForeignKey, message),
+            ErrorKind::NotNullViolation => Self::Constraint(Constraint::NotNull, message),
+            ErrorKind::CheckViolation => Self::Constraint(Constraint::Check, message),
+            _ if database.try_downcast_ref::<sqlx::sqlite::SqliteError>().is_some() => {
+                super::sqlite::classify(&code, message)
+            }
+            _ => super::postgres::classify(&code, message),
+        }
+    }
+}
+
+/// Why the host cannot start on a database.
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("the database URL must start with sqlite:// or postgres://")]
+    Scheme,
+    #[error("an in-memory SQLite database would lose every task: name a file")]
+    InMemory,
+    #[error("another host has {0} open: SQLite serves one host, PostgreSQL any number")]
+    InUse(PathBuf),
+    #[error("cannot lock {0}: {1}")]
+    Lock(PathBuf, std::io::Error),
+    #[error("cannot set up the host's tables: {0}")]
+    Migrate(#[from] sqlx::migrate::MigrateError),
+    #[error(transparent)]
+    Database(#[from] Error),
+}
+
+impl From<sqlx::Error> for OpenError {
+    fn from(error: sqlx::Error) -> Self {
+        Self::Database(error.into())
+    }
+}

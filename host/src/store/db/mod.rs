@@ -1,0 +1,128 @@
+//! One interface to both databases. Only locking, wake-ups and types differ behind it.
+
+mod conn;
+mod dialect;
+mod error;
+mod postgres;
+mod row;
+mod sql;
+mod sqlite;
+mod sqlite_functions;
+
+use std::{sync::Arc, time::Duration};
+
+use prometheus_client::metrics::counter::Counter;
+
+pub use conn::Conn;
+pub use dialect::Dialect;
+pub use error::{Constraint, Error, OpenError, Result};
+pub use row::{Json, Row};
+pub use sql::Statement;
+pub(super) use sql::{List, sql};
+
+use crate::domain::clock::Clock;
+
+/// A handle to the database. Clones share its connections.
+#[derive(Clone)]
+pub struct Db {
+    backend: Arc<Backend>,
+    clock: Clock,
+    statements: Counter,
+}
+
+enum Backend {
+    Postgres(postgres::Postgres),
+    Sqlite(sqlite::Sqlite),
+}
+
+/// What a transaction is for, which decides how long it may wait.
+#[derive(Debug, Clone, Copy)]
+pub enum Purpose {
+    /// It touches the application's rows, and gives way in any conflict.
+    Run,
+    /// It picks due tasks, and waits its turn behind other claims.
+    Claim,
+    /// It writes only the host's own tables.
+    Bookkeeping,
+}
+
+impl Db {
+    /// Connects, and creates or migrates the host's tables.
+    pub async fn open(url: &str, connections: u32, clock: Clock, statements: Counter) -> Result<Self, OpenError> {
+        let backend = match url.split_once(':') {
+            Some(("postgres" | "postgresql", _)) => {
+                Backend::Postgres(postgres::Postgres::open(url, connections).await?)
+            }
+            Some(("sqlite", _)) => Backend::Sqlite(sqlite::Sqlite::open(url, connections).await?),
+            _ => return Err(OpenError::Scheme),
+        };
+        let db = Self { backend: Arc::new(backend), clock, statements };
+        db.read_clock().await?;
+        Ok(db)
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        match *self.backend {
+            Backend::Postgres(_) => Dialect::Postgres,
+            Backend::Sqlite(_) => Dialect::Sqlite,
+        }
+    }
+
+    pub fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    /// A connection for reading, outside any transaction.
+    pub async fn read(&self) -> Result<Conn> {
+        let link = match &*self.backend {
+            Backend::Postgres(postgres) => postgres.connection().await?,
+            Backend::Sqlite(sqlite) => sqlite.reader().await?,
+        };
+        Ok(Conn::new(link, self.statements.clone()))
+    }
+
+    /// A transaction, which rolls back unless [`Conn::commit`] ends it.
+    pub async fn begin(&self, purpose: Purpose) -> Result<Conn> {
+        self.statements.inc();
+        let link = match &*self.backend {
+            Backend::Postgres(postgres) => postgres.begin(purpose).await?,
+            Backend::Sqlite(sqlite) => sqlite.begin().await?,
+        };
+        Ok(Conn::new(link, self.statements.clone()))
+    }
+
+    /// Sets the host's clock by the database's, which also shows that the database answers.
+    pub async fn read_clock(&self) -> Result<()> {
+        let now = self.read().await?.one(sql!("SELECT {database_now}"), Row::take).await?;
+        self.clock.observe(now);
+        Ok(())
+    }
+
+    /// How long a run may keep its transaction open.
+    pub fn transaction_limit(&self) -> Duration {
+        match self.dialect() {
+            Dialect::Postgres => postgres::TRANSACTION_LIMIT,
+            Dialect::Sqlite => sqlite::TRANSACTION_LIMIT,
+        }
+    }
+
+    /// Whether other hosts may be using the database.
+    pub fn is_shared(&self) -> bool {
+        self.dialect() == Dialect::Postgres
+    }
+
+    /// Calls `hint` whenever another host may have changed a trigger. Never returns.
+    pub async fn listen(&self, hint: impl Fn()) {
+        match &*self.backend {
+            Backend::Postgres(postgres) => postgres.listen(hint).await,
+            Backend::Sqlite(_) => std::future::pending().await,
+        }
+    }
+
+    pub async fn close(&self) {
+        match &*self.backend {
+            Backend::Postgres(postgres) => postgres.close().await,
+            Backend::Sqlite(sqlite) => sqlite.close().await,
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Statements and their parameters.
+//!
+//! Statements on the application's tables take their shape from a guest's call, and are built with
+//! sea-query. Those on the host's own tables have a fixed shape, and read better as [`sql!`] text
+//! with sea-query expressions in its holes.
+
+use std::fmt::Write;
+
+use sea_query::{
+    ArrayType, DeleteStatement, Expr, InsertStatement, PostgresQueryBuilder, QueryBuilder, SelectStatement,
+    SqlWriterValues, SqliteQueryBuilder, UpdateStatement, Value,
+};
+use serde::Serialize;
+
+use super::{Dialect, Json};
+use crate::domain::{id, record::Outcome, task::State, time::Timestamp};
+
+/// SQL that both databases understand, with `{name}` for each argument.
+///
+/// `tickhost.` becomes `tickhost_` on SQLite, and [`Dialect::phrase`] fills the holes that have no
+/// argument.
+macro_rules! sql {
+    (@argument $name:ident) => { $name };
+    (@argument $name:ident $value:expr) => { $value };
+    ($text:expr $(, $name:ident $(= $value:expr)?)* $(,)?) => {
+        $crate::store::db::Statement::Template(
+            $text,
+            vec![$((stringify!($name), $crate::store::db::Statement::hole(sql!(@argument $name $($value)?)))),*],
+        )
+    };
+}
+pub(crate) use sql;
+
+pub enum Statement {
+    Template(&'static str, Vec<(&'static str, Expr)>),
+    Select(Box<SelectStatement>),
+    Insert(Box<InsertStatement>),
+    Update(Box<UpdateStatement>),
+    Delete(Box<DeleteStatement>),
+}
+
+/// A statement in one dialect, ready to send.
+pub(super) struct Query {
+    pub text: String,
+    pub values: Vec<Value>,
+}
+
+impl Statement {
+    pub fn hole(argument: impl Argument) -> Expr {
+        argument.into_expr()
+    }
+
+    pub(super) fn render(self, dialect: Dialect) -> Query {
+        match dialect {
+            Dialect::Postgres => self.render_with(dialect, &PostgresQueryBuilder),
+            Dialect::Sqlite => self.render_with(dialect, &SqliteQueryBuilder),
+        }
+    }
+
+    fn render_with(self, dialect: Dialect, builder: &impl QueryBuilder) -> Query {
+        let (placeholder, numbered) = builder.placeholder();
+        let mut out = SqlWriterValues::new(placeholder, numbered);
+        match self {
+            Self::Select(statement) => builder.prepare_select_statement(&statement, &mut out),
+            Self::Insert(statement) => builder.prepare_insert_statement(&statement, &mut out),
+            Self::Update(statement) => builder.prepare_update_statement(&statement, &mut out),
+            Self::Delete(statement) => builder.prepare_delete_statement(&statement, &mut out),
+            Self::Template(text, arguments) => {
+                let text = text.replace("tickhost.", dialect.table_prefix());
+                // The pieces alternate between SQL and the names of holes.
+                for (index, piece) in text.split(['{', '}']).enumerate() {
+                    let is_hole = index % 2 == 1;
+                    match arguments.iter().find(|(name, _)| is_hole && *name == piece) {
+                        Some((_, argument)) => builder.prepare_expr(argument, &mut out),
+                        None => out
+                            .write_str(if is_hole { dialect.phrase(piece) } else { piece })
+                            .expect("writing to a string"),
+                    }
+                }
+            }
+        }
+        let (text, values) = out.into_parts();
+        Query { text, values: values.0 }
+    }
+}
+
+macro_rules! statement_from {
+    ($($variant:ident($type:ty)),+) => {$(
+        impl From<$type> for Statement {
+            fn from(statement: $type) -> Self {
+                Self::$variant(Box::new(statement))
+            }
+        }
+    )+};
+}
+statement_from!(Select(SelectStatement), Insert(InsertStatement), Update(UpdateStatement), Delete(DeleteStatement));
+
+/// What can fill a hole of [`sql!`].
+pub trait Argument {
+    fn into_expr(self) -> Expr;
+}
+
+impl Argument for Expr {
+    fn into_expr(self) -> Expr {
+        self
+    }
+}
+
+impl Argument for SelectStatement {
+    fn into_expr(self) -> Expr {
+        self.into()
+    }
+}
+
+impl<T: Param> Argument for T {
+    fn into_expr(self) -> Expr {
+        Expr::Value(self.into_value())
+    }
+}
+
+/// A value for the host's own tables.
+///
+/// Its SQL type follows from its Rust type, also when it is null. sqlx caches statements by their
+/// text alone, and would misread a parameter whose type changed between two uses.
+pub trait Param {
+    const NULL: Value;
+
+    fn into_value(self) -> Value;
+}
+
+macro_rules! params {
+    ($($variant:ident: $($type:ty),+ => |$value:ident| $convert:expr;)+) => {$($(
+        impl Param for $type {
+            const NULL: Value = Value::$variant(None);
+
+            fn into_value(self) -> Value {
+                let $value = self;
+                Value::$variant(Some($convert))
+            }
+        }
+    )+)+};
+}
+
+params! {
+    Bool: bool => |flag| flag;
+    BigInt: i64, u32 => |number| number.into();
+    BigInt: u64, usize => |count| count.try_into().unwrap_or(i64::MAX);
+    BigInt: Timestamp => |at| at.timestamp_micros();
+    BigInt: id::TeamId, id::PluginId, id::VersionId, id::TriggerId, id::TaskId, id::LeaseToken => |id| id.0;
+    String: &str, String => |text| text.into();
+    String: State, Outcome => |word| <&str>::from(word).into();
+    Bytes: &[u8] => |bytes| bytes.into();
+}
+
+impl<T: Serialize> Param for Json<T> {
+    const NULL: Value = Value::String(None);
+
+    fn into_value(self) -> Value {
+        serde_json::to_string(&self.0).expect("stored documents have text keys").into()
+    }
+}
+
+impl<T: Param> Param for Option<T> {
+    const NULL: Value = T::NULL;
+
+    fn into_value(self) -> Value {
+        self.map_or(T::NULL, T::into_value)
+    }
+}
+
+/// Values of one type that travel as one parameter, so that a statement's text does not depend on
+/// their number.
+#[derive(Debug, Clone)]
+pub struct List {
+    pub element: ArrayType,
+    pub values: Vec<Value>,
+}
+
+impl List {
+    pub fn of<T: Param>(items: impl IntoIterator<Item = T>) -> Self {
+        Self { element: T::NULL.array_type(), values: items.into_iter().map(T::into_value).collect() }
+    }
+}

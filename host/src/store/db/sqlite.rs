@@ -1,0 +1,172 @@
+//! SQLite: one paced writer, a pool of readers, and wire types.
+
+use std::{
+    fs::{File, TryLockError},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures_util::TryStreamExt;
+use sea_query::Value as Param;
+use sqlx::{
+    Arguments, AssertSqlSafe, Either, Executor, Row as _, SqliteConnection, SqlitePool, TypeInfo, ValueRef,
+    error::BoxDynError,
+    sqlite::{
+        SqliteArguments, SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteRow, SqliteSynchronous,
+    },
+};
+use tokio::{
+    sync::{Mutex, OwnedMutexGuard},
+    time::Instant,
+};
+
+use super::{
+    Error, OpenError, Result, Row,
+    conn::{Link, Reply, answered},
+    sql::Query,
+    sqlite_functions,
+};
+use crate::domain::value::Value;
+
+pub const TRANSACTION_LIMIT: Duration = Duration::from_secs(1);
+/// After writing for this long, the host leaves a gap in which the application can.
+const STREAK: Duration = Duration::from_millis(50);
+const GAP: Duration = Duration::from_millis(15);
+
+pub struct Sqlite {
+    writer: SqlitePool,
+    readers: SqlitePool,
+    pace: Arc<Mutex<Pace>>,
+    _sole_host: File,
+}
+
+struct Pace {
+    streak_began: Instant,
+    last_write_ended: Instant,
+}
+
+/// The right to write. Turns are given in the order in which they were asked for.
+pub struct Turn(OwnedMutexGuard<Pace>);
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        self.0.last_write_ended = Instant::now();
+    }
+}
+
+impl Sqlite {
+    pub async fn open(url: &str, connections: u32) -> Result<Self, OpenError> {
+        if url.contains(":memory:") || url.contains("mode=memory") {
+            return Err(OpenError::InMemory);
+        }
+        let options = url.parse::<SqliteConnectOptions>()?.statement_cache_capacity(256);
+        let pool = |connections| {
+            SqlitePoolOptions::new()
+                .max_connections(connections)
+                .test_before_acquire(false)
+                .after_connect(|conn, _| Box::pin(sqlite_functions::register(conn)))
+        };
+        let writing = options
+            .clone()
+            .create_if_missing(true)
+            .journal_mode(SqliteJournalMode::Wal)
+            .synchronous(SqliteSynchronous::Full);
+        let writer = pool(1).idle_timeout(None).max_lifetime(None).connect_with(writing).await?;
+        let sole_host = lock_beside(options.get_filename())?;
+        let mut migrator = sqlx::migrate!("migrations/sqlite");
+        migrator.dangerous_set_table_name("tickhost_migration");
+        migrator.run_direct(None, &mut *writer.acquire().await?, false).await?;
+
+        let readers = pool(connections).connect_lazy_with(options.read_only(true));
+        let pace = Pace { streak_began: Instant::now(), last_write_ended: Instant::now() };
+        Ok(Self { writer, readers, pace: Arc::new(Mutex::new(pace)), _sole_host: sole_host })
+    }
+
+    pub async fn reader(&self) -> Result<Link> {
+        Ok(Link::Sqlite(self.readers.acquire().await?))
+    }
+
+    pub async fn begin(&self) -> Result<Link> {
+        let mut pace = Arc::clone(&self.pace).lock_owned().await;
+        let gap_ends = pace.last_write_ended + GAP;
+        if gap_ends <= Instant::now() || pace.streak_began.elapsed() > STREAK {
+            if gap_ends > Instant::now() {
+                tokio::time::sleep_until(gap_ends).await;
+            }
+            pace.streak_began = Instant::now();
+        }
+        // A deferred transaction that reads and then writes fails at once, whatever the busy time-out.
+        let transaction = answered(self.writer.begin_with("BEGIN IMMEDIATE")).await?;
+        Ok(Link::SqliteTransaction(transaction, Turn(pace)))
+    }
+
+    pub async fn close(&self) {
+        self.readers.close().await;
+        self.writer.close().await;
+    }
+}
+
+/// Locks a file of its own: closing any handle to the database would drop SQLite's locks on it.
+fn lock_beside(database: &Path) -> Result<File, OpenError> {
+    let failed = |error| OpenError::Lock(database.to_owned(), error);
+    let mut path = database.canonicalize().map_err(failed)?.into_os_string();
+    path.push("-tickhost.lock");
+    let file = File::create(PathBuf::from(path)).map_err(failed)?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => Err(OpenError::InUse(database.to_owned())),
+        Err(TryLockError::Error(error)) => Err(failed(error)),
+    }
+}
+
+pub fn classify(extended_code: &str, message: String) -> Error {
+    use rusqlite::ffi::{SQLITE_BUSY, SQLITE_CANTOPEN, SQLITE_FULL, SQLITE_IOERR, SQLITE_LOCKED};
+    match extended_code.parse::<i32>().unwrap_or_default() & 0xff {
+        SQLITE_BUSY | SQLITE_LOCKED => Error::Conflict(message),
+        SQLITE_IOERR | SQLITE_FULL | SQLITE_CANTOPEN => Error::Unavailable(message),
+        _ => Error::Other(message),
+    }
+}
+
+pub async fn send(conn: &mut SqliteConnection, query: Query) -> sqlx::Result<Reply> {
+    let mut arguments = SqliteArguments::default();
+    for value in query.values {
+        bind(&mut arguments, value).map_err(sqlx::Error::Encode)?;
+    }
+    let mut reply = Reply::default();
+    let mut stream = conn.fetch_many(sqlx::query_with(AssertSqlSafe(query.text), arguments));
+    while let Some(step) = stream.try_next().await? {
+        match step {
+            Either::Left(done) => reply.affected += done.rows_affected(),
+            Either::Right(row) => {
+                reply.rows.push(Row::new((0..row.len()).map(|index| decode(&row, index)).collect::<Result<_, _>>()?))
+            }
+        }
+    }
+    Ok(reply)
+}
+
+fn bind(arguments: &mut SqliteArguments, value: Param) -> Result<(), BoxDynError> {
+    match value {
+        Param::Bool(flag) => arguments.add(flag),
+        Param::BigInt(number) => arguments.add(number),
+        Param::BigUnsigned(limit) => arguments.add(limit.map(i64::try_from).transpose()?),
+        Param::Double(number) => arguments.add(number),
+        Param::String(text) => arguments.add(text),
+        Param::Bytes(bytes) => arguments.add(bytes),
+        Param::ChronoDateTimeUtc(at) => arguments.add(at.map(|at| at.timestamp_micros())),
+        other => Err(format!("cannot bind {other:?}").into()),
+    }
+}
+
+fn decode(row: &SqliteRow, index: usize) -> sqlx::Result<Value> {
+    let raw = row.try_get_raw(index)?;
+    Ok(match raw.type_info().name() {
+        _ if raw.is_null() => Value::Null,
+        "INTEGER" => Value::Integer(row.try_get_unchecked(index)?),
+        "REAL" => Value::Float(row.try_get_unchecked(index)?),
+        "BLOB" => Value::Bytes(row.try_get_unchecked(index)?),
+        _ => Value::Text(row.try_get_unchecked(index)?),
+    })
+}

@@ -1,0 +1,88 @@
+//! Leases. A run may commit for as long as its lease's row exists, and no longer.
+
+use serde::{Deserialize, Serialize};
+
+use super::db::{Conn, Json, Result, Row, sql};
+use crate::domain::{
+    id::{LeaseToken, TaskId, TriggerId},
+    task::Task,
+    time::Timestamp,
+};
+
+#[derive(Debug)]
+pub struct Lease {
+    pub token: LeaseToken,
+    pub expires_at: Timestamp,
+    pub held: Held,
+}
+
+/// What a lease keeps other claims from.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Held {
+    pub ids: Vec<TaskId>,
+    pub keys: Vec<String>,
+    /// If the tasks are a deadline's rows and have no ids: the time of each key, in microseconds.
+    times: Vec<i64>,
+}
+
+impl Held {
+    pub fn of(tasks: &[Task]) -> Self {
+        let mut keys: Vec<_> = tasks.iter().filter_map(|task| task.key.clone()).collect();
+        let times: Vec<_> =
+            tasks.iter().filter(|task| task.id.is_none()).map(|task| task.scheduled_at.timestamp_micros()).collect();
+        if times.is_empty() {
+            keys.dedup();
+        }
+        Self { ids: tasks.iter().filter_map(|task| task.id).collect(), keys, times }
+    }
+
+    /// The tasks that are not stored.
+    pub fn rows(self) -> impl Iterator<Item = Task> {
+        let task = |(key, micros)| Some(Task::new(Some(key), Timestamp::from_timestamp_micros(micros)?, None));
+        self.keys.into_iter().zip(self.times).filter_map(task)
+    }
+}
+
+pub async fn create(conn: &mut Conn, trigger: TriggerId, held: &Held, expires_at: Timestamp) -> Result<LeaseToken> {
+    let create = sql!(
+        "INSERT INTO tickhost.lease (trigger_id, expires_at, held) VALUES ({trigger}, {expires_at}, {held}) RETURNING token",
+        trigger,
+        expires_at,
+        held = Json(held),
+    );
+    conn.one(create, Row::take).await
+}
+
+pub async fn list(conn: &mut Conn, trigger: TriggerId) -> Result<Vec<Lease>> {
+    let list = sql!("SELECT token, expires_at, held FROM tickhost.lease WHERE trigger_id = {trigger}", trigger);
+    conn.all(list, |row| Ok(Lease { token: row.take()?, expires_at: row.take()?, held: row.json()? })).await
+}
+
+pub async fn count(conn: &mut Conn, trigger: TriggerId) -> Result<u64> {
+    conn.one(sql!("SELECT count(*) FROM tickhost.lease WHERE trigger_id = {trigger}", trigger), Row::take).await
+}
+
+/// The fence: ends the lease, and tells whether it was still there to end. It never waits for a lock.
+pub async fn end(conn: &mut Conn, token: LeaseToken) -> Result<bool> {
+    let end = sql!(
+        "DELETE FROM tickhost.lease WHERE token = (SELECT token FROM tickhost.lease WHERE token = {token} {lock_unless_locked})",
+        token
+    );
+    Ok(conn.execute(end).await? > 0)
+}
+
+/// Tells whether the lease was still there to renew. It never waits for a lock.
+pub async fn renew(conn: &mut Conn, token: LeaseToken, expires_at: Timestamp) -> Result<bool> {
+    let renew = sql!(
+        "UPDATE tickhost.lease SET expires_at = {expires_at}
+         WHERE token = (SELECT token FROM tickhost.lease WHERE token = {token} {lock_unless_locked})",
+        token,
+        expires_at,
+    );
+    Ok(conn.execute(renew).await? > 0)
+}
+
+/// For a host that knows that it is the only one.
+pub async fn expire_all(conn: &mut Conn) -> Result<()> {
+    conn.execute(sql!("UPDATE tickhost.lease SET expires_at = 0")).await.map(drop)
+}

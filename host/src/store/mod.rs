@@ -1,0 +1,18 @@
+//! Everything that speaks SQL: the host's own tables, one file each, and the application's in [`data`].
+
+mod changes;
+pub mod data;
+pub mod db;
+pub mod idempotency;
+pub mod lease;
+pub mod plugin;
+pub mod queue;
+pub mod run;
+pub mod task;
+pub mod team;
+pub mod timer;
+pub mod token;
+pub mod trigger;
+
+pub use changes::Changes;
+pub use db::{Conn, Db, Result};

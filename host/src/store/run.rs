@@ -1,0 +1,55 @@
+//! Run records.
+
+use super::db::{Conn, Json, Result, Row, sql};
+use crate::domain::{
+    id::{TriggerId, VersionId},
+    record::Record,
+};
+
+#[derive(Debug, serde::Serialize, utoipa::ToSchema)]
+pub struct Run {
+    pub id: i64,
+    /// The version of the plugin that was active.
+    pub version: i64,
+    #[serde(flatten)]
+    pub record: Record,
+}
+
+pub async fn insert(conn: &mut Conn, trigger: TriggerId, version: VersionId, record: &Record) -> Result<()> {
+    let Record { outcome, tasks, succeeded, scheduled_at, started_at, ended_at, .. } = *record;
+    let insert = sql!(
+        "INSERT INTO tickhost.run (trigger_id, version_id, outcome, tasks, succeeded, scheduled_at, started_at, ended_at, reason, keys, failures, log)
+         VALUES ({trigger}, {version}, {outcome}, {tasks}, {succeeded}, {scheduled_at}, {started_at}, {ended_at}, {reason}, {keys}, {failures}, {log})",
+        trigger, version, outcome, tasks, succeeded, scheduled_at, started_at, ended_at,
+        reason = record.reason.as_deref(), keys = Json(&record.keys), failures = Json(&record.failures), log = record.log.as_deref(),
+    );
+    conn.execute(insert).await.map(drop)
+}
+
+/// A page of a trigger's records, the newest first.
+pub async fn list(conn: &mut Conn, trigger: TriggerId, before: i64, limit: u32) -> Result<Vec<Run>> {
+    let list = sql!(
+        "SELECT id, version_id, outcome, tasks, succeeded, scheduled_at, started_at, ended_at, reason, keys, failures, log
+         FROM tickhost.run WHERE trigger_id = {trigger} AND id < {before} ORDER BY id DESC LIMIT {limit}",
+        trigger, before, limit,
+    );
+    let read = |row: &mut Row| {
+        Ok(Run {
+            id: row.take()?,
+            version: row.take()?,
+            record: Record {
+                outcome: row.take()?,
+                tasks: row.take()?,
+                succeeded: row.take()?,
+                scheduled_at: row.take()?,
+                started_at: row.take()?,
+                ended_at: row.take()?,
+                reason: row.take()?,
+                keys: row.json()?,
+                failures: row.json()?,
+                log: row.take()?,
+            },
+        })
+    };
+    conn.all(list, read).await
+}

@@ -1,0 +1,199 @@
+//! Stored tasks of every kind of trigger.
+
+use sea_query::{Expr, ExprTrait, SelectStatement};
+
+use super::db::{Conn, Dialect, List, Result, Row, sql};
+use crate::domain::{
+    id::{TaskId, TriggerId},
+    task::{Standing, State, Task},
+    time::Timestamp,
+};
+
+/// How many of a trigger's tasks are in one state.
+#[derive(Debug)]
+pub struct Tally {
+    pub state: State,
+    pub count: u64,
+    pub earliest: Timestamp,
+}
+
+/// The columns that [`read`] takes.
+pub(super) fn columns() -> Expr {
+    Expr::cust("id, key, scheduled_at, payload, state, due_at, attempts, setbacks, batch_limit, error")
+}
+
+pub(super) fn read(row: &mut Row) -> Result<Task> {
+    Ok(Task {
+        id: row.take()?,
+        key: row.take()?,
+        scheduled_at: row.take()?,
+        payload: row.take()?,
+        row: Vec::new(),
+        standing: Standing {
+            state: row.take()?,
+            due_at: row.take()?,
+            attempts: row.take()?,
+            setbacks: row.take()?,
+            batch_limit: row.take()?,
+            error: row.take()?,
+        },
+    })
+}
+
+fn standings(tasks: &[Task]) -> [(&'static str, List); 6] {
+    let standings = || tasks.iter().map(|task| &task.standing);
+    [
+        ("state", List::of(standings().map(|standing| standing.state))),
+        ("due_at", List::of(standings().map(|standing| standing.due_at))),
+        ("attempts", List::of(standings().map(|standing| standing.attempts))),
+        ("setbacks", List::of(standings().map(|standing| standing.setbacks))),
+        ("batch_limit", List::of(standings().map(|standing| standing.batch_limit))),
+        ("error", List::of(standings().map(|standing| standing.error.as_deref()))),
+    ]
+}
+
+/// The tasks as a table of `key, scheduled_at, payload` and the columns of their standing.
+pub(super) fn rows(dialect: Dialect, tasks: &[Task]) -> SelectStatement {
+    let fixed = [
+        ("key", List::of(tasks.iter().map(|task| task.key.as_deref()))),
+        ("scheduled_at", List::of(tasks.iter().map(|task| task.scheduled_at))),
+        ("payload", List::of(tasks.iter().map(|task| task.payload.as_deref()))),
+    ];
+    dialect.rows(fixed.into_iter().chain(standings(tasks)))
+}
+
+/// Stores new tasks. Their ids rise in the order given.
+pub async fn insert(conn: &mut Conn, trigger: TriggerId, tasks: &[Task]) -> Result<()> {
+    if tasks.is_empty() {
+        return Ok(());
+    }
+    let insert = sql!(
+        "INSERT INTO tickhost.task (trigger_id, key, scheduled_at, payload, state, due_at, attempts, setbacks, batch_limit, error)
+         SELECT {trigger}, new.* FROM {rows} AS new",
+        trigger, rows = rows(conn.dialect(), tasks),
+    );
+    conn.execute(insert).await.map(drop)
+}
+
+/// Stores the standing of tasks that have ids. One that is locked is a timer being moved or
+/// cancelled, and is left alone.
+pub async fn update(conn: &mut Conn, tasks: &[Task]) -> Result<()> {
+    if tasks.is_empty() {
+        return Ok(());
+    }
+    let ids = List::of(tasks.iter().map(|task| task.id));
+    let update = sql!(
+        "UPDATE tickhost.task AS task
+         SET state = new.state, due_at = new.due_at, attempts = new.attempts, setbacks = new.setbacks,
+             batch_limit = new.batch_limit, error = new.error
+         FROM {rows} AS new
+         WHERE task.id = new.id
+           AND EXISTS (SELECT 1 FROM tickhost.task free WHERE free.id = new.id {lock_unless_locked})",
+        rows = conn.dialect().rows([("id", ids)].into_iter().chain(standings(tasks))),
+    );
+    conn.execute(update).await.map(drop)
+}
+
+/// Deletes tasks, and tells how many were there.
+pub async fn remove(conn: &mut Conn, ids: &[TaskId]) -> Result<u64> {
+    if ids.is_empty() {
+        return Ok(0);
+    }
+    let listed = conn.dialect().one_of(Expr::col("id"), List::of(ids.iter().copied()));
+    conn.execute(sql!("DELETE FROM tickhost.task WHERE {listed}", listed)).await
+}
+
+pub async fn by_ids(conn: &mut Conn, ids: &[TaskId]) -> Result<Vec<Task>> {
+    let listed = conn.dialect().one_of(Expr::col("id"), List::of(ids.iter().copied()));
+    conn.all(sql!("SELECT {columns} FROM tickhost.task WHERE {listed} ORDER BY id", columns = columns(), listed), read)
+        .await
+}
+
+pub async fn find(conn: &mut Conn, trigger: TriggerId, id: TaskId) -> Result<Option<Task>> {
+    let find = sql!(
+        "SELECT {columns} FROM tickhost.task WHERE id = {id} AND trigger_id = {trigger}",
+        columns = columns(),
+        trigger,
+        id
+    );
+    conn.optional(find, read).await
+}
+
+/// Pending tasks that are due and not leased, the longest due first.
+pub async fn due(
+    conn: &mut Conn,
+    trigger: TriggerId,
+    leased: &[TaskId],
+    now: Timestamp,
+    limit: usize,
+) -> Result<Vec<Task>> {
+    // `state = 'pending'` would tempt the planner to the index on state, and to sort.
+    let due = sql!(
+        "SELECT {columns} FROM tickhost.task
+         WHERE trigger_id = {trigger} AND due_at <= {now} AND state <> 'delayed' AND {free}
+         ORDER BY due_at, id LIMIT {limit}",
+        trigger,
+        now,
+        limit,
+        columns = columns(),
+        free = conn.dialect().none_of(Expr::col("id"), List::of(leased.iter().copied())),
+    );
+    conn.all(due, read).await
+}
+
+/// Tasks in one state whose keys sort after `after`, key by key.
+pub async fn after_key(
+    conn: &mut Conn,
+    trigger: TriggerId,
+    state: State,
+    after: &str,
+    limit: usize,
+) -> Result<Vec<Task>> {
+    let page = sql!(
+        "SELECT {columns} FROM tickhost.task WHERE trigger_id = {trigger} AND state = {state} AND key > {after}
+         ORDER BY key, id LIMIT {limit}",
+        trigger,
+        state,
+        after,
+        limit,
+        columns = columns(),
+    );
+    conn.all(page, read).await
+}
+
+/// The first due time after `now`.
+pub async fn next_due(conn: &mut Conn, trigger: TriggerId, now: Timestamp) -> Result<Option<Timestamp>> {
+    conn.one(
+        sql!("SELECT min(due_at) FROM tickhost.task WHERE trigger_id = {trigger} AND due_at > {now}", trigger, now),
+        Row::take,
+    )
+    .await
+}
+
+/// A page of a trigger's tasks, by id.
+pub async fn list(
+    conn: &mut Conn,
+    trigger: TriggerId,
+    state: Option<State>,
+    after: TaskId,
+    limit: u32,
+) -> Result<Vec<Task>> {
+    let list = sql!(
+        "SELECT {columns} FROM tickhost.task WHERE trigger_id = {trigger} AND {in_state} AND id > {after} ORDER BY id LIMIT {limit}",
+        trigger,
+        after,
+        limit,
+        columns = columns(),
+        in_state = state.map_or(Expr::Constant(true.into()), |state| Expr::col("state").eq(<&str>::from(state))),
+    );
+    conn.all(list, read).await
+}
+
+/// Counts the tasks in each state. `earliest` is the earliest time for which one was scheduled.
+pub async fn tally(conn: &mut Conn, trigger: TriggerId) -> Result<Vec<Tally>> {
+    let tally = sql!(
+        "SELECT state, count(*), min(scheduled_at) FROM tickhost.task WHERE trigger_id = {trigger} GROUP BY state",
+        trigger
+    );
+    conn.all(tally, |row| Ok(Tally { state: row.take()?, count: row.take()?, earliest: row.take()? })).await
+}

@@ -1,0 +1,63 @@
+//! Timers: one task for each key.
+//!
+//! Moving a timer gives it a new id. A run that holds the old one then finds nothing to complete,
+//! and cannot commit.
+
+use sea_query::Expr;
+
+use super::{
+    db::{Conn, List, Result, sql},
+    run, task,
+};
+use crate::domain::{
+    id::{TriggerId, VersionId},
+    record::Record,
+    task::Task,
+    time::Timestamp,
+};
+
+/// Sets or moves timers, whose keys must be distinct.
+pub async fn set(conn: &mut Conn, trigger: TriggerId, timers: &[Task]) -> Result<()> {
+    if timers.is_empty() {
+        return Ok(());
+    }
+    remove(conn, trigger, timers.iter().filter_map(|timer| timer.key.as_deref()).collect()).await?;
+    // The conflict is with a timer that another transaction has set since the delete.
+    let insert = sql!(
+        "INSERT INTO tickhost.task (trigger_id, is_timer, key, scheduled_at, payload, state, due_at, attempts, setbacks, batch_limit, error)
+         SELECT {trigger}, true, new.* FROM {rows} AS new WHERE true
+         ON CONFLICT (trigger_id, key) WHERE is_timer DO UPDATE
+         SET id = excluded.id, scheduled_at = excluded.scheduled_at, payload = excluded.payload, state = excluded.state,
+             due_at = excluded.due_at, attempts = 0, setbacks = 0, batch_limit = NULL, error = NULL",
+        trigger, rows = task::rows(conn.dialect(), timers),
+    );
+    conn.execute(insert).await.map(drop)
+}
+
+/// Cancels the timers that have these keys, on record, and tells how many there were.
+pub async fn cancel(
+    conn: &mut Conn,
+    trigger: TriggerId,
+    version: VersionId,
+    keys: Vec<&str>,
+    now: Timestamp,
+) -> Result<usize> {
+    let cancelled = remove(conn, trigger, keys).await?;
+    if !cancelled.is_empty() {
+        run::insert(conn, trigger, version, &Record::cancelled(&cancelled, "the timer was cancelled", now)).await?;
+    }
+    Ok(cancelled.len())
+}
+
+async fn remove(conn: &mut Conn, trigger: TriggerId, keys: Vec<&str>) -> Result<Vec<Task>> {
+    if keys.is_empty() {
+        return Ok(Vec::new());
+    }
+    let remove = sql!(
+        "DELETE FROM tickhost.task WHERE trigger_id = {trigger} AND is_timer AND {listed} RETURNING {columns}",
+        trigger,
+        columns = task::columns(),
+        listed = conn.dialect().one_of(Expr::col("key"), List::of(keys)),
+    );
+    conn.all(remove, task::read).await
+}

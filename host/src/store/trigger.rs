@@ -1,0 +1,141 @@
+//! Installed triggers.
+
+use sea_query::{Expr, ExprTrait};
+
+use super::db::{Conn, Json, List, Result, Row, sql};
+use crate::domain::{
+    id::{PluginId, TriggerId},
+    time::Timestamp,
+    trigger::{Declaration, Owner, Trigger},
+};
+
+/// A trigger's row, under its lock.
+#[derive(Debug)]
+pub struct Locked {
+    pub revision: i64,
+    pub cursor: Option<Timestamp>,
+    pub database_now: Timestamp,
+}
+
+/// What the slow poll learns about a trigger.
+#[derive(Debug)]
+pub struct Outlook {
+    pub id: TriggerId,
+    pub revision: i64,
+    pub cursor: Option<Timestamp>,
+    /// When it next has a task due or a lease that ends.
+    pub due: Option<Timestamp>,
+    /// It has dead or spent tasks.
+    pub has_remains: bool,
+    pub database_now: Timestamp,
+}
+
+async fn select(conn: &mut Conn, condition: Expr) -> Result<Vec<Trigger>> {
+    let select = sql!(
+        "SELECT t.id, t.revision, team.id, team.name, p.id, p.name, p.active_version, t.name, t.declared, t.overrides, t.retired
+         FROM tickhost.trigger t
+         JOIN tickhost.plugin p ON p.id = t.plugin_id
+         JOIN tickhost.team team ON team.id = p.team_id
+         WHERE {condition} ORDER BY t.id",
+        condition,
+    );
+    let read = |row: &mut Row| {
+        Ok(Trigger {
+            id: row.take()?,
+            revision: row.take()?,
+            owner: Owner {
+                team_id: row.take()?,
+                team: row.take()?,
+                plugin_id: row.take()?,
+                plugin: row.take()?,
+                version: row.take()?,
+            },
+            name: row.take()?,
+            declared: row.json()?,
+            overrides: row.json()?,
+            retired: row.take()?,
+        })
+    };
+    conn.all(select, read).await
+}
+
+pub async fn find(conn: &mut Conn, team: &str, plugin: &str, name: &str) -> Result<Option<Trigger>> {
+    let named = |table: &'static str, name: &str| Expr::col((table, "name")).eq(name);
+    Ok(select(conn, named("team", team).and(named("p", plugin)).and(named("t", name))).await?.pop())
+}
+
+pub async fn by_ids(conn: &mut Conn, ids: impl IntoIterator<Item = TriggerId>) -> Result<Vec<Trigger>> {
+    let listed = conn.dialect().one_of(Expr::col(("t", "id")), List::of(ids));
+    select(conn, listed).await
+}
+
+pub async fn of_plugin(conn: &mut Conn, plugin: PluginId) -> Result<Vec<Trigger>> {
+    select(conn, Expr::col(("p", "id")).eq(plugin.0)).await
+}
+
+pub async fn create(
+    conn: &mut Conn,
+    plugin: PluginId,
+    name: &str,
+    declared: &Declaration,
+    now: Timestamp,
+) -> Result<()> {
+    let create = sql!(
+        "INSERT INTO tickhost.trigger (plugin_id, name, declared, cursor) VALUES ({plugin}, {name}, {declared}, {now})",
+        plugin,
+        name,
+        now,
+        declared = Json(declared),
+    );
+    conn.execute(create).await.map(drop)
+}
+
+/// Stores what can change about a trigger, as its next revision.
+pub async fn save(conn: &mut Conn, trigger: &Trigger) -> Result<()> {
+    let save = sql!(
+        "UPDATE tickhost.trigger SET revision = revision + 1, declared = {declared}, overrides = {overrides}, retired = {retired}
+         WHERE id = {id}",
+        id = trigger.id, declared = Json(&trigger.declared), overrides = Json(&trigger.overrides), retired = trigger.retired,
+    );
+    conn.execute(save).await.map(drop)
+}
+
+/// Waits for the trigger's other claims and edits. Later statements see all that they did.
+pub async fn lock(conn: &mut Conn, id: TriggerId) -> Result<Locked> {
+    let lock = sql!("SELECT revision, cursor, {database_now} FROM tickhost.trigger WHERE id = {id} {lock}", id);
+    conn.one(lock, |row| Ok(Locked { revision: row.take()?, cursor: row.take()?, database_now: row.take()? })).await
+}
+
+pub async fn cursor(conn: &mut Conn, id: TriggerId) -> Result<Option<Timestamp>> {
+    conn.one(sql!("SELECT cursor FROM tickhost.trigger WHERE id = {id}", id), Row::take).await
+}
+
+pub async fn set_cursor(conn: &mut Conn, id: TriggerId, cursor: Option<Timestamp>) -> Result<()> {
+    conn.execute(sql!("UPDATE tickhost.trigger SET cursor = {cursor} WHERE id = {id}", id, cursor)).await.map(drop)
+}
+
+/// Looks at every trigger that is in use, in one statement.
+pub async fn survey(conn: &mut Conn) -> Result<Vec<Outlook>> {
+    let survey = sql!(
+        "SELECT id, revision, cursor,
+                (SELECT min(due_at) FROM tickhost.task WHERE trigger_id = t.id AND due_at IS NOT NULL),
+                (SELECT scheduled_at FROM tickhost.task WHERE trigger_id = t.id AND state = 'queued' ORDER BY key LIMIT 1),
+                (SELECT min(expires_at) FROM tickhost.lease WHERE trigger_id = t.id),
+                (SELECT state FROM tickhost.task WHERE trigger_id = t.id AND state IN ('dead', 'spent') ORDER BY state LIMIT 1) IS NOT NULL,
+                {database_now}
+         FROM tickhost.trigger t WHERE NOT retired"
+    );
+    let read = |row: &mut Row| {
+        let (id, revision, cursor) = (row.take()?, row.take()?, row.take()?);
+        let times: [Option<Timestamp>; 3] = [row.take()?, row.take()?, row.take()?];
+        Ok(Outlook {
+            id,
+            revision,
+            cursor,
+            due: times.into_iter().flatten().min(),
+            has_remains: row.take()?,
+            database_now: row.take()?,
+        })
+    };
+    conn.all(survey, read).await
+}

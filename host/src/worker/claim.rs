@@ -1,0 +1,103 @@
+//! Leases a trigger's due tasks.
+//!
+//! Claims of one trigger take turns on its row. That is what makes its concurrency limit and its
+//! keys' order hold across hosts, and lets one lease row stand for all of a run's tasks.
+
+use std::sync::Arc;
+
+use super::{
+    Batch, Worker,
+    lanes::{Bookmark, Lanes},
+    settle,
+};
+use crate::{
+    domain::{
+        clock::RunClock,
+        fate::{Ending, Failure},
+        time::Timestamp,
+        trigger::Trigger,
+    },
+    service::{self, registry, schedule},
+    store::{
+        self, Conn,
+        db::Purpose,
+        lease::{Held, Lease},
+    },
+};
+
+#[derive(Default)]
+pub struct Claim {
+    pub batch: Option<Batch>,
+    /// When another claim is worth making, short of a run ending or a wake-up.
+    pub next: Option<Timestamp>,
+}
+
+impl Worker {
+    pub async fn claim(&self, trigger: Arc<Trigger>, bookmark: &mut Bookmark) -> service::Result<Claim> {
+        let plugin = trigger.owner.plugin_id;
+        let claim = self.try_claim(trigger, bookmark).await;
+        if matches!(&claim, Err(service::Error::Database(error)) if !error.is_transient()) {
+            self.host.registry.forget_schema(plugin).await;
+        }
+        claim
+    }
+
+    async fn try_claim(&self, trigger: Arc<Trigger>, bookmark: &mut Bookmark) -> service::Result<Claim> {
+        let host = &*self.host;
+        let plugin = registry::load(host, &trigger.owner).await?;
+        let mut tx = host.db.begin(Purpose::Claim).await?;
+        let locked = store::trigger::lock(&mut tx, trigger.id).await?;
+        if locked.revision != trigger.revision {
+            host.signals.changed();
+            return Ok(Claim::default());
+        }
+        let now = host.db.clock().observe(locked.database_now);
+
+        // The leases are read before the tasks, so that a run which ends in between is seen in neither or both.
+        let leases = self.leases(&mut tx, &trigger, now).await?;
+        let mut next = schedule::advance(&mut tx, &trigger, locked.cursor, now).await?;
+        let room = (trigger.policy().concurrency as usize).saturating_sub(leases.len());
+        let mut tasks = Vec::new();
+        if room > 0 {
+            let lanes = Lanes::new(&trigger, &plugin.reach.schema, &leases, now)?;
+            let taken = lanes.take(&mut tx, bookmark, host.config.horizon(now)).await?;
+            let room_left = room > 1 || taken.tasks.is_empty();
+            next = next.into_iter().chain(taken.next.filter(|_| room_left)).min();
+            tasks = taken.tasks;
+        }
+        if tasks.is_empty() {
+            tx.commit().await?;
+            return Ok(Claim { batch: None, next });
+        }
+
+        let token =
+            store::lease::create(&mut tx, trigger.id, &Held::of(&tasks), now + host.config.lease.delta()).await?;
+        let lease = self.hold(token);
+        tx.commit().await?;
+        let clock = RunClock { clock: host.db.clock().clone(), claimed_at: now };
+        Ok(Claim { batch: Some(Batch { trigger, plugin, tasks: tasks.into(), clock, lease }), next })
+    }
+
+    /// The trigger's leases, less those that have run out, whose tasks it puts back.
+    async fn leases(&self, tx: &mut Conn, trigger: &Trigger, now: Timestamp) -> store::Result<Vec<Lease>> {
+        let mut standing = Vec::new();
+        for lease in store::lease::list(tx, trigger.id).await? {
+            let abandoned = lease.expires_at <= now && !self.live.lock().contains(&lease.token);
+            // A lease that cannot be ended is being committed at this moment.
+            if !abandoned || !store::lease::end(tx, lease.token).await? {
+                standing.push(lease);
+                continue;
+            }
+            let mut tasks = store::task::by_ids(tx, &lease.held.ids).await?;
+            tasks.extend(lease.held.rows());
+            // Any of the tasks may be what killed the host.
+            let reason = "the lease ran out: the host that held it stopped, or lost the database";
+            let endings = vec![Ending::shared(Failure::retry(reason), tasks.len()); tasks.len()];
+            let account = settle::Account { started_at: now, reason: Some(reason.into()), log: None };
+            let (record, _) = settle::write_fates(tx, trigger, &tasks, endings, &[], account, now).await?;
+            self.host.metrics.observe_run(trigger, &record);
+            tracing::warn!(%trigger, tasks = tasks.len(), "recovered an abandoned lease");
+        }
+        Ok(standing)
+    }
+}

@@ -1,0 +1,222 @@
+//! Finds a trigger's due tasks. There are three places, or lanes, where they can be:
+//!
+//! - **timed**: stored tasks with a due time. Ticks, timers, events without a key, and every retry.
+//! - **keyed**: events in their keys' order.
+//! - **rows**: a deadline's rows, which are not stored as tasks.
+//!
+//! A trigger uses the first and one other at the most, and a batch comes from one lane.
+
+use std::collections::{HashMap, HashSet};
+
+use itertools::Itertools;
+
+use crate::{
+    domain::{
+        id::TaskId,
+        record::Record,
+        task::{State, Task, batch_len},
+        time::Timestamp,
+        trigger::{Source, Trigger},
+    },
+    store::{
+        self, Conn, Result,
+        data::{Schema, Watch},
+        lease::Lease,
+        queue,
+    },
+};
+
+/// The most events that one claim sets aside before it lets others have a turn.
+const MAX_WITHHELD: usize = 10_000;
+
+/// What a host remembers between claims of a trigger. Losing it costs only time.
+#[derive(Debug, Clone, Default)]
+pub struct Bookmark {
+    /// The most tasks worth taking, if the last run could not get through all of its own.
+    pub window: Option<usize>,
+    /// No row that is due before this needs delivering, as far as the last look could tell.
+    pub floor: Option<Timestamp>,
+    /// Where the round of the keys has got to.
+    last_key: String,
+    /// The timed lane had more than a batch, so it is the other lane's turn.
+    timed_last: bool,
+}
+
+impl Bookmark {
+    /// Takes over what a claim has moved in its copy. The rest may have been set anew meanwhile.
+    pub fn resume_from(&mut self, copy: Self) {
+        (self.last_key, self.timed_last) = (copy.last_key, copy.timed_last);
+    }
+}
+
+pub struct Taken {
+    pub tasks: Vec<Task>,
+    /// When there will be more.
+    pub next: Option<Timestamp>,
+}
+
+#[derive(Default)]
+struct Found {
+    tasks: Vec<Task>,
+    /// The lane may have more that is due now.
+    more: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Lane {
+    Timed,
+    Keyed,
+    Rows,
+}
+
+pub struct Lanes<'a> {
+    trigger: &'a Trigger,
+    watch: Option<Watch<'a>>,
+    leased_ids: Vec<TaskId>,
+    leased_keys: HashSet<&'a str>,
+    now: Timestamp,
+}
+
+impl<'a> Lanes<'a> {
+    pub fn new(trigger: &'a Trigger, schema: &'a Schema, leases: &'a [Lease], now: Timestamp) -> Result<Self> {
+        Ok(Self {
+            trigger,
+            watch: Watch::of(trigger, schema, now)?,
+            leased_ids: leases.iter().flat_map(|lease| &lease.held.ids).copied().collect(),
+            leased_keys: leases.iter().flat_map(|lease| &lease.held.keys).map(String::as_str).collect(),
+            now,
+        })
+    }
+
+    /// Takes a batch. A deadline's next row is looked for up to `horizon`.
+    pub async fn take(&self, tx: &mut Conn, bookmark: &mut Bookmark, horizon: Timestamp) -> Result<Taken> {
+        let batch = self.trigger.policy().batch as usize;
+        let limit = bookmark.window.map_or(batch, |window| window.min(batch));
+        let mut lanes = match self.trigger.source() {
+            Source::Queue { .. } => vec![Lane::Timed, Lane::Keyed],
+            Source::Deadline(_) => vec![Lane::Timed, Lane::Rows],
+            _ => vec![Lane::Timed],
+        };
+        if std::mem::take(&mut bookmark.timed_last) {
+            lanes.reverse();
+        }
+
+        let mut found = Found::default();
+        for lane in lanes {
+            if !found.tasks.is_empty() {
+                found.more = true;
+                break;
+            }
+            let Found { mut tasks, more } = match lane {
+                Lane::Timed => self.timed(tx, limit).await?,
+                Lane::Keyed => self.keyed(tx, &mut bookmark.last_key, limit).await?,
+                Lane::Rows => self.rows(tx, bookmark.floor, limit).await?,
+            };
+            let more = more || batch_len(&tasks) < tasks.len();
+            tasks.truncate(batch_len(&tasks));
+            match lane {
+                Lane::Timed => bookmark.timed_last = more,
+                Lane::Keyed => {
+                    bookmark.last_key =
+                        tasks.last().and_then(|task| task.key.clone()).unwrap_or(bookmark.last_key.clone())
+                }
+                Lane::Rows => {}
+            }
+            found = Found { tasks, more: more || found.more };
+        }
+        let next = if found.more { Some(self.now) } else { self.next(tx, horizon).await? };
+        Ok(Taken { tasks: found.tasks, next })
+    }
+
+    async fn next(&self, tx: &mut Conn, horizon: Timestamp) -> Result<Option<Timestamp>> {
+        let task = store::task::next_due(tx, self.trigger.id, self.now).await?;
+        let row = match &self.watch {
+            Some(watch) => watch.next(tx, horizon).await?,
+            None => None,
+        };
+        Ok(task.into_iter().chain(row).min())
+    }
+
+    fn is_leased(&self, task: &Task) -> bool {
+        task.key.as_deref().is_some_and(|key| self.leased_keys.contains(key))
+    }
+
+    async fn timed(&self, tx: &mut Conn, limit: usize) -> Result<Found> {
+        let mut tasks = store::task::due(tx, self.trigger.id, &self.leased_ids, self.now, limit).await?;
+        let full = tasks.len() == limit;
+        tasks.retain(|task| !self.is_leased(task));
+        let more = full && !tasks.is_empty();
+        if let Some(watch) = self.watch.as_ref().filter(|_| !tasks.is_empty()) {
+            tasks = self.with_rows(tx, watch, tasks).await?;
+        }
+        Ok(Found { tasks, more })
+    }
+
+    /// Gives a deadline's stored tasks their rows as they are now, and cancels those that have none.
+    async fn with_rows(&self, tx: &mut Conn, watch: &Watch<'_>, tasks: Vec<Task>) -> Result<Vec<Task>> {
+        let current = watch.current(tx, &tasks.iter().collect_vec()).await?;
+        let rows: HashMap<_, _> = current.iter().map(|task| (task.identity(), &task.row)).collect();
+        let (mut matching, gone): (Vec<_>, Vec<_>) =
+            tasks.into_iter().partition(|task| rows.contains_key(&task.identity()));
+        cancel_unmatched(tx, self.trigger, &gone, self.now).await?;
+        for task in &mut matching {
+            task.row = rows[&task.identity()].clone();
+        }
+        Ok(matching)
+    }
+
+    async fn rows(&self, tx: &mut Conn, floor: Option<Timestamp>, limit: usize) -> Result<Found> {
+        let Some(watch) = &self.watch else { return Ok(Found::default()) };
+        let leased = self.leased_keys.iter().copied().collect_vec();
+        let tasks = watch.due(tx, self.trigger.id, floor, &leased, limit).await?;
+        Ok(Found { more: tasks.len() == limit, tasks })
+    }
+
+    /// Reads on from the last key, round to the start, until it finds keys that are free.
+    async fn keyed(&self, tx: &mut Conn, last_key: &mut String, limit: usize) -> Result<Found> {
+        let unpromoted = queue::promote(tx, self.trigger.id, self.now).await?;
+        let mut from_start = last_key.is_empty();
+        let mut withheld = 0;
+        while withheld < MAX_WITHHELD {
+            let mut page = store::task::after_key(tx, self.trigger.id, State::Queued, last_key, limit).await?;
+            let full = page.len() == limit;
+            let end = page.last().and_then(|task| task.key.clone()).filter(|_| full);
+            page.retain(|task| !self.is_leased(task));
+            withheld += self.withhold_blocked(tx, &mut page).await?;
+            if !page.is_empty() {
+                return Ok(Found { tasks: page, more: full || !from_start || unpromoted });
+            }
+            *last_key = end.unwrap_or_default();
+            if !full && std::mem::replace(&mut from_start, true) {
+                return Ok(Found { tasks: Vec::new(), more: unpromoted });
+            }
+        }
+        Ok(Found { tasks: Vec::new(), more: true })
+    }
+
+    /// Takes the events of blocked keys out of a page, and out of later claims' way.
+    async fn withhold_blocked(&self, tx: &mut Conn, page: &mut Vec<Task>) -> Result<usize> {
+        let keys = page.iter().filter_map(|task| task.key.as_deref()).dedup().collect_vec();
+        if keys.is_empty() {
+            return Ok(0);
+        }
+        let blocked = queue::blocked(tx, self.trigger.id, &keys, self.trigger.policy().on_dead).await?;
+        let behind = page.extract_if(.., |task| task.key.as_ref().is_some_and(|key| blocked.contains(key)));
+        let ids = behind.filter_map(|task| task.id).collect_vec();
+        if !ids.is_empty() {
+            queue::withhold(tx, &ids).await?;
+        }
+        Ok(ids.len())
+    }
+}
+
+/// Removes a deadline's stored tasks whose rows no longer match. Those that had not ended go on record.
+pub async fn cancel_unmatched(tx: &mut Conn, trigger: &Trigger, tasks: &[Task], now: Timestamp) -> Result<()> {
+    store::task::remove(tx, &tasks.iter().filter_map(|task| task.id).collect_vec()).await?;
+    let unended = tasks.iter().filter(|task| task.standing.state != State::Spent).cloned().collect_vec();
+    if unended.is_empty() {
+        return Ok(());
+    }
+    let record = Record::cancelled(&unended, "the row no longer matches, or its time has changed", now);
+    store::run::insert(tx, trigger.id, trigger.owner.version, &record).await
+}

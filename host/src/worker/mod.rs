@@ -1,0 +1,70 @@
+//! The pipeline that every task goes through:
+//!
+//! 1. [`claim`] picks due tasks and commits a lease on them.
+//! 2. [`drive`] gives them to a fresh instance of the plugin.
+//! 3. [`settle`] commits their effects and their fates together, behind the lease's fence.
+//!
+//! [`run`] joins the last two, and keeps the lease alive meanwhile.
+
+mod claim;
+mod drive;
+mod lanes;
+mod run;
+mod settle;
+
+use std::{collections::HashSet, sync::Arc};
+
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+pub use claim::Claim;
+pub use lanes::{Bookmark, cancel_unmatched};
+pub use run::Pace;
+
+use crate::{
+    domain::{clock::RunClock, id::LeaseToken, task::Task, trigger::Trigger},
+    service::{Host, registry::Loaded},
+};
+
+pub struct Worker {
+    host: Arc<Host>,
+    /// The leases that this host is working on. It never takes them for abandoned.
+    live: Arc<Mutex<HashSet<LeaseToken>>>,
+    /// Rolls back the runs that are still going when a shutdown has waited long enough.
+    abort: CancellationToken,
+}
+
+/// Tasks under one lease, which become one run.
+pub struct Batch {
+    trigger: Arc<Trigger>,
+    plugin: Loaded,
+    tasks: Arc<[Task]>,
+    clock: RunClock,
+    lease: LiveLease,
+}
+
+struct LiveLease {
+    token: LeaseToken,
+    live: Arc<Mutex<HashSet<LeaseToken>>>,
+}
+
+impl Drop for LiveLease {
+    fn drop(&mut self) {
+        self.live.lock().remove(&self.token);
+    }
+}
+
+impl Worker {
+    pub fn new(host: Arc<Host>) -> Self {
+        Self { host, live: Arc::default(), abort: CancellationToken::new() }
+    }
+
+    pub fn abort_runs(&self) {
+        self.abort.cancel();
+    }
+
+    fn hold(&self, token: LeaseToken) -> LiveLease {
+        self.live.lock().insert(token);
+        LiveLease { token, live: Arc::clone(&self.live) }
+    }
+}

@@ -1,0 +1,121 @@
+//! Deadlines on the application's own rows.
+
+use serde_json::json;
+
+use crate::{
+    rig::{self, Simulation, at, await_entries, await_ledger, in_seconds, ledger, open_gate},
+    support::{Database, Host, eventually, host::assert_contains},
+};
+
+crate::tests! {
+    Both: a_row_is_delivered_once_for_each_time, a_change_during_the_run_voids_it, offset_and_since_choose_the_rows, the_upload_reports_what_is_overdue,
+        a_row_that_fails_for_good_does_not_come_back;
+    Postgres: a_locked_row_is_taken_later;
+    Sqlite: every_spelling_of_a_time_is_an_instant;
+}
+
+async fn add(db: &Database, id: u32, due: chrono::DateTime<chrono::Utc>, script: &str) {
+    db.run(&format!("INSERT INTO reminder (id, due_at, script) VALUES ({id}, {}, '{script}')", db.time(due))).await;
+}
+
+async fn a_row_is_delivered_once_for_each_time(db: Database) {
+    let host = Simulation::probe(&db).await;
+    let remind = host.trigger("probe", "remind");
+    add(&db, 1, at("00:10:00"), "[]").await;
+    add(&db, 2, at("00:10:00.000001"), "[]").await;
+    host.go_to("00:10:00");
+    await_ledger(&db, &["reminder 1"]).await;
+    host.go_to("00:11:00");
+    await_ledger(&db, &["reminder 1", "reminder 2"]).await;
+
+    add(&db, 3, rig::time("2001-01-01T00:00:00Z"), "[]").await;
+    await_ledger(&db, &["reminder 1", "reminder 2", "reminder 3"]).await;
+    db.run(&format!("UPDATE reminder SET due_at = {} WHERE id = 1", db.time(at("00:20:00")))).await;
+    host.go_to("00:20:00");
+    await_ledger(&db, &["reminder 1", "reminder 2", "reminder 3", "reminder 1"]).await;
+
+    db.run("UPDATE reminder SET status = 'DONE' WHERE id <> 3").await;
+    assert_eq!(remind.await_tasks("spent", 1).await[0]["key"], "3");
+}
+
+async fn a_change_during_the_run_voids_it(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    let remind = host.trigger("probe", "remind");
+    remind.pause(true).await;
+    db.fill("reminder (id, due_at, script)", 4, &format!(r#"i, {}, '[{{"await": "go"}}]'"#, db.time(in_seconds(-1))))
+        .await;
+    remind.pause(false).await;
+    remind.await_running(1).await;
+    db.run(&format!(
+        r#"UPDATE reminder SET status = 'PAID' WHERE id = 1; UPDATE reminder SET due_at = {} WHERE id = 2;
+           UPDATE reminder SET script = '[{{"write": "as edited"}}]' WHERE id = 3"#,
+        db.time(in_seconds(3600))
+    ))
+    .await;
+    open_gate(&db, "go").await;
+    remind.await_idle().await;
+    await_entries(&db, &["as edited", "reminder 3", "reminder 4"]).await;
+}
+
+async fn offset_and_since_choose_the_rows(db: Database) {
+    let host = Simulation::probe(&db).await;
+    host.trigger("probe", "remind").patch(json!({"offset": "-15m", "since": at("00:10:00")})).await;
+    for (id, due) in [(1, "00:24:59"), (2, "00:25:00"), (3, "00:45:00"), (4, "00:45:01")] {
+        add(&db, id, at(due), "[]").await;
+    }
+    host.go_to("00:30:00");
+    await_entries(&db, &["reminder 2", "reminder 3"]).await;
+}
+
+async fn the_upload_reports_what_is_overdue(db: Database) {
+    rig::probe_tables(&db).await;
+    db.run("DROP INDEX reminder_by_due").await;
+    db.fill(
+        "reminder (id, due_at, script)",
+        3,
+        &format!(r#"i, {}, '[{{"await": "go"}}]'"#, db.time(in_seconds(-3600))),
+    )
+    .await;
+    let host = Host::start(&db, &[]).await;
+    let plugin = host.install("probe").await;
+    let remind = plugin["triggers"].as_array().unwrap().iter().find(|trigger| trigger["name"] == "remind").unwrap();
+    assert_eq!(remind["overdue"], 3);
+    assert_contains(&remind["missing-index"], "CREATE INDEX");
+
+    db.run(remind["missing-index"].as_str().unwrap()).await;
+    open_gate(&db, "go").await;
+    await_entries(&db, &["reminder 1", "reminder 2", "reminder 3"]).await;
+}
+
+async fn a_row_that_fails_for_good_does_not_come_back(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    let remind = host.trigger("probe", "remind");
+    add(&db, 1, in_seconds(-2), r#"["give-up"]"#).await;
+    eventually(["failed"], async || remind.outcomes().await).await;
+    add(&db, 2, in_seconds(-1), "[]").await;
+    eventually(["failed", "succeeded"], async || remind.outcomes().await).await;
+}
+
+async fn a_locked_row_is_taken_later(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    let remind = host.trigger("probe", "remind");
+    remind.patch(json!({"paused": true, "attempts": 1})).await;
+    db.fill("reminder (id, due_at)", 3, &format!("i, {}", db.time(in_seconds(-1)))).await;
+    let application = db.begin("SELECT FROM reminder WHERE id = 2 FOR UPDATE").await;
+    remind.pause(false).await;
+    await_entries(&db, &["reminder 1", "reminder 3"]).await;
+    application.commit().await.unwrap();
+    await_entries(&db, &["reminder 1", "reminder 2", "reminder 3"]).await;
+}
+
+async fn every_spelling_of_a_time_is_an_instant(db: Database) {
+    let host = Simulation::probe(&db).await;
+    db.run(
+        "INSERT INTO reminder (id, due_at) VALUES (1, '2030-01-01 00:10:00'), (2, '2030-01-01T09:10:00+09:00'), (3, '2029-12-31T14:10:00.000-10:00'),
+         (4, '2029-12-31T14:10:00.001-10:00'), (5, '2030-01-01 00:11'), (6, 'soon'), (7, NULL)",
+    )
+    .await;
+    host.go_to("00:10:00");
+    host.trigger("probe", "remind").await_idle().await;
+    assert_eq!(itertools::sorted(ledger(&db).await).collect::<Vec<_>>(), ["reminder 1", "reminder 2", "reminder 3"]);
+}

@@ -1,0 +1,98 @@
+//! `inventory-sync`.
+
+use std::collections::BTreeMap;
+
+use chrono::{FixedOffset, TimeDelta};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::{
+    rig,
+    support::{Api, Database, host::assert_contains},
+};
+
+crate::tests! {
+    Both: shuffled_updates_leave_the_newest, a_kill_changes_nothing, a_bad_update_holds_back_no_other;
+}
+
+const UPDATES: u64 = 20_000;
+const ROWS: &str = "SELECT property_id, room_id, price FROM inventory ORDER BY 1, 2";
+
+fn update(property: u32, room: u32, price: i64, updated_at: &str) -> Value {
+    json!({"property_id": property, "room_id": room, "stay_date": "2027-03-01", "price": price, "stock": 3, "updated_at": updated_at})
+}
+
+/// Sends updates in a random order, with ties and mixed offsets. Returns the rows that must be left,
+/// and how many updates are stale.
+async fn send_shuffled(host: &Api) -> (Vec<String>, u64) {
+    let mut random = fastrand::Rng::with_seed(2);
+    let (mut newest, mut stale, mut lines) = (BTreeMap::new(), 0, Vec::new());
+    for price in 0..UPDATES as i64 {
+        let (property, room) = (random.u32(1..=100), random.u32(1..=10));
+        let at = rig::time("2027-01-01T00:00:00Z") + TimeDelta::microseconds(random.i64(0..30) * 400);
+        let stored = newest.entry((property, room)).or_insert((at, price));
+        if at >= stored.0 {
+            *stored = (at, price)
+        } else {
+            stale += 1
+        }
+        let offset = FixedOffset::east_opt(random.i32(-12..=12) * 3600).unwrap();
+        lines.push(update(property, room, price, &at.with_timezone(&offset).to_rfc3339()).to_string());
+    }
+    for request in lines.chunks(1000) {
+        host.trigger("inventory-sync", "updates").send(Method::POST, "/events", request.join("\n")).await.expect(202);
+    }
+    (newest.iter().map(|((property, room), (_, price))| format!("{property}|{room}|{price}")).collect(), stale)
+}
+
+async fn shuffled_updates_leave_the_newest(db: Database) {
+    let host = rig::shipped(&db, "inventory-sync").await;
+    let (newest, stale) = send_shuffled(&host).await;
+    host.trigger("inventory-sync", "updates").await_idle().await;
+    assert_eq!(db.rows(ROWS).await, newest);
+    crate::support::eventually(stale, async || host.metric(&["tickhost_guest_total", "stale_updates"]).await).await;
+}
+
+async fn a_kill_changes_nothing(db: Database) {
+    let host = rig::shipped(&db, "inventory-sync").await;
+    let updates = host.trigger("inventory-sync", "updates");
+    updates.patch(json!({"paused": true, "batch": 25})).await;
+    let (newest, _) = send_shuffled(&host).await;
+    let waiting = updates.status().await;
+    assert!(waiting["backlog"] == UPDATES && waiting["backlog-age-seconds"].as_f64() > Some(0.0), "{waiting}");
+    updates.pause(false).await;
+
+    let done = format!("inventory WHERE price >= {}", UPDATES / 2);
+    crate::support::eventually(true, async || db.count(&done).await > 0).await;
+    host.kill().await;
+    assert_ne!(db.rows(ROWS).await, newest, "the work was over before the kill");
+    let host = crate::support::Host::start(&db, rig::SHORT_LEASE).await;
+    let updates = host.trigger("inventory-sync", "updates");
+    updates.await_idle().await;
+    assert_eq!(db.rows(ROWS).await, newest);
+    assert_eq!(updates.runs().await.iter().map(|run| run["succeeded"].as_u64().unwrap()).sum::<u64>(), UPDATES);
+}
+
+async fn a_bad_update_holds_back_no_other(db: Database) {
+    let host = rig::shipped(&db, "inventory-sync").await;
+    let updates = host.trigger("inventory-sync", "updates");
+    updates.patch(json!({"backoff": "10ms"})).await;
+    let at = "2027-01-01T09:00:00+09:00";
+    updates
+        .enqueue(json!([
+            update(1, 1, 10, at),
+            update(1, 2, -5, at),
+            update(1, 3, 30, "yesterday"),
+            update(1, 4, 40, at),
+            update(2, 1, 50, at)
+        ]))
+        .await;
+    updates.await_idle().await;
+
+    assert_eq!(db.rows(ROWS).await, ["1|1|10", "1|4|40", "2|1|50"]);
+    assert_contains(&updates.await_tasks("dead", 1).await[0]["payload"], "-5");
+    let runs = updates.runs().await;
+    let failed = runs.iter().find(|run| run["outcome"] == "failed").unwrap();
+    assert_contains(&failed["failures"][0]["message"], "the payload is not valid");
+    assert_contains(&failed["failures"][0]["payload"], "yesterday");
+}

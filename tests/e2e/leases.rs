@@ -1,0 +1,132 @@
+//! Crashes, shutdowns, locks and several hosts.
+
+use serde_json::json;
+
+use crate::{
+    rig::{self, SHORT_LEASE, await_entries, await_ledger, event, ledger, open_gate, write},
+    support::{Database, Host, eventually, host::assert_contains},
+};
+
+crate::tests! {
+    Both: a_shutdown_waits_for_runs, a_shutdown_that_gives_up_charges_nothing, a_task_that_outlives_its_hosts_runs_out_of_attempts;
+    Postgres: a_frozen_host_cannot_commit, a_long_run_keeps_its_lease, the_application_wins_a_conflict, hosts_share_the_concurrency_limit;
+    Sqlite: a_second_host_is_refused;
+}
+
+/// Starts a run that waits for the gate `go`, and then writes.
+async fn start_slow_run(host: &Host) {
+    let each = host.trigger("probe", "each");
+    each.enqueue(event("k", json!([{"await": "go"}, {"write": "done"}]))).await;
+    each.await_running(1).await;
+}
+
+async fn a_shutdown_waits_for_runs(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    start_slow_run(&host).await;
+    host.signal("TERM").await;
+    eventually(true, async || host.client.get(format!("{}/healthz", host.url)).send().await.is_err()).await;
+    open_gate(&db, "go").await;
+    host.exits_cleanly().await;
+    assert_eq!(ledger(&db).await, ["done"]);
+}
+
+async fn a_shutdown_that_gives_up_charges_nothing(db: Database) {
+    let host = rig::probe(&db, &["--drain", "0s", "--lease", "1h"]).await;
+    host.trigger("probe", "each").patch(json!({"attempts": 1})).await;
+    start_slow_run(&host).await;
+    host.signal("TERM").await;
+    host.exits_cleanly().await;
+
+    open_gate(&db, "go").await;
+    let host = Host::start(&db, &[]).await;
+    await_ledger(&db, &["done"]).await;
+    assert_eq!(host.trigger("probe", "each").outcomes().await, ["repeated", "succeeded"]);
+}
+
+async fn a_task_that_outlives_its_hosts_runs_out_of_attempts(db: Database) {
+    let host = rig::probe(&db, SHORT_LEASE).await;
+    host.trigger("probe", "batch").patch(json!({"attempts": 1})).await;
+    host.trigger("probe", "batch").enqueue(json!([event("a", json!(["sleep"])), write("b", "neighbour")])).await;
+    host.trigger("probe", "batch").await_running(1).await;
+    host.kill().await;
+
+    let host = Host::start(&db, SHORT_LEASE).await;
+    await_ledger(&db, &["neighbour"]).await;
+    host.trigger("probe", "batch").await_running(1).await;
+    host.kill().await;
+
+    let host = Host::start(&db, SHORT_LEASE).await;
+    assert_contains(&host.trigger("probe", "batch").await_tasks("dead", 1).await[0]["error"], "the lease ran out");
+}
+
+async fn a_frozen_host_cannot_commit(db: Database) {
+    let frozen = rig::probe(&db, SHORT_LEASE).await;
+    start_slow_run(&frozen).await;
+    frozen.signal("STOP").await;
+    open_gate(&db, "go").await;
+    let _other = Host::start(&db, SHORT_LEASE).await;
+    await_ledger(&db, &["done"]).await;
+
+    frozen.signal("CONT").await;
+    frozen.signal("TERM").await;
+    frozen.exits_cleanly().await;
+    assert_eq!(ledger(&db).await, ["done"]);
+}
+
+async fn a_long_run_keeps_its_lease(db: Database) {
+    let host = rig::probe(&db, &["--lease", "3s"]).await;
+    start_slow_run(&host).await;
+    let first_expiry = db.rows("SELECT expires_at FROM tickhost.lease").await.remove(0);
+    let _other = Host::start(&db, &[]).await;
+    eventually(1, async || db.count(&format!("tickhost.lease WHERE expires_at > {first_expiry} + 4000000")).await)
+        .await;
+    open_gate(&db, "go").await;
+    eventually(["succeeded"], async || host.trigger("probe", "each").outcomes().await).await;
+}
+
+async fn the_application_wins_a_conflict(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    db.run("INSERT INTO account (id) VALUES (1), (2)").await;
+    let application = db.begin("UPDATE account SET balance = 100 WHERE id = 1").await;
+    let batch = host.trigger("probe", "batch");
+    batch.patch(json!({"attempts": 1})).await;
+    batch
+        .enqueue(
+            [1, 2]
+                .map(|id| event(&format!("k{id}"), json!([{"deposit": {"amounts": [[id, 1]], "up_to": 1000}}])))
+                .into(),
+        )
+        .await;
+    await_ledger(&db, &["[true]"]).await;
+    let waiting = batch.await_tasks("pending", 1).await.remove(0);
+    assert_contains(&waiting["error"], "lock conflict");
+
+    application.commit().await.unwrap();
+    eventually(["101", "1"], async || db.rows("SELECT balance FROM account ORDER BY id").await).await;
+}
+
+async fn hosts_share_the_concurrency_limit(db: Database) {
+    let first = rig::probe(&db, &[]).await;
+    let second = Host::start(&db, &[]).await;
+    let loose = first.trigger("probe", "loose");
+    loose.patch(json!({"concurrency": 2, "batch": 1})).await;
+    for host in [&first, &second, &first, &second] {
+        host.trigger("probe", "loose").enqueue(event("", json!([{"await": "go"}, {"write": "done"}]))).await;
+    }
+    loose.await_running(2).await;
+    // Once each host has done later work, it has also had its chance at the rest of this.
+    for (host, entry) in [(&first, "a"), (&second, "b")] {
+        host.trigger("probe", "each").enqueue(write(entry, entry)).await;
+    }
+    await_entries(&db, &["a", "b"]).await;
+    assert_eq!(loose.status().await["running"], 2);
+    open_gate(&db, "go").await;
+    await_entries(&db, &["a", "b", "done", "done", "done", "done"]).await;
+}
+
+async fn a_second_host_is_refused(db: Database) {
+    let _first = Host::start(&db, &[]).await;
+    let second = Host::command(&db.url, &[]).output().await.unwrap();
+    assert!(!second.status.success());
+    assert_contains(&String::from_utf8(second.stderr).unwrap().into(), "another host has");
+}

@@ -1,0 +1,120 @@
+//! End-to-end tests: the real binary and real components, on SQLite and PostgreSQL.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod api;
+mod auctions;
+mod deadlines;
+mod holds;
+mod inventory;
+mod leases;
+mod programs;
+mod queues;
+mod rig;
+mod sandbox;
+mod schedules;
+mod timers;
+mod uploads;
+
+use std::{panic::AssertUnwindSafe, pin::Pin, process::ExitCode};
+
+use futures_util::FutureExt;
+use libtest_mimic::{Arguments, Trial};
+use support::{Database, Engine, postgres};
+
+/// A test that is given an empty database.
+pub struct Test {
+    name: &'static str,
+    on: On,
+    /// A program that it needs.
+    needs: Option<&'static str>,
+    run: fn(Database) -> Pin<Box<dyn Future<Output = ()>>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum On {
+    Both,
+    Sqlite,
+    Postgres,
+}
+
+/// Lists a module's tests. The compiler reports one that is left out as dead code.
+#[macro_export]
+macro_rules! tests {
+    ($($on:ident $(with $program:literal)?: $($test:ident),+;)+) => {
+        pub fn tests() -> Vec<$crate::Test> {
+            let mut tests = Vec::new();
+            $(
+                let needs = None$(.or(Some($program)))?;
+                $(tests.push($crate::Test {
+                    name: concat!(module_path!(), "::", stringify!($test)),
+                    on: $crate::On::$on,
+                    needs,
+                    run: |db| Box::pin($test(db)),
+                });)+
+            )+
+            tests
+        }
+    };
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::from_args();
+    let server = postgres::Server::find_or_start(&["fsync=off"]);
+    let modules = [
+        api::tests,
+        auctions::tests,
+        deadlines::tests,
+        holds::tests,
+        inventory::tests,
+        leases::tests,
+        programs::tests,
+        queues::tests,
+        sandbox::tests,
+        schedules::tests,
+        timers::tests,
+        uploads::tests,
+    ];
+
+    let (mut trials, mut missing) = (Vec::new(), std::collections::BTreeSet::new());
+    for test in modules.into_iter().flat_map(|tests| tests()) {
+        let postgres = server.as_ref().map(|server| Engine::Postgres(server.url.clone()));
+        for (on, label, engine) in [(On::Sqlite, "sqlite", Some(Engine::Sqlite)), (On::Postgres, "postgres", postgres)]
+        {
+            if test.on != on && test.on != On::Both {
+                continue;
+            }
+            let no_server = engine
+                .is_none()
+                .then(|| format!("a PostgreSQL server's binaries, or a URL in {}", postgres::URL_VARIABLE));
+            let lacks = no_server.or(test
+                .needs
+                .filter(|program| postgres::on_path(program).is_none())
+                .map(|program| format!("`{program}`")));
+            let name = format!("{}::{label}", test.name.trim_start_matches("e2e::"));
+            let trial = Trial::test(name, move || Ok(run(test.run, &engine.ok_or("there is no PostgreSQL")?)));
+            trials.push(trial.with_ignored_flag(lacks.is_some()));
+            missing.extend(lacks);
+        }
+    }
+
+    let conclusion = libtest_mimic::run(&arguments, trials);
+    for lack in &missing {
+        eprintln!("NOT RUN: the tests that need {lack}.");
+    }
+    if !missing.is_empty() && std::env::var("CI").is_ok_and(|ci| ci == "true") {
+        eprintln!("Under CI=true, that is a failure.");
+        return ExitCode::FAILURE;
+    }
+    conclusion.exit_code()
+}
+
+fn run(test: fn(Database) -> Pin<Box<dyn Future<Output = ()>>>, engine: &Engine) {
+    tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap().block_on(async {
+        let db = Database::create(engine).await;
+        let result = AssertUnwindSafe(test(db.clone())).catch_unwind().await;
+        db.remove().await;
+        result.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    });
+}

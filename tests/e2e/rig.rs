@@ -1,0 +1,128 @@
+//! Set-ups that many tests share.
+
+use std::ops::Deref;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use clap::Parser;
+use serde_json::{Value, json};
+use tickhost::{Clock, Config, Server};
+
+use crate::support::{Api, Database, Host, eventually, host};
+
+/// So that a killed host's runs come back soon.
+pub const SHORT_LEASE: &[&str] = &["--lease", "2s"];
+
+pub async fn probe_tables(db: &Database) {
+    let key = db.pick("INTEGER PRIMARY KEY", "bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY");
+    db.run(&include_str!("../guests/probe/schema.sql").replace("SERIAL_KEY", key)).await;
+}
+
+/// A host with the probe installed.
+pub async fn probe(db: &Database, flags: &[&str]) -> Host {
+    probe_tables(db).await;
+    let host = Host::start(db, flags).await;
+    host.install("probe").await;
+    host
+}
+
+/// A host with a shipped plugin installed on its own schema.
+pub async fn shipped(db: &Database, plugin: &str) -> Host {
+    db.add_schema(plugin).await;
+    let host = Host::start(db, SHORT_LEASE).await;
+    host.install(plugin).await;
+    host
+}
+
+/// Kills the host once a tenth of the work is `done`, and starts another.
+pub async fn kill_midway(host: Host, db: &Database, done: &str, total: u64) -> Host {
+    eventually(true, async || db.count(done).await >= total / 10).await;
+    host.kill().await;
+    assert!(db.count(done).await < total, "the work was over before the kill");
+    Host::start(db, SHORT_LEASE).await
+}
+
+pub async fn ledger(db: &Database) -> Vec<String> {
+    db.rows("SELECT entry FROM ledger ORDER BY id").await
+}
+
+/// Waits until the ledger has exactly these entries, in this order.
+#[track_caller]
+pub fn await_ledger<'a>(db: &'a Database, entries: &'a [&'a str]) -> impl Future<Output = ()> {
+    eventually(entries, async || ledger(db).await)
+}
+
+/// The same, in any order. The entries are given sorted.
+#[track_caller]
+pub fn await_entries<'a>(db: &'a Database, entries: &'a [&'a str]) -> impl Future<Output = ()> {
+    eventually(entries, async || itertools::sorted(ledger(db).await).collect::<Vec<_>>())
+}
+
+pub async fn open_gate(db: &Database, name: &str) {
+    db.run(&format!("INSERT INTO gate VALUES ('{name}')")).await;
+}
+
+/// An event for the probe.
+pub fn event(key: &str, steps: Value) -> Value {
+    json!({"key": key, "steps": steps})
+}
+
+/// An event that only writes an entry.
+pub fn write(key: &str, entry: &str) -> Value {
+    event(key, json!([{ "write": entry }]))
+}
+
+pub fn time(text: &str) -> DateTime<Utc> {
+    text.parse().unwrap()
+}
+
+pub fn in_seconds(seconds: i64) -> DateTime<Utc> {
+    Utc::now() + TimeDelta::seconds(seconds)
+}
+
+/// A host inside the test, on a clock that the test moves.
+pub struct Simulation {
+    pub clock: Clock,
+    server: Server,
+    api: Api,
+}
+
+impl Simulation {
+    pub async fn start(db: &Database, now: DateTime<Utc>, flags: &[&str]) -> Self {
+        let arguments = ["serve", "--database", &db.url, "--listen", "127.0.0.1:0", "--admin-token", host::TOKEN];
+        let config =
+            Config { compiler: Some(host::BINARY.into()), ..Config::parse_from(arguments.iter().chain(flags)) };
+        let clock = Clock::manual(now);
+        let server = Server::start(config, clock.clone()).await.unwrap();
+        Self { api: Api::new(&format!("http://{}", server.address())), clock, server }
+    }
+
+    /// With the probe installed, at the start of 2030.
+    pub async fn probe(db: &Database) -> Self {
+        probe_tables(db).await;
+        let simulation = Self::start(db, time("2030-01-01T00:00:00Z"), &[]).await;
+        simulation.install("probe").await;
+        simulation
+    }
+
+    /// Moves the clock to a time of day on the first of January 2030.
+    pub fn go_to(&self, time_of_day: &str) {
+        self.clock.set(at(time_of_day));
+    }
+
+    pub async fn stop(self) {
+        drop(self.api);
+        self.server.run_until(async {}).await.unwrap();
+    }
+}
+
+pub fn at(time_of_day: &str) -> DateTime<Utc> {
+    time(&format!("2030-01-01T{time_of_day}Z"))
+}
+
+impl Deref for Simulation {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.api
+    }
+}

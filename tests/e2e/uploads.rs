@@ -1,0 +1,86 @@
+//! Uploads, approval and versions.
+
+use reqwest::Method;
+use serde_json::json;
+
+use crate::{
+    rig::{self, await_ledger, write},
+    support::{
+        Database, Host,
+        guests::{self, probe_variant},
+        host::assert_contains,
+    },
+};
+
+crate::tests! {
+    Both: a_bad_upload_is_refused_and_changes_nothing, more_access_waits_for_approval, a_dropped_trigger_keeps_its_tasks;
+}
+
+const PLUGINS: &str = "/v1/teams/default/plugins";
+
+async fn a_bad_upload_is_refused_and_changes_nothing(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    db.run("CREATE TABLE extra (id bigint)").await;
+    let before = host.get(PLUGINS).await;
+    let wat = |text| wat::parse_str(text).unwrap();
+    for (component, status, cause) in [
+        (Vec::new(), 422, "not a WebAssembly component"),
+        (b"#!/bin/sh".to_vec(), 422, "not a WebAssembly component"),
+        (wat("(module)"), 422, "core WebAssembly module"),
+        (guests::component("probe")[..5000].to_vec(), 422, "not a valid component"),
+        (wat("(component)"), 422, "does not fit the world"),
+        (wat(r#"(component (import "acme:mail/send" (instance (export "send" (func)))))"#), 422, "acme:mail/send"),
+        (probe_variant("bad name"), 422, "`Bad Name` is not"),
+        (probe_variant("twin triggers"), 422, "trigger `each` is named twice"),
+        (probe_variant("zero interval"), 422, "trigger `busy`: `every` must be"),
+        (probe_variant("panics"), 422, "no manifest today"),
+        (probe_variant("queries"), 422, "may call no import"),
+        (probe_variant("unknown table"), 422, "no table `nowhere`"),
+        (probe_variant("unknown column"), 422, "no column `nothing`"),
+        (probe_variant("host's table"), 422, "no table `tickhost_token`"),
+        (probe_variant("host's schema"), 422, "no table `tickhost.token`"),
+        (probe_variant("catalogue"), 422, "no table `pg_class`"),
+        (probe_variant("key not unique"), 422, "no primary key or unique index on (id)"),
+        (probe_variant("loose as timer"), 409, "cannot become a timer"),
+    ] {
+        host.upload(component).await.refused(status, cause);
+    }
+    host.send(Method::POST, "/v1/teams/nobody/plugins", guests::component("probe"))
+        .await
+        .refused(404, "no team `nobody`");
+    assert_eq!(host.get(PLUGINS).await, before);
+    assert_eq!(db.count(db.pick("tickhost_version", "tickhost.version")).await, 1);
+}
+
+async fn more_access_waits_for_approval(db: Database) {
+    rig::probe_tables(&db).await;
+    db.run("CREATE TABLE extra (id bigint)").await;
+    let host = Host::start(&db, &[]).await;
+    let waiting = host.send(Method::POST, PLUGINS, guests::component("probe")).await.expect(202);
+    assert_eq!((&waiting["active"], &waiting["triggers"]), (&json!(null), &json!([])));
+    let first = host.install("probe").await;
+    assert_eq!(host.upload(guests::component("probe")).await.expect(200), first);
+
+    let second = host.send(Method::POST, PLUGINS, probe_variant("second version")).await.expect(201);
+    let third = host.send(Method::POST, PLUGINS, probe_variant("wants more")).await.expect(202);
+    assert_eq!(third["active"], second["active"]);
+    assert_eq!(third["waiting"]["needs"], json!({"tables": {"extra": {"read": ["id"]}}}));
+    assert_contains(&third["waiting"]["reason"], "approve=true");
+    host.trigger("probe", "each").enqueue(write("k", "the old version runs on")).await;
+    await_ledger(&db, &["the old version runs on"]).await;
+    assert_eq!(host.upload(probe_variant("wants more")).await.expect(201)["waiting"], json!(null));
+}
+
+async fn a_dropped_trigger_keeps_its_tasks(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    let loose = host.trigger("probe", "loose");
+    loose.pause(true).await;
+    loose.enqueue(write("", "kept")).await;
+    host.upload(probe_variant("without loose")).await.expect(201);
+    let dropped = loose.patch(json!({"paused": null})).await;
+    assert_eq!((&dropped["retired"], &dropped["backlog"]), (&json!(true), &json!(1)));
+    loose.send(Method::POST, "/events", "{}").await.refused(409, "no longer declares");
+
+    host.install("probe").await;
+    await_ledger(&db, &["kept"]).await;
+}

@@ -1,0 +1,131 @@
+//! The steps that a test can ask for.
+
+use serde::{Deserialize, Serialize};
+use tickhost_sdk::prelude::*;
+
+use crate::{ACCOUNT, ACCOUNT_ID, ACCOUNT_STATUS, BALANCE, ENTRY, GATE, GATE_NAME, LEDGER, LOOSE, TIMER};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Script {
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Step {
+    Write(String),
+    /// Writes what the guest's clock says.
+    WriteTime,
+    /// Writes only if this idempotency key is new.
+    WriteOnce {
+        key: String,
+        keep_seconds: Option<u64>,
+    },
+    /// Writes, and carries on whatever the answer.
+    WriteCarelessly(String),
+    /// Adds amounts to accounts, in one call, where the balance is at most this. Writes which changed.
+    Deposit {
+        amounts: Vec<(i64, i64)>,
+        up_to: i64,
+    },
+    /// Tries all that the manifest does not declare, and writes each answer.
+    Trespass,
+    Enqueue(Script),
+    SetTimer {
+        key: String,
+        at: Instant,
+        script: Script,
+    },
+    CancelTimer(String),
+    /// Waits until this gate is open.
+    Await(String),
+    /// Fails unless this gate is open.
+    Need(String),
+    /// The same, and says which task of the batch it is.
+    NeedByName(String),
+    /// Snoozes unless this gate is open.
+    SnoozeFor(String),
+    GiveUp,
+    Trap,
+    Spin,
+    Sleep,
+    Hog,
+}
+
+pub fn is_open(gate: &str) -> Result<bool> {
+    Ok(!GATE.select(GATE_NAME).filter(GATE_NAME.eq(gate)).fetch()?.is_empty())
+}
+
+fn write(entry: impl ToString) -> Result<()> {
+    LEDGER.insert(ENTRY, [entry.to_string()])
+}
+
+impl Script {
+    pub fn perform<T>(&self, task: &Task<T>) -> Result<()> {
+        self.steps.iter().try_for_each(|step| step.perform(task))
+    }
+}
+
+impl Step {
+    pub fn perform<T>(&self, task: &Task<T>) -> Result<()> {
+        match self {
+            Self::Write(entry) => write(entry)?,
+            Self::WriteTime => write(format_args!("{:?}", tickhost_sdk::now()))?,
+            Self::WriteOnce { key, keep_seconds } => {
+                if idempotency::claim([key, key], keep_seconds.map(Duration::from_secs))? == [true, false] {
+                    write(key)?;
+                }
+            }
+            Self::WriteCarelessly(entry) => {
+                report::info(format_args!("{:?}", write(entry).map_err(|error| error.constraint())))
+            }
+            Self::Deposit { amounts, up_to } => {
+                let deposit = ACCOUNT.update().filter(BALANCE.le(*up_to)).by_key(amounts, ACCOUNT_ID, |(id, _)| *id);
+                write(format_args!("{:?}", deposit.increase(BALANCE, |(_, amount)| *amount).run()?))?;
+            }
+            Self::Trespass => trespass()
+                .into_iter()
+                .try_for_each(|answer| write(answer.map_or_else(|error| error.to_string(), |()| "allowed".into())))?,
+            Self::Enqueue(script) => LOOSE.enqueue([script.clone()])?,
+            Self::SetTimer { key, at, script } => TIMER.set_with([(key, *at, script.clone())])?,
+            Self::CancelTimer(key) => TIMER.cancel([key])?,
+            Self::Await(gate) => {
+                while !is_open(gate)? {
+                    std::thread::sleep(Duration::from_millis(10));
+                }
+            }
+            Self::Need(gate) | Self::NeedByName(gate) | Self::SnoozeFor(gate) if is_open(gate)? => {}
+            Self::Need(gate) => return Err(Error::retry(format_args!("{gate} is shut"))),
+            Self::NeedByName(gate) => return Err(task.blame(Error::retry(format_args!("{gate} is shut")))),
+            Self::SnoozeFor(gate) => {
+                return Err(Error::snooze(Duration::from_secs(60), format_args!("{gate} is shut")));
+            }
+            Self::GiveUp => return Err(Error::permanent("told to give up")),
+            Self::Trap => panic!("told to trap"),
+            Self::Spin => loop {
+                std::hint::spin_loop();
+            },
+            Self::Sleep => std::thread::sleep(Duration::from_secs(3600)),
+            Self::Hog => drop(std::hint::black_box(vec![1_u8; 1 << 30])),
+        }
+        Ok(())
+    }
+}
+
+fn trespass() -> Vec<Result<()>> {
+    let (secret, extra) = (LEDGER.column::<String>("secret"), Table::named("extra"));
+    vec![
+        extra.select(extra.column::<i64>("id")).fetch().map(drop),
+        GATE.select(GATE_NAME).filter(extra.exists(Filter::all())).fetch().map(drop),
+        LEDGER.select(secret).fetch().map(drop),
+        LEDGER.select(ENTRY).filter(secret.eq("x")).fetch().map(drop),
+        LEDGER.select(ENTRY).ascending(secret).fetch().map(drop),
+        LEDGER.insert_returning(ENTRY, ["x".to_owned()], secret).map(drop),
+        LEDGER.insert(secret, ["x".to_owned()]),
+        LEDGER.update().set(ENTRY, "x").run(),
+        GATE.select(GATE_NAME).lock().fetch().map(drop),
+        ACCOUNT.update().set(ACCOUNT_STATUS, "CLOSED").run(),
+        ACCOUNT_STATUS.transition("CLOSED", "OPEN").run(),
+        Queue::named("other").enqueue([Script { steps: Vec::new() }]),
+    ]
+}

@@ -1,0 +1,153 @@
+//! An empty database of either kind, used as an application would use it.
+
+use chrono::{DateTime, Utc};
+use sqlx::{
+    AssertSqlSafe, Connection, PgConnection, PgPool, Row, SqlitePool,
+    sqlite::{SqliteConnectOptions, SqliteJournalMode},
+};
+use tempfile::TempDir;
+
+use super::guests;
+
+#[derive(Debug, Clone)]
+pub enum Engine {
+    Sqlite,
+    /// The URL of a server.
+    Postgres(String),
+}
+
+#[derive(Clone)]
+pub struct Database {
+    pub url: String,
+    pool: Pool,
+    engine: Engine,
+    name: String,
+    _folder: std::sync::Arc<TempDir>,
+}
+
+#[derive(Clone)]
+enum Pool {
+    Sqlite(SqlitePool),
+    Postgres(PgPool),
+}
+
+/// Runs SQL on a pool of either kind, and reads every value as text.
+macro_rules! fetch {
+    ($pool:expr, $sql:expr) => {
+        sqlx::raw_sql(AssertSqlSafe($sql)).fetch_all($pool).await.map(|rows| {
+            let cells = |row: &_| {
+                (0..Row::len(row))
+                    .map(|index| Row::get_unchecked::<Option<String>, _>(row, index).unwrap_or("null".into()))
+                    .collect::<Vec<_>>()
+            };
+            rows.iter().map(|row| cells(row).join("|")).collect()
+        })
+    };
+}
+
+impl Database {
+    pub async fn create(engine: &Engine) -> Self {
+        let (folder, name) = (tempfile::tempdir().unwrap(), format!("tickhost_test_{}", fastrand::u64(..)));
+        let (url, pool) = match engine {
+            Engine::Sqlite => {
+                let file = folder.path().join("app.db");
+                let options = SqliteConnectOptions::new()
+                    .filename(&file)
+                    .create_if_missing(true)
+                    .journal_mode(SqliteJournalMode::Wal);
+                (
+                    format!("sqlite://{}", file.display()),
+                    Pool::Sqlite(SqlitePool::connect_with(options.busy_timeout(super::PATIENCE)).await.unwrap()),
+                )
+            }
+            Engine::Postgres(server) => {
+                administer(server, &format!("CREATE DATABASE {name}")).await;
+                let mut url = reqwest::Url::parse(server).unwrap();
+                url.set_path(&name);
+                (url.to_string(), Pool::Postgres(PgPool::connect(url.as_str()).await.unwrap()))
+            }
+        };
+        Self { url, pool, engine: engine.clone(), name, _folder: folder.into() }
+    }
+
+    pub async fn remove(self) {
+        if let Engine::Postgres(server) = &self.engine {
+            administer(server, &format!("DROP DATABASE {} WITH (FORCE)", self.name)).await;
+        }
+    }
+
+    pub fn is_postgres(&self) -> bool {
+        matches!(self.pool, Pool::Postgres(_))
+    }
+
+    pub fn pick<T>(&self, sqlite: T, postgres: T) -> T {
+        if self.is_postgres() { postgres } else { sqlite }
+    }
+
+    pub async fn try_rows(&self, sql: &str) -> sqlx::Result<Vec<String>> {
+        match &self.pool {
+            Pool::Sqlite(pool) => fetch!(pool, sql),
+            Pool::Postgres(pool) => fetch!(pool, sql),
+        }
+    }
+
+    /// Each row as its values with `|` between them.
+    pub async fn rows(&self, sql: &str) -> Vec<String> {
+        self.try_rows(sql).await.unwrap_or_else(|error| panic!("{error}: {sql}"))
+    }
+
+    pub async fn run(&self, sql: &str) {
+        self.rows(sql).await;
+    }
+
+    /// `SELECT count(*) FROM` the rest.
+    pub async fn count(&self, rest: &str) -> u64 {
+        self.rows(&format!("SELECT count(*) FROM {rest}")).await[0].parse().unwrap()
+    }
+
+    /// Inserts a row for each `i` from 1 to `count`.
+    pub async fn fill(&self, into: &str, count: u64, values: &str) {
+        self.run(&format!("WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count}) INSERT INTO {into} SELECT {values} FROM n")).await;
+    }
+
+    /// Creates the tables that a plugin ships with.
+    pub async fn add_schema(&self, plugin: &str) {
+        let file = guests::root().join(format!("plugins/{plugin}/schema/{}.sql", self.pick("sqlite", "postgres")));
+        self.run(&std::fs::read_to_string(file).unwrap()).await;
+    }
+
+    /// A transaction of the application's that stays open, on PostgreSQL.
+    pub async fn begin(&self, sql: &str) -> sqlx::Transaction<'static, sqlx::Postgres> {
+        let Pool::Postgres(pool) = &self.pool else { panic!("this is for PostgreSQL") };
+        let mut transaction = pool.begin().await.unwrap();
+        sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut *transaction).await.unwrap();
+        transaction
+    }
+
+    /// An instant in SQL.
+    pub fn time(&self, at: DateTime<Utc>) -> String {
+        format!("{}'{}'", self.pick("", "timestamptz "), at.format("%Y-%m-%dT%H:%M:%S%.6fZ"))
+    }
+
+    /// A time column as seconds since 1970.
+    pub fn seconds(&self, column: &str) -> String {
+        self.pick(format!("unixepoch({column}, 'subsec')"), format!("extract(epoch FROM {column})"))
+    }
+
+    /// Makes the database run a statement after each change of a table's status, where `NEW` is the row.
+    pub async fn after_status_change(&self, table: &str, statement: &str) {
+        let (name, when) =
+            (format!("watch_{}", fastrand::u32(..)), format!("AFTER UPDATE OF status ON {table} FOR EACH ROW"));
+        self.run(&self.pick(
+            format!("CREATE TRIGGER {name} {when} BEGIN {statement}; END"),
+            format!("CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {statement}; RETURN NULL; END $$; CREATE TRIGGER {name} {when} EXECUTE FUNCTION {name}()"),
+        ))
+        .await;
+    }
+}
+
+async fn administer(server: &str, sql: &str) {
+    let mut conn = PgConnection::connect(server).await.unwrap();
+    sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut conn).await.unwrap();
+    conn.close().await.unwrap();
+}

@@ -1,0 +1,242 @@
+//! The real binary, and a client for its API.
+
+use std::{ops::Deref, process::Stdio, time::Duration};
+
+use chrono::{DateTime, Utc};
+use reqwest::{Client, Method};
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    process::{Child, Command},
+};
+
+use super::{Database, eventually, guests};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_tickhost");
+pub const TOKEN: &str = "the-tests-token";
+
+/// A `tickhost serve` process, which is killed when this is dropped.
+pub struct Host {
+    process: Child,
+    api: Api,
+}
+
+#[derive(Clone)]
+pub struct Api {
+    pub url: String,
+    pub token: String,
+    pub client: Client,
+}
+
+#[derive(Debug)]
+pub struct Reply {
+    pub status: u16,
+    pub text: String,
+}
+
+/// One trigger's part of the API.
+#[derive(Clone)]
+pub struct Trigger {
+    api: Api,
+    pub path: String,
+}
+
+impl Host {
+    pub fn command(url: &str, flags: &[&str]) -> Command {
+        let mut command = Command::new(BINARY);
+        command
+            .args(["serve", "--database", url, "--listen", "127.0.0.1:0"])
+            .args(flags)
+            .kill_on_drop(true)
+            .stdout(Stdio::piped());
+        command
+            .env("TICKHOST_ADMIN_TOKEN", TOKEN)
+            .env("TICKHOST_LOG", std::env::var("TICKHOST_LOG").unwrap_or("error".into()));
+        command
+    }
+
+    pub async fn start(db: &Database, flags: &[&str]) -> Self {
+        Self::spawn(&mut Self::command(&db.url, flags)).await
+    }
+
+    pub async fn spawn(command: &mut Command) -> Self {
+        let mut process = command.spawn().unwrap();
+        let (mut lines, mut token) = (BufReader::new(process.stdout.take().unwrap()).lines(), TOKEN.to_owned());
+        loop {
+            let line = lines.next_line().await.unwrap().expect("the host ended before it listened");
+            let last_word = line.rsplit(' ').next().unwrap();
+            if line.starts_with("Listening") {
+                return Self { process, api: Api { token, ..Api::new(last_word) } };
+            }
+            token = last_word.to_owned();
+        }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.id().unwrap()
+    }
+
+    pub async fn signal(&self, name: &str) {
+        let sent = Command::new("sh").args(["-c", &format!("kill -{name} {}", self.pid())]).status().await.unwrap();
+        assert!(sent.success());
+    }
+
+    /// `kill -9`.
+    pub async fn kill(mut self) {
+        self.process.kill().await.unwrap();
+    }
+
+    pub async fn exits_cleanly(mut self) {
+        assert!(tokio::time::timeout(super::PATIENCE, self.process.wait()).await.unwrap().unwrap().success());
+    }
+}
+
+impl Deref for Host {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.api
+    }
+}
+
+impl Api {
+    pub fn new(url: &str) -> Self {
+        let client = Client::builder()
+            .no_proxy()
+            .timeout(super::PATIENCE)
+            .pool_idle_timeout(Duration::from_secs(5))
+            .build()
+            .unwrap();
+        Self { url: url.to_owned(), token: TOKEN.to_owned(), client }
+    }
+
+    pub async fn send(&self, method: Method, path: &str, body: impl Into<reqwest::Body>) -> Reply {
+        let response = self
+            .client
+            .request(method, format!("{}{path}", self.url))
+            .bearer_auth(&self.token)
+            .body(body)
+            .send()
+            .await
+            .unwrap();
+        let status = response.status().as_u16();
+        if status >= 400 {
+            assert_eq!(response.headers()["content-type"], "application/problem+json");
+        }
+        Reply { status, text: response.text().await.unwrap() }
+    }
+
+    pub async fn get(&self, path: &str) -> Value {
+        self.send(Method::GET, path, "").await.expect(200)
+    }
+
+    pub async fn upload(&self, component: Vec<u8>) -> Reply {
+        self.send(Method::POST, "/v1/teams/default/plugins?approve=true", component).await
+    }
+
+    pub async fn install(&self, package: &str) -> Value {
+        self.upload(guests::component(package)).await.expect(201)
+    }
+
+    pub async fn plugin(&self, name: &str) -> Value {
+        self.get(&format!("/v1/teams/default/plugins/{name}")).await
+    }
+
+    pub fn trigger(&self, plugin: &str, trigger: &str) -> Trigger {
+        Trigger { api: self.clone(), path: format!("/v1/teams/default/plugins/{plugin}/triggers/{trigger}") }
+    }
+
+    /// The sum of the samples whose lines contain all of these.
+    pub async fn metric(&self, parts: &[&str]) -> u64 {
+        let text = self.send(Method::GET, "/metrics", "").await.text;
+        let samples =
+            text.lines().filter(|line| !line.starts_with('#') && parts.iter().all(|part| line.contains(part)));
+        samples.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
+    }
+}
+
+impl Reply {
+    #[track_caller]
+    pub fn expect(&self, status: u16) -> Value {
+        assert_eq!(self.status, status, "{}", self.text);
+        serde_json::from_str(&self.text).unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn refused(&self, status: u16, cause: &str) {
+        assert_contains(&self.expect(status)["detail"], cause);
+    }
+}
+
+#[track_caller]
+pub fn assert_contains(text: &Value, part: &str) {
+    assert!(text.as_str().is_some_and(|text| text.contains(part)), "{text} does not say {part:?}");
+}
+
+impl Trigger {
+    pub async fn send(&self, method: Method, rest: &str, body: impl Into<reqwest::Body>) -> Reply {
+        self.api.send(method, &format!("{}{rest}", self.path), body).await
+    }
+
+    pub async fn status(&self) -> Value {
+        self.api.get(&self.path).await
+    }
+
+    pub async fn patch(&self, settings: Value) -> Value {
+        self.send(Method::PATCH, "", settings.to_string()).await.expect(200)
+    }
+
+    pub async fn pause(&self, paused: bool) {
+        self.patch(json!({ "paused": paused })).await;
+    }
+
+    pub async fn enqueue(&self, events: Value) {
+        self.send(Method::POST, "/events", events.to_string()).await.expect(202);
+    }
+
+    pub async fn set_timer(&self, key: impl std::fmt::Display, at: DateTime<Utc>, payload: Value) {
+        self.send(Method::PUT, &format!("/timers/{key}"), json!({"at": at, "payload": payload}).to_string())
+            .await
+            .expect(204);
+    }
+
+    pub async fn tasks(&self, state: &str) -> Vec<Value> {
+        serde_json::from_value(self.api.get(&format!("{}/tasks?state={state}", self.path)).await).unwrap()
+    }
+
+    /// Waits until there are so many tasks in a state, and returns them.
+    pub async fn await_tasks(&self, state: &str, count: usize) -> Vec<Value> {
+        eventually(count, async || self.tasks(state).await.len()).await;
+        self.tasks(state).await
+    }
+
+    /// Every record, the oldest first.
+    pub async fn runs(&self) -> Vec<Value> {
+        let mut runs: Vec<Value> = Vec::new();
+        loop {
+            let before = runs.last().map_or(json!(i64::MAX), |run| run["id"].clone());
+            let page: Vec<Value> =
+                serde_json::from_value(self.api.get(&format!("{}/runs?limit=1000&before={before}", self.path)).await)
+                    .unwrap();
+            let last_page = page.len() < 1000;
+            runs.extend(page);
+            if last_page {
+                return runs.into_iter().rev().collect();
+            }
+        }
+    }
+
+    pub async fn outcomes(&self) -> Vec<String> {
+        self.runs().await.iter().map(|run| run["outcome"].as_str().unwrap().to_owned()).collect()
+    }
+
+    pub async fn await_running(&self, runs: u64) {
+        eventually(runs, async || self.status().await["running"].clone()).await;
+    }
+
+    /// Waits until nothing is running or waiting to.
+    pub async fn await_idle(&self) {
+        let work = |status: Value| ["running", "backlog", "overdue"].map(|count| status[count].as_u64().unwrap_or(0));
+        eventually([0; 3], async || work(self.status().await)).await;
+    }
+}
