@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use crate::Field;
+use crate::{Field, bindings::wit::read::Output};
 
 /// One of the application's tables.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -21,6 +21,7 @@ pub struct ColumnInfo {
     pub(crate) table: Table,
     pub(crate) name: &'static str,
     pub(crate) is_instant: bool,
+    pub(crate) aggregate: Option<fn(String) -> Output>,
 }
 
 impl Table {
@@ -31,7 +32,10 @@ impl Table {
 
     /// One of its columns.
     pub const fn column<T: Field>(self, name: &'static str) -> Column<T> {
-        Column { info: ColumnInfo { table: self, name, is_instant: T::IS_INSTANT }, holds: PhantomData }
+        Column {
+            info: ColumnInfo { table: self, name, is_instant: T::IS_INSTANT, aggregate: None },
+            holds: PhantomData,
+        }
     }
 }
 
@@ -46,7 +50,14 @@ impl ColumnInfo {
             self.name,
             table.0
         );
+        assert!(self.aggregate.is_none(), "an aggregate of `{}.{}` can only be selected", table.0, self.name);
         self.name.to_owned()
+    }
+}
+
+impl<T> Column<T> {
+    pub(crate) const fn aggregated<U>(self, aggregate: fn(String) -> Output) -> Column<U> {
+        Column { info: ColumnInfo { aggregate: Some(aggregate), ..self.info }, holds: PhantomData }
     }
 }
 

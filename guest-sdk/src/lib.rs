@@ -40,12 +40,14 @@ mod plugin;
 mod queue;
 pub mod report;
 mod row;
+mod schedule;
 mod select;
 mod task;
 mod timers;
 mod trigger;
 mod update;
 mod value;
+mod zone;
 
 pub use column::{Column, Table};
 pub use declare::TableAccess;
@@ -54,12 +56,14 @@ pub use filter::{Filter, Now, Operand, Outer};
 pub use plugin::Plugin;
 pub use queue::Queue;
 pub use row::{Columns, Fields, Row};
+pub use schedule::{Dialect, Missed, OnGap, OnRepeat, Overlap, Tick};
 pub use select::Select;
 pub use task::Task;
 pub use timers::Timers;
 pub use trigger::{OnDead, Trigger};
 pub use update::{KeyedUpdate, Update};
 pub use value::{Decimal, Field, Instant, Json, Value};
+pub use zone::{Resolved, Zone};
 pub use {chrono, uuid};
 
 /// What nearly every plugin uses.
@@ -69,8 +73,8 @@ pub mod prelude {
     pub use chrono::NaiveDate;
 
     pub use crate::{
-        Column, Error, Filter, Instant, Now, OnDead, Plugin, Queue, Result, Table, Task, Timers, Trigger, idempotency,
-        report,
+        Column, Error, Filter, Instant, Missed, Now, OnDead, Overlap, Plugin, Queue, Result, Table, Task, Tick, Timers,
+        Trigger, Zone, idempotency, report,
     };
 }
 

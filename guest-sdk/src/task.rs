@@ -8,11 +8,11 @@ use crate::{Error, Instant, Result};
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Task<T = ()> {
-    /// An event, a timer's payload, or a deadline's row.
+    /// An event, a timer's payload, a deadline's row, or a schedule's [`Tick`](crate::Tick).
     pub data: T,
     /// A timer's key, an event's order key, or a deadline row's key.
     pub key: Option<String>,
-    /// When the task was due. Retries do not change it.
+    /// When the task was due. Retries and jitter do not change it.
     pub scheduled_at: Instant,
     /// Counts from 1.
     pub attempt: u32,

@@ -14,7 +14,9 @@ use crate::{
             manifest::{self, Source},
         },
     },
-    row, value,
+    row,
+    schedule::choices,
+    value,
 };
 
 /// A source of tasks that carry a `T`. Queues and timers make theirs with
@@ -23,7 +25,7 @@ use crate::{
 /// An admin may override any setting.
 #[must_use]
 pub struct Trigger<T> {
-    declared: manifest::Trigger,
+    pub(crate) declared: manifest::Trigger,
     /// A deadline's table and filter.
     rows: Option<(Table, Filter)>,
     decode: Decode<T>,
@@ -31,24 +33,13 @@ pub struct Trigger<T> {
 
 type Decode<T> = Box<dyn Fn(&mut handler::Task) -> Result<T>>;
 
-/// What a dead event does to the later events of its key.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum OnDead {
-    /// They wait until someone retries or discards it. This is the default.
-    Hold,
-    /// They go on without it.
-    Continue,
-}
-
-impl Trigger<()> {
-    /// Fires every so often, on a grid that does not drift. The next tick is a failed one's retry.
-    pub fn fixed_rate(name: &str, every: Duration) -> Self {
-        Self::new(name, Source::FixedRate(micros(every)), Box::new(|_| Ok(())))
-    }
-
-    /// Fires so long after the last run ended. The next tick is a failed one's retry.
-    pub fn fixed_delay(name: &str, delay: Duration) -> Self {
-        Self::new(name, Source::FixedDelay(micros(delay)), Box::new(|_| Ok(())))
+choices! {
+    /// What a dead event does to the later events of its key.
+    OnDead {
+        /// They wait until someone retries or discards it. This is the default.
+        Hold,
+        /// They go on without it.
+        Continue,
     }
 }
 
@@ -61,6 +52,13 @@ impl<T> Trigger<T> {
             backoff: None,
             timeout: None,
             on_dead: None,
+            zone: None,
+            missed: None,
+            overlap: None,
+            jitter: None,
+            start: None,
+            end: None,
+            exclude: Vec::new(),
         };
         let declared =
             manifest::Trigger { name: name.to_owned(), source, delivery: manifest::Delivery::Each, settings };
@@ -128,41 +126,37 @@ impl<T> Trigger<T> {
     }
 
     /// The most tasks in one run.
-    pub fn batch_size(mut self, tasks: u32) -> Self {
-        self.declared.settings.batch = Some(tasks);
-        self
+    pub fn batch_size(self, tasks: u32) -> Self {
+        self.with_settings(|settings| settings.batch = Some(tasks))
     }
 
     /// The most runs at once, across all hosts.
-    pub fn concurrency(mut self, runs: u32) -> Self {
-        self.declared.settings.concurrency = Some(runs);
-        self
+    pub fn concurrency(self, runs: u32) -> Self {
+        self.with_settings(|settings| settings.concurrency = Some(runs))
     }
 
     /// Attempts before a task is dead.
-    pub fn attempts(mut self, attempts: u32) -> Self {
-        self.declared.settings.attempts = Some(attempts);
-        self
+    pub fn attempts(self, attempts: u32) -> Self {
+        self.with_settings(|settings| settings.attempts = Some(attempts))
     }
 
     /// The first retry's delay, which doubles each time up to an hour.
-    pub fn backoff(mut self, first: Duration) -> Self {
-        self.declared.settings.backoff = Some(micros(first));
-        self
+    pub fn backoff(self, first: Duration) -> Self {
+        self.with_settings(|settings| settings.backoff = Some(micros(first)))
     }
 
     /// The longest that a run may take.
-    pub fn timeout(mut self, limit: Duration) -> Self {
-        self.declared.settings.timeout = Some(micros(limit));
-        self
+    pub fn timeout(self, limit: Duration) -> Self {
+        self.with_settings(|settings| settings.timeout = Some(micros(limit)))
     }
 
     /// For a queue: what a dead event does to the later events of its key.
-    pub fn on_dead(mut self, on_dead: OnDead) -> Self {
-        self.declared.settings.on_dead = Some(match on_dead {
-            OnDead::Hold => manifest::OnDead::Hold,
-            OnDead::Continue => manifest::OnDead::Continue,
-        });
+    pub fn on_dead(self, on_dead: OnDead) -> Self {
+        self.with_settings(|settings| settings.on_dead = Some(on_dead.into_wit()))
+    }
+
+    pub(crate) fn with_settings(mut self, change: impl FnOnce(&mut manifest::Settings)) -> Self {
+        change(&mut self.declared.settings);
         self
     }
 

@@ -5,6 +5,8 @@ mod support;
 
 mod api;
 mod auctions;
+mod calendar;
+mod cron;
 mod deadlines;
 mod holds;
 mod inventory;
@@ -14,6 +16,7 @@ mod queues;
 mod rig;
 mod sandbox;
 mod schedules;
+mod settlement;
 mod timers;
 mod uploads;
 
@@ -65,6 +68,8 @@ fn main() -> ExitCode {
     let modules = [
         api::tests,
         auctions::tests,
+        calendar::tests,
+        cron::tests,
         deadlines::tests,
         holds::tests,
         inventory::tests,
@@ -73,6 +78,7 @@ fn main() -> ExitCode {
         queues::tests,
         sandbox::tests,
         schedules::tests,
+        settlement::tests,
         timers::tests,
         uploads::tests,
     ];
@@ -98,6 +104,10 @@ fn main() -> ExitCode {
             missing.extend(lacks);
         }
     }
+
+    // A larger set of cron cases, from outside the project, runs if its file is named.
+    let vectors = Trial::test("cron::vectors", || Ok(run(|db| Box::pin(cron::vectors(db)), &Engine::Sqlite)));
+    trials.push(vectors.with_ignored_flag(std::env::var_os(cron::VECTORS_VARIABLE).is_none()));
 
     let conclusion = libtest_mimic::run(&arguments, trials);
     for lack in &missing {

@@ -109,6 +109,13 @@ impl Simulation {
         self.clock.set(at(time_of_day));
     }
 
+    /// Moves the clock, and waits until a schedule has planned and run all that is due.
+    pub async fn run_until(&self, schedule: &host::Trigger, now: DateTime<Utc>) {
+        self.clock.set(now);
+        eventually(true, async || schedule.status().await["next"].as_str().is_none_or(|next| time(next) > now)).await;
+        schedule.await_idle().await;
+    }
+
     pub async fn stop(self) {
         drop(self.api);
         self.server.run_until(async {}).await.unwrap();

@@ -33,6 +33,7 @@ async fn a_bad_upload_is_refused_and_changes_nothing(db: Database) {
         (probe_variant("bad name"), 422, "`Bad Name` is not"),
         (probe_variant("twin triggers"), 422, "trigger `each` is named twice"),
         (probe_variant("zero interval"), 422, "trigger `busy`: `every` must be"),
+        (probe_variant("bad cron"), 422, "trigger `odd`: the day of the month field"),
         (probe_variant("panics"), 422, "no manifest today"),
         (probe_variant("queries"), 422, "may call no import"),
         (probe_variant("unknown table"), 422, "no table `nowhere`"),

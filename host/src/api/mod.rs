@@ -7,6 +7,7 @@ mod health;
 mod intake;
 mod plugins;
 mod problem;
+mod schedules;
 mod tasks;
 mod triggers;
 
@@ -33,10 +34,13 @@ pub fn router(host: Arc<Host>) -> Router {
     let guarded = OpenApiRouter::with_openapi(Api::openapi())
         .routes(routes!(plugins::upload, plugins::list))
         .routes(routes!(plugins::show))
-        .routes(routes!(triggers::show, triggers::patch))
+        .routes(routes!(triggers::add))
+        .routes(routes!(triggers::show, triggers::patch, triggers::remove))
         .routes(routes!(intake::enqueue))
         .routes(routes!(intake::set_timer, intake::cancel_timer))
-        .routes(routes!(tasks::runs))
+        .routes(routes!(tasks::runs, schedules::run_now))
+        .routes(routes!(schedules::backfill))
+        .routes(routes!(schedules::preview))
         .routes(routes!(tasks::list))
         .routes(routes!(tasks::retry))
         .routes(routes!(tasks::discard))

@@ -1,6 +1,6 @@
-//! Shows and edits triggers.
+//! Shows, edits, adds and removes triggers.
 
-use axum::Json;
+use axum::{Json, http::StatusCode};
 use serde_json::{Map, Value};
 
 use super::{
@@ -9,7 +9,10 @@ use super::{
 };
 use crate::{
     domain::settings::Settings,
-    service::triggers::{self, TriggerName, TriggerStatus},
+    service::{
+        additions::{self, Addition, Removed},
+        triggers::{self, TriggerName, TriggerStatus},
+    },
 };
 
 /// Shows a trigger's settings and backlog.
@@ -33,4 +36,27 @@ pub async fn patch(
     JsonBody(patch): JsonBody<Map<String, Value>>,
 ) -> Result<Json<TriggerStatus>> {
     Ok(Json(triggers::patch(&host, &name, patch).await?))
+}
+
+/// Adds another trigger for a handler, of the same kind as the declared one. It outlives uploads.
+#[utoipa::path(
+    post, path = "/v1/teams/{team}/plugins/{plugin}/triggers", operation_id = "add_trigger",
+    params(("team" = String, Path), ("plugin" = String, Path)), request_body = Addition,
+    responses((status = 201, body = TriggerStatus), (status = "4XX", body = Problem)),
+)]
+pub async fn add(
+    host: State,
+    Path((team, plugin)): Path<(String, String)>,
+    JsonBody(addition): JsonBody<Addition>,
+) -> Result<(StatusCode, Json<TriggerStatus>)> {
+    Ok((StatusCode::CREATED, Json(additions::add(&host, team, plugin, addition).await?)))
+}
+
+/// Removes a trigger that an admin added, with its tasks and records.
+#[utoipa::path(
+    delete, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}", operation_id = "remove_trigger", params(TriggerName),
+    responses((status = 200, body = Removed), (status = "4XX", body = Problem)),
+)]
+pub async fn remove(host: State, Path(name): Path<TriggerName>) -> Result<Json<Removed>> {
+    Ok(Json(additions::remove(&host, &name).await?))
 }

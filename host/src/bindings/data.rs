@@ -10,7 +10,7 @@ use crate::domain::{
     Invalid,
     filter::{Comparator, Filter, Operand, Term},
     invalid,
-    operation::{Assignment, Change, Columns, Order, Selection, Series, Step},
+    operation::{Assignment, Change, Columns, Order, Output, Selection, Series, Step},
     time,
     value::Value,
 };
@@ -35,7 +35,7 @@ impl TryFrom<types::Value> for Value {
     }
 }
 
-fn date(days: i32) -> Result<NaiveDate, Invalid> {
+pub fn date(days: i32) -> Result<NaiveDate, Invalid> {
     let date = NaiveDate::from_epoch_days(days).filter(|date| (1..=9999).contains(&date.year()));
     date.ok_or_else(|| invalid!("day {days} is outside the years 1 to 9999"))
 }
@@ -84,17 +84,8 @@ impl TryFrom<query::Operand> for Operand {
     }
 }
 
-impl From<query::Comparator> for Comparator {
-    fn from(comparator: query::Comparator) -> Self {
-        match comparator {
-            query::Comparator::Eq => Self::Eq,
-            query::Comparator::Ne => Self::Ne,
-            query::Comparator::Lt => Self::Lt,
-            query::Comparator::Le => Self::Le,
-            query::Comparator::Gt => Self::Gt,
-            query::Comparator::Ge => Self::Ge,
-        }
-    }
+same_cases! {
+    query::Comparator => Comparator { Eq, Ne, Lt, Le, Gt, Ge }
 }
 
 impl TryFrom<query::Term> for Term {
@@ -137,13 +128,34 @@ impl TryFrom<query::Assignment> for Assignment {
     }
 }
 
+impl From<read::Output> for Output {
+    fn from(output: read::Output) -> Self {
+        match output {
+            read::Output::Column(name) => Self::Column(name),
+            read::Output::Count => Self::Count,
+            read::Output::Sum(name) => Self::Sum(name),
+            read::Output::Min(name) => Self::Min(name),
+            read::Output::Max(name) => Self::Max(name),
+        }
+    }
+}
+
 impl TryFrom<read::Selection> for Selection {
     type Error = Invalid;
 
     fn try_from(selection: read::Selection) -> Result<Self, Invalid> {
-        let read::Selection { table, columns, filter, order, first_per, limit, lock } = selection;
+        let read::Selection { table, outputs, filter, order, after, first_per, limit, lock } = selection;
         let order = order.into_iter().map(|read::Order { column, descending }| Order { column, descending }).collect();
-        Ok(Self { table, columns, filter: filter.try_into()?, order, first_per, limit, lock })
+        Ok(Self {
+            table,
+            outputs: outputs.into_iter().map(Into::into).collect(),
+            filter: filter.try_into()?,
+            order,
+            after: all(after)?,
+            first_per,
+            limit,
+            lock,
+        })
     }
 }
 

@@ -1,13 +1,27 @@
 //! What `describe` returns.
 
-use super::{all, wit::manifest as wit};
+use std::collections::BTreeSet;
+
+use super::{all, data, wit::manifest as wit};
 use crate::domain::{
     Invalid,
+    cron::{Dialect, OnGap, OnRepeat},
     manifest::{Access, Column, Machine, Manifest, Table},
+    schedule::{Missed, Overlap},
     settings::{OnDead, Settings},
     time::{self, Period},
     trigger::{Deadline, Declaration, Delivery, Source},
 };
+
+same_cases! {
+    wit::Delivery => Delivery { Each, Batch }
+    wit::OnDead => OnDead { Hold, Continue }
+    wit::Dialect => Dialect { Unix, Spring, Quartz }
+    wit::OnGap => OnGap { Shift, Skip }
+    wit::OnRepeat => OnRepeat { First, Second, Both }
+    wit::Missed => Missed { Once, All, Skip }
+    wit::Overlap => Overlap { Wait, Skip, Allow }
+}
 
 impl TryFrom<wit::Manifest> for Manifest {
     type Error = Invalid;
@@ -52,30 +66,37 @@ impl TryFrom<wit::Trigger> for Declaration {
     fn try_from(wit::Trigger { name, source, delivery, settings }: wit::Trigger) -> Result<Self, Invalid> {
         let (source, settings) =
             source_and_settings(source, settings).map_err(|error| error.within(format_args!("trigger `{name}`")))?;
-        let delivery = match delivery {
-            wit::Delivery::Each => Delivery::Each,
-            wit::Delivery::Batch => Delivery::Batch,
-        };
-        Ok(Self { name, source, delivery, settings })
+        Ok(Self { name, source, delivery: delivery.into(), settings })
     }
 }
 
 /// The parts of a source that an admin may override become settings.
 fn source_and_settings(source: wit::Source, declared: wit::Settings) -> Result<(Source, Settings), Invalid> {
     let period = |micros: Option<u64>| micros.map(Period::from_micros).transpose();
+    let instant = |micros: Option<i64>| micros.map(time::from_micros).transpose();
     let mut settings = Settings {
         batch: declared.batch,
         concurrency: declared.concurrency,
         attempts: declared.attempts,
         backoff: period(declared.backoff)?,
         timeout: period(declared.timeout)?,
-        on_dead: declared.on_dead.map(|on_dead| match on_dead {
-            wit::OnDead::Hold => OnDead::Hold,
-            wit::OnDead::Continue => OnDead::Continue,
-        }),
+        on_dead: declared.on_dead.map(Into::into),
+        zone: declared.zone.as_deref().map(str::parse).transpose()?,
+        missed: declared.missed.map(Into::into),
+        overlap: declared.overlap.map(Into::into),
+        jitter: period(declared.jitter)?,
+        start: instant(declared.start)?,
+        end: instant(declared.end)?,
+        exclude: Some(declared.exclude.into_iter().map(data::date).collect::<Result<BTreeSet<_>, _>>()?)
+            .filter(|dates| !dates.is_empty()),
         ..Settings::default()
     };
     let source = match source {
+        wit::Source::Cron(wit::Cron { expression, dialect, on_gap, on_repeat }) => {
+            (settings.cron, settings.dialect) = (Some(expression), dialect.map(Into::into));
+            (settings.on_gap, settings.on_repeat) = (on_gap.map(Into::into), on_repeat.map(Into::into));
+            Source::Cron
+        }
         wit::Source::FixedRate(every) => {
             settings.every = period(Some(every))?;
             Source::FixedRate
@@ -86,7 +107,7 @@ fn source_and_settings(source: wit::Source, declared: wit::Settings) -> Result<(
         }
         wit::Source::Deadline(wit::Deadline { table, column, filter, columns, offset, since }) => {
             settings.offset = Some(Period::from_micros(offset)?);
-            settings.since = since.map(time::from_micros).transpose()?;
+            settings.since = instant(since)?;
             Source::Deadline(Deadline { table, column, filter: filter.try_into()?, columns })
         }
         wit::Source::Timer => Source::Timer,

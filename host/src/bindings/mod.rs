@@ -2,6 +2,20 @@
 //!
 //! Whatever comes from a guest is untrusted, so those conversions can fail.
 
+/// Converts between enums whose cases have the same names.
+macro_rules! same_cases {
+    ($($from:path => $to:ty { $($case:ident),+ })+) => {$(
+        impl From<$from> for $to {
+            fn from(value: $from) -> Self {
+                use $from as Source;
+                match value {
+                    $(Source::$case => Self::$case,)+
+                }
+            }
+        }
+    )+};
+}
+
 mod data;
 mod handler;
 mod manifest;

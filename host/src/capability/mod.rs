@@ -5,6 +5,7 @@ mod read;
 mod report;
 mod session;
 mod tasks;
+mod time;
 mod write;
 
 use std::collections::HashMap;
@@ -63,7 +64,9 @@ impl From<Interrupt> for Fault {
 
 impl Capabilities {
     fn session(&mut self) -> wasmtime::Result<&mut Session> {
-        self.session.as_mut().ok_or_else(|| wasmtime::format_err!("`describe` may call no import but `report`"))
+        self.session
+            .as_mut()
+            .ok_or_else(|| wasmtime::format_err!("`describe` may call no import but `time` and `report`"))
     }
 }
 

@@ -1,13 +1,14 @@
 //! The `tickhost` command.
 
 pub mod checkout;
+mod cron;
 mod demo;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::{Clock, Config, Server, runtime::compiler, telemetry};
+use crate::{Clock, Config, Server, domain::zone::RULES, runtime::compiler, telemetry};
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -16,6 +17,9 @@ enum Command {
     Serve(Config),
     /// Build the example plugins, and watch them work on a scratch database
     Demo(demo::Options),
+    /// Work with cron expressions
+    #[command(subcommand)]
+    Cron(cron::Command),
     /// Compile the component on standard input. The host runs this itself
     #[command(hide = true)]
     Compile,
@@ -32,6 +36,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve(config) => block_on("info,sqlx=error", serve(config)),
         Command::Demo(options) => block_on("warn,sqlx=error", demo::run(options)),
+        Command::Cron(command) => cron::run(command).map(|()| ExitCode::SUCCESS),
         Command::Compile => compiler::child().map_err(|error| anyhow::anyhow!("{error:#}")),
     }
 }
@@ -45,6 +50,7 @@ fn block_on(log_filter: &str, command: impl Future<Output = anyhow::Result<()>>)
 async fn serve(config: Config) -> anyhow::Result<()> {
     let stop = stop_signal()?;
     let server = Server::start(config, Clock::database()).await?;
+    tracing::info!(version = RULES.version, origin = RULES.origin, "zone rules");
     if let Some(token) = server.new_admin_token() {
         println!("Admin token, shown only this once: {token}");
     }

@@ -40,6 +40,8 @@ pub enum Access {
     Read,
     Insert,
     Update,
+    /// Of whole rows.
+    Delete,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

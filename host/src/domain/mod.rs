@@ -1,6 +1,7 @@
 //! The rules of the product, as plain data and functions without I/O.
 
 pub mod clock;
+pub mod cron;
 pub mod event;
 pub mod fate;
 pub mod filter;
@@ -9,6 +10,7 @@ pub mod id;
 pub mod manifest;
 pub mod operation;
 pub mod record;
+pub mod rhythm;
 pub mod schedule;
 pub mod settings;
 pub mod task;

@@ -31,11 +31,28 @@ pub struct Order {
 }
 
 #[derive(Debug)]
+pub enum Output {
+    Column(String),
+    Count,
+    Sum(String),
+    Min(String),
+    Max(String),
+}
+
+impl Output {
+    pub fn plain(&self) -> Option<&String> {
+        if let Self::Column(name) = self { Some(name) } else { None }
+    }
+}
+
+#[derive(Debug)]
 pub struct Selection {
     pub table: String,
-    pub columns: Vec<String>,
+    /// With an aggregate among them, the plain columns form the groups.
+    pub outputs: Vec<Output>,
     pub filter: Filter,
     pub order: Vec<Order>,
+    pub after: Vec<Value>,
     pub first_per: Vec<String>,
     pub limit: Option<u32>,
     pub lock: bool,

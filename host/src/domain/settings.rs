@@ -1,14 +1,19 @@
 //! The tunable part of a trigger. An admin's overrides lie over what the plugin declares, and
 //! defaults lie under both.
 
-use std::{fmt::Display, ops::RangeInclusive};
+use std::{collections::BTreeSet, fmt::Display, ops::RangeInclusive};
 
+use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Invalid, require,
+    Invalid,
+    cron::{Dialect, OnGap, OnRepeat},
+    require,
+    schedule::{Missed, Overlap, Schedule},
     time::{self, Period, Timestamp},
     trigger::{Delivery, Source},
+    zone::Zone,
 };
 
 /// Declares [`Settings`], whose fields are all optional and are layered one by one.
@@ -49,6 +54,29 @@ settings! {
     on_dead: OnDead,
     /// Fixed-rate and fixed-delay: the interval.
     every: Period,
+    /// Crons: the expression.
+    cron: String,
+    /// Crons: where the expression is from.
+    dialect: Dialect,
+    on_gap: OnGap,
+    on_repeat: OnRepeat,
+    /// Schedules: the zone of wall-clock times and dates.
+    zone: Zone,
+    missed: Missed,
+    overlap: Overlap,
+    /// Schedules: each run starts up to so much later, at random.
+    jitter: Period,
+    /// Schedules: no occurrence is before this.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    #[serde(deserialize_with = "time::typed_if_any")]
+    start: Timestamp,
+    /// Schedules: no occurrence is after this.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    #[serde(deserialize_with = "time::typed_if_any")]
+    end: Timestamp,
+    /// Schedules: local dates on which occurrences are skipped.
+    #[schema(value_type = Option<Vec<NaiveDate>>)]
+    exclude: BTreeSet<NaiveDate>,
     /// Deadlines: added to the column's time.
     offset: Period,
     /// Deadlines: rows that were due before this are never delivered.
@@ -80,15 +108,16 @@ pub struct Policy {
 
 impl Settings {
     pub fn policy(&self, source: &Source, delivery: Delivery) -> Policy {
-        let (batch, concurrency) = match delivery {
-            _ if source.is_schedule() => (1, 1),
-            Delivery::Batch => (100, 4),
-            Delivery::Each => (1000, 4),
+        let batch = match delivery {
+            _ if source.is_schedule() => 1,
+            Delivery::Batch => 100,
+            Delivery::Each => 1000,
         };
+        let one_at_a_time = source.is_schedule() && self.overlap != Some(Overlap::Allow);
         Policy {
             paused: self.paused.unwrap_or(false),
             batch: self.batch.unwrap_or(batch),
-            concurrency: self.concurrency.unwrap_or(concurrency),
+            concurrency: if one_at_a_time { 1 } else { self.concurrency.unwrap_or(4) },
             attempts: self.attempts.unwrap_or(10),
             backoff: self.backoff.unwrap_or(Period::seconds(1)),
             timeout: self.timeout.unwrap_or(Period::seconds(30)),
@@ -104,21 +133,33 @@ impl Settings {
         check_range("attempts", self.attempts, 1..=10_000)?;
         check_range("backoff", self.backoff, Period::millis(10)..=hour)?;
         check_range("timeout", self.timeout, Period::millis(10)..=hour)?;
+        check_range("jitter", self.jitter, Period::seconds(0)..=Period::seconds(86_400))?;
+        require!(self.exclude.as_ref().is_none_or(|dates| dates.len() <= 10_000), "`exclude` may have 10,000 dates");
         require!(self.every.is_none_or(|every| every >= Period::millis(100)), "`every` must be 100ms or more");
 
-        let schedule = source.is_schedule();
+        let (schedule, cron) = (source.is_schedule(), *source == Source::Cron);
         let deadline = matches!(source, Source::Deadline(_));
         for (name, given, applies) in [
             ("batch", self.batch.is_some(), !schedule),
-            ("concurrency", self.concurrency.is_some(), !schedule),
             ("on-dead", self.on_dead.is_some(), matches!(source, Source::Queue { .. })),
-            ("every", self.every.is_some(), schedule),
+            ("every", self.every.is_some(), schedule && !cron),
+            ("cron", self.cron.is_some(), cron),
+            ("dialect", self.dialect.is_some(), cron),
+            ("on-gap", self.on_gap.is_some(), cron),
+            ("on-repeat", self.on_repeat.is_some(), cron),
+            ("zone", self.zone.is_some(), schedule),
+            ("missed", self.missed.is_some(), schedule),
+            ("overlap", self.overlap.is_some(), schedule),
+            ("jitter", self.jitter.is_some(), schedule),
+            ("start", self.start.is_some(), schedule),
+            ("end", self.end.is_some(), schedule),
+            ("exclude", self.exclude.is_some(), schedule),
             ("offset", self.offset.is_some(), deadline),
             ("since", self.since.is_some(), deadline),
         ] {
             require!(applies || !given, "`{name}` does not apply to a {source} trigger");
         }
-        Ok(())
+        Schedule::new(source, self).map(drop)
     }
 }
 

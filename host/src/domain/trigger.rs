@@ -26,6 +26,7 @@ pub struct Declaration {
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Source {
+    Cron,
     FixedRate,
     FixedDelay,
     Deadline(Deadline),
@@ -51,7 +52,7 @@ pub enum Delivery {
 
 impl Source {
     pub fn is_schedule(&self) -> bool {
-        matches!(self, Self::FixedRate | Self::FixedDelay)
+        matches!(self, Self::Cron | Self::FixedRate | Self::FixedDelay)
     }
 
     pub fn is_same_kind(&self, other: &Self) -> bool {
@@ -107,12 +108,17 @@ impl Trigger {
     }
 
     pub fn schedule(&self) -> Option<Schedule> {
-        let every = self.settings().every?.delta();
-        match self.source() {
-            Source::FixedRate => Some(Schedule::FixedRate(every)),
-            Source::FixedDelay => Some(Schedule::FixedDelay(every)),
-            _ => None,
-        }
+        // Only valid settings are stored.
+        Schedule::new(self.source(), &self.settings()).ok().flatten()
+    }
+
+    pub fn validate(&self) -> Result<(), Invalid> {
+        self.settings().validate(self.source())
+    }
+
+    /// Whether an admin added it, for the handler of one that the plugin declares.
+    pub fn is_added(&self) -> bool {
+        self.name != self.declared.name
     }
 
     /// Whether tasks that share a key must run one after another.

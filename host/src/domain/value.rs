@@ -91,6 +91,10 @@ pub enum Kind {
 }
 
 impl Kind {
+    pub fn is_number(self) -> bool {
+        matches!(self, Self::Integer | Self::Decimal | Self::Float | Self::Untyped)
+    }
+
     /// Converts a value for a column of this kind, where that loses nothing, and spells it in the
     /// one way in which equal values are equal here too.
     pub fn fit(self, value: Value) -> Result<Value, Invalid> {

@@ -2,7 +2,7 @@
 
 use std::{fmt, path::Path, str::FromStr, sync::LazyLock};
 
-use chrono::{Datelike, FixedOffset, NaiveDateTime, TimeDelta, Timelike};
+use chrono::{Datelike, FixedOffset, NaiveDate, NaiveDateTime, TimeDelta, Timelike};
 use jiff::{
     civil,
     tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase},
@@ -85,11 +85,20 @@ impl Zone {
             AmbiguousOffset::Unambiguous { offset } => Resolved::Once(at(offset)),
             AmbiguousOffset::Fold { before, after } => Resolved::Twice(at(before), at(after)),
             AmbiguousOffset::Gap { before, after } => {
-                let jump = self.0.following(instant(at(after))).next();
-                let end = jump.and_then(|jump| Timestamp::from_timestamp(jump.timestamp().as_second(), 0));
-                Resolved::Gap { end: end.unwrap_or(at(before)), unmoved: at(before) }
+                Resolved::Gap { end: self.next_change(at(after)).unwrap_or(at(before)), unmoved: at(before) }
             }
         }
+    }
+
+    /// The first instant of a date.
+    pub fn start_of(&self, date: NaiveDate) -> Timestamp {
+        let (Resolved::Once(at) | Resolved::Twice(at, _) | Resolved::Gap { end: at, .. }) = self.resolve(date.into());
+        at
+    }
+
+    /// When its rules next change, after an instant.
+    pub fn next_change(&self, after: Timestamp) -> Option<Timestamp> {
+        Timestamp::from_timestamp(self.0.following(instant(after)).next()?.timestamp().as_second(), 0)
     }
 
     /// The last instant that a local time can mean, so that acting on it is never early.
@@ -117,7 +126,13 @@ impl FromStr for Zone {
     type Err = Invalid;
 
     fn from_str(name: &str) -> Result<Self, Invalid> {
-        let zone = RULES.database.get(name.trim()).ok().filter(|zone| !zone.is_unknown());
+        // A stored trigger must stay readable even if the system's rules lack its zone.
+        let zone = RULES
+            .database
+            .get(name.trim())
+            .or_else(|_| TimeZoneDatabase::bundled().get(name.trim()))
+            .ok()
+            .filter(|zone| !zone.is_unknown());
         zone.map(Self).ok_or_else(|| invalid!("`{name}` is not a time zone: use a name such as Europe/Paris or UTC"))
     }
 }

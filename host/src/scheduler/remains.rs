@@ -47,7 +47,8 @@ async fn run_once(host: &Host, trigger: &Trigger, state: State, cursor: &mut Str
     let now = host.db.clock().now();
     let Some(watch) = Watch::of(trigger, &plugin.reach.schema, now)? else { return Ok(0) };
     let mut tx = host.db.begin(Purpose::Claim).await?;
-    let is_current = store::trigger::lock(&mut tx, trigger.id).await?.revision == trigger.revision;
+    let is_current =
+        store::trigger::lock(&mut tx, trigger.id).await?.is_some_and(|locked| locked.revision == trigger.revision);
     let mut page = store::task::after_key(&mut tx, trigger.id, state, cursor, PAGE).await?;
     *cursor = page.get(PAGE - 1).and_then(|last| last.key.clone()).unwrap_or_default();
 

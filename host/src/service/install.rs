@@ -8,6 +8,7 @@ use crate::{
         id::{TriggerId, VersionId},
         invalid,
         manifest::Manifest,
+        settings::Settings,
         trigger::{Source, Trigger},
     },
     store::{
@@ -102,15 +103,19 @@ pub(super) async fn obstacle(host: &Host, conn: &mut Conn, manifest: &Manifest) 
     Ok(None)
 }
 
-/// A trigger's stored tasks make sense only to a trigger of the same kind.
+/// A trigger's stored tasks make sense only to the same handler and kind of trigger.
 fn check_kinds(installed: &[Trigger], manifest: &Manifest) -> Result<()> {
     for declared in &manifest.triggers {
-        let clash =
-            installed.iter().find(|old| old.name == declared.name && !old.source().is_same_kind(&declared.source));
-        if let Some(old) = clash {
-            let (name, old, new) = (&old.name, old.source(), &declared.source);
+        let Some(old) = installed.iter().find(|old| old.name == declared.name) else { continue };
+        let (name, was, becomes) = (&old.name, old.source(), &declared.source);
+        if old.is_added() {
             return Err(Error::Conflict(format!(
-                "trigger `{name}` is a {old} trigger and cannot become a {new}: give the new one another name"
+                "an admin has added a trigger `{name}`: remove it, or give the new one another name"
+            )));
+        }
+        if !was.is_same_kind(becomes) {
+            return Err(Error::Conflict(format!(
+                "trigger `{name}` is a {was} trigger and cannot become a {becomes}: give the new one another name"
             )));
         }
     }
@@ -137,7 +142,7 @@ async fn activate(
     let now = host.db.clock().now();
     for declared in &manifest.triggers {
         if !installed.iter().any(|old| old.name == declared.name) {
-            store::trigger::create(tx, plugin.id, &declared.name, declared, now).await?;
+            store::trigger::create(tx, plugin.id, &declared.name, declared, &Settings::default(), now).await?;
         }
     }
     (plugin.active, plugin.waiting) = (Some(version), None);

@@ -4,7 +4,7 @@ use serde_json::value::RawValue;
 
 use super::{
     Error, Host, Result,
-    triggers::{self, TriggerName},
+    triggers::{self, TriggerName, check_in_use, wrong_kind},
 };
 use crate::{
     domain::{
@@ -68,17 +68,6 @@ pub async fn cancel_timer(host: &Host, name: &TriggerName, key: &str) -> Result<
 async fn find_timers(host: &Host, name: &TriggerName) -> Result<Trigger> {
     let trigger = triggers::find(host, name).await?;
     if *trigger.source() == Source::Timer { Ok(trigger) } else { Err(wrong_kind(&trigger, "timer")) }
-}
-
-fn wrong_kind(trigger: &Trigger, wanted: &str) -> Error {
-    Error::Conflict(format!("`{}` is a {} trigger, not a {wanted}", trigger.name, trigger.source()))
-}
-
-fn check_in_use(trigger: &Trigger) -> Result<()> {
-    if trigger.retired {
-        return Err(Error::Conflict(format!("the active version no longer declares trigger `{}`", trigger.name)));
-    }
-    Ok(())
 }
 
 /// Reads one JSON value, an array of them, or JSON Lines, and leaves each event's text as it is.

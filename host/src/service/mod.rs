@@ -1,5 +1,6 @@
 //! The operations that users ask for, whichever way they ask.
 
+pub mod additions;
 pub mod install;
 pub mod intake;
 pub mod plugins;

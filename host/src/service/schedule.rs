@@ -1,62 +1,135 @@
-//! Carries out a schedule's plan. The caller holds the trigger's lock.
+//! Carries out a schedule's plan, and adds runs that someone has asked for.
 
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{
+    Error, Host, Result,
+    triggers::{self, TriggerName},
+};
 use crate::{
     domain::{
         record::Record,
+        rhythm::Rhythm,
         schedule::{Load, Schedule},
-        task::{State, Task},
-        time::Timestamp,
+        task::Task,
+        time::{self, Timestamp},
         trigger::Trigger,
     },
-    store::{self, Conn, Result},
+    store::{self, Conn, db::Purpose},
 };
 
-/// Turns the occurrences up to now into tasks and records of skips, and returns when there will be more.
+#[derive(Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Backfill {
+    /// The start of the range, included.
+    #[serde(deserialize_with = "time::typed")]
+    #[schema(value_type = String, format = DateTime)]
+    from: Timestamp,
+    /// The end of the range, included. It cannot be in the future.
+    #[serde(deserialize_with = "time::typed")]
+    #[schema(value_type = String, format = DateTime)]
+    to: Timestamp,
+    /// Also runs the occurrences that have succeeded before.
+    #[serde(default)]
+    rerun: bool,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub struct Backfilled {
+    accepted: usize,
+    /// Occurrences that have succeeded before, or that have a task already.
+    left_out: usize,
+}
+
+/// Turns the occurrences up to now into tasks and records of skips, and returns the new cursor.
+/// The caller holds the trigger's lock.
 pub async fn advance(
     tx: &mut Conn,
     trigger: &Trigger,
+    schedule: &Schedule,
     cursor: Option<Timestamp>,
     now: Timestamp,
-) -> Result<Option<Timestamp>> {
-    let Some(schedule) = trigger.schedule() else { return Ok(None) };
-    if let Some(next) = schedule.next(cursor).filter(|&next| next > now) {
-        return Ok(Some(next));
-    }
-    let running = store::lease::count(tx, trigger.id).await?;
-    let tallies = store::task::tally(tx, trigger.id).await?;
-    let pending: u64 = tallies.iter().filter(|tally| tally.state == State::Pending).map(|tally| tally.count).sum();
-    let plan = schedule.plan(cursor, Load { running, waiting: pending.saturating_sub(running) }, now);
+) -> store::Result<Option<Timestamp>> {
+    let leases = store::lease::list(tx, trigger.id).await?;
+    let leased: Vec<_> = leases.iter().flat_map(|lease| &lease.held.ids).copied().collect();
+    let (waiting, retrying) = store::task::occurrences(tx, trigger.id, &leased).await?;
+    let plan = schedule.plan(cursor, Load { busy: !leases.is_empty() || retrying > 0, waiting: waiting as usize }, now);
 
-    let tasks: Vec<_> = plan.due.iter().map(|&at| Task::new(None, at, None)).collect();
-    store::task::insert(tx, trigger.id, &tasks).await?;
+    store::task::insert(tx, trigger.id, &plan.tasks).await?;
     for skip in &plan.skips {
         store::run::insert(tx, trigger.id, trigger.owner.version, &Record::skipped(skip, now)).await?;
     }
     if plan.cursor != cursor {
         store::trigger::set_cursor(tx, trigger.id, plan.cursor).await?;
     }
-    Ok(schedule.next(plan.cursor))
+    Ok(plan.cursor)
 }
 
-/// If an edit changes the schedule, the old one accounts for the time up to now, and the new one
-/// starts from there.
+/// At an edit, the old settings account for the time up to now, and the new ones take it from there.
 pub(super) async fn hand_over(
     tx: &mut Conn,
     old: &Trigger,
     new: &Trigger,
     cursor: Option<Timestamp>,
     now: Timestamp,
-) -> Result<()> {
-    let in_use = |trigger: &Trigger| trigger.schedule().filter(|_| !trigger.retired);
-    match (in_use(old), in_use(new)) {
-        (before, after) if before == after => Ok(()),
-        // A delay counts from the end of the last run, whatever its length.
-        (_, Some(Schedule::FixedDelay(_))) => Ok(()),
-        (before, _) => {
-            if before.is_some() {
-                advance(tx, old, cursor, now).await?;
-            }
-            store::trigger::set_cursor(tx, new.id, Some(now)).await
-        }
+) -> store::Result<()> {
+    let (Some(before), Some(after)) = (old.schedule(), new.schedule()) else { return Ok(()) };
+    let mut cursor = cursor;
+    if !old.retired {
+        cursor = advance(tx, old, &before, cursor, now).await?;
     }
+    // A delay counts from the end of the last run, whatever its length.
+    let starts_afresh = (old.retired || before.rhythm != after.rhythm) && !matches!(after.rhythm, Rhythm::Delay(_));
+    if starts_afresh {
+        store::trigger::set_cursor(tx, new.id, cursor.max(Some(now))).await?;
+    }
+    Ok(())
+}
+
+/// Adds a run, apart from the schedule's own, and returns the time that it is scheduled for.
+pub async fn run_now(host: &Host, name: &TriggerName) -> Result<Timestamp> {
+    let (trigger, schedule) = runnable(triggers::find(host, name).await?)?;
+    let now = host.db.clock().now();
+    let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
+    store::task::insert(&mut tx, trigger.id, &[schedule.by_hand(now)]).await?;
+    tx.commit().await?;
+    host.signals.due(trigger.id, now);
+    Ok(now)
+}
+
+pub async fn backfill(host: &Host, name: &TriggerName, Backfill { from, to, rerun }: Backfill) -> Result<Backfilled> {
+    let id = triggers::find(host, name).await?.id;
+    let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
+    let (trigger, cursor, now) = triggers::lock(host, &mut tx, id).await?;
+    let (trigger, schedule) = runnable(trigger)?;
+    // First the schedule catches up, so that it cannot add the same occurrences afterwards.
+    let cursor = advance(&mut tx, &trigger, &schedule, cursor, now).await?;
+    let all = schedule.backfill(cursor, from, to, now)?;
+
+    // Tasks before records: one that succeeds in between is then seen in one or the other.
+    let mut known: HashSet<_> = store::task::scheduled_between(&mut tx, id, from, to).await?.into_iter().collect();
+    if !rerun {
+        known.extend(store::run::succeeded_between(&mut tx, id, from, to).await?);
+    }
+    let (left_out, new): (Vec<Task>, Vec<Task>) = all.into_iter().partition(|task| known.contains(&task.scheduled_at));
+    store::task::insert(&mut tx, id, &new).await?;
+    tx.commit().await?;
+    host.signals.due(id, now);
+    Ok(Backfilled { accepted: new.len(), left_out: left_out.len() })
+}
+
+fn runnable(trigger: Trigger) -> Result<(Trigger, Schedule)> {
+    triggers::check_in_use(&trigger)?;
+    let schedule = trigger.schedule().ok_or_else(|| triggers::wrong_kind(&trigger, "schedule"))?;
+    if trigger.policy().paused {
+        return Err(Error::Conflict(format!(
+            "trigger `{}` is paused, so nothing would run: resume it first",
+            trigger.name
+        )));
+    }
+    Ok((trigger, schedule))
 }

@@ -12,6 +12,7 @@ use crate::{
         Invalid,
         id::TriggerId,
         invalid,
+        rhythm::Rhythm,
         settings::{Policy, Settings},
         task::State,
         time::Timestamp,
@@ -34,6 +35,8 @@ pub struct TriggerName {
 pub struct TriggerStatus {
     pub name: String,
     pub kind: String,
+    /// The declared trigger whose handler it calls: itself, unless an admin added it.
+    pub handler: String,
     /// The active version no longer declares it. Its tasks are kept.
     pub retired: bool,
     /// What it runs by.
@@ -51,6 +54,9 @@ pub struct TriggerStatus {
     /// Schedules: the next occurrence.
     #[schema(value_type = Option<String>, format = DateTime)]
     pub next: Option<Timestamp>,
+    /// Crons: the expression in words.
+    pub words: Option<String>,
+    pub warnings: Vec<String>,
     /// Deadlines: rows that are due now.
     pub overdue: Option<u64>,
     /// Deadlines: the statement that creates the index which the trigger needs and lacks.
@@ -64,6 +70,24 @@ pub async fn find(host: &Host, TriggerName { team, plugin, trigger }: &TriggerNa
     })
 }
 
+pub(super) fn wrong_kind(trigger: &Trigger, wanted: &str) -> Error {
+    Error::Conflict(format!("`{}` is a {} trigger, not a {wanted}", trigger.name, trigger.source()))
+}
+
+pub(super) fn check_in_use(trigger: &Trigger) -> Result<()> {
+    if trigger.retired {
+        return Err(Error::Conflict(format!("the active version no longer declares trigger `{}`", trigger.name)));
+    }
+    Ok(())
+}
+
+/// Takes a trigger's lock, and returns it as it is then, with its cursor and the time.
+pub(super) async fn lock(host: &Host, tx: &mut Conn, id: TriggerId) -> Result<(Trigger, Option<Timestamp>, Timestamp)> {
+    let found = store::trigger::lock(tx, id).await?.zip(store::trigger::by_ids(tx, [id]).await?.pop());
+    let (locked, trigger) = found.ok_or_else(|| Error::NotFound("the trigger has just been removed".into()))?;
+    Ok((trigger, locked.cursor, host.db.clock().observe(locked.database_now)))
+}
+
 pub async fn status(host: &Host, trigger: &Trigger) -> Result<TriggerStatus> {
     let loaded = registry::load(host, &trigger.owner).await;
     let (conn, now) = (&mut host.db.read().await?, host.db.clock().now());
@@ -72,6 +96,7 @@ pub async fn status(host: &Host, trigger: &Trigger) -> Result<TriggerStatus> {
     let mut status = TriggerStatus {
         name: trigger.name.clone(),
         kind: trigger.source().to_string(),
+        handler: trigger.declared.name.clone(),
         retired: trigger.retired,
         policy: trigger.policy(),
         declared: trigger.declared.settings.clone(),
@@ -81,11 +106,16 @@ pub async fn status(host: &Host, trigger: &Trigger) -> Result<TriggerStatus> {
         backlog: unfinished().map(|tally| tally.count).sum(),
         backlog_age_seconds: unfinished().map(|tally| (now - tally.earliest).as_seconds_f64()).fold(0.0, f64::max),
         next: None,
+        words: None,
+        warnings: Vec::new(),
         overdue: None,
         missing_index: None,
     };
     if let Some(schedule) = trigger.schedule() {
         status.next = schedule.next(store::trigger::cursor(conn, trigger.id).await?);
+        if let Rhythm::Cron(cron) = &schedule.rhythm {
+            (status.words, status.warnings) = (Some(cron.to_string()), cron.warnings(now));
+        }
     }
     if let Ok(loaded) = &loaded
         && let Ok(Some(watch)) = Watch::of(trigger, &loaded.reach.schema, now)
@@ -107,7 +137,7 @@ pub async fn patch(host: &Host, name: &TriggerName, patch: Map<String, Value>) -
         merged.extend(patch);
         trigger.overrides =
             serde_path_to_error::deserialize(Value::Object(merged)).map_err(|error| invalid!("{error}"))?;
-        trigger.settings().validate(trigger.source())
+        Ok(())
     })
     .await?;
     tx.announce().await?;
@@ -123,13 +153,12 @@ pub(super) async fn edit(
     id: TriggerId,
     change: impl FnOnce(&mut Trigger) -> std::result::Result<(), Invalid>,
 ) -> Result<Trigger> {
-    let locked = store::trigger::lock(tx, id).await?;
-    let old =
-        store::trigger::by_ids(tx, [id]).await?.pop().ok_or_else(|| Error::NotFound("the trigger is gone".into()))?;
+    let (old, cursor, now) = lock(host, tx, id).await?;
     let mut new = old.clone();
     change(&mut new)?;
+    new.validate().map_err(|error| error.within(format_args!("trigger `{}`", new.name)))?;
     store::trigger::save(tx, &new).await?;
-    schedule::hand_over(tx, &old, &new, locked.cursor, host.db.clock().observe(locked.database_now)).await?;
+    schedule::hand_over(tx, &old, &new, cursor, now).await?;
     if old.policy().on_dead != new.policy().on_dead {
         store::queue::release(tx, id, None).await?;
     }

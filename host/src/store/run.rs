@@ -4,6 +4,7 @@ use super::db::{Conn, Json, Result, Row, sql};
 use crate::domain::{
     id::{TriggerId, VersionId},
     record::Record,
+    time::Timestamp,
 };
 
 #[derive(Debug, serde::Serialize, utoipa::ToSchema)]
@@ -52,4 +53,20 @@ pub async fn list(conn: &mut Conn, trigger: TriggerId, before: i64, limit: u32) 
         })
     };
     conn.all(list, read).await
+}
+
+/// The times in a range for which a schedule's run has succeeded.
+pub async fn succeeded_between(
+    conn: &mut Conn,
+    trigger: TriggerId,
+    from: Timestamp,
+    to: Timestamp,
+) -> Result<Vec<Timestamp>> {
+    let times = sql!(
+        "SELECT scheduled_at FROM tickhost.run WHERE trigger_id = {trigger} AND succeeded > 0 AND scheduled_at BETWEEN {from} AND {to}",
+        trigger,
+        from,
+        to,
+    );
+    conn.all(times, Row::take).await
 }

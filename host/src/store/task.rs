@@ -170,6 +170,34 @@ pub async fn next_due(conn: &mut Conn, trigger: TriggerId, now: Timestamp) -> Re
     .await
 }
 
+/// Counts a schedule's own occurrences that are not leased: those that have yet to start, and
+/// those between attempts.
+pub async fn occurrences(conn: &mut Conn, trigger: TriggerId, leased: &[TaskId]) -> Result<(u64, u64)> {
+    let count = sql!(
+        "SELECT count(*) - count(error), count(error) FROM tickhost.task
+         WHERE trigger_id = {trigger} AND state = 'pending' AND key IS NULL AND {free}",
+        trigger,
+        free = conn.dialect().none_of(Expr::col("id"), List::of(leased.iter().copied())),
+    );
+    conn.one(count, |row| Ok((row.take()?, row.take()?))).await
+}
+
+/// The times in a range for which a trigger has a task.
+pub async fn scheduled_between(
+    conn: &mut Conn,
+    trigger: TriggerId,
+    from: Timestamp,
+    to: Timestamp,
+) -> Result<Vec<Timestamp>> {
+    let times = sql!(
+        "SELECT scheduled_at FROM tickhost.task WHERE trigger_id = {trigger} AND scheduled_at BETWEEN {from} AND {to}",
+        trigger,
+        from,
+        to
+    );
+    conn.all(times, Row::take).await
+}
+
 /// A page of a trigger's tasks, by id.
 pub async fn list(
     conn: &mut Conn,

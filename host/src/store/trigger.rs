@@ -5,6 +5,7 @@ use sea_query::{Expr, ExprTrait};
 use super::db::{Conn, Json, List, Result, Row, sql};
 use crate::domain::{
     id::{PluginId, TriggerId},
+    settings::Settings,
     time::Timestamp,
     trigger::{Declaration, Owner, Trigger},
 };
@@ -73,21 +74,35 @@ pub async fn of_plugin(conn: &mut Conn, plugin: PluginId) -> Result<Vec<Trigger>
     select(conn, Expr::col(("p", "id")).eq(plugin.0)).await
 }
 
+/// A schedule starts from `now`.
 pub async fn create(
     conn: &mut Conn,
     plugin: PluginId,
     name: &str,
     declared: &Declaration,
+    overrides: &Settings,
     now: Timestamp,
 ) -> Result<()> {
     let create = sql!(
-        "INSERT INTO tickhost.trigger (plugin_id, name, declared, cursor) VALUES ({plugin}, {name}, {declared}, {now})",
+        "INSERT INTO tickhost.trigger (plugin_id, name, declared, overrides, cursor)
+         VALUES ({plugin}, {name}, {declared}, {overrides}, {now})",
         plugin,
         name,
         now,
         declared = Json(declared),
+        overrides = Json(overrides),
     );
     conn.execute(create).await.map(drop)
+}
+
+/// Deletes a trigger and all that is its, and tells how many of its tasks had not ended. Its leases
+/// go first, so that no run commits afterwards.
+pub async fn remove(conn: &mut Conn, id: TriggerId) -> Result<u64> {
+    conn.execute(sql!("DELETE FROM tickhost.lease WHERE trigger_id = {id}", id)).await?;
+    conn.execute(sql!("DELETE FROM tickhost.run WHERE trigger_id = {id}", id)).await?;
+    conn.execute(sql!("DELETE FROM tickhost.trigger WHERE id = {id}", id)).await?;
+    conn.execute(sql!("DELETE FROM tickhost.task WHERE trigger_id = {id} AND state = 'spent'", id)).await?;
+    conn.execute(sql!("DELETE FROM tickhost.task WHERE trigger_id = {id}", id)).await
 }
 
 /// Stores what can change about a trigger, as its next revision.
@@ -101,9 +116,10 @@ pub async fn save(conn: &mut Conn, trigger: &Trigger) -> Result<()> {
 }
 
 /// Waits for the trigger's other claims and edits. Later statements see all that they did.
-pub async fn lock(conn: &mut Conn, id: TriggerId) -> Result<Locked> {
+pub async fn lock(conn: &mut Conn, id: TriggerId) -> Result<Option<Locked>> {
     let lock = sql!("SELECT revision, cursor, {database_now} FROM tickhost.trigger WHERE id = {id} {lock}", id);
-    conn.one(lock, |row| Ok(Locked { revision: row.take()?, cursor: row.take()?, database_now: row.take()? })).await
+    conn.optional(lock, |row| Ok(Locked { revision: row.take()?, cursor: row.take()?, database_now: row.take()? }))
+        .await
 }
 
 pub async fn cursor(conn: &mut Conn, id: TriggerId) -> Result<Option<Timestamp>> {

@@ -5,6 +5,8 @@
 
 use std::sync::Arc;
 
+use chrono::TimeDelta;
+
 use super::{
     Batch, Worker,
     lanes::{Bookmark, Lanes},
@@ -25,7 +27,9 @@ use crate::{
     },
 };
 
-#[derive(Default)]
+/// About how long it takes to learn of an edit.
+const RELOAD: TimeDelta = TimeDelta::milliseconds(20);
+
 pub struct Claim {
     pub batch: Option<Batch>,
     /// When another claim is worth making, short of a run ending or a wake-up.
@@ -47,15 +51,22 @@ impl Worker {
         let plugin = registry::load(host, &trigger.owner).await?;
         let mut tx = host.db.begin(Purpose::Claim).await?;
         let locked = store::trigger::lock(&mut tx, trigger.id).await?;
-        if locked.revision != trigger.revision {
+        let Some(locked) = locked.filter(|locked| locked.revision == trigger.revision) else {
             host.signals.changed();
-            return Ok(Claim::default());
-        }
+            // Whatever woke the trigger is still there for its new revision.
+            return Ok(Claim { batch: None, next: Some(host.db.clock().now() + RELOAD) });
+        };
         let now = host.db.clock().observe(locked.database_now);
 
         // The leases are read before the tasks, so that a run which ends in between is seen in neither or both.
         let leases = self.leases(&mut tx, &trigger, now).await?;
-        let mut next = schedule::advance(&mut tx, &trigger, locked.cursor, now).await?;
+        let mut next = None;
+        if let Some(schedule) = trigger.schedule() {
+            next = schedule.next(locked.cursor);
+            if locked.cursor.is_none() || next.is_some_and(|next| next <= now) {
+                next = schedule.next(schedule::advance(&mut tx, &trigger, &schedule, locked.cursor, now).await?);
+            }
+        }
         let room = (trigger.policy().concurrency as usize).saturating_sub(leases.len());
         let mut tasks = Vec::new();
         if room > 0 {

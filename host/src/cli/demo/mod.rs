@@ -12,7 +12,7 @@ use self::stage::Stage;
 use super::checkout::Checkout;
 use crate::{Clock, Config, Server, app};
 
-const PLUGINS: [&str; 3] = ["auction-close", "hold-expiry", "inventory-sync"];
+const PLUGINS: [&str; 4] = ["auction-close", "hold-expiry", "inventory-sync", "daily-settlement"];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -49,7 +49,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
                 .await?;
             stage.upload(std::fs::read(built.join(plugin.replace('-', "_")).with_extension("wasm"))?).await?;
         }
-        let wrong = stage.play(script::scenes, script::STATE, script::ending).await?;
+        let wrong = stage.play().await?;
         ensure!(wrong.is_empty(), "the end state is wrong:\n{}", wrong.join("\n"));
         println!("\nThe end state is right: every effect committed once.");
         if options.keep {

@@ -1,6 +1,7 @@
 //! What happens in the demo, and how it must end.
 
 use chrono::TimeDelta;
+use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::domain::time::Timestamp;
@@ -15,32 +16,30 @@ pub struct Scene {
 pub enum Action {
     /// The application writes to its tables.
     Sql(String),
-    /// The application sets or moves an auction's timer.
-    CloseAt(u32, Timestamp),
-    /// A partner sends an update.
-    Webhook(Value),
+    /// Someone calls the API, at a path under the team's plugins.
+    Request(Method, String, Value),
 }
 
 /// Describes each thing that the plugins look after: its name, and then its state.
 pub const STATE: &str = "
     SELECT 'auction ' || a.id, a.status || coalesce(' by bidder ' || winner_id || ' for ' || final_price, '')
            || CASE a.status WHEN 'WON' THEN ', winning bids: ' || (SELECT count(*) FROM winning_bid WHERE auction_id = a.id) ELSE '' END
-    FROM auction a
+    FROM auction a WHERE a.id < 100
     UNION ALL SELECT 'seat ' || seat.id, seat.status || ', hold ' || hold.status FROM seat JOIN hold ON seat_id = seat.id
-    UNION ALL SELECT 'room ' || room_id, 'price ' || price || ', stock ' || stock FROM inventory";
+    UNION ALL SELECT 'room ' || room_id, 'price ' || price || ', stock ' || stock FROM inventory
+    UNION ALL SELECT 'settlement ' || id, business_date || ', ' || auctions || ' auctions, total ' || total
+    FROM settlement WHERE business_date < '2025'";
 
-pub fn ending(_start: Timestamp) -> Vec<(String, String)> {
-    let ending = [
-        ("auction 1", "WON by bidder 12 for 150, winning bids: 1"),
-        ("auction 2", "FAIL"),
-        ("auction 3", "WON by bidder 14 for 300, winning bids: 1"),
-        ("seat 1", "AVAILABLE, hold EXPIRED"),
-        ("seat 2", "SOLD, hold CONFIRMED"),
-        ("seat 3", "AVAILABLE, hold EXPIRED"),
-        ("room 101", "price 95000, stock 1"),
-    ];
-    ending.map(|(name, state)| (name.to_owned(), state.to_owned())).into()
-}
+pub const ENDING: [(&str, &str); 8] = [
+    ("auction 1", "WON by bidder 12 for 150, winning bids: 1"),
+    ("auction 2", "FAIL"),
+    ("auction 3", "WON by bidder 14 for 300, winning bids: 1"),
+    ("seat 1", "AVAILABLE, hold EXPIRED"),
+    ("seat 2", "SOLD, hold CONFIRMED"),
+    ("seat 3", "AVAILABLE, hold EXPIRED"),
+    ("room 101", "price 95000, stock 1"),
+    ("settlement 1", "2024-03-31, 2 auctions, total 300"),
+];
 
 pub fn scenes(start: Timestamp) -> Vec<Scene> {
     let after = |seconds: f64| start + TimeDelta::milliseconds((seconds * 1000.0) as i64);
@@ -50,9 +49,19 @@ pub fn scenes(start: Timestamp) -> Vec<Scene> {
     };
     let webhook = |price: u32, stock: u32, time: &str| {
         let updated_at = format!("2027-01-01T{time}:00+09:00");
-        Action::Webhook(
+        Action::Request(
+            Method::POST,
+            "/inventory-sync/triggers/updates/events".into(),
             json!({"property_id": 1, "room_id": 101, "stay_date": "2027-03-01", "price": price, "stock": stock, "updated_at": updated_at}),
         )
+    };
+    let close_at = |auction: u32, at: Timestamp| {
+        Action::Request(Method::PUT, format!("/auction-close/triggers/close-at/timers/{auction}"), json!({ "at": at }))
+    };
+    let backfill = || {
+        let first_of_april =
+            json!({"from": "2024-04-01T00:00:00+02:00", "to": "2024-04-01T12:00:00+02:00", "rerun": true});
+        Action::Request(Method::POST, "/daily-settlement/triggers/daily/backfills".into(), first_of_april)
     };
     let (two, three, four, five) = (after(2.0), after(3.0), after(4.0), after(5.0));
 
@@ -64,9 +73,9 @@ pub fn scenes(start: Timestamp) -> Vec<Scene> {
                 Action::Sql(format!(
                     "INSERT INTO auction (id, end_at, reserve_price) VALUES (1, '{three:?}', 100), (2, '{three:?}', 500), (3, '{three:?}', 100)"
                 )),
-                Action::CloseAt(1, three),
-                Action::CloseAt(2, three),
-                Action::CloseAt(3, three),
+                close_at(1, three),
+                close_at(2, three),
+                close_at(3, three),
                 Action::Sql("INSERT INTO seat VALUES (1, 'HELD'), (2, 'HELD'), (3, 'HELD')".into()),
                 Action::Sql(format!("INSERT INTO hold (seat_id, expires_at) SELECT id, '{two:?}' FROM seat")),
             ],
@@ -93,8 +102,15 @@ pub fn scenes(start: Timestamp) -> Vec<Scene> {
             vec![
                 bid(3, 14, 300),
                 Action::Sql(format!("UPDATE auction SET end_at = '{five:?}' WHERE id = 3")),
-                Action::CloseAt(3, five),
+                close_at(3, five),
             ],
         ),
+        scene(3.4, "An admin moves the daily settlement to Paris, and backfills 31 March 2024, a day of 23 hours.", vec![
+            Action::Sql("INSERT INTO auction (id, status, end_at, final_price) VALUES (101, 'WON', '2024-03-31T00:00:00+01:00', 100),
+                 (102, 'WON', '2024-03-31T23:59:00+02:00', 200), (103, 'WON', '2024-04-01T00:30:00+02:00', 400)".into()),
+            Action::Request(Method::PATCH, "/daily-settlement/triggers/daily".into(), json!({"zone": "Europe/Paris"})),
+            backfill(),
+        ]),
+        scene(3.7, "The admin backfills it again. It must change nothing.", vec![backfill()]),
     ]
 }

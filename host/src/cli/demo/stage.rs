@@ -6,11 +6,10 @@ use anyhow::{Result, ensure};
 use chrono::Utc;
 use itertools::Itertools;
 use reqwest::{Client, Method, header::CONTENT_TYPE};
-use serde_json::{Value, json};
+use serde_json::Value;
 use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
 
-use super::script::{Action, Scene};
-use crate::domain::time::Timestamp;
+use super::script::{self, Action};
 
 /// How long after its last scene a script may take to reach its ending.
 const PATIENCE: f64 = 15.0;
@@ -51,16 +50,14 @@ impl Stage {
         Ok(())
     }
 
-    /// Plays the scenes, shows each change of `state` as it happens, and returns what differs from the ending.
-    pub async fn play(
-        &mut self,
-        scenes: fn(Timestamp) -> Vec<Scene>,
-        state: &'static str,
-        ending: fn(Timestamp) -> Vec<(String, String)>,
-    ) -> Result<Vec<String>> {
+    /// Plays the scenes, shows each change of state as it happens, and returns what differs from the ending.
+    pub async fn play(&mut self) -> Result<Vec<String>> {
         let start = Utc::now();
         let elapsed = || (Utc::now() - start).as_seconds_f64();
-        let (mut scenes, ending) = (scenes(start).into_iter().peekable(), States::from_iter(ending(start)));
+        let (mut scenes, ending) = (
+            script::scenes(start).into_iter().peekable(),
+            States::from(script::ENDING.map(|(name, state)| (name.into(), state.into()))),
+        );
         let (mut seen, mut last_scene) = (States::new(), 0.0);
         println!();
         while scenes.peek().is_some() || seen != ending && elapsed() < last_scene + PATIENCE {
@@ -71,7 +68,7 @@ impl Stage {
                 }
                 last_scene = scene.at;
             }
-            let now = States::from_iter(sqlx::query_as(state).fetch_all(&mut self.database).await?);
+            let now = States::from_iter(sqlx::query_as(script::STATE).fetch_all(&mut self.database).await?);
             for (name, state) in now.iter().filter(|(name, state)| seen.get(*name) != Some(state)) {
                 println!("{:5.2} s      {name}: {state}", elapsed());
             }
@@ -85,10 +82,7 @@ impl Stage {
     async fn act(&mut self, action: Action) -> Result<()> {
         let (method, path, body) = match action {
             Action::Sql(statements) => return self.sql(&statements).await,
-            Action::CloseAt(auction, at) => {
-                (Method::PUT, format!("/auction-close/triggers/close-at/timers/{auction}"), json!({ "at": at }))
-            }
-            Action::Webhook(update) => (Method::POST, "/inventory-sync/triggers/updates/events".to_owned(), update),
+            Action::Request(method, path, body) => (method, path, body),
         };
         self.request(method, &path, "application/json", body.to_string().into()).await.map(drop)
     }

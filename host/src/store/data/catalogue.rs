@@ -26,6 +26,7 @@ pub struct LiveColumn {
     pub is_enum: bool,
     pub is_domain: bool,
     pub generated: bool,
+    pub nullable: bool,
     /// The most characters of a text, or digits after the point of a decimal.
     pub size: Option<u32>,
 }
@@ -77,12 +78,12 @@ async fn describe_postgres(conn: &mut Conn, name: &str) -> Result<Option<LiveTab
     let columns = sql!(
         "WITH RECURSIVE col AS (
              SELECT attnum, attname, atttypid AS type, atttypmod AS modifier, false AS is_domain,
-                    attgenerated <> '' OR attidentity = 'a' AS generated
+                    attgenerated <> '' OR attidentity = 'a' AS generated, NOT attnotnull AS nullable
              FROM pg_attribute WHERE attrelid = CAST({oid} AS oid) AND attnum > 0 AND NOT attisdropped
              UNION ALL
-             SELECT attnum, attname, typbasetype, greatest(modifier, typtypmod), true, generated
+             SELECT attnum, attname, typbasetype, greatest(modifier, typtypmod), true, generated, nullable
              FROM col JOIN pg_type t ON t.oid = col.type AND typtype = 'd')
-         SELECT CAST(attname AS text), format_type(type, -1), modifier, typtype = 'e', is_domain, generated
+         SELECT CAST(attname AS text), format_type(type, -1), modifier, typtype = 'e', is_domain, generated, nullable
          FROM col JOIN pg_type t ON t.oid = col.type AND typtype <> 'd' ORDER BY attnum",
         oid,
     );
@@ -128,6 +129,7 @@ fn postgres_column(row: &mut Row) -> Result<LiveColumn> {
         is_enum: row.take()?,
         is_domain: row.take()?,
         generated: row.take()?,
+        nullable: row.take()?,
     })
 }
 
@@ -141,7 +143,10 @@ async fn describe_sqlite(conn: &mut Conn, name: &str) -> Result<Option<LiveTable
         return Ok(None);
     };
     let table = name.as_str();
-    let columns = sql!("SELECT name, upper(type), hidden <> 0 FROM pragma_table_xinfo({table}) ORDER BY cid", table);
+    let columns = sql!(
+        "SELECT name, upper(type), hidden <> 0, NOT \"notnull\" AND pk = 0 FROM pragma_table_xinfo({table}) ORDER BY cid",
+        table
+    );
     // An INTEGER PRIMARY KEY has no index of its own, so the primary key is listed apart.
     let indexes = sql!(
         "SELECT '', true, name, pk FROM pragma_table_info({table}) WHERE pk > 0
@@ -186,6 +191,7 @@ fn sqlite_column(row: &mut Row) -> Result<LiveColumn> {
         is_enum: false,
         is_domain: false,
         generated: row.take()?,
+        nullable: row.take()?,
     })
 }
 

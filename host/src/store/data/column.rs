@@ -176,22 +176,19 @@ impl Column {
         }
     }
 
-    /// Gives a value from the wire its meaning. One that is not of the column's kind, as SQLite
-    /// allows, passes as it is.
-    pub fn decode(&self, wire: Value) -> Value {
-        match (self.kind(), wire) {
-            (Kind::Instant, Value::Integer(micros)) => {
-                time::from_micros(micros).map_or_else(|error| Value::Text(error.0), Value::Instant)
+    /// A sum in this column's kind. SQLite adds decimals as floats, which are right to 15 digits.
+    pub fn exact(&self, sum: Expr) -> Expr {
+        match (self.dialect, self.kind()) {
+            (Dialect::Sqlite, Kind::Decimal) => {
+                Func::cust("tickhost_round").args([sum, Expr::val(i64::from(self.live.size.unwrap_or(9)))]).into()
             }
-            (Kind::Boolean, Value::Integer(flag @ (0 | 1))) => Value::Boolean(flag == 1),
-            (kind @ (Kind::Decimal | Kind::Json), number @ (Value::Integer(_) | Value::Float(_))) => {
-                kind.parse(&number.to_string()).unwrap_or(number)
-            }
-            (kind @ (Kind::Decimal | Kind::Json | Kind::Uuid | Kind::Date), Value::Text(text)) => {
-                kind.parse(&text).unwrap_or(Value::Text(text))
-            }
-            (_, value) => value,
+            _ => sum,
         }
+    }
+
+    /// Whether its compared form can be null, as it is on SQLite for a value that is no time.
+    pub fn may_be_null(&self) -> bool {
+        self.live.nullable || self.dialect == Dialect::Sqlite && self.format.is_some()
     }
 
     /// An instant column as microseconds.
@@ -259,6 +256,26 @@ impl Column {
             Comparator::Gt | Comparator::Ge => vec![low],
             Comparator::Eq => vec![low, high],
             Comparator::Ne => Vec::new(),
+        }
+    }
+}
+
+impl Kind {
+    /// Gives a value from the wire its meaning. One that is not of this kind, as SQLite
+    /// allows, passes as it is.
+    pub(super) fn decode(self, wire: Value) -> Value {
+        match (self, wire) {
+            (Kind::Instant, Value::Integer(micros)) => {
+                time::from_micros(micros).map_or_else(|error| Value::Text(error.0), Value::Instant)
+            }
+            (Kind::Boolean, Value::Integer(flag @ (0 | 1))) => Value::Boolean(flag == 1),
+            (kind @ (Kind::Decimal | Kind::Json), number @ (Value::Integer(_) | Value::Float(_))) => {
+                kind.parse(&number.to_string()).unwrap_or(number)
+            }
+            (kind @ (Kind::Decimal | Kind::Json | Kind::Uuid | Kind::Date), Value::Text(text)) => {
+                kind.parse(&text).unwrap_or(Value::Text(text))
+            }
+            (_, value) => value,
         }
     }
 }

@@ -214,10 +214,11 @@ impl<'a> Watch<'a> {
         select.expr(self.key_text()).exprs(columns.map(|column| column.output(column.of(MAIN))));
         let read = |row: &mut Row| {
             let key = row.take()?;
-            let Value::Instant(time) = self.time.decode(row.take()?) else { return Ok(None) };
+            let Value::Instant(time) = self.time.kind().decode(row.take()?) else { return Ok(None) };
             let mut task = Task::new(Some(key), time, None);
             task.standing.due_at = Some(time + self.offset);
-            task.row = self.columns.iter().map(|column| row.take().map(|value| column.decode(value))).try_collect()?;
+            task.row =
+                self.columns.iter().map(|column| row.take().map(|value| column.kind().decode(value))).try_collect()?;
             Ok(Some(task))
         };
         Ok(conn.all(select, read).await?.into_iter().flatten().collect())

@@ -1,78 +1,141 @@
 //! `select`.
 
+use itertools::Itertools;
 use sea_query::{
-    Expr, ExprTrait, Func, LockType, NullOrdering, Order, OverStatement, Query, SelectStatement, WindowStatement,
+    Expr, ExprTrait, Func, LockType, NullOrdering, Order, OrderedStatement, OverStatement, Query, SelectStatement,
+    WindowStatement,
 };
 
 use super::{
     Result,
-    schema::Schema,
+    column::Column,
+    schema::{Schema, Table},
     scope::{self, MAIN, Scope, Subject},
 };
 use crate::{
     domain::{
+        filter::Comparator,
+        invalid,
         manifest::Access,
-        operation::{Columns, MAX_ROWS, Selection, check_rows},
+        operation::{Columns, MAX_ROWS, Output, Selection, check_rows},
         require,
         time::Timestamp,
+        value::{Kind, Value},
     },
     store::db::Conn,
 };
 
 const RANK: &str = "#rank";
 
+/// A column to sort by, and whether it descends.
+type Sort<'a> = (&'a Column, bool);
+
 pub async fn select(conn: &mut Conn, schema: &Schema, now: Timestamp, selection: &Selection) -> Result<Columns> {
     let table = schema.table(&selection.table)?;
-    let columns = table.readable(&selection.columns)?;
-    require!(!columns.is_empty(), "a selection needs a column");
-    let mut order = Vec::new();
-    for by in &selection.order {
-        let column = table.column(&by.column, Access::Read)?;
-        order.push((column.compared(column.of(MAIN)), if by.descending { Order::Desc } else { Order::Asc }));
-    }
+    table.allow(Access::Read)?;
+    require!(!selection.outputs.is_empty(), "a selection needs a column");
+    let order: Vec<Sort<'_>> = selection
+        .order
+        .iter()
+        .map(|by| table.column(&by.column, Access::Read).map(|column| (column, by.descending)))
+        .try_collect()?;
+    let plain = selection.outputs.iter().filter_map(Output::plain).cloned().collect_vec();
+    let plain = table.readable(&plain)?;
+    let grouped = plain.len() < selection.outputs.len();
+    let ways = [grouped, selection.lock, !selection.first_per.is_empty()];
+    require!(
+        ways.into_iter().filter(|&way| way).count() <= 1,
+        "a selection may have aggregates, a lock or `first-per`, but only one of them"
+    );
 
     let mut select = Query::select();
     select
         .from(table.reference(MAIN))
         .and_where(Scope::new(schema, now).condition(Subject::main(table), &selection.filter)?);
     if !selection.first_per.is_empty() {
-        require!(!selection.lock, "a selection cannot both lock rows and keep the first of each group");
-        let group = table.readable(&selection.first_per)?.into_iter().map(|column| column.compared(column.of(MAIN)));
-        let mut needed: Vec<_> = selection.columns.iter().chain(selection.order.iter().map(|by| &by.column)).collect();
-        needed.sort();
-        needed.dedup();
-        select.columns(needed.into_iter().map(|name| (MAIN, name.clone())));
-        select = first_of_each(select, group, &order);
+        let needed = plain.iter().chain(order.iter().map(|(column, _)| column)).map(|column| column.name()).unique();
+        select.columns(needed.map(|name| (MAIN, name)));
+        select = first_of_each(select, &table.readable(&selection.first_per)?, &order);
+    }
+    if grouped {
+        let is_group = |(by, _): &Sort<'_>| plain.iter().any(|column| column.label == by.label);
+        require!(order.iter().all(is_group), "a selection with aggregates can sort only by its plain columns");
+        select.add_group_by(plain.iter().map(|column| column.compared(column.of(MAIN))));
     }
     if selection.lock {
-        table.allow(Access::Update)?;
+        table.allow(Access::Update).or_else(|denied| table.allow(Access::Delete).or(Err(denied)))?;
         select.lock(LockType::NoKeyUpdate);
     }
-    for (by, direction) in order {
-        select.order_by_expr_with_nulls(by, direction, NullOrdering::Last);
+    if !selection.after.is_empty() {
+        select.and_where(beyond(&order, &selection.after)?);
     }
+    sort(&mut select, &order);
+    let (outputs, kinds): (Vec<_>, Vec<_>) =
+        selection.outputs.iter().map(|output| output_of(table, output, grouped)).collect::<Result<_>>()?;
     // One row more than is allowed shows that there are too many.
-    let limit = Ord::min(selection.limit.map_or(u64::MAX, u64::from), MAX_ROWS as u64 + 1);
-    select.exprs(columns.iter().map(|column| column.output(column.of(MAIN)))).limit(limit);
+    select.exprs(outputs).limit(Ord::min(selection.limit.map_or(u64::MAX, u64::from), MAX_ROWS as u64 + 1));
 
-    let rows = scope::fetch(conn, select, &columns).await?;
+    let rows = scope::fetch_kinds(conn, select, &kinds).await?;
     check_rows(rows[0].len())?;
     Ok(rows)
 }
 
+fn output_of(table: &Table, output: &Output, grouped: bool) -> Result<(Expr, Kind)> {
+    let (Output::Column(name) | Output::Sum(name) | Output::Min(name) | Output::Max(name)) = output else {
+        return Ok((Expr::cust("count(*)"), Kind::Integer));
+    };
+    let column = table.column(name, Access::Read)?;
+    let (compared, kind) = (column.compared(column.of(MAIN)), column.kind());
+    let is_ordered = kind.is_number() || matches!(kind, Kind::Text | Kind::Date | Kind::Instant);
+    let value = match output {
+        Output::Column(_) if !grouped => return Ok((column.output(column.of(MAIN)), kind)),
+        Output::Column(_) => compared,
+        Output::Sum(_) if kind.is_number() => column.exact(Func::sum(compared).into()),
+        Output::Min(_) if is_ordered => Func::min(compared).into(),
+        Output::Max(_) if is_ordered => Func::max(compared).into(),
+        _ => return Err(invalid!("column `{}` holds {kind} values, which have no such aggregate", column.label).into()),
+    };
+    Ok((if column.format.is_some() { value } else { column.output(value) }, kind))
+}
+
+/// Says "nulls last" only where there can be nulls, because it can keep an index from serving.
+fn sort(statement: &mut impl OrderedStatement, order: &[Sort<'_>]) {
+    for &(column, descending) in order {
+        let (by, direction) = (column.compared(column.of(MAIN)), if descending { Order::Desc } else { Order::Asc });
+        match column.may_be_null() {
+            true => statement.order_by_expr_with_nulls(by, direction, NullOrdering::Last),
+            false => statement.order_by_expr(by, direction),
+        };
+    }
+}
+
+/// Whether a row sorts after one that has these values.
+fn beyond(order: &[Sort<'_>], last: &[Value]) -> Result<Expr> {
+    require!(order.len() == last.len(), "`after` needs a value for each of the {} columns of the order", order.len());
+    // Built from the last column outwards: not before in this column, and past it here or in the rest.
+    let mut rest = Expr::Constant(false.into());
+    for (&(column, descending), value) in order.iter().zip(last).rev() {
+        let is_null = || column.compared(column.of(MAIN)).is_null();
+        rest = match column.fit(value.clone())? {
+            Value::Null => is_null().and(rest),
+            value => {
+                let (from, past) =
+                    if descending { (Comparator::Le, Comparator::Lt) } else { (Comparator::Ge, Comparator::Gt) };
+                let later = column.compare(MAIN, from, value.clone()).and(column.compare(MAIN, past, value).or(rest));
+                if column.may_be_null() { later.or(is_null()) } else { later }
+            }
+        };
+    }
+    Ok(rest)
+}
+
 /// A selection, under the same alias, of the rows that rank first in their group.
-fn first_of_each(
-    mut rows: SelectStatement,
-    group: impl Iterator<Item = Expr>,
-    order: &[(Expr, Order)],
-) -> SelectStatement {
+fn first_of_each(mut rows: SelectStatement, group: &[&Column], order: &[Sort<'_>]) -> SelectStatement {
     let mut window = WindowStatement::new();
-    for by in group {
-        window.add_partition_by(by);
+    for column in group {
+        window.add_partition_by(column.compared(column.of(MAIN)));
     }
-    for (by, direction) in order {
-        window.order_by_expr_with_nulls(by.clone(), direction.clone(), NullOrdering::Last);
-    }
+    sort(&mut window, order);
     rows.expr_window_as(Func::cust("row_number"), window, RANK);
     Query::select().from_subquery(rows, MAIN).and_where(Expr::col(RANK).eq(Expr::cust("1"))).take()
 }

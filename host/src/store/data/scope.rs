@@ -160,7 +160,7 @@ fn input_name(index: usize) -> String {
 fn sibling(column: &Column, row: Subject<'_>, name: &str) -> Result<Expr> {
     let other = row.table.column(name, Access::Read)?;
     let kinds = [column.kind(), other.kind()];
-    let numbers = kinds.iter().all(|kind| matches!(kind, Kind::Integer | Kind::Decimal | Kind::Float));
+    let numbers = kinds.iter().all(|kind| kind.is_number());
     require!(
         kinds[0] == kinds[1] || numbers || kinds.contains(&Kind::Untyped),
         "column `{}` holds {} values, and `{}` holds {}",
@@ -174,10 +174,14 @@ fn sibling(column: &Column, row: Subject<'_>, name: &str) -> Result<Expr> {
 
 /// Runs a statement that outputs these columns, and gathers its rows by column.
 pub async fn fetch(conn: &mut Conn, statement: impl Into<Statement>, columns: &[&Column]) -> Result<Columns> {
-    let mut result = vec![Vec::new(); columns.len()];
+    fetch_kinds(conn, statement, &columns.iter().map(|column| column.kind()).collect_vec()).await
+}
+
+pub async fn fetch_kinds(conn: &mut Conn, statement: impl Into<Statement>, kinds: &[Kind]) -> Result<Columns> {
+    let mut result = vec![Vec::new(); kinds.len()];
     conn.all(statement, |row| {
-        for (values, column) in result.iter_mut().zip(columns) {
-            values.push(column.decode(row.take()?));
+        for (values, kind) in result.iter_mut().zip(kinds) {
+            values.push(kind.decode(row.take()?));
         }
         Ok(())
     })

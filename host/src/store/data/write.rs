@@ -184,11 +184,7 @@ fn new_value(scope: &mut Scope<'_>, row: Subject<'_>, column: &Column, change: &
     Ok(match (change, column.kind(), column.dialect) {
         (Change::To(_), ..) => column.stored(value),
         (_, Kind::Integer, Dialect::Sqlite) => Func::cust("tickhost_add").args([own, value]).into(),
-        // SQLite adds decimals as floats, which are right to 15 digits.
-        (_, Kind::Decimal, Dialect::Sqlite) => {
-            Func::round_with_precision(own.add(value), i64::from(column.live.size.unwrap_or(9))).into()
-        }
-        (_, Kind::Integer | Kind::Decimal | Kind::Float | Kind::Untyped, _) => own.add(value),
+        (_, kind, _) if kind.is_number() => column.exact(own.add(value)),
         (_, kind, _) => {
             return Err(invalid!("column `{}` holds {kind} values, which cannot be added to", column.label).into());
         }

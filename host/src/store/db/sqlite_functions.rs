@@ -24,6 +24,7 @@ pub async fn register(conn: &mut SqliteConnection) -> sqlx::Result<()> {
     let added = borrowed.and_then(|borrowed| {
         borrowed.create_scalar_function("tickhost_instant", 2, flags, instant)?;
         borrowed.create_scalar_function("tickhost_stored", 2, flags, stored)?;
+        borrowed.create_scalar_function("tickhost_round", 2, flags, round)?;
         borrowed.create_scalar_function("tickhost_add", 2, flags, add)
     });
     added.map_err(|error| sqlx::Error::Configuration(error.into()))
@@ -62,4 +63,14 @@ fn add(call: &mut Context<'_>) -> rusqlite::Result<Option<i64>> {
     let overflow = || rusqlite::Error::UserFunctionError("integer out of range".into());
     let terms = call.get::<Option<i64>>(0)?.zip(call.get::<Option<i64>>(1)?);
     terms.map(|(a, b)| a.checked_add(b).ok_or_else(overflow)).transpose()
+}
+
+/// `tickhost_round(number, digits)`: unlike `round`, it leaves an integer as it is.
+fn round(call: &mut Context<'_>) -> rusqlite::Result<Stored> {
+    Ok(match call.get(0)? {
+        Stored::Real(number) => {
+            Stored::Real(format!("{number:.*}", call.get::<u16>(1)?.into()).parse().unwrap_or(number))
+        }
+        other => other,
+    })
 }

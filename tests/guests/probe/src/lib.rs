@@ -44,6 +44,7 @@ fn plugin() -> Plugin {
         .each(TIMER.trigger(), |task| task.data.perform(&task))
         .each(Trigger::fixed_rate("rate", hour), |tick| note_tick("rate", &tick))
         .each(Trigger::fixed_delay("delay", hour), |tick| note_tick("delay", &tick))
+        .each(Trigger::cron("cron", "0 0 29 2 *"), |tick| note_tick("cron", &tick))
         .batch(reminders, |tasks| tasks.iter().try_for_each(remind));
 
     match variant {
@@ -51,6 +52,7 @@ fn plugin() -> Plugin {
         "loose as timer" => plugin.each(Timers::<()>::named("loose").trigger(), |_| Ok(())),
         "twin triggers" => plugin.each(EACH.trigger(), |_| Ok(())),
         "zero interval" => plugin.each(Trigger::fixed_rate("busy", Duration::ZERO), |_| Ok(())),
+        "bad cron" => plugin.each(Trigger::cron("odd", "0 0 32 * *"), |_| Ok(())),
         "panics" => panic!("no manifest today"),
         "queries" => GATE.select(GATE_NAME).fetch().map(|_| plugin).expect("the host traps first"),
         "unknown table" => plugin.table(extra("nowhere", "id")),
@@ -70,14 +72,15 @@ fn extra(table: &'static str, column: &'static str) -> tickhost_sdk::TableAccess
 }
 
 /// Ticks have no payload, so rows of `gate` tell them how to behave.
-fn note_tick(name: &str, tick: &Task) -> Result<()> {
+fn note_tick(name: &str, tick: &Task<Tick>) -> Result<()> {
     if script::is_open(&format!("{name} waits"))? {
         Step::Await(format!("{name} goes on")).perform(tick)?;
     }
     if script::is_open(&format!("{name} fails"))? {
         return Err(Error::retry("told to fail"));
     }
-    LEDGER.insert(ENTRY, [format!("{name} {:?}", tick.scheduled_at)])
+    let date = if name == "cron" { format!(" for {}", tick.data.date) } else { String::new() };
+    LEDGER.insert(ENTRY, [format!("{name} {:?}{date}", tick.scheduled_at)])
 }
 
 fn remind(task: &Task<(i64, String)>) -> Result<()> {

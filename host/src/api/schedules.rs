@@ -1,0 +1,58 @@
+//! Previews cron expressions, and runs schedules by hand.
+
+use axum::{Json, http::StatusCode};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{
+    Problem, Result, State,
+    extract::{JsonBody, Path, Query},
+};
+use crate::{
+    domain::{
+        cron::preview::{Preview, Question},
+        time::Timestamp,
+    },
+    service::{
+        schedule::{self, Backfill, Backfilled},
+        triggers::TriggerName,
+    },
+};
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub struct Started {
+    #[schema(value_type = String, format = DateTime)]
+    scheduled_at: Timestamp,
+}
+
+/// Shows what a cron expression means, and when it fires.
+#[utoipa::path(
+    get, path = "/v1/cron/next", operation_id = "preview_cron", params(Question),
+    responses((status = 200, body = Preview), (status = "4XX", body = Problem)),
+)]
+pub async fn preview(host: State, Query(question): Query<Question>) -> Result<Json<Preview>> {
+    Ok(Json(question.answer(host.db.clock().now())?))
+}
+
+/// Runs a schedule's handler now. The schedule's own occurrences are not moved.
+#[utoipa::path(
+    post, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/runs", params(TriggerName),
+    responses((status = 202, body = Started), (status = "4XX", body = Problem)),
+)]
+pub async fn run_now(host: State, Path(name): Path<TriggerName>) -> Result<(StatusCode, Json<Started>)> {
+    Ok((StatusCode::ACCEPTED, Json(Started { scheduled_at: schedule::run_now(&host, &name).await? })))
+}
+
+/// Runs a schedule's occurrences in a past range, in order.
+#[utoipa::path(
+    post, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/backfills", params(TriggerName), request_body = Backfill,
+    responses((status = 202, body = Backfilled), (status = "4XX", body = Problem)),
+)]
+pub async fn backfill(
+    host: State,
+    Path(name): Path<TriggerName>,
+    JsonBody(range): JsonBody<Backfill>,
+) -> Result<(StatusCode, Json<Backfilled>)> {
+    Ok((StatusCode::ACCEPTED, Json(schedule::backfill(&host, &name, range).await?)))
+}

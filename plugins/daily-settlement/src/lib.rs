@@ -1,0 +1,45 @@
+//! Writes one settlement for each local day: the count and total of the auctions won in it.
+
+mod tables;
+
+use tables::{
+    auction,
+    settlement::{self, AUCTIONS, BUSINESS_DATE, TOTAL},
+};
+use tickhost_sdk::{chrono::Days, prelude::*};
+
+tickhost_sdk::export!(plugin);
+
+fn plugin() -> Plugin {
+    // The attempts last about a day. A day that is still unsettled then shows as a dead task.
+    let daily = Trigger::cron("daily", "0 2 * * *").missed(Missed::All).backoff(Duration::from_secs(60)).attempts(30);
+
+    Plugin::new("daily-settlement")
+        .table(auction::TABLE.keyless().read((auction::STATUS, auction::END_AT, auction::FINAL_PRICE)))
+        .table(settlement::TABLE.keyless().read(BUSINESS_DATE).insert((BUSINESS_DATE, AUCTIONS, TOTAL)))
+        .each(daily, settle)
+}
+
+/// The day comes from the schedule, never from the clock, so it is the same however late this runs.
+fn settle(task: Task<Tick>) -> Result<()> {
+    let Tick { date: scheduled, zone, .. } = task.data;
+    let day = scheduled - Days::new(1);
+    // A row may be from the job that this one replaced.
+    if settlement::TABLE.select(settlement::TABLE.count()).filter(BUSINESS_DATE.eq(day)).one()? > 0 {
+        return Ok(());
+    }
+
+    // The day may last 23 or 25 hours.
+    let that_day = auction::END_AT.ge(zone.start_of(day)?).and(auction::END_AT.lt(zone.start_of(scheduled)?));
+    let unsettled = that_day.clone().and(auction::STATUS.one_of(auction::UNSETTLED));
+    if let waiting @ 1.. = auction::TABLE.select(auction::TABLE.count()).filter(unsettled).one()? {
+        return Err(Error::retry(format_args!("{waiting} of the auctions of {day} are not settled yet")));
+    }
+
+    let won = auction::TABLE.select((auction::TABLE.count(), auction::FINAL_PRICE.sum()));
+    let (auctions, total) = won.filter(that_day.and(auction::STATUS.eq(auction::WON))).one()?;
+    if idempotency::first_time(day)? {
+        settlement::TABLE.insert((BUSINESS_DATE, AUCTIONS, TOTAL), [(day, auctions, total.unwrap_or(0))])?;
+    }
+    Ok(())
+}
