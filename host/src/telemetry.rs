@@ -37,6 +37,7 @@ type Labels = Vec<(&'static str, String)>;
 pub struct Metrics {
     registry: Registry,
     pub statements: Counter,
+    pub compilations: Counter,
     runs: Family<Labels, Counter>,
     succeeded: Family<Labels, Counter>,
     lateness: Family<Labels, Histogram, fn() -> Histogram>,
@@ -49,6 +50,7 @@ impl Default for Metrics {
         let mut metrics = Self {
             registry: Registry::with_prefix("tickhost"),
             statements: Counter::default(),
+            compilations: Counter::default(),
             runs: Family::default(),
             succeeded: Family::default(),
             lateness: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 10))),
@@ -57,6 +59,7 @@ impl Default for Metrics {
         };
         let registry = &mut metrics.registry;
         registry.register("statements", "Statements sent to the database", metrics.statements.clone());
+        registry.register("compilations", "Components compiled", metrics.compilations.clone());
         registry.register("runs", "Runs, by outcome", metrics.runs.clone());
         registry.register("tasks_succeeded", "Tasks whose effects have committed", metrics.succeeded.clone());
         registry.register(

@@ -9,9 +9,9 @@ use crate::{
 
 crate::tests! {
     Both: a_row_is_delivered_once_for_each_time, a_change_during_the_run_voids_it, offset_and_since_choose_the_rows, the_upload_reports_what_is_overdue,
-        a_row_that_fails_for_good_does_not_come_back;
-    Postgres: a_locked_row_is_taken_later;
-    Sqlite: every_spelling_of_a_time_is_an_instant;
+        a_row_that_fails_for_good_does_not_come_back, a_retry_waits_for_a_raised_offset;
+    Postgres: a_locked_row_is_taken_later, a_locked_table_holds_up_no_other_plugin;
+    Sqlite: every_spelling_of_a_time_is_an_instant, text_that_is_not_utf8_fails_only_its_own_task;
 }
 
 async fn add(db: &Database, id: u32, due: chrono::DateTime<chrono::Utc>, script: &str) {
@@ -118,4 +118,43 @@ async fn every_spelling_of_a_time_is_an_instant(db: Database) {
     host.go_to("00:10:00");
     host.trigger("probe", "remind").await_idle().await;
     assert_eq!(itertools::sorted(ledger(&db).await).collect::<Vec<_>>(), ["reminder 1", "reminder 2", "reminder 3"]);
+}
+
+async fn a_retry_waits_for_a_raised_offset(db: Database) {
+    let host = Simulation::probe(&db).await;
+    let remind = host.trigger("probe", "remind");
+    add(&db, 1, at("00:00:00"), r#"[{"need": "fix"}]"#).await;
+    eventually(["retrying"], async || remind.outcomes().await).await;
+    open_gate(&db, "fix").await;
+    remind.patch(json!({"offset": "1h"})).await;
+    host.go_to("00:30:00");
+    eventually(json!(at("01:00:00")), async || remind.tasks("pending").await[0]["due-at"].clone()).await;
+    host.go_to("01:00:00");
+    await_ledger(&db, &["reminder 1"]).await;
+}
+
+async fn a_locked_table_holds_up_no_other_plugin(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    db.add_schema("hold-expiry").await;
+    host.install("hold-expiry").await;
+    host.trigger("hold-expiry", "sweep").pause(true).await;
+    let _migration = db.begin("LOCK TABLE reminder").await;
+    for id in 1..=2 {
+        db.run(&format!(
+            "INSERT INTO seat VALUES ({id}, 'HELD'); INSERT INTO hold VALUES ({id}, {id}, 'ACTIVE', now())"
+        ))
+        .await;
+        eventually(id, async || db.count("hold WHERE status = 'EXPIRED'").await).await;
+    }
+    assert_eq!(db.count("pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock' AND query_start < now() - interval '5 s'").await, 0);
+}
+
+async fn text_that_is_not_utf8_fails_only_its_own_task(db: Database) {
+    let host = Simulation::probe(&db).await;
+    db.run("INSERT INTO reminder (id, due_at, script) VALUES (1, '2029-01-01', CAST(x'ff' AS TEXT)), (2, '2029-01-02', '[]')").await;
+    await_ledger(&db, &["reminder 2"]).await;
+    assert_contains(
+        &host.trigger("probe", "remind").await_tasks("pending", 1).await[0]["error"],
+        "column `reminder.script`",
+    );
 }

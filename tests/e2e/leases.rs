@@ -9,8 +9,9 @@ use crate::{
 
 crate::tests! {
     Both: a_shutdown_waits_for_runs, a_shutdown_that_gives_up_charges_nothing, a_task_that_outlives_its_hosts_runs_out_of_attempts;
-    Postgres: a_frozen_host_cannot_commit, a_long_run_keeps_its_lease, the_application_wins_a_conflict, hosts_share_the_concurrency_limit;
-    Sqlite: a_second_host_is_refused;
+    Postgres: a_frozen_host_cannot_commit, a_long_run_keeps_its_lease, the_application_wins_a_conflict, hosts_share_the_concurrency_limit,
+        waiting_for_a_claim_does_not_set_the_clock_back;
+    Sqlite: a_second_host_is_refused, the_application_can_write_between_slow_runs;
 }
 
 /// Starts a run that waits for the gate `go`, and then writes.
@@ -129,4 +130,30 @@ async fn a_second_host_is_refused(db: Database) {
     let second = Host::command(&db.url, &[]).output().await.unwrap();
     assert!(!second.status.success());
     assert_contains(&String::from_utf8(second.stderr).unwrap().into(), "another host has");
+}
+
+async fn waiting_for_a_claim_does_not_set_the_clock_back(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    let other_claim = db.begin("SELECT FROM tickhost.trigger WHERE name = 'each' FOR UPDATE").await;
+    host.trigger("probe", "each").enqueue(event("k", json!(["write-time"]))).await;
+    let waiting = "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock' AND query_start < now() - interval '300 ms'";
+    eventually(1, async || db.count(waiting).await).await;
+    let released = db.rows("SELECT clock_timestamp()").await.remove(0);
+    other_claim.commit().await.unwrap();
+    eventually(1, async || db.count("ledger").await).await;
+    assert_eq!(db.count(&format!("ledger WHERE CAST(entry AS timestamptz) >= '{released}'")).await, 1);
+}
+
+async fn the_application_can_write_between_slow_runs(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    let loose = host.trigger("probe", "loose");
+    // Each run holds the file for its full second, and the next is always waiting.
+    loose.patch(json!({"batch": 1, "attempts": 10_000, "backoff": "10ms"})).await;
+    loose.enqueue(vec![event("", json!([{"write": "x"}, "sleep"])); 6].into()).await;
+    for gate in ["a", "b", "c"] {
+        let runs = loose.runs().await.len();
+        eventually(true, async || loose.runs().await.len() > runs).await;
+        db.run(&format!("PRAGMA busy_timeout = 5000; INSERT INTO gate VALUES ('{gate}')")).await;
+    }
+    assert_eq!(db.count("gate").await, 3);
 }

@@ -9,7 +9,8 @@ use crate::{
 };
 
 crate::tests! {
-    Both: timers_are_set_moved_and_cancelled, a_change_during_the_run_voids_it, a_handler_sets_and_cancels_timers;
+    Both: timers_are_set_moved_and_cancelled, a_change_during_the_run_voids_it, a_handler_sets_and_cancels_timers,
+        voided_runs_give_their_leases_back, a_cancel_never_misses_a_timer_that_is_being_moved, a_moved_timer_hides_no_other;
 }
 
 fn script(steps: Value) -> Value {
@@ -65,4 +66,41 @@ async fn a_handler_sets_and_cancels_timers(db: Database) {
         .await;
     host.go_to("00:30:00");
     await_ledger(&db, &["first", "again"]).await;
+}
+
+async fn voided_runs_give_their_leases_back(db: Database) {
+    // A lease that was left behind would outlast the test.
+    let host = rig::probe(&db, &["--lease", "1h"]).await;
+    let timer = host.trigger("probe", "timer");
+    for round in 0..25 {
+        timer
+            .set_timer("k", rig::in_seconds(0), script(json!([{"await": format!("go {round}")}, {"write": "old"}])))
+            .await;
+        timer.await_running(1).await;
+        timer.set_timer("k", rig::in_seconds(3600), script(json!([]))).await;
+        open_gate(&db, &format!("go {round}")).await;
+        timer.await_running(0).await;
+    }
+    assert_eq!(timer.outcomes().await, ["repeated"; 25]);
+}
+
+async fn a_cancel_never_misses_a_timer_that_is_being_moved(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    let timer = host.trigger("probe", "timer");
+    for _ in 0..40 {
+        let set = || timer.set_timer("k", rig::in_seconds(3600), Value::Null);
+        set().await;
+        tokio::join!(set(), timer.send(Method::DELETE, "/timers/k", "")).1.expect(204);
+    }
+}
+
+async fn a_moved_timer_hides_no_other(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    let timer = host.trigger("probe", "timer");
+    timer.patch(json!({"batch": 1, "timeout": "1h"})).await;
+    timer.set_timer("slow", rig::in_seconds(0), script(json!(["sleep"]))).await;
+    timer.await_running(1).await;
+    timer.set_timer("slow", rig::in_seconds(-60), script(json!([]))).await;
+    timer.set_timer("other", rig::in_seconds(0), script(json!([{"write": "other"}]))).await;
+    await_ledger(&db, &["other"]).await;
 }

@@ -13,7 +13,8 @@ use crate::{
 };
 
 crate::tests! {
-    Both: a_bad_upload_is_refused_and_changes_nothing, more_access_waits_for_approval, a_dropped_trigger_keeps_its_tasks;
+    Both: a_bad_upload_is_refused_and_changes_nothing, more_access_waits_for_approval, a_dropped_trigger_keeps_its_tasks,
+        an_upload_under_load_compiles_once;
 }
 
 const PLUGINS: &str = "/v1/teams/default/plugins";
@@ -84,4 +85,17 @@ async fn a_dropped_trigger_keeps_its_tasks(db: Database) {
 
     host.install("probe").await;
     await_ledger(&db, &["kept"]).await;
+}
+
+async fn an_upload_under_load_compiles_once(db: Database) {
+    let host = rig::probe(&db, &["--look-every", "10ms"]).await;
+    let each = host.trigger("probe", "each");
+    each.patch(json!({"batch": 1})).await;
+    each.enqueue((0..3000).map(|n| write(&n.to_string(), "x")).collect()).await;
+    for version in ["second", "third"] {
+        host.upload(probe_variant(version)).await.expect(201);
+    }
+    each.patch(json!({"batch": null})).await;
+    each.await_idle().await;
+    assert_eq!((host.metric(&["tickhost_compilations_total"]).await, db.count("ledger").await), (3, 3000));
 }

@@ -6,6 +6,7 @@ use crate::domain::{
     fate::{Failure, FailureKind},
     task::Task,
     time::Period,
+    timing::Timing,
 };
 
 /// A failure as a guest reports it.
@@ -16,11 +17,11 @@ pub struct Complaint {
     pub failure: Failure,
 }
 
-impl From<&Task> for wit::Task {
-    fn from(task: &Task) -> Self {
+impl wit::Task {
+    pub fn new(task: &Task, timing: &Timing) -> Self {
         Self {
             key: task.key.clone(),
-            scheduled_at: task.scheduled_at.timestamp_micros(),
+            scheduled_at: timing.due(task.scheduled_at).timestamp_micros(),
             attempt: task.standing.attempts + 1,
             payload: task.payload.clone(),
             row: task.row.iter().cloned().map(Into::into).collect(),

@@ -6,7 +6,7 @@ use tokio::{sync::watch, time::Instant};
 
 use super::{Reach, tasks::FollowUps};
 use crate::{
-    domain::{clock::RunClock, task::Task, time::Timestamp, trigger::Trigger},
+    domain::{clock::RunClock, id::TriggerId, task::Task, time::Timestamp, trigger::Trigger},
     store::{
         Conn, Db,
         data::{self, Watch},
@@ -107,10 +107,18 @@ impl Session {
         self.check_rows().await
     }
 
-    /// The transaction, with the follow-up tasks that are to commit in it.
-    pub async fn finish(mut self) -> Result<(Conn, FollowUps), Interrupt> {
-        self.transaction().await?;
-        Ok((self.transaction.expect("it has just been opened"), self.follow_ups))
+    /// Writes the follow-up tasks, commits, and returns when each of their triggers has something due.
+    pub async fn commit(&mut self) -> Result<Vec<(TriggerId, Timestamp)>, Interrupt> {
+        let (follow_ups, version, now) = (std::mem::take(&mut self.follow_ups), self.trigger.owner.version, self.now());
+        let due = follow_ups.store(self.transaction().await?, version, now).await?;
+        self.transaction.take().expect("it has just been used").commit().await?;
+        Ok(due)
+    }
+
+    pub async fn rollback(self) {
+        if let Some(transaction) = self.transaction {
+            transaction.rollback().await;
+        }
     }
 
     pub(super) fn doom(&mut self, error: db::Error) {
@@ -132,7 +140,7 @@ impl Session {
     }
 
     /// The transaction, which opens at its first use.
-    pub(super) async fn transaction(&mut self) -> Result<&mut Conn, Interrupt> {
+    pub async fn transaction(&mut self) -> Result<&mut Conn, Interrupt> {
         if let Some(error) = &self.doom {
             return Err(error.clone().into());
         }

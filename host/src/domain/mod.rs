@@ -16,6 +16,7 @@ pub mod settings;
 pub mod task;
 pub mod time;
 pub mod time_format;
+pub mod timing;
 pub mod trigger;
 pub mod value;
 pub mod zone;

@@ -193,7 +193,9 @@ impl Schedule {
     /// The last instant, up to `until`, that is not on an excluded date.
     fn last_included(&self, until: Timestamp) -> Option<Timestamp> {
         let today = self.zone.local(until).date();
-        let first_excluded = today.iter_days().rev().take_while(|date| self.excluded.contains(date)).last()?;
+        let first_excluded = std::iter::successors(Some(today), NaiveDate::pred_opt)
+            .take_while(|date| self.excluded.contains(date))
+            .last()?;
         Some(self.zone.start_of(first_excluded) - TimeDelta::microseconds(1))
     }
 

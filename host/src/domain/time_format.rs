@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use chrono::{NaiveDate, NaiveDateTime, TimeDelta};
+use chrono::{NaiveDate, TimeDelta};
 use jiff::fmt::temporal::Pieces;
 
 use super::{
@@ -76,11 +76,15 @@ pub fn read_text(text: &str, zone: &Zone) -> Option<Timestamp> {
     time::storable(at).ok()
 }
 
-/// Writes UTC with a `Z`, and other zones as the bare local time that their applications expect.
+/// Writes UTC with a `Z`, and other zones as the bare local time that their applications expect,
+/// unless that would be read back as another instant.
 pub fn write_text(at: Timestamp, zone: &Zone) -> String {
-    let local: NaiveDateTime = zone.local(at);
-    let format = if zone.name() == "UTC" { "%Y-%m-%dT%H:%M:%S%.6fZ" } else { "%Y-%m-%d %H:%M:%S%.6f" };
-    local.format(format).to_string()
+    let format = match zone.name() {
+        "UTC" => "%Y-%m-%dT%H:%M:%S%.6fZ",
+        _ if zone.latest(zone.local(at)) == at => "%Y-%m-%d %H:%M:%S%.6f",
+        _ => "%Y-%m-%d %H:%M:%S%.6f%:z",
+    };
+    at.with_timezone(&zone.offset(at)).format(format).to_string()
 }
 
 #[cfg(test)]
@@ -103,6 +107,14 @@ mod tests {
         let seoul = "Asia/Seoul".parse().unwrap();
         assert_eq!(read_text("2027-01-01 18:00:00", &seoul), Some(nine));
         assert_eq!(read_text(&write_text(nine, &seoul), &seoul), Some(nine));
+    }
+
+    #[test]
+    fn both_passes_through_a_repeated_hour_are_read_back() {
+        let paris = "Europe/Paris".parse().unwrap();
+        for at in ["2026-10-25T00:40:00Z", "2026-10-25T01:40:00Z"].map(|at| at.parse().unwrap()) {
+            assert_eq!(read_text(&write_text(at, &paris), &paris), Some(at));
+        }
     }
 
     #[test]

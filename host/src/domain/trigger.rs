@@ -10,6 +10,7 @@ use super::{
     require,
     schedule::Schedule,
     settings::{Policy, Settings},
+    timing::Timing,
 };
 
 /// A trigger as its plugin declares it.
@@ -110,6 +111,11 @@ impl Trigger {
     pub fn schedule(&self) -> Option<Schedule> {
         // Only valid settings are stored.
         Schedule::new(self.source(), &self.settings()).ok().flatten()
+    }
+
+    /// How its tasks' stored times become due times. Only a deadline's differ.
+    pub fn timing(&self) -> Timing {
+        if let Source::Deadline(_) = self.source() { Timing::new(&self.settings()) } else { Timing::default() }
     }
 
     pub fn validate(&self) -> Result<(), Invalid> {

@@ -9,7 +9,7 @@ use super::{limits::MemoryLimit, ticker::Ticking};
 use crate::{
     bindings::{self, Complaint, Plugin, PluginPre, wit},
     capability::{Capabilities, Interrupt},
-    domain::{clock::RunClock, task::Task},
+    domain::clock::RunClock,
 };
 
 const MAX_RESOURCES: usize = 10_000;
@@ -82,11 +82,10 @@ impl Instance {
     }
 
     /// Calls a handler. No complaints means success.
-    pub async fn run(&mut self, handler: &str, tasks: &[Task]) -> Result<Vec<Complaint>, Stop> {
-        let given: Vec<_> = tasks.iter().map(Into::into).collect();
+    pub async fn run(&mut self, handler: &str, tasks: &[wit::handler::Task]) -> Result<Vec<Complaint>, Stop> {
         let ran = async {
             let (plugin, store) = self.start().await?;
-            let Err(failures) = plugin.call_run(store, handler, &given).await? else {
+            let Err(failures) = plugin.call_run(store, handler, tasks).await? else {
                 return Ok(Vec::new());
             };
             let complaints: Vec<Complaint> = bindings::all(failures)?;

@@ -19,7 +19,10 @@ use crate::{
         Host,
         registry::{self, Loaded},
     },
-    store::data::{self, Watch},
+    store::{
+        data::{self, Watch},
+        db,
+    },
 };
 
 /// A floor lies this far behind, for rows whose transactions commit after their time.
@@ -74,7 +77,9 @@ async fn run_once(host: &Host, triggers: &[(Arc<Trigger>, Loaded)], floors: &Flo
             Ok(seen) => sightings.extend(seen),
             Err(error) => {
                 tracing::warn!(trigger = %one.0, %error, "cannot look for due rows");
-                host.registry.forget_schema(one.0.owner.plugin_id).await;
+                if !db::Error::from(error).is_transient() {
+                    host.registry.forget_schema(&one.0.owner).await;
+                }
             }
         }
     }

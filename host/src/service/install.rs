@@ -30,6 +30,7 @@ pub enum Installed {
 /// whatever more the manifest asks for.
 pub async fn upload(host: &Host, team: &str, component: &[u8], approve: bool) -> Result<(Installed, String)> {
     let team = plugins::find_team(&mut host.db.read().await?, team).await?;
+    host.metrics.compilations.inc();
     let program = host.runtime.load(component).await?;
     let manifest = host.runtime.describe(&program).await?;
     let obstacle = obstacle(host, &mut host.db.read().await?, &manifest).await?;
@@ -57,8 +58,9 @@ pub async fn upload(host: &Host, team: &str, component: &[u8], approve: bool) ->
         return Ok((Installed::Waiting, plugin.name));
     }
     activate(host, &mut tx, &mut plugin, id, &version.manifest).await?;
-    tx.commit().await?;
+    // Before the commit, so that no survey finds the version first and compiles it again.
     host.registry.put(plugin.id, id, program).await;
+    tx.commit().await?;
     host.signals.changed();
     tracing::info!(plugin = plugin.name, version = id.0, "activated");
     Ok((Installed::Activated, plugin.name))

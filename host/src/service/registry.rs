@@ -3,6 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
+use tokio::sync::OwnedMutexGuard;
 
 use super::{Host, Result};
 use crate::{
@@ -16,15 +17,20 @@ use crate::{
     store::{self, data::Schema},
 };
 
+/// The active version and the one before it, which claims that have not heard of an upload still ask for.
+const VERSIONS_KEPT: usize = 2;
+
+/// Each version has a lock of its own, so that compiling one does not hold up the others.
+type Slot = Arc<tokio::sync::Mutex<Entry>>;
+
 #[derive(Default)]
 pub struct Registry {
-    /// Each plugin has a lock of its own, so that compiling one does not hold up the others.
-    entries: Mutex<HashMap<PluginId, Arc<tokio::sync::Mutex<Option<Entry>>>>>,
+    plugins: Mutex<HashMap<PluginId, Vec<(VersionId, Slot)>>>,
 }
 
+#[derive(Default)]
 struct Entry {
-    version: VersionId,
-    program: Program,
+    program: Option<Program>,
     reach: Option<Arc<Reach>>,
 }
 
@@ -36,43 +42,46 @@ pub struct Loaded {
 }
 
 impl Registry {
-    async fn lock(&self, plugin: PluginId) -> tokio::sync::OwnedMutexGuard<Option<Entry>> {
-        let entry = Arc::clone(self.entries.lock().entry(plugin).or_default());
-        entry.lock_owned().await
+    async fn lock(&self, plugin: PluginId, version: VersionId) -> OwnedMutexGuard<Entry> {
+        let slot = {
+            let mut plugins = self.plugins.lock();
+            let versions = plugins.entry(plugin).or_default();
+            let known = versions.iter().position(|(known, _)| *known == version);
+            let slot = known.map(|index| versions.remove(index).1).unwrap_or_default();
+            versions.insert(0, (version, Arc::clone(&slot)));
+            versions.truncate(VERSIONS_KEPT);
+            slot
+        };
+        slot.lock_owned().await
     }
 
     /// Keeps a program that an upload has just compiled.
     pub async fn put(&self, plugin: PluginId, version: VersionId, program: Program) {
-        *self.lock(plugin).await = Some(Entry { version, program, reach: None });
+        *self.lock(plugin, version).await = Entry { program: Some(program), reach: None };
     }
 
     /// Makes the next load look at the tables again.
-    pub async fn forget_schema(&self, plugin: PluginId) {
-        if let Some(entry) = &mut *self.lock(plugin).await {
-            entry.reach = None;
-        }
+    pub async fn forget_schema(&self, owner: &Owner) {
+        self.lock(owner.plugin_id, owner.version).await.reach = None;
     }
 }
 
 /// The owner's version, compiled and bound at its first use.
 pub async fn load(host: &Host, owner: &Owner) -> Result<Loaded> {
-    let mut entry = host.registry.lock(owner.plugin_id).await;
-    let entry = match &mut *entry {
-        Some(entry) if entry.version == owner.version => entry,
-        outdated => {
+    let entry = &mut *host.registry.lock(owner.plugin_id, owner.version).await;
+    let program = match &mut entry.program {
+        Some(program) => program,
+        missing => {
             let component = store::plugin::component(&mut host.db.read().await?, owner.version).await?;
-            outdated.insert(Entry {
-                version: owner.version,
-                program: host.runtime.load(&component).await?,
-                reach: None,
-            })
+            host.metrics.compilations.inc();
+            missing.insert(host.runtime.load(&component).await?)
         }
     };
-    let reach = match &entry.reach {
+    let reach = match &mut entry.reach {
         Some(reach) => reach,
-        None => entry.reach.insert(Arc::new(bind(host, owner).await?)),
+        missing => missing.insert(Arc::new(bind(host, owner).await?)),
     };
-    Ok(Loaded { program: entry.program.clone(), reach: Arc::clone(reach) })
+    Ok(Loaded { program: program.clone(), reach: Arc::clone(reach) })
 }
 
 async fn bind(host: &Host, owner: &Owner) -> Result<Reach> {

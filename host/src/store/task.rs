@@ -7,6 +7,7 @@ use crate::domain::{
     id::{TaskId, TriggerId},
     task::{Standing, State, Task},
     time::Timestamp,
+    trigger::{Source, Trigger},
 };
 
 /// How many of a trigger's tasks are in one state.
@@ -119,24 +120,28 @@ pub async fn find(conn: &mut Conn, trigger: TriggerId, id: TaskId) -> Result<Opt
     conn.optional(find, read).await
 }
 
-/// Pending tasks that are due and not leased, the longest due first.
+/// Pending tasks that are due, and are leased neither by id nor by key. The longest due come first.
 pub async fn due(
     conn: &mut Conn,
-    trigger: TriggerId,
-    leased: &[TaskId],
+    trigger: &Trigger,
+    ids: &[TaskId],
+    keys: &[&str],
     now: Timestamp,
     limit: usize,
 ) -> Result<Vec<Task>> {
+    let dialect = conn.dialect();
     // `state = 'pending'` would tempt the planner to the index on state, and to sort.
     let due = sql!(
         "SELECT {columns} FROM tickhost.task
-         WHERE trigger_id = {trigger} AND due_at <= {now} AND state <> 'delayed' AND {free}
-         ORDER BY due_at, id LIMIT {limit}",
-        trigger,
-        now,
-        limit,
+         WHERE trigger_id = {trigger} AND due_at <= {now} AND state <> 'delayed' AND {free_id} AND (key IS NULL OR {free_key})
+         ORDER BY due_at, id LIMIT {limit} {unless_moving}",
+        now, limit,
+        trigger = trigger.id,
         columns = columns(),
-        free = conn.dialect().none_of(Expr::col("id"), List::of(leased.iter().copied())),
+        free_id = dialect.none_of(Expr::col("id"), List::of(ids.iter().copied())),
+        free_key = dialect.none_of(Expr::col("key"), List::of(keys.iter().copied())),
+        // A timer that an open transaction has moved is left until that ends.
+        unless_moving = Expr::cust(if *trigger.source() == Source::Timer { dialect.phrase("share_unless_locked") } else { "" }),
     );
     conn.all(due, read).await
 }

@@ -21,8 +21,6 @@ pub async fn set(conn: &mut Conn, trigger: TriggerId, timers: &[Task]) -> Result
     if timers.is_empty() {
         return Ok(());
     }
-    remove(conn, trigger, timers.iter().filter_map(|timer| timer.key.as_deref()).collect()).await?;
-    // The conflict is with a timer that another transaction has set since the delete.
     let insert = sql!(
         "INSERT INTO tickhost.task (trigger_id, is_timer, key, scheduled_at, payload, state, due_at, attempts, setbacks, batch_limit, error)
          SELECT {trigger}, true, new.* FROM {rows} AS new WHERE true
@@ -42,14 +40,18 @@ pub async fn cancel(
     keys: Vec<&str>,
     now: Timestamp,
 ) -> Result<usize> {
-    let cancelled = remove(conn, trigger, keys).await?;
+    let mut cancelled = remove(conn, trigger, &keys).await?;
+    // A delete that waited for a run cannot see the timer that the run set again in its place.
+    if cancelled.len() < keys.len() {
+        cancelled.extend(remove(conn, trigger, &keys).await?);
+    }
     if !cancelled.is_empty() {
         run::insert(conn, trigger, version, &Record::cancelled(&cancelled, "the timer was cancelled", now)).await?;
     }
     Ok(cancelled.len())
 }
 
-async fn remove(conn: &mut Conn, trigger: TriggerId, keys: Vec<&str>) -> Result<Vec<Task>> {
+async fn remove(conn: &mut Conn, trigger: TriggerId, keys: &[&str]) -> Result<Vec<Task>> {
     if keys.is_empty() {
         return Ok(Vec::new());
     }
@@ -57,7 +59,7 @@ async fn remove(conn: &mut Conn, trigger: TriggerId, keys: Vec<&str>) -> Result<
         "DELETE FROM tickhost.task WHERE trigger_id = {trigger} AND is_timer AND {listed} RETURNING {columns}",
         trigger,
         columns = task::columns(),
-        listed = conn.dialect().one_of(Expr::col("key"), List::of(keys)),
+        listed = conn.dialect().one_of(Expr::col("key"), List::of(keys.iter().copied())),
     );
     conn.all(remove, task::read).await
 }

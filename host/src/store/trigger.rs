@@ -117,7 +117,11 @@ pub async fn save(conn: &mut Conn, trigger: &Trigger) -> Result<()> {
 
 /// Waits for the trigger's other claims and edits. Later statements see all that they did.
 pub async fn lock(conn: &mut Conn, id: TriggerId) -> Result<Option<Locked>> {
-    let lock = sql!("SELECT revision, cursor, {database_now} FROM tickhost.trigger WHERE id = {id} {lock}", id);
+    // The subquery makes PostgreSQL read the time after the wait.
+    let lock = sql!(
+        "SELECT t.*, {database_now} FROM (SELECT revision, cursor FROM tickhost.trigger WHERE id = {id} {lock}) AS t",
+        id
+    );
     conn.optional(lock, |row| Ok(Locked { revision: row.take()?, cursor: row.take()?, database_now: row.take()? }))
         .await
 }

@@ -38,10 +38,9 @@ pub struct Claim {
 
 impl Worker {
     pub async fn claim(&self, trigger: Arc<Trigger>, bookmark: &mut Bookmark) -> service::Result<Claim> {
-        let plugin = trigger.owner.plugin_id;
-        let claim = self.try_claim(trigger, bookmark).await;
+        let claim = self.try_claim(Arc::clone(&trigger), bookmark).await;
         if matches!(&claim, Err(service::Error::Database(error)) if !error.is_transient()) {
-            self.host.registry.forget_schema(plugin).await;
+            self.host.registry.forget_schema(&trigger.owner).await;
         }
         claim
     }

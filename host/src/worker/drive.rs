@@ -7,10 +7,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::Batch;
 use crate::{
-    bindings::Complaint,
+    bindings::{Complaint, wit::handler},
     capability::{Interrupt, Session},
     domain::{
         fate::{Ending, Failure, FailureKind},
+        timing::Timing,
         trigger::Delivery,
     },
     runtime::{Instance, Stop},
@@ -103,12 +104,13 @@ impl Upset {
 pub struct Driver<'a> {
     batch: &'a Batch,
     instance: &'a mut Instance,
+    timing: Timing,
     started: Instant,
 }
 
 impl<'a> Driver<'a> {
     pub fn new(batch: &'a Batch, instance: &'a mut Instance) -> Self {
-        Self { batch, instance, started: Instant::now() }
+        Self { batch, instance, timing: batch.trigger.timing(), started: Instant::now() }
     }
 
     /// `transaction_limit` is for the message. `abort` ends the run without blaming a task.
@@ -185,7 +187,9 @@ impl<'a> Driver<'a> {
     ) -> Result<(), Upset> {
         let call = async {
             self.session().admit(tasks.clone()).await?;
-            let complaints = self.instance.run(&self.batch.trigger.declared.name, &self.batch.tasks[tasks]).await?;
+            let given: Vec<_> =
+                self.batch.tasks[tasks].iter().map(|task| handler::Task::new(task, &self.timing)).collect();
+            let complaints = self.instance.run(&self.batch.trigger.declared.name, &given).await?;
             match self.session().doomed_by() {
                 _ if !complaints.is_empty() => Err(Upset::Complaints(complaints)),
                 Some(swallowed) => Err(swallowed.clone().into()),

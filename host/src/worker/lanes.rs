@@ -142,10 +142,9 @@ impl<'a> Lanes<'a> {
     }
 
     async fn timed(&self, tx: &mut Conn, limit: usize) -> Result<Found> {
-        let mut tasks = store::task::due(tx, self.trigger.id, &self.leased_ids, self.now, limit).await?;
-        let full = tasks.len() == limit;
-        tasks.retain(|task| !self.is_leased(task));
-        let more = full && !tasks.is_empty();
+        let leased_keys = self.leased_keys.iter().copied().collect_vec();
+        let mut tasks = store::task::due(tx, self.trigger, &self.leased_ids, &leased_keys, self.now, limit).await?;
+        let more = tasks.len() == limit;
         if let Some(watch) = self.watch.as_ref().filter(|_| !tasks.is_empty()) {
             tasks = self.with_rows(tx, watch, tasks).await?;
         }
@@ -156,9 +155,18 @@ impl<'a> Lanes<'a> {
     async fn with_rows(&self, tx: &mut Conn, watch: &Watch<'_>, tasks: Vec<Task>) -> Result<Vec<Task>> {
         let current = watch.current(tx, &tasks.iter().collect_vec()).await?;
         let rows: HashMap<_, _> = current.iter().map(|task| (task.identity(), &task.row)).collect();
-        let (mut matching, gone): (Vec<_>, Vec<_>) =
-            tasks.into_iter().partition(|task| rows.contains_key(&task.identity()));
+        let timing = self.trigger.timing();
+        let (mut matching, gone): (Vec<_>, Vec<_>) = tasks
+            .into_iter()
+            .partition(|task| rows.contains_key(&task.identity()) && timing.includes(task.scheduled_at));
         cancel_unmatched(tx, self.trigger, &gone, self.now).await?;
+
+        // The offset may have been raised since they were stored.
+        let mut early = matching.extract_if(.., |task| timing.due(task.scheduled_at) > self.now).collect_vec();
+        for task in &mut early {
+            task.standing.due_at = Some(timing.due(task.scheduled_at));
+        }
+        store::task::update(tx, &early).await?;
         for task in &mut matching {
             task.row = rows[&task.identity()].clone();
         }

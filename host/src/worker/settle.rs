@@ -34,7 +34,7 @@ impl Worker {
     pub(super) async fn settle(
         &self,
         batch: &Batch,
-        session: Session,
+        mut session: Session,
         verdict: Verdict,
         report: Report,
         started_at: Timestamp,
@@ -44,7 +44,7 @@ impl Worker {
         let Verdict { endings, rollback } = match verdict {
             Verdict { endings, rollback: None } => {
                 let suspects = endings.iter().positions(|ending| *ending != Ending::Unfinished).collect_vec();
-                match self.commit(batch, session, endings, account(None)).await {
+                match self.commit(batch, &mut session, endings, account(None)).await {
                     Ok(record) => {
                         self.host.metrics.observe_counters(&batch.trigger, &report.counters);
                         return Ok(Some(record));
@@ -52,42 +52,39 @@ impl Worker {
                     Err(upset) => upset.verdict(batch.tasks.len(), &suspects),
                 }
             }
-            rolled_back => {
-                drop(session);
-                rolled_back
-            }
+            rolled_back => rolled_back,
         };
+        // Until it has ended, the transaction may hold the lease's row, and the fence would take that for lost.
+        session.rollback().await;
         self.give_back(batch, endings, account(rollback)).await
     }
 
     async fn commit(
         &self,
         batch: &Batch,
-        session: Session,
+        session: &mut Session,
         endings: Vec<Ending>,
         account: Account,
     ) -> Result<Record, Upset> {
         let Batch { trigger, plugin, tasks, .. } = batch;
-        let (mut tx, follow_ups) = session.finish().await?;
-        if !store::lease::end(&mut tx, batch.lease.token).await? {
+        let tx = session.transaction().await?;
+        if !store::lease::end(tx, batch.lease.token).await? {
             return Err(Upset::Blameless("the lease was lost".into()));
         }
-        if !plugin.reach.schema.is_current(&mut tx).await? {
+        if !plugin.reach.schema.is_current(tx).await? {
             return Err(Upset::Blameless(SCHEMA_CHANGED.into()));
         }
         let now = batch.clock.now();
         let mut still_matching = Vec::new();
         if let Some(watch) = Watch::of(trigger, &plugin.reach.schema, now)? {
             let done = tasks.iter().zip(&endings).filter(|(_, ending)| **ending == Ending::Done).map(|(task, _)| task);
-            still_matching = watch.current(&mut tx, &done.collect_vec()).await?;
+            still_matching = watch.current(tx, &done.collect_vec()).await?;
         }
-        let (record, all_there) = write_fates(&mut tx, trigger, tasks, endings, &still_matching, account, now).await?;
+        let (record, all_there) = write_fates(tx, trigger, tasks, endings, &still_matching, account, now).await?;
         if !all_there {
             return Err(Upset::Blameless("a timer was moved or cancelled while it ran".into()));
         }
-        let due = follow_ups.store(&mut tx, trigger.owner.version, now).await?;
-        tx.commit().await?;
-        for (trigger, at) in due {
+        for (trigger, at) in session.commit().await? {
             self.host.signals.due(trigger, at);
         }
         Ok(record)
@@ -114,7 +111,7 @@ impl Worker {
         let (record, _) = write_fates(&mut tx, trigger, tasks, endings, &[], account, batch.clock.now()).await?;
         tx.commit().await?;
         if schema_changed {
-            self.host.registry.forget_schema(trigger.owner.plugin_id).await;
+            self.host.registry.forget_schema(&trigger.owner).await;
         }
         Ok(Some(record))
     }
@@ -133,7 +130,7 @@ pub(super) async fn write_fates(
     let fates = fate::decide(trigger, tasks, endings, now);
     let Account { started_at, reason, log } = account;
     let mut record = Record { started_at, reason, log, ..Record::run(tasks, &fates, now) };
-    record.scheduled_at += trigger.settings().offset.unwrap_or_default().delta();
+    record.scheduled_at = trigger.timing().due(record.scheduled_at);
 
     let still_matching: HashSet<_> = still_matching.iter().map(Task::identity).collect();
     let mut changes = Changes::new(trigger);

@@ -28,7 +28,7 @@ pub const STATE: &str = "
     UNION ALL SELECT 'seat ' || seat.id, seat.status || ', hold ' || hold.status FROM seat JOIN hold ON seat_id = seat.id
     UNION ALL SELECT 'room ' || room_id, 'price ' || price || ', stock ' || stock FROM inventory
     UNION ALL SELECT 'settlement ' || id, business_date || ', ' || auctions || ' auctions, total ' || total
-    FROM settlement WHERE business_date < '2025'";
+    FROM settlement WHERE business_date < '2025-01-01'";
 
 pub const ENDING: [(&str, &str); 8] = [
     ("auction 1", "WON by bidder 12 for 150, winning bids: 1"),

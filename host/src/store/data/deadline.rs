@@ -17,7 +17,8 @@ use crate::{
         manifest::Access,
         settings::Settings,
         task::Task,
-        time::{self, Timestamp},
+        time::Timestamp,
+        timing::Timing,
         trigger::{Deadline, Source, Trigger},
         value::Value,
     },
@@ -37,8 +38,7 @@ pub struct Watch<'a> {
     key: Vec<&'a Column>,
     columns: Vec<&'a Column>,
     filter: Expr,
-    offset: TimeDelta,
-    since: Timestamp,
+    timing: Timing,
     now: Timestamp,
 }
 
@@ -52,8 +52,7 @@ impl<'a> Watch<'a> {
             key: table.key()?,
             columns: table.readable(&deadline.columns)?,
             filter: Scope::new(schema, now).condition(Subject::main(table), &deadline.filter)?,
-            offset: settings.offset.unwrap_or_default().delta(),
-            since: settings.since.unwrap_or(time::EARLIEST),
+            timing: Timing::new(settings),
             now,
         })
     }
@@ -137,13 +136,12 @@ impl<'a> Watch<'a> {
 
     /// A selection, of no columns yet, of the matching rows that are due in this span.
     fn between(&self, floor: Option<Timestamp>, ceiling: Timestamp) -> SelectStatement {
-        let floor = floor.map_or(self.since, |floor| Ord::max(floor, self.since));
-        let compare = |comparator, due: Timestamp| {
-            self.time.compare(MAIN, comparator, Value::Instant(Ord::max(due - self.offset, time::EARLIEST)))
-        };
+        let compare = |comparator, time| self.time.compare(MAIN, comparator, Value::Instant(time));
         let mut select = Query::select();
         select.from(self.table.reference(MAIN)).and_where(self.filter.clone());
-        select.and_where(compare(Comparator::Ge, floor)).and_where(compare(Comparator::Le, ceiling));
+        select
+            .and_where(compare(Comparator::Ge, self.timing.earliest_from(floor)))
+            .and_where(compare(Comparator::Le, self.timing.latest_by(ceiling)));
         for column in &self.key {
             select.and_where(column.of(MAIN).is_not_null());
         }
@@ -155,7 +153,7 @@ impl<'a> Watch<'a> {
     }
 
     fn take_due_time(&self, row: &mut Row) -> db::Result<Option<Timestamp>> {
-        Ok(row.take::<Option<Timestamp>>()?.map(|time| time + self.offset))
+        Ok(row.take::<Option<Timestamp>>()?.map(|time| self.timing.due(time)))
     }
 
     fn by_key(&self, tasks: &[&Task]) -> Result<SelectStatement> {
@@ -216,7 +214,7 @@ impl<'a> Watch<'a> {
             let key = row.take()?;
             let Value::Instant(time) = self.time.kind().decode(row.take()?) else { return Ok(None) };
             let mut task = Task::new(Some(key), time, None);
-            task.standing.due_at = Some(time + self.offset);
+            task.standing.due_at = Some(self.timing.due(time));
             task.row =
                 self.columns.iter().map(|column| row.take().map(|value| column.kind().decode(value))).try_collect()?;
             Ok(Some(task))

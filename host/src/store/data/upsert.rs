@@ -22,6 +22,7 @@ use crate::{
         operation::Series,
         require,
         time::Timestamp,
+        time_format::TimeFormat,
         value::{Kind, Value},
     },
     store::db::{Conn, Dialect},
@@ -90,6 +91,17 @@ fn versions(column: &Column, rows: &[Series]) -> Result<Vec<Value>> {
     let series = rows.iter().find(|series| series.column == column.live.name);
     let values = &series.ok_or_else(|| invalid!("the rows lack `{label}`, their version"))?.values;
     require!(!values.contains(&Value::Null), "the version `{label}` cannot be null");
+    if let (Dialect::Postgres, Some(TimeFormat::Local(zone))) = (column.dialect, &column.format) {
+        // Stored, it would look an hour newer than it is, and newer rows would be ignored.
+        let ambiguous =
+            values.iter().find(|value| matches!(**value, Value::Instant(at) if zone.latest(zone.local(at)) != at));
+        if let Some(at) = ambiguous {
+            return Err(invalid!(
+                "`{label}` has no zone, so it cannot tell {at} from the hour after it: make it a timestamptz"
+            )
+            .into());
+        }
+    }
     Ok(values.iter().map(|value| column.fit(value.clone())).try_collect()?)
 }
 

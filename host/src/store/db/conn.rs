@@ -98,6 +98,20 @@ impl Conn {
         .await
     }
 
+    /// Unlike dropping it, this returns only once the transaction's locks are free.
+    pub async fn rollback(self) {
+        let rolled_back = answered(async {
+            match self.link {
+                Link::PostgresTransaction(transaction) => transaction.rollback().await,
+                Link::SqliteTransaction(transaction, _turn) => transaction.rollback().await,
+                Link::Postgres(_) | Link::Sqlite(_) => Ok(()),
+            }
+        });
+        if let Err(error) = rolled_back.await {
+            tracing::debug!(%error, "a rollback failed, and the connection's end will do it");
+        }
+    }
+
     async fn send(&mut self, query: Query) -> Result<Reply> {
         self.statements.inc();
         tracing::trace!(sql = query.text);

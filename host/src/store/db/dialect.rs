@@ -27,13 +27,14 @@ impl Dialect {
     }
 
     /// The holes that `sql!` fills by itself. SQLite has one writer, and so needs no row locks.
-    pub(super) fn phrase(self, name: &str) -> &'static str {
+    pub fn phrase(self, name: &str) -> &'static str {
         match (name, self) {
             ("database_now", Self::Postgres) => "CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS int8)",
             ("database_now", Self::Sqlite) => "CAST(round(unixepoch('subsec') * 1000) AS INTEGER) * 1000",
             ("lock", Self::Postgres) => "FOR NO KEY UPDATE",
             ("lock_unless_locked", Self::Postgres) => "FOR UPDATE SKIP LOCKED",
-            ("lock" | "lock_unless_locked", Self::Sqlite) => "",
+            ("share_unless_locked", Self::Postgres) => "FOR KEY SHARE SKIP LOCKED",
+            ("lock" | "lock_unless_locked" | "share_unless_locked", Self::Sqlite) => "",
             _ => unreachable!("no argument fills the hole `{name}`"),
         }
     }

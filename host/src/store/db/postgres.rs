@@ -19,6 +19,8 @@ use super::{
 use crate::domain::{time::Timestamp, value::Value};
 
 pub const TRANSACTION_LIMIT: Duration = Duration::from_secs(5);
+/// For reads outside a transaction, so that a table locked by a migration holds up no other's work.
+const READ_LIMITS: &str = "SET lock_timeout = '100ms'; SET statement_timeout = '25s'; SET jit = off";
 const CHANNEL: &str = "tickhost";
 /// Microseconds from 1970 to 2000, where PostgreSQL's own count starts.
 const EPOCH: i64 = 946_684_800_000_000;
@@ -46,6 +48,7 @@ impl Postgres {
             .before_acquire(|conn, meta| {
                 Box::pin(async move { Ok(meta.idle_for < Duration::from_secs(1) || conn.ping().await.is_ok()) })
             })
+            .after_connect(|conn, _| Box::pin(async move { conn.execute(READ_LIMITS).await.map(drop) }))
             .connect_lazy_with(options);
         Ok(Self { pool })
     }
@@ -60,8 +63,10 @@ impl Postgres {
             Purpose::Run => "SET LOCAL lock_timeout = '100ms'",
             // A claim reads the head of an index. With stale statistics the planner would rather
             // sort the whole backlog for each batch.
-            Purpose::Claim => "SET LOCAL enable_sort = off; SET LOCAL enable_bitmapscan = off",
-            Purpose::Bookkeeping => "",
+            Purpose::Claim => {
+                "SET LOCAL lock_timeout = '1s'; SET LOCAL enable_sort = off; SET LOCAL enable_bitmapscan = off"
+            }
+            Purpose::Bookkeeping => "SET LOCAL lock_timeout = 0",
         };
         // A plan made once for all parameters cannot use partial indexes, and goes stale as a queue grows.
         let limit = TRANSACTION_LIMIT.as_millis();

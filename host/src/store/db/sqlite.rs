@@ -32,7 +32,8 @@ use crate::domain::value::Value;
 pub const TRANSACTION_LIMIT: Duration = Duration::from_secs(1);
 /// After writing for this long, the host leaves a gap in which the application can.
 const STREAK: Duration = Duration::from_millis(50);
-const GAP: Duration = Duration::from_millis(15);
+/// A share of the streak, because a writer that has waited for long looks only every 100 ms.
+const GAP: f64 = 0.3;
 
 pub struct Sqlite {
     writer: SqlitePool,
@@ -89,11 +90,12 @@ impl Sqlite {
 
     pub async fn begin(&self) -> Result<Link> {
         let mut pace = Arc::clone(&self.pace).lock_owned().await;
-        let gap_ends = pace.last_write_ended + GAP;
-        if gap_ends <= Instant::now() || pace.streak_began.elapsed() > STREAK {
-            if gap_ends > Instant::now() {
-                tokio::time::sleep_until(gap_ends).await;
-            }
+        let streak = pace.last_write_ended.saturating_duration_since(pace.streak_began);
+        let gap_ends = pace.last_write_ended + streak.max(STREAK).mul_f64(GAP);
+        if streak > STREAK && gap_ends > Instant::now() {
+            tokio::time::sleep_until(gap_ends).await;
+        }
+        if gap_ends <= Instant::now() {
             pace.streak_began = Instant::now();
         }
         // A deferred transaction that reads and then writes fails at once, whatever the busy time-out.
@@ -167,6 +169,8 @@ fn decode(row: &SqliteRow, index: usize) -> sqlx::Result<Value> {
         "INTEGER" => Value::Integer(row.try_get_unchecked(index)?),
         "REAL" => Value::Float(row.try_get_unchecked(index)?),
         "BLOB" => Value::Bytes(row.try_get_unchecked(index)?),
-        _ => Value::Text(row.try_get_unchecked(index)?),
+        // SQLite does not check that text is UTF-8, and one bad row must not fail the statement.
+        _ => String::from_utf8(row.try_get_unchecked(index)?)
+            .map_or_else(|bad| Value::Bytes(bad.into_bytes()), Value::Text),
     })
 }
