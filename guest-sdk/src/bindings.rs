@@ -17,3 +17,23 @@ pub use wit_bindgen::rt;
 pub fn micros(duration: std::time::Duration) -> u64 {
     duration.as_micros().try_into().unwrap_or(u64::MAX)
 }
+
+/// Declares an enum that stands for one of the manifest's.
+macro_rules! choices {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident),+ $(,)? })+) => {$(
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub enum $name {
+            $($(#[$variant_doc])* $variant,)+
+        }
+
+        impl $name {
+            pub(crate) fn into_wit(self) -> $crate::bindings::wit::manifest::$name {
+                match self {
+                    $(Self::$variant => $crate::bindings::wit::manifest::$name::$variant,)+
+                }
+            }
+        }
+    )+};
+}
+pub(crate) use choices;

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use crate::{Field, bindings::wit::read::Output};
+use crate::{Field, Kind, bindings::wit::read::Output};
 
 /// One of the application's tables.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,7 +20,7 @@ pub struct Column<T> {
 pub struct ColumnInfo {
     pub(crate) table: Table,
     pub(crate) name: &'static str,
-    pub(crate) is_instant: bool,
+    pub(crate) kind: Option<Kind>,
     pub(crate) aggregate: Option<fn(String) -> Output>,
 }
 
@@ -32,10 +32,7 @@ impl Table {
 
     /// One of its columns.
     pub const fn column<T: Field>(self, name: &'static str) -> Column<T> {
-        Column {
-            info: ColumnInfo { table: self, name, is_instant: T::IS_INSTANT, aggregate: None },
-            holds: PhantomData,
-        }
+        Column { info: ColumnInfo { table: self, name, kind: T::KIND, aggregate: None }, holds: PhantomData }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Declares what a plugin does to a table.
 
 use crate::{
-    Column, Columns, Table,
+    Column, Columns, Kind, Table,
     bindings::wit::manifest::{self, Access},
     row,
 };
@@ -14,7 +14,8 @@ pub struct TableAccess {
 }
 
 impl Table {
-    /// Starts a declaration with the table's key, which may also be read. Updates and deadlines need one.
+    /// Starts a declaration with the table's key, which may also be read. Changes by key or with a limit
+    /// need one, and so do deadlines.
     pub fn key(self, key: impl Columns) -> TableAccess {
         let mut access = self.keyless().read(key);
         access.declared.key = row::names(key, self);
@@ -25,7 +26,7 @@ impl Table {
     pub fn keyless(self) -> TableAccess {
         TableAccess {
             table: self,
-            declared: manifest::Table { name: self.0.to_owned(), key: Vec::new(), columns: Vec::new() },
+            declared: manifest::Table { name: self.0.to_owned(), key: Vec::new(), columns: Vec::new(), delete: false },
         }
     }
 }
@@ -33,22 +34,28 @@ impl Table {
 impl TableAccess {
     /// Columns that may be read, filtered on and sorted by.
     pub fn read(self, columns: impl Columns) -> Self {
-        self.allow(columns, Access::READ)
+        self.allow(columns, Access::Read)
     }
 
     /// Columns that new rows may be given.
     pub fn insert(self, columns: impl Columns) -> Self {
-        self.allow(columns, Access::INSERT)
+        self.allow(columns, Access::Insert)
     }
 
     /// Columns that may be changed.
     pub fn update(self, columns: impl Columns) -> Self {
-        self.allow(columns, Access::UPDATE)
+        self.allow(columns, Access::Update)
+    }
+
+    /// Rows may be deleted.
+    pub fn delete(mut self) -> Self {
+        self.declared.delete = true;
+        self
     }
 
     /// Gives a column a state machine: it may be read, and changes only along these edges.
     pub fn machine<'a>(self, column: Column<String>, edges: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
-        let mut access = self.allow(column, Access::READ | Access::UPDATE);
+        let mut access = self.allow(column, Access::Update).read(column);
         access
             .machine_of(column)
             .edges
@@ -75,11 +82,12 @@ impl TableAccess {
         for column in row::list(columns) {
             let name = column.name_in(self.table);
             match self.declared.columns.iter_mut().find(|declared| declared.name == name) {
-                Some(declared) => declared.access |= access,
+                Some(declared) if declared.access.contains(&access) => {}
+                Some(declared) => declared.access.push(access),
                 None => self.declared.columns.push(manifest::Column {
                     name,
-                    access,
-                    instant: column.is_instant,
+                    access: vec![access],
+                    kind: column.kind.map(Kind::into_wit),
                     machine: None,
                 }),
             }

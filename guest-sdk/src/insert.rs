@@ -15,10 +15,33 @@ impl Table {
         rows: impl IntoIterator<Item = C::Row>,
         returning: R,
     ) -> Result<Vec<R::Row>> {
-        row::from_host(
-            returning,
-            write::insert(self.0, &row::to_series(columns, self, rows), &row::names(returning, self)),
-        )
+        self.add(columns, rows, returning, false)
+    }
+
+    /// Adds those of the rows that no primary key or unique index refuses, and returns some columns of each.
+    pub fn insert_new<C: Columns, R: Columns>(
+        self,
+        columns: C,
+        rows: impl IntoIterator<Item = C::Row>,
+        returning: R,
+    ) -> Result<Vec<R::Row>> {
+        self.add(columns, rows, returning, true)
+    }
+
+    fn add<C: Columns, R: Columns>(
+        self,
+        columns: C,
+        rows: impl IntoIterator<Item = C::Row>,
+        returning: R,
+        ignore_conflicts: bool,
+    ) -> Result<Vec<R::Row>> {
+        let insertion = write::Insertion {
+            table: self.0.to_owned(),
+            rows: row::to_series(columns, self, rows),
+            ignore_conflicts,
+            returning: row::names(returning, self),
+        };
+        row::from_host(returning, write::insert(&insertion))
     }
 
     /// Inserts each row, or overwrites the one with its key unless that has a greater `version`.

@@ -32,8 +32,10 @@
 mod bindings;
 mod column;
 mod declare;
+mod delete;
 mod error;
 mod filter;
+mod function;
 pub mod idempotency;
 mod insert;
 mod plugin;
@@ -42,6 +44,7 @@ pub mod report;
 mod row;
 mod schedule;
 mod select;
+pub mod state;
 mod task;
 mod timers;
 mod trigger;
@@ -51,8 +54,10 @@ mod zone;
 
 pub use column::{Column, Table};
 pub use declare::TableAccess;
+pub use delete::{Delete, KeyedDelete};
 pub use error::{Constraint, Error, Result};
 pub use filter::{Filter, Now, Operand, Outer};
+pub use function::{Arguments, Function};
 pub use plugin::Plugin;
 pub use queue::Queue;
 pub use row::{Columns, Fields, Row};
@@ -62,7 +67,7 @@ pub use task::Task;
 pub use timers::Timers;
 pub use trigger::{OnDead, Trigger};
 pub use update::{KeyedUpdate, Update};
-pub use value::{Decimal, Field, Instant, Json, Value};
+pub use value::{Decimal, Field, Instant, Json, Kind, Value};
 pub use zone::{Resolved, Zone};
 pub use {chrono, uuid};
 
@@ -73,8 +78,8 @@ pub mod prelude {
     pub use chrono::NaiveDate;
 
     pub use crate::{
-        Column, Error, Filter, Instant, Missed, Now, OnDead, Overlap, Plugin, Queue, Result, Table, Task, Tick, Timers,
-        Trigger, Zone, idempotency, report,
+        Column, Error, Filter, Function, Instant, Missed, Now, OnDead, Overlap, Plugin, Queue, Result, Table, Task,
+        Tick, Timers, Trigger, Zone, idempotency, report, state,
     };
 }
 

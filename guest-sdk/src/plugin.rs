@@ -3,7 +3,7 @@
 use std::{cell::OnceCell, marker::PhantomData};
 
 use crate::{
-    Error, Result, TableAccess, Task, Trigger,
+    Arguments, Error, Field, Function, Result, TableAccess, Task, Trigger,
     bindings::{
         Guest,
         wit::{
@@ -27,7 +27,12 @@ impl Plugin {
     /// A name is up to 63 lower-case letters, digits and hyphens.
     pub fn new(name: &str) -> Self {
         Self {
-            manifest: Manifest { name: name.to_owned(), tables: Vec::new(), triggers: Vec::new() },
+            manifest: Manifest {
+                name: name.to_owned(),
+                tables: Vec::new(),
+                functions: Vec::new(),
+                triggers: Vec::new(),
+            },
             handlers: Vec::new(),
         }
     }
@@ -35,6 +40,12 @@ impl Plugin {
     /// Declares what the plugin needs of a table.
     pub fn table(mut self, access: TableAccess) -> Self {
         self.manifest.tables.push(access.declared);
+        self
+    }
+
+    /// Declares that the plugin calls a database function.
+    pub fn function<A: Arguments, R: Field>(mut self, function: &Function<A, R>) -> Self {
+        self.manifest.functions.push(function.declaration());
         self
     }
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::{
     Instant, Trigger, Zone,
     bindings::{
-        micros,
+        choices, micros,
         wit::manifest::{self, Source},
     },
 };
@@ -23,26 +23,6 @@ pub struct Tick {
     /// The schedule's zone.
     pub zone: Zone,
 }
-
-/// Declares an enum that stands for one of the manifest's.
-macro_rules! choices {
-    ($($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident),+ $(,)? })+) => {$(
-        $(#[$doc])*
-        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-        pub enum $name {
-            $($(#[$variant_doc])* $variant,)+
-        }
-
-        impl $name {
-            pub(crate) fn into_wit(self) -> $crate::bindings::wit::manifest::$name {
-                match self {
-                    $(Self::$variant => $crate::bindings::wit::manifest::$name::$variant,)+
-                }
-            }
-        }
-    )+};
-}
-pub(crate) use choices;
 
 choices! {
     /// Where a cron expression is from.
@@ -141,11 +121,6 @@ impl Trigger<Tick> {
             }
         }
         self
-    }
-
-    /// The zone of its wall-clock times and dates, such as `Europe/Paris`.
-    pub fn zone(self, name: &str) -> Self {
-        self.with_settings(|settings| settings.zone = Some(name.to_owned()))
     }
 
     /// What to do about occurrences that passed while no host could run them.

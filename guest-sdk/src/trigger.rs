@@ -8,15 +8,13 @@ use serde::de::DeserializeOwned;
 use crate::{
     Column, Columns, Error, Field, Filter, Instant, Result, Table, Task, Value,
     bindings::{
-        micros,
+        choices, micros,
         wit::{
             handler,
             manifest::{self, Source},
         },
     },
-    row,
-    schedule::choices,
-    value,
+    row, value,
 };
 
 /// A source of tasks that carry a `T`. Queues and timers make theirs with
@@ -86,6 +84,7 @@ impl<T> Trigger<T> {
         let table = at.info.table;
         let deadline = manifest::Deadline {
             table: table.0.to_owned(),
+            base: None,
             column: at.info.name.to_owned(),
             filter: Vec::new(),
             columns: row::names(columns, table),
@@ -116,6 +115,18 @@ impl<T> Trigger<T> {
     pub fn since(mut self, since: Instant) -> Self {
         self.deadline_mut("since").since = Some(since.timestamp_micros());
         self
+    }
+
+    /// For a deadline on a view: the table that has one row for each of the view's keys. That row is
+    /// the one that is locked.
+    pub fn base(mut self, table: Table) -> Self {
+        self.deadline_mut("base").base = Some(table.0.to_owned());
+        self
+    }
+
+    /// For a schedule, or a deadline on a date column: the zone of its times and dates, such as `Europe/Paris`.
+    pub fn zone(self, name: &str) -> Self {
+        self.with_settings(|settings| settings.zone = Some(name.to_owned()))
     }
 
     fn deadline_mut(&mut self, setting: &str) -> &mut manifest::Deadline {

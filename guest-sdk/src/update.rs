@@ -3,7 +3,7 @@
 use crate::{
     Column, Columns, Error, Field, Filter, Operand, Result, Table,
     bindings::wit::{
-        query::{Assignment, Change, Comparator},
+        query::{self, Assignment, Change, Comparator},
         state_machine::{self, Step},
         types::Series,
         write,
@@ -17,10 +17,16 @@ use crate::{
 #[must_use]
 pub struct Update {
     table: Table,
-    step: Option<Step>,
+    action: Action,
     filter: Filter,
     set: Vec<Assignment>,
     limit: Option<u32>,
+}
+
+pub(crate) enum Action {
+    Update,
+    Transition(Step),
+    Delete,
 }
 
 /// A change to one row for each item, each with values of its own.
@@ -34,7 +40,7 @@ pub struct KeyedUpdate<'a, I> {
 impl Table {
     /// Starts an update.
     pub fn update(self) -> Update {
-        Update { table: self, step: None, filter: Filter::all(), set: Vec::new(), limit: None }
+        Update::new(self, Action::Update)
     }
 }
 
@@ -43,11 +49,15 @@ impl Column<String> {
     /// column's state machine.
     pub fn transition(self, source: &str, target: &str) -> Update {
         let step = Step { column: self.info.name.to_owned(), source: source.to_owned(), target: target.to_owned() };
-        Update { step: Some(step), ..self.info.table.update() }
+        Update::new(self.info.table, Action::Transition(step))
     }
 }
 
 impl Update {
+    pub(crate) fn new(table: Table, action: Action) -> Self {
+        Self { table, action, filter: Filter::all(), set: Vec::new(), limit: None }
+    }
+
     /// Changes only the rows that also meet this.
     pub fn filter(self, filter: Filter) -> Self {
         Self { filter: self.filter.and(filter), ..self }
@@ -63,12 +73,7 @@ impl Update {
         self.assign(column, Change::Add, by.into_side())
     }
 
-    fn assign<T>(
-        mut self,
-        column: Column<T>,
-        change: fn(crate::bindings::wit::query::Operand) -> Change,
-        side: Side,
-    ) -> Self {
+    fn assign<T>(mut self, column: Column<T>, change: fn(query::Operand) -> Change, side: Side) -> Self {
         self.set.push(Assignment {
             column: column.info.name_in(self.table),
             change: change(side.into_wit(self.table, self.table)),
@@ -88,17 +93,14 @@ impl Update {
 
     /// Changes the rows, and returns their new values in no set order.
     pub fn returning<C: Columns>(self, columns: C) -> Result<Vec<C::Row>> {
-        let Self { table, step, filter, set, limit } = self;
-        let update = write::FilteredUpdate {
-            table: table.0.to_owned(),
-            filter: filter.into_wit(table),
-            set,
-            limit,
-            returning: row::names(columns, table),
-        };
-        let answer = match step {
-            Some(step) => state_machine::transition_where(&step, &update),
-            None => write::update_where(&update),
+        let Self { table, action, filter, set, limit } = self;
+        let (filter, returning, table) = (filter.into_wit(table), row::names(columns, table), table.0.to_owned());
+        let answer = match action {
+            Action::Update => write::update_where(&write::FilteredUpdate { table, filter, set, limit, returning }),
+            Action::Transition(step) => {
+                state_machine::transition_where(&step, &write::FilteredUpdate { table, filter, set, limit, returning })
+            }
+            Action::Delete => write::delete_where(&write::FilteredDelete { table, filter, limit, returning }),
         };
         row::from_host(columns, answer)
     }
@@ -135,12 +137,14 @@ impl<I> KeyedUpdate<'_, I> {
 
     /// Changes the rows, and tells for each item whether its row met the conditions.
     pub fn run(self) -> Result<Vec<bool>> {
-        let Update { table, step, filter, set, .. } = self.update;
-        let update =
-            write::KeyedUpdate { table: table.0.to_owned(), key: self.key, condition: filter.into_wit(table), set };
-        let answer = match step {
-            Some(step) => state_machine::transition_if(&step, &update),
-            None => write::update_if(&update),
+        let Self { update: Update { table, action, filter, set, .. }, key, .. } = self;
+        let (condition, table) = (filter.into_wit(table), table.0.to_owned());
+        let answer = match action {
+            Action::Update => write::update_if(&write::KeyedUpdate { table, key, condition, set }),
+            Action::Transition(step) => {
+                state_machine::transition_if(&step, &write::KeyedUpdate { table, key, condition, set })
+            }
+            Action::Delete => write::delete_if(&write::KeyedDelete { table, key, condition }),
         };
         answer.map_err(Error::from_host)
     }

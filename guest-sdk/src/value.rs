@@ -3,7 +3,10 @@
 use chrono::{DateTime, NaiveDate, Utc};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Error, Result, bindings::wit::types};
+use crate::{
+    Error, Result,
+    bindings::{choices, wit::types},
+};
 
 /// A point in time. The host keeps it to the microsecond.
 pub type Instant = DateTime<Utc>;
@@ -27,6 +30,12 @@ pub enum Value {
     Instant(Instant),
 }
 
+choices! {
+    /// What a column holds, by the variants of [`Value`].
+    #[allow(missing_docs)]
+    Kind { Boolean, Integer, Float, Decimal, Text, Bytes, Uuid, Json, Date, Instant }
+}
+
 /// An exact decimal number, as digits with an optional sign and point.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Decimal(pub String);
@@ -40,8 +49,8 @@ pub struct Json<T>(pub T);
     note = "columns hold integers, f64, bool, String, Vec<u8>, Decimal, Uuid, Json<T>, NaiveDate or Instant"
 )]
 pub trait Field: Sized {
-    /// Whether columns of this type hold instants.
-    const IS_INSTANT: bool = false;
+    /// What its columns hold. While a column's type does not suit this, the host stops the plugin.
+    const KIND: Option<Kind> = None;
 
     /// Makes the value to write.
     fn into_value(self) -> Value;
@@ -56,9 +65,9 @@ fn mismatch<T>(value: &Value) -> Error {
 
 /// Implements [`Field`] from the value that a type writes, and the values that it reads.
 macro_rules! field {
-    ($type:ty, $(instant = $instant:expr,)? |$this:pat_param| $write:expr, $($pattern:pat => $read:expr),+ $(,)?) => {
+    ($type:ty, $kind:ident, |$this:pat_param| $write:expr, $($pattern:pat => $read:expr),+ $(,)?) => {
         impl Field for $type {
-            $(const IS_INSTANT: bool = $instant;)?
+            const KIND: Option<Kind> = Some(Kind::$kind);
 
             fn into_value(self) -> Value {
                 let $this = self;
@@ -75,17 +84,17 @@ macro_rules! field {
     };
 }
 
-field!(bool, |flag| Value::Boolean(flag), Value::Boolean(flag) => flag);
-field!(f64, |number| Value::Float(number), Value::Float(number) => number);
-field!(String, |text| Value::Text(text), Value::Text(text) | Value::Uuid(text) | Value::Json(text) => text);
-field!(Vec<u8>, |bytes| Value::Bytes(bytes), Value::Bytes(bytes) => bytes);
-field!(Instant, instant = true, |at| Value::Instant(at), Value::Instant(at) => at);
-field!(NaiveDate, |date| Value::Date(date), Value::Date(date) => date, Value::Text(text) => text.parse()?);
-field!(uuid::Uuid, |uuid| Value::Uuid(uuid.to_string()), Value::Uuid(text) | Value::Text(text) => text.parse()?);
-field!(Decimal, |Decimal(digits)| Value::Decimal(digits), Value::Decimal(digits) => Decimal(digits), Value::Integer(number) => Decimal(number.to_string()));
-field!(i32, |number| Value::Integer(number.into()), value @ (Value::Integer(_) | Value::Decimal(_)) => i64::from_value(value)?.try_into()?);
-field!(i16, |number| Value::Integer(number.into()), value @ (Value::Integer(_) | Value::Decimal(_)) => i64::from_value(value)?.try_into()?);
-field!(i64, |number| Value::Integer(number), Value::Integer(number) => number, Value::Decimal(digits) => whole(digits)?);
+field!(bool, Boolean, |flag| Value::Boolean(flag), Value::Boolean(flag) => flag);
+field!(f64, Float, |number| Value::Float(number), Value::Float(number) => number);
+field!(String, Text, |text| Value::Text(text), Value::Text(text) | Value::Uuid(text) | Value::Json(text) => text);
+field!(Vec<u8>, Bytes, |bytes| Value::Bytes(bytes), Value::Bytes(bytes) => bytes);
+field!(Instant, Instant, |at| Value::Instant(at), Value::Instant(at) => at);
+field!(NaiveDate, Date, |date| Value::Date(date), Value::Date(date) => date, Value::Text(text) => text.parse()?);
+field!(uuid::Uuid, Uuid, |uuid| Value::Uuid(uuid.to_string()), Value::Uuid(text) | Value::Text(text) => text.parse()?);
+field!(Decimal, Decimal, |Decimal(digits)| Value::Decimal(digits), Value::Decimal(digits) => Decimal(digits), Value::Integer(number) => Decimal(number.to_string()));
+field!(i32, Integer, |number| Value::Integer(number.into()), value @ (Value::Integer(_) | Value::Decimal(_)) => i64::from_value(value)?.try_into()?);
+field!(i16, Integer, |number| Value::Integer(number.into()), value @ (Value::Integer(_) | Value::Decimal(_)) => i64::from_value(value)?.try_into()?);
+field!(i64, Integer, |number| Value::Integer(number), Value::Integer(number) => number, Value::Decimal(digits) => whole(digits)?);
 
 /// ORMs often keep whole numbers in `numeric` columns, where they read as `1200.00`.
 fn whole(digits: String) -> Result<i64> {
@@ -95,6 +104,8 @@ fn whole(digits: String) -> Result<i64> {
 }
 
 impl<T: Serialize + DeserializeOwned> Field for Json<T> {
+    const KIND: Option<Kind> = Some(Kind::Json);
+
     fn into_value(self) -> Value {
         Value::Json(serde_json::to_string(&self.0).expect("a JSON column's type serialises"))
     }
@@ -104,6 +115,17 @@ impl<T: Serialize + DeserializeOwned> Field for Json<T> {
             Value::Json(text) | Value::Text(text) => Ok(Self(serde_json::from_str(&text)?)),
             other => Err(mismatch::<Self>(&other)),
         }
+    }
+}
+
+/// The result of a function that returns nothing.
+impl Field for () {
+    fn into_value(self) -> Value {
+        Value::Null
+    }
+
+    fn from_value(_: Value) -> Result<Self> {
+        Ok(())
     }
 }
 
@@ -118,7 +140,7 @@ impl Field for Value {
 }
 
 impl<T: Field> Field for Option<T> {
-    const IS_INSTANT: bool = T::IS_INSTANT;
+    const KIND: Option<Kind> = T::KIND;
 
     fn into_value(self) -> Value {
         self.map_or(Value::Null, T::into_value)

@@ -40,7 +40,7 @@ impl Server {
         let address = listener.local_addr()?;
         let metrics = Metrics::default();
         let db =
-            Db::open(&config.database, config.workers + SPARE_CONNECTIONS, clock, metrics.statements.clone()).await;
+            Db::open(&config.database.url, config.workers + SPARE_CONNECTIONS, clock, metrics.statements.clone()).await;
         let db = db.context("cannot open the database")?;
         let new_admin_token = prepare(&db, config.admin_token.as_deref()).await?;
         let compiler = config.compiler.clone().map_or_else(std::env::current_exe, Ok)?;

@@ -5,29 +5,37 @@ use std::{net::SocketAddr, path::PathBuf};
 use crate::domain::{
     Invalid, require,
     time::{Period, Timestamp},
+    time_format,
     zone::Zone,
 };
 
-/// What `tickhost serve` takes.
-#[derive(Debug, Clone, clap::Parser)]
-pub struct Config {
+/// Where the database is, and how to read it.
+#[derive(Debug, Clone, clap::Args)]
+pub struct DatabaseOptions {
     /// The application's database: sqlite://FILE or postgres://USER:PASSWORD@HOST/NAME
     #[arg(
-        long,
+        long = "database",
         env = "TICKHOST_DATABASE",
         value_name = "URL",
         default_value = "sqlite://tickhost.db",
         hide_env_values = true
     )]
-    pub database: String,
+    pub url: String,
+
+    /// The zone in which the application writes times that have no zone, such as Asia/Seoul
+    #[arg(long, env = "TICKHOST_COLUMN_ZONE", value_name = "ZONE", value_parser = time_format::column_zone)]
+    pub column_zone: Option<Zone>,
+}
+
+/// What `tickhost serve` takes.
+#[derive(Debug, Clone, clap::Parser)]
+pub struct Config {
+    #[command(flatten)]
+    pub database: DatabaseOptions,
 
     /// The address of the HTTP API
     #[arg(long, env = "TICKHOST_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7470")]
     pub listen: SocketAddr,
-
-    /// The zone in which the application writes times that have no zone, such as Asia/Seoul
-    #[arg(long, env = "TICKHOST_COLUMN_ZONE", value_name = "ZONE", value_parser = column_zone)]
-    pub column_zone: Option<Zone>,
 
     /// The admin token. Without it, the first start makes one and prints it
     #[arg(long, env = "TICKHOST_ADMIN_TOKEN", value_name = "TOKEN", hide_env_values = true, value_parser = token)]
@@ -78,11 +86,4 @@ fn token(text: &str) -> Result<String, Invalid> {
         "a token is printable ASCII without spaces"
     );
     Ok(text.to_owned())
-}
-
-fn column_zone(text: &str) -> Result<Zone, Invalid> {
-    let zone: Zone = text.parse()?;
-    // PostgreSQL would read a name such as CET as an abbreviation, which has no summer time.
-    require!(zone.name().contains('/') || zone.name() == "UTC", "name a region's zone, such as Europe/Paris, or UTC");
-    Ok(zone)
 }

@@ -38,7 +38,7 @@ async fn the_first_start_prints_a_token(db: Database) {
     let first = start().await;
     let token = first.token.clone();
     first.kill().await;
-    assert_eq!(db.count(&format!("{} WHERE hash <> '{token}'", db.pick("tickhost_token", "tickhost.token"))).await, 1);
+    assert_eq!(db.count(&format!("{} WHERE hash <> '{token}'", db.own("token"))).await, 1);
 
     let second = start().await;
     assert_ne!(second.token, token, "the token was printed again");

@@ -10,7 +10,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both: three_racing_triggers_close_each_auction_once, a_kill_changes_nothing, the_right_bid_wins, a_timer_alone_follows_an_extension;
+    Every: three_racing_triggers_close_each_auction_once, a_kill_changes_nothing, the_right_bid_wins, a_timer_alone_follows_an_extension;
 }
 
 const AUCTIONS: u64 = 5000;
@@ -35,7 +35,7 @@ async fn race(db: &Database, batch: u32) -> Host {
     db.run("DROP TABLE winning_bid").await;
     db.run("CREATE TABLE winning_bid (auction_id bigint, bid_id bigint, bidder_id bigint, price bigint)").await;
     db.run("CREATE TABLE history (auction_id bigint, status text, early_by float)").await;
-    let early_by = format!("{} - {}", db.seconds("NEW.end_at"), db.seconds(db.pick("'now'", "clock_timestamp()")));
+    let early_by = db.seconds_until("NEW.end_at");
     db.after_status_change("auction", &format!("INSERT INTO history VALUES (NEW.id, NEW.status, {early_by})")).await;
 
     db.fill(
@@ -90,17 +90,15 @@ async fn the_right_bid_wins(db: Database) {
     let _host = rig::shipped(&db, "auction-close").await;
     let later = db.time(in_seconds(3600));
     db.fill("auction (id, end_at, reserve_price)", 5, &format!("i, {later}, 100")).await;
-    db.run(
-        "INSERT INTO bid (id, auction_id, bidder_id, price, created_at) VALUES
-         (1, 1, 11, 100, '2026-01-01T10:00:00Z'),
-         (2, 2, 21, 99, '2026-01-01T10:00:00Z'),
-         (3, 3, 31, 200, '2026-01-01T10:00:00Z'), (4, 3, 32, 200, '2026-01-01T18:00:00+09:00'), (5, 3, 33, 150, '2026-01-01T08:00:00Z'),
-         (7, 4, 41, 200, '2026-01-01T10:00:00Z'), (6, 4, 42, 200, '2026-01-01T10:00:00Z')",
-    )
+    let [eight, nine, ten] = ["08", "09", "10"].map(|hour| db.time(rig::time(&format!("2026-01-01T{hour}:00:00Z"))));
+    db.run(&format!(
+        "INSERT INTO bid (id, auction_id, bidder_id, price, created_at) VALUES (1, 1, 11, 100, {ten}), (2, 2, 21, 99, {ten}),
+         (3, 3, 31, 200, {ten}), (4, 3, 32, 200, {nine}), (5, 3, 33, 150, {eight}), (7, 4, 41, 200, {ten}), (6, 4, 42, 200, {ten})"
+    ))
     .await;
     db.run(&format!("UPDATE auction SET end_at = {}", db.time(in_seconds(-86_400)))).await;
     eventually(0, async || db.count(UNSETTLED).await).await;
-    let results = db.rows("SELECT status, winner_id, final_price FROM auction ORDER BY id").await;
+    let results = db.rows("SELECT status, winner_id, CAST(final_price AS integer) FROM auction ORDER BY id").await;
     assert_eq!(results, ["WON|11|100", "FAIL|null|null", "WON|32|200", "WON|42|200", "FAIL|null|null"]);
 }
 

@@ -8,7 +8,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both: statements_grow_with_batches_not_holds, a_kill_changes_nothing, only_free_seats_are_freed, a_row_that_cannot_be_written_holds_back_no_other,
+    Every: statements_grow_with_batches_not_holds, a_kill_changes_nothing, only_free_seats_are_freed, a_row_that_cannot_be_written_holds_back_no_other,
         the_sweep_alone_is_enough;
     Postgres: two_hosts_free_seats_that_have_two_holds;
 }
@@ -23,7 +23,7 @@ async fn backlog(db: &Database, holds: u64, batch: u32) -> Host {
     host.trigger("hold-expiry", "expire").patch(json!({"paused": true, "batch": batch})).await;
     db.run("CREATE TABLE history (hold_id bigint CHECK (hold_id <> -1))").await;
     db.after_status_change("hold", "INSERT INTO history VALUES (NEW.id)").await;
-    db.fill("seat", holds, "i, 'HELD'").await;
+    db.fill("seat (id, status)", holds, "i, 'HELD'").await;
     db.fill("hold (id, seat_id, expires_at)", holds, &format!("i, i, {}", db.time(in_seconds(-1)))).await;
     host
 }
@@ -64,8 +64,8 @@ async fn only_free_seats_are_freed(db: Database) {
     let host = rig::shipped(&db, "hold-expiry").await;
     let (past, future) = (db.time(in_seconds(-1)), db.time(in_seconds(3600)));
     db.run(&format!(
-        "INSERT INTO seat VALUES (1, 'HELD'), (2, 'SOLD'), (3, 'HELD'), (4, 'SOLD'), (5, 'HELD');
-         INSERT INTO hold VALUES (1, 1, 'ACTIVE', {past}), (2, 2, 'CONFIRMED', {past}), (3, 3, 'ACTIVE', {future}),
+        "INSERT INTO seat (id, status) VALUES (1, 'HELD'), (2, 'SOLD'), (3, 'HELD'), (4, 'SOLD'), (5, 'HELD');
+         INSERT INTO hold (id, seat_id, status, expires_at) VALUES (1, 1, 'ACTIVE', {past}), (2, 2, 'CONFIRMED', {past}), (3, 3, 'ACTIVE', {future}),
                                  (4, 4, 'ACTIVE', {past}), (5, 5, 'ACTIVE', {past}), (6, 5, 'ACTIVE', {future})"
     ))
     .await;

@@ -12,11 +12,11 @@ use crate::{
 };
 
 crate::tests! {
-    Both: shuffled_updates_leave_the_newest, a_kill_changes_nothing, a_bad_update_holds_back_no_other;
+    Every: shuffled_updates_leave_the_newest, a_kill_changes_nothing, a_bad_update_holds_back_no_other;
 }
 
 const UPDATES: u64 = 20_000;
-const ROWS: &str = "SELECT property_id, room_id, price FROM inventory ORDER BY 1, 2";
+const ROWS: &str = "SELECT property_id, room_id, CAST(price AS integer) FROM inventory ORDER BY 1, 2";
 
 fn update(property: u32, room: u32, price: i64, updated_at: &str) -> Value {
     json!({"property_id": property, "room_id": room, "stay_date": "2027-03-01", "price": price, "stock": 3, "updated_at": updated_at})

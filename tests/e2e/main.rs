@@ -6,7 +6,18 @@ mod support;
 mod api;
 mod auctions;
 mod calendar;
+mod checkpoints;
+mod connections;
 mod cron;
+mod doctor;
+mod functions;
+mod migrations;
+mod mirror;
+mod model;
+mod sql_intake;
+mod times;
+mod types;
+
 mod deadlines;
 mod holds;
 mod inventory;
@@ -23,7 +34,7 @@ mod uploads;
 use std::{panic::AssertUnwindSafe, pin::Pin, process::ExitCode};
 
 use futures_util::FutureExt;
-use libtest_mimic::{Arguments, Trial};
+use libtest_mimic::{Arguments, Failed, Trial};
 use support::{Database, Engine, postgres};
 
 /// A test that is given an empty database.
@@ -32,11 +43,15 @@ pub struct Test {
     on: On,
     /// A program that it needs.
     needs: Option<&'static str>,
-    run: fn(Database) -> Pin<Box<dyn Future<Output = ()>>>,
+    run: Body,
 }
+
+type Body = fn(Database) -> Pin<Box<dyn Future<Output = ()>>>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum On {
+    /// Both databases, with the shipped tables and with an ORM's.
+    Every,
     Both,
     Sqlite,
     Postgres,
@@ -70,6 +85,15 @@ fn main() -> ExitCode {
         auctions::tests,
         calendar::tests,
         cron::tests,
+        checkpoints::tests,
+        connections::tests,
+        doctor::tests,
+        functions::tests,
+        migrations::tests,
+        model::tests,
+        sql_intake::tests,
+        times::tests,
+        types::tests,
         deadlines::tests,
         holds::tests,
         inventory::tests,
@@ -86,9 +110,9 @@ fn main() -> ExitCode {
     let (mut trials, mut missing) = (Vec::new(), std::collections::BTreeSet::new());
     for test in modules.into_iter().flat_map(|tests| tests()) {
         let postgres = server.as_ref().map(|server| Engine::Postgres(server.url.clone()));
-        for (on, label, engine) in [(On::Sqlite, "sqlite", Some(Engine::Sqlite)), (On::Postgres, "postgres", postgres)]
-        {
-            if test.on != on && test.on != On::Both {
+        let variants = [(On::Sqlite, "sqlite", Some(Engine::Sqlite)), (On::Postgres, "postgres", postgres)];
+        for ((on, label, engine), orm) in itertools::iproduct!(variants, [false, true]) {
+            if test.on != On::Every && (orm || test.on != on && test.on != On::Both) {
                 continue;
             }
             let no_server = engine
@@ -98,15 +122,15 @@ fn main() -> ExitCode {
                 .needs
                 .filter(|program| postgres::on_path(program).is_none())
                 .map(|program| format!("`{program}`")));
-            let name = format!("{}::{label}", test.name.trim_start_matches("e2e::"));
-            let trial = Trial::test(name, move || Ok(run(test.run, &engine.ok_or("there is no PostgreSQL")?)));
+            let name = format!("{}::{label}{}", test.name.trim_start_matches("e2e::"), if orm { "_orm" } else { "" });
+            let trial = Trial::test(name, move || run(test.run, engine, orm));
             trials.push(trial.with_ignored_flag(lacks.is_some()));
             missing.extend(lacks);
         }
     }
 
     // A larger set of cron cases, from outside the project, runs if its file is named.
-    let vectors = Trial::test("cron::vectors", || Ok(run(|db| Box::pin(cron::vectors(db)), &Engine::Sqlite)));
+    let vectors = Trial::test("cron::vectors", || run(|db| Box::pin(cron::vectors(db)), Some(Engine::Sqlite), false));
     trials.push(vectors.with_ignored_flag(std::env::var_os(cron::VECTORS_VARIABLE).is_none()));
 
     let conclusion = libtest_mimic::run(&arguments, trials);
@@ -120,11 +144,14 @@ fn main() -> ExitCode {
     conclusion.exit_code()
 }
 
-fn run(test: fn(Database) -> Pin<Box<dyn Future<Output = ()>>>, engine: &Engine) {
-    tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap().block_on(async {
-        let db = Database::create(engine).await;
+fn run(test: Body, engine: Option<Engine>, orm: bool) -> Result<(), Failed> {
+    let engine = engine.ok_or("there is no PostgreSQL")?;
+    tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?.block_on(async {
+        let mut db = Database::create(&engine).await;
+        db.orm = orm;
         let result = AssertUnwindSafe(test(db.clone())).catch_unwind().await;
         db.remove().await;
         result.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
     });
+    Ok(())
 }

@@ -89,8 +89,10 @@ pub struct Simulation {
 impl Simulation {
     pub async fn start(db: &Database, now: DateTime<Utc>, flags: &[&str]) -> Self {
         let arguments = ["serve", "--database", &db.url, "--listen", "127.0.0.1:0", "--admin-token", host::TOKEN];
-        let config =
-            Config { compiler: Some(host::BINARY.into()), ..Config::parse_from(arguments.iter().chain(flags)) };
+        let config = Config {
+            compiler: Some(host::BINARY.into()),
+            ..Config::parse_from(arguments.iter().chain(flags).chain(db.flags()))
+        };
         let clock = Clock::manual(now);
         let server = Server::start(config, clock.clone()).await.unwrap();
         Self { api: Api::new(&format!("http://{}", server.address())), clock, server }

@@ -85,6 +85,8 @@ async fn every_operation_is_checked(db: Database) {
             "the manifest does not declare update access to table `gate`",
             "`account.status` has a state machine, so only a transition can change it",
             "the manifest declares no edge from `CLOSED` to `OPEN` for `account.status`",
+            "the manifest does not declare delete access to table `ledger`",
+            "the manifest does not declare function `split`",
             "the manifest declares no queue trigger `other`",
         ],
     )

@@ -51,7 +51,7 @@ async fn a_bad_upload_is_refused_and_changes_nothing(db: Database) {
         .await
         .refused(404, "no team `nobody`");
     assert_eq!(host.get(PLUGINS).await, before);
-    assert_eq!(db.count(db.pick("tickhost_version", "tickhost.version")).await, 1);
+    assert_eq!(db.count(&db.own("version")).await, 1);
 }
 
 async fn more_access_waits_for_approval(db: Database) {

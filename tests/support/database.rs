@@ -1,6 +1,6 @@
 //! An empty database of either kind, used as an application would use it.
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use sqlx::{
     AssertSqlSafe, Connection, PgConnection, PgPool, Row, SqlitePool,
     sqlite::{SqliteConnectOptions, SqliteJournalMode},
@@ -8,6 +8,8 @@ use sqlx::{
 use tempfile::TempDir;
 
 use super::guests;
+
+const SEOUL: TimeDelta = TimeDelta::hours(9);
 
 #[derive(Debug, Clone)]
 pub enum Engine {
@@ -19,6 +21,8 @@ pub enum Engine {
 #[derive(Clone)]
 pub struct Database {
     pub url: String,
+    /// The plugins' tables are as an ORM makes them, with times in Seoul's local time.
+    pub orm: bool,
     pool: Pool,
     engine: Engine,
     name: String,
@@ -67,7 +71,7 @@ impl Database {
                 (url.to_string(), Pool::Postgres(PgPool::connect(url.as_str()).await.unwrap()))
             }
         };
-        Self { url, pool, engine: engine.clone(), name, _folder: folder.into() }
+        Self { url, orm: false, pool, engine: engine.clone(), name, _folder: folder.into() }
     }
 
     pub async fn remove(self) {
@@ -110,9 +114,14 @@ impl Database {
         self.run(&format!("WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count}) INSERT INTO {into} SELECT {values} FROM n")).await;
     }
 
-    /// Creates the tables that a plugin ships with.
+    /// Creates a plugin's tables.
     pub async fn add_schema(&self, plugin: &str) {
-        let file = guests::root().join(format!("plugins/{plugin}/schema/{}.sql", self.pick("sqlite", "postgres")));
+        let dialect = self.pick("sqlite", "postgres");
+        let file = guests::root().join(if self.orm {
+            format!("tests/orm/{plugin}.{dialect}.sql")
+        } else {
+            format!("plugins/{plugin}/schema/{dialect}.sql")
+        });
         self.run(&std::fs::read_to_string(file).unwrap()).await;
     }
 
@@ -126,12 +135,29 @@ impl Database {
 
     /// An instant in SQL.
     pub fn time(&self, at: DateTime<Utc>) -> String {
+        if self.orm {
+            return format!("{}'{}'", self.pick("", "timestamp "), (at + SEOUL).format("%Y-%m-%d %H:%M:%S%.6f"));
+        }
         format!("{}'{}'", self.pick("", "timestamptz "), at.format("%Y-%m-%dT%H:%M:%S%.6fZ"))
     }
 
-    /// A time column as seconds since 1970.
-    pub fn seconds(&self, column: &str) -> String {
-        self.pick(format!("unixepoch({column}, 'subsec')"), format!("extract(epoch FROM {column})"))
+    /// The seconds from the database's present moment to the time in a column.
+    pub fn seconds_until(&self, column: &str) -> String {
+        let offset = if self.orm { SEOUL.num_seconds() } else { 0 };
+        self.pick(
+            format!("unixepoch({column}, 'subsec') - unixepoch('subsec') - {offset}"),
+            format!("extract(epoch FROM {column}) - extract(epoch FROM clock_timestamp()) - {offset}"),
+        )
+    }
+
+    /// What a host needs to be told about it.
+    pub fn flags(&self) -> &'static [&'static str] {
+        if self.orm { &["--column-zone", "Asia/Seoul"] } else { &[] }
+    }
+
+    /// One of the host's own tables or views.
+    pub fn own(&self, name: &str) -> String {
+        format!("tickhost{}{name}", self.pick("_", "."))
     }
 
     /// Makes the database run a statement after each change of a table's status, where `NEW` is the row.

@@ -18,8 +18,20 @@ pub fn component(package: &str) -> Vec<u8> {
 
 /// The probe with another manifest, or merely with other bytes.
 pub fn probe_variant(variant: &str) -> Vec<u8> {
-    let (mut bytes, marker) = (component("probe"), b"probe variant: .");
+    overwrite("probe", b"probe variant: .", variant)
+}
+
+/// The mirror, with this manifest.
+pub fn mirror(manifest: &serde_json::Value) -> Vec<u8> {
+    overwrite("mirror", b"mirror manifest: .", &manifest.to_string())
+}
+
+/// Writes text over the dots that follow a marker in a built plugin.
+fn overwrite(package: &str, marker: &[u8], text: &str) -> Vec<u8> {
+    let mut bytes = component(package);
     let dots = bytes.windows(marker.len()).position(|window| window == marker).unwrap() + marker.len() - 1;
-    bytes[dots..][..variant.len()].copy_from_slice(variant.as_bytes());
+    let place = &mut bytes[dots..][..text.len()];
+    assert!(place.iter().all(|&byte| byte == b'.'), "there is no room for {text}");
+    place.copy_from_slice(text.as_bytes());
     bytes
 }

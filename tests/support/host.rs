@@ -56,7 +56,7 @@ impl Host {
     }
 
     pub async fn start(db: &Database, flags: &[&str]) -> Self {
-        Self::spawn(&mut Self::command(&db.url, flags)).await
+        Self::spawn(Self::command(&db.url, flags).args(db.flags())).await
     }
 
     pub async fn spawn(command: &mut Command) -> Self {

@@ -34,14 +34,19 @@ CREATE TABLE tickhost.version (
 
 -- Claims and edits of one trigger take turns by locking its row.
 CREATE TABLE tickhost.trigger (
-    id        bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    plugin_id bigint NOT NULL REFERENCES tickhost.plugin,
-    name      text NOT NULL,
-    revision  bigint NOT NULL DEFAULT 1,
-    declared  text NOT NULL,
-    overrides text NOT NULL DEFAULT '{}',
-    retired   boolean NOT NULL DEFAULT false,
-    cursor    bigint,
+    id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    plugin_id  bigint NOT NULL REFERENCES tickhost.plugin,
+    name       text NOT NULL,
+    revision   bigint NOT NULL DEFAULT 1,
+    declared   text NOT NULL,
+    overrides  text NOT NULL DEFAULT '{}',
+    retired    boolean NOT NULL DEFAULT false,
+    cursor     bigint,
+    -- The cursor of a tick that did not finish.
+    checkpoint text,
+    -- From `declared`, for SQL that adds events and timers.
+    kind       text NOT NULL,
+    order_path text,
     UNIQUE (plugin_id, name)
 );
 
@@ -59,7 +64,8 @@ CREATE TABLE tickhost.task (
     state        text COLLATE "C" NOT NULL,
     key          text COLLATE "C",
     payload      text,
-    error        text
+    error        text,
+    checkpoint   text
 );
 
 CREATE INDEX task_by_due ON tickhost.task (trigger_id, due_at, id) WHERE due_at IS NOT NULL;
@@ -103,3 +109,124 @@ CREATE TABLE tickhost.idempotency (
     expires_at bigint,
     PRIMARY KEY (plugin_id, key)
 );
+
+CREATE TABLE tickhost.state (
+    plugin_id bigint NOT NULL,
+    key       text COLLATE "C" NOT NULL,
+    value     text NOT NULL,
+    PRIMARY KEY (plugin_id, key)
+);
+
+CREATE TABLE tickhost.time_column (
+    table_name  text NOT NULL,
+    column_name text NOT NULL,
+    format      text NOT NULL,
+    PRIMARY KEY (table_name, column_name)
+);
+
+-- The rest is for the application, which adds events and timers inside its own transactions by
+-- writing to two views. It needs no privilege on any table.
+
+CREATE VIEW tickhost.named_trigger AS
+SELECT team.name AS team, plugin.name AS plugin, t.name AS trigger, t.id, t.kind, t.order_path, t.retired, plugin.active_version
+FROM tickhost.trigger t JOIN tickhost.plugin ON plugin.id = t.plugin_id JOIN tickhost.team ON team.id = plugin.team_id;
+
+CREATE VIEW tickhost.event AS
+SELECT t.team, t.plugin, t.trigger, task.payload, timestamptz 'epoch' + CAST(task.scheduled_at || ' us' AS interval) AS at
+FROM tickhost.task JOIN tickhost.named_trigger t ON t.id = task.trigger_id WHERE t.kind = 'queue';
+
+CREATE VIEW tickhost.timer AS
+SELECT t.team, t.plugin, t.trigger, task.key, timestamptz 'epoch' + CAST(task.scheduled_at || ' us' AS interval) AS at, task.payload
+FROM tickhost.task JOIN tickhost.named_trigger t ON t.id = task.trigger_id WHERE task.is_timer;
+
+CREATE FUNCTION tickhost.micros(at timestamptz) RETURNS bigint LANGUAGE sql STABLE
+RETURN CAST(extract(epoch FROM at) * 1000000 AS bigint);
+
+-- Checks what events and timers have in common, and wakes the hosts if they sleep (see bell.rs).
+CREATE FUNCTION tickhost.admit(team text, plugin text, name text, kind text, payload text, at timestamptz)
+RETURNS tickhost.named_trigger LANGUAGE plpgsql AS $$
+DECLARE
+    target tickhost.named_trigger;
+BEGIN
+    SELECT * INTO target FROM tickhost.named_trigger t
+    WHERE (t.team, t.plugin, t.trigger, t.kind) = (coalesce(admit.team, 'default'), admit.plugin, name, admit.kind) AND NOT t.retired;
+    IF NOT FOUND THEN
+        RAISE 'tickhost: no active plugin `%` has a % trigger `%`', plugin, kind, name;
+    ELSIF octet_length(payload) > 262144 THEN
+        RAISE 'tickhost: a payload may be 262144 bytes long';
+    ELSIF at NOT BETWEEN '0001-01-01Z' AND '9999-12-31 23:59:59.999999Z' THEN
+        RAISE 'tickhost: `at` is outside the years 1 to 9999';
+    END IF;
+    IF NOT pg_try_advisory_xact_lock_shared(CAST(x'7469636b62656c6c' AS bigint)) THEN
+        NOTIFY tickhost;
+    END IF;
+    RETURN target;
+END $$;
+
+CREATE FUNCTION tickhost.add_event() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    target    tickhost.named_trigger := tickhost.admit(NEW.team, NEW.plugin, NEW.trigger, 'queue', NEW.payload, NEW.at);
+    now       bigint := tickhost.micros(clock_timestamp());
+    due       bigint := coalesce(tickhost.micros(NEW.at), now);
+    key_json  json := CAST(NEW.payload AS json) #> CAST(target.order_path AS text[]);
+    order_key text := key_json #>> '{}';
+BEGIN
+    IF json_typeof(CAST(NEW.payload AS json)) IS DISTINCT FROM 'object' THEN
+        RAISE 'tickhost: an event must be a JSON object';
+    ELSIF target.order_path IS NULL THEN
+        INSERT INTO tickhost.task (trigger_id, scheduled_at, due_at, state, payload) VALUES (target.id, due, due, 'pending', NEW.payload);
+        RETURN NEW;
+    ELSIF (json_typeof(key_json) IN ('string', 'number') AND octet_length(order_key) BETWEEN 1 AND 512) IS NOT TRUE THEN
+        RAISE 'tickhost: the event needs a string or number of 1 to 512 bytes at its order key';
+    END IF;
+    -- The key's delayed events whose time has come go first.
+    WITH joined AS (
+        DELETE FROM tickhost.task WHERE trigger_id = target.id AND state = 'delayed' AND key = order_key AND due_at <= now RETURNING *)
+    INSERT INTO tickhost.task (trigger_id, scheduled_at, state, key, payload)
+    SELECT trigger_id, scheduled_at, 'queued', key, payload FROM joined ORDER BY scheduled_at, id;
+
+    INSERT INTO tickhost.task (trigger_id, scheduled_at, due_at, state, key, payload)
+    VALUES (target.id, due, CASE WHEN due > now THEN due END, CASE WHEN due > now THEN 'delayed' ELSE 'queued' END, order_key, NEW.payload);
+    RETURN NEW;
+END $$;
+
+CREATE FUNCTION tickhost.set_timer() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    target tickhost.named_trigger := tickhost.admit(NEW.team, NEW.plugin, NEW.trigger, 'timer', NEW.payload, NEW.at);
+    due    bigint := tickhost.micros(NEW.at);
+BEGIN
+    IF due IS NULL OR (octet_length(NEW.key) BETWEEN 1 AND 512) IS NOT TRUE THEN
+        RAISE 'tickhost: a timer needs an `at`, and a `key` of 1 to 512 bytes';
+    END IF;
+    INSERT INTO tickhost.task (trigger_id, is_timer, key, scheduled_at, due_at, state, payload)
+    VALUES (target.id, true, NEW.key, due, due, 'pending', CAST(NEW.payload AS json))
+    ON CONFLICT (trigger_id, key) WHERE is_timer DO UPDATE
+    SET id = excluded.id, scheduled_at = due, due_at = due, state = 'pending', payload = excluded.payload,
+        attempts = 0, setbacks = 0, batch_limit = NULL, error = NULL, checkpoint = NULL;
+    RETURN NEW;
+END $$;
+
+CREATE FUNCTION tickhost.cancel_timer() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    target tickhost.named_trigger;
+    now    bigint := tickhost.micros(clock_timestamp());
+BEGIN
+    SELECT * INTO target FROM tickhost.named_trigger t WHERE (t.team, t.plugin, t.trigger) = (OLD.team, OLD.plugin, OLD.trigger);
+    -- A delete that waited for a run cannot see the timer that the run set again in its place.
+    FOR attempt IN 1..2 LOOP
+        DELETE FROM tickhost.task WHERE trigger_id = target.id AND is_timer AND key = OLD.key;
+        IF FOUND THEN
+            INSERT INTO tickhost.run (trigger_id, version_id, scheduled_at, started_at, ended_at, tasks, succeeded, outcome, reason, keys, failures)
+            VALUES (target.id, target.active_version, tickhost.micros(OLD.at), now, now, 1, 0, 'cancelled', 'the timer was cancelled', json_build_array(OLD.key), '[]');
+            RETURN OLD;
+        END IF;
+    END LOOP;
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER add_event INSTEAD OF INSERT ON tickhost.event FOR EACH ROW EXECUTE FUNCTION tickhost.add_event();
+CREATE TRIGGER set_timer INSTEAD OF INSERT ON tickhost.timer FOR EACH ROW EXECUTE FUNCTION tickhost.set_timer();
+CREATE TRIGGER cancel_timer INSTEAD OF DELETE ON tickhost.timer FOR EACH ROW EXECUTE FUNCTION tickhost.cancel_timer();
+
+-- Otherwise any role could hang them on a view of its own.
+REVOKE ALL ON FUNCTION tickhost.add_event, tickhost.set_timer, tickhost.cancel_timer FROM PUBLIC;

@@ -33,14 +33,17 @@ CREATE TABLE tickhost_version (
 );
 
 CREATE TABLE tickhost_trigger (
-    id        INTEGER PRIMARY KEY AUTOINCREMENT,
-    plugin_id INTEGER NOT NULL REFERENCES tickhost_plugin,
-    name      TEXT NOT NULL,
-    revision  INTEGER NOT NULL DEFAULT 1,
-    declared  TEXT NOT NULL,
-    overrides TEXT NOT NULL DEFAULT '{}',
-    retired   INTEGER NOT NULL DEFAULT 0,
-    cursor    INTEGER,
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    plugin_id  INTEGER NOT NULL REFERENCES tickhost_plugin,
+    name       TEXT NOT NULL,
+    revision   INTEGER NOT NULL DEFAULT 1,
+    declared   TEXT NOT NULL,
+    overrides  TEXT NOT NULL DEFAULT '{}',
+    retired    INTEGER NOT NULL DEFAULT 0,
+    cursor     INTEGER,
+    checkpoint TEXT,
+    kind       TEXT NOT NULL,
+    order_path TEXT,
     UNIQUE (plugin_id, name)
 );
 
@@ -56,7 +59,8 @@ CREATE TABLE tickhost_task (
     state        TEXT NOT NULL,
     key          TEXT,
     payload      TEXT,
-    error        TEXT
+    error        TEXT,
+    checkpoint   TEXT
 );
 
 CREATE INDEX tickhost_task_by_due ON tickhost_task (trigger_id, due_at) WHERE due_at IS NOT NULL;
@@ -95,3 +99,99 @@ CREATE TABLE tickhost_idempotency (
     expires_at INTEGER,
     PRIMARY KEY (plugin_id, key)
 ) WITHOUT ROWID;
+
+CREATE TABLE tickhost_state (
+    plugin_id INTEGER NOT NULL,
+    key       TEXT NOT NULL,
+    value     TEXT NOT NULL,
+    PRIMARY KEY (plugin_id, key)
+);
+
+CREATE TABLE tickhost_time_column (
+    table_name  TEXT NOT NULL,
+    column_name TEXT NOT NULL,
+    format      TEXT NOT NULL,
+    PRIMARY KEY (table_name, column_name)
+);
+
+-- The rest runs in the application's own SQLite, which may be old, and fails to open a file whose
+-- schema it cannot parse. So it uses no recent syntax.
+
+CREATE TABLE tickhost_bell (rings INTEGER NOT NULL);
+INSERT INTO tickhost_bell VALUES (0);
+
+CREATE VIEW tickhost_named_trigger AS
+SELECT team.name AS team, plugin.name AS plugin, t.name AS "trigger", t.id, t.kind, t.order_path, t.retired, plugin.active_version,
+       CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000 AS now
+FROM tickhost_trigger t JOIN tickhost_plugin plugin ON plugin.id = t.plugin_id JOIN tickhost_team team ON team.id = plugin.team_id;
+
+CREATE VIEW tickhost_event AS
+SELECT t.team, t.plugin, t."trigger", task.payload, strftime('%Y-%m-%dT%H:%M:%fZ', task.scheduled_at / 1e6, 'unixepoch') AS at
+FROM tickhost_task task JOIN tickhost_named_trigger t ON t.id = task.trigger_id WHERE t.kind = 'queue';
+
+CREATE VIEW tickhost_timer AS
+SELECT t.team, t.plugin, t."trigger", task.key, strftime('%Y-%m-%dT%H:%M:%fZ', task.scheduled_at / 1e6, 'unixepoch') AS at, task.payload
+FROM tickhost_task task JOIN tickhost_named_trigger t ON t.id = task.trigger_id WHERE task.is_timer;
+
+-- A trigger has no variables, so each step passes what it has worked out to the next through a view.
+CREATE VIEW tickhost_request AS SELECT NULL AS team, NULL AS plugin, NULL AS name, NULL AS kind, NULL AS key, NULL AS at, NULL AS payload WHERE 0;
+CREATE VIEW tickhost_admitted AS SELECT NULL AS trigger_id, NULL AS is_timer, NULL AS key, NULL AS due, NULL AS now, NULL AS payload WHERE 0;
+
+CREATE TRIGGER tickhost_add_event INSTEAD OF INSERT ON tickhost_event BEGIN
+    SELECT RAISE(ABORT, 'tickhost: an event must be a JSON object') WHERE json_type(NEW.payload) IS NOT 'object';
+    INSERT INTO tickhost_request VALUES (NEW.team, NEW.plugin, NEW."trigger", 'queue', NULL, NEW.at, NEW.payload);
+END;
+
+CREATE TRIGGER tickhost_set_timer INSTEAD OF INSERT ON tickhost_timer BEGIN
+    SELECT RAISE(ABORT, 'tickhost: a timer needs an `at`, and a `key` of 1 to 512 bytes')
+    WHERE NEW.at IS NULL OR coalesce(length(CAST(NEW.key AS BLOB)), 0) NOT BETWEEN 1 AND 512;
+    SELECT json_type(NEW.payload);
+    INSERT INTO tickhost_request VALUES (NEW.team, NEW.plugin, NEW."trigger", 'timer', NEW.key, NEW.at, NEW.payload);
+END;
+
+CREATE TRIGGER tickhost_admit INSTEAD OF INSERT ON tickhost_request BEGIN
+    SELECT CASE
+        WHEN t.id IS NULL THEN RAISE(ABORT, 'tickhost: no active plugin has such a trigger of that kind')
+        WHEN length(CAST(NEW.payload AS BLOB)) > 262144 THEN RAISE(ABORT, 'tickhost: a payload may be 262144 bytes long')
+        WHEN NEW.at NOT GLOB '[0-9][0-9][0-9][0-9]-*' OR NEW.at IS NOT NULL AND julianday(NEW.at) IS NULL
+            THEN RAISE(ABORT, 'tickhost: `at` must be ISO text, such as 2027-01-01T09:00:00Z')
+        WHEN t.order_path IS NOT NULL AND NOT coalesce(
+            json_type(NEW.payload, t.order_path) = typeof(json_extract(NEW.payload, t.order_path))
+            AND json_type(NEW.payload, t.order_path) IN ('integer', 'text')
+            AND length(CAST(json_extract(NEW.payload, t.order_path) AS BLOB)) BETWEEN 1 AND 512, 0)
+            THEN RAISE(ABORT, 'tickhost: the event needs a string or 64-bit integer of 1 to 512 bytes at its order key')
+    END
+    FROM (SELECT 1) LEFT JOIN tickhost_named_trigger t
+        ON t.team = coalesce(NEW.team, 'default') AND t.plugin = NEW.plugin AND t."trigger" = NEW.name AND t.kind = NEW.kind AND NOT t.retired;
+
+    -- The fraction is read apart, because SQLite's own reading keeps only milliseconds.
+    INSERT INTO tickhost_admitted
+    SELECT t.id, t.kind = 'timer', CAST(coalesce(NEW.key, CASE WHEN t.order_path IS NOT NULL THEN json_extract(NEW.payload, t.order_path) END) AS TEXT),
+           coalesce(strftime('%s', substr(NEW.at, 1, 19) || ltrim(substr(NEW.at, 20), '.0123456789')) * 1000000
+                    + CASE substr(NEW.at, 20, 1) WHEN '.' THEN CAST(round(substr(NEW.at, 20) * 1e6) AS INTEGER) ELSE 0 END, t.now),
+           t.now, NEW.payload
+    FROM tickhost_named_trigger t WHERE t.team = coalesce(NEW.team, 'default') AND t.plugin = NEW.plugin AND t."trigger" = NEW.name;
+END;
+
+CREATE TRIGGER tickhost_store INSTEAD OF INSERT ON tickhost_admitted BEGIN
+    DELETE FROM tickhost_task WHERE NEW.is_timer AND trigger_id = NEW.trigger_id AND is_timer AND key = NEW.key;
+    -- The key's delayed events whose time has come go first.
+    INSERT INTO tickhost_task (trigger_id, scheduled_at, state, key, payload)
+    SELECT trigger_id, scheduled_at, 'queued', key, payload FROM tickhost_task
+    WHERE trigger_id = NEW.trigger_id AND state = 'delayed' AND key = NEW.key AND due_at <= NEW.now ORDER BY scheduled_at, id;
+    DELETE FROM tickhost_task WHERE trigger_id = NEW.trigger_id AND state = 'delayed' AND key = NEW.key AND due_at <= NEW.now;
+
+    INSERT INTO tickhost_task (trigger_id, is_timer, key, scheduled_at, payload, state, due_at)
+    SELECT NEW.trigger_id, NEW.is_timer, NEW.key, NEW.due, NEW.payload, state, CASE WHEN state <> 'queued' THEN NEW.due END
+    FROM (SELECT CASE WHEN NEW.is_timer OR NEW.key IS NULL THEN 'pending' WHEN NEW.due > NEW.now THEN 'delayed' ELSE 'queued' END AS state);
+    UPDATE tickhost_bell SET rings = rings + 1;
+END;
+
+CREATE TRIGGER tickhost_cancel_timer INSTEAD OF DELETE ON tickhost_timer BEGIN
+    INSERT INTO tickhost_run (trigger_id, version_id, scheduled_at, started_at, ended_at, tasks, succeeded, outcome, reason, keys, failures)
+    SELECT t.id, t.active_version, task.scheduled_at, t.now, t.now, 1, 0, 'cancelled', 'the timer was cancelled', json_array(task.key), '[]'
+    FROM tickhost_named_trigger t JOIN tickhost_task task ON task.trigger_id = t.id AND task.is_timer AND task.key = OLD.key
+    WHERE t.team = OLD.team AND t.plugin = OLD.plugin AND t."trigger" = OLD."trigger";
+    DELETE FROM tickhost_task WHERE is_timer AND key = OLD.key
+        AND trigger_id = (SELECT id FROM tickhost_named_trigger WHERE team = OLD.team AND plugin = OLD.plugin AND "trigger" = OLD."trigger");
+END;

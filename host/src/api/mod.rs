@@ -9,6 +9,7 @@ mod plugins;
 mod problem;
 mod schedules;
 mod tasks;
+mod time_columns;
 mod triggers;
 
 use std::sync::Arc;
@@ -44,6 +45,8 @@ pub fn router(host: Arc<Host>) -> Router {
         .routes(routes!(tasks::list))
         .routes(routes!(tasks::retry))
         .routes(routes!(tasks::discard))
+        .routes(routes!(time_columns::list))
+        .routes(routes!(time_columns::set, time_columns::remove))
         .routes(routes!(health::metrics));
     let (guarded, mut document) = guarded.split_for_parts();
     let (open, open_document) =

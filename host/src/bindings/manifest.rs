@@ -6,15 +6,18 @@ use super::{all, data, wit::manifest as wit};
 use crate::domain::{
     Invalid,
     cron::{Dialect, OnGap, OnRepeat},
-    manifest::{Access, Column, Machine, Manifest, Table},
+    manifest::{Access, Column, Function, Machine, Manifest, Table},
     schedule::{Missed, Overlap},
     settings::{OnDead, Settings},
     time::{self, Period},
     trigger::{Deadline, Declaration, Delivery, Source},
+    value::Kind,
 };
 
 same_cases! {
     wit::Delivery => Delivery { Each, Batch }
+    wit::Access => Access { Read, Insert, Update }
+    wit::Kind => Kind { Boolean, Integer, Float, Decimal, Text, Bytes, Uuid, Json, Date, Instant }
     wit::OnDead => OnDead { Hold, Continue }
     wit::Dialect => Dialect { Unix, Spring, Quartz }
     wit::OnGap => OnGap { Shift, Skip }
@@ -28,7 +31,12 @@ impl TryFrom<wit::Manifest> for Manifest {
 
     fn try_from(manifest: wit::Manifest) -> Result<Self, Invalid> {
         let tables = manifest.tables.into_iter().map(Into::into).collect();
-        let manifest = Self { name: manifest.name, tables, triggers: all(manifest.triggers)? };
+        let manifest = Self {
+            name: manifest.name,
+            tables,
+            functions: all(manifest.functions)?,
+            triggers: all(manifest.triggers)?,
+        };
         manifest.validate()?;
         Ok(manifest)
     }
@@ -36,25 +44,29 @@ impl TryFrom<wit::Manifest> for Manifest {
 
 impl From<wit::Table> for Table {
     fn from(table: wit::Table) -> Self {
-        Self { name: table.name, key: table.key, columns: table.columns.into_iter().map(Into::into).collect() }
+        Self {
+            name: table.name,
+            key: table.key,
+            columns: table.columns.into_iter().map(Into::into).collect(),
+            delete: table.delete,
+        }
+    }
+}
+
+impl TryFrom<wit::Function> for Function {
+    type Error = Invalid;
+
+    fn try_from(function: wit::Function) -> Result<Self, Invalid> {
+        Ok(Self { name: function.name, time_limit: Period::from_micros(function.time_limit)? })
     }
 }
 
 impl From<wit::Column> for Column {
     fn from(column: wit::Column) -> Self {
-        let flags = [
-            (wit::Access::READ, Access::Read),
-            (wit::Access::INSERT, Access::Insert),
-            (wit::Access::UPDATE, Access::Update),
-        ];
         Self {
             name: column.name,
-            access: flags
-                .into_iter()
-                .filter(|(flag, _)| column.access.contains(*flag))
-                .map(|(_, access)| access)
-                .collect(),
-            instant: column.instant,
+            access: column.access.into_iter().map(Into::into).collect(),
+            kind: column.kind.map(Into::into),
             machine: column.machine.map(|wit::Machine { initial, edges }| Machine { initial, edges }),
         }
     }
@@ -105,10 +117,10 @@ fn source_and_settings(source: wit::Source, declared: wit::Settings) -> Result<(
             settings.every = period(Some(every))?;
             Source::FixedDelay
         }
-        wit::Source::Deadline(wit::Deadline { table, column, filter, columns, offset, since }) => {
+        wit::Source::Deadline(wit::Deadline { table, base, column, filter, columns, offset, since }) => {
             settings.offset = Some(Period::from_micros(offset)?);
             settings.since = instant(since)?;
-            Source::Deadline(Deadline { table, column, filter: filter.try_into()?, columns })
+            Source::Deadline(Deadline { table, base, column, filter: filter.try_into()?, columns })
         }
         wit::Source::Timer => Source::Timer,
         wit::Source::Queue(wit::Queue { order_key }) => Source::Queue { order_key },

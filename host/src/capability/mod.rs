@@ -1,9 +1,20 @@
 //! What a guest can do: the host's side of each WIT import.
 
+/// Runs an import's body, in which `?` works, and sorts its result for the guest.
+macro_rules! answer {
+    ($capabilities:expr, |$session:ident| $body:expr) => {{
+        let $session = $capabilities.session()?;
+        let result: Result<_, $crate::capability::Fault> = async { $body }.await;
+        $session.answer(result)
+    }};
+}
+
 mod idempotency;
+mod limits;
 mod read;
 mod report;
 mod session;
+mod state;
 mod tasks;
 mod time;
 mod write;
@@ -11,7 +22,7 @@ mod write;
 use std::collections::HashMap;
 
 pub use report::Report;
-pub use session::{Interrupt, Session};
+pub use session::{Interrupt, Run, Session};
 
 use crate::{
     bindings::wit,
@@ -76,6 +87,8 @@ impl Session {
         use wit::types::{ConstraintKind, Error, Violation};
         let error = match result {
             Ok(value) => return Ok(Ok(value)),
+            // A call after the one that doomed the run gets the same answer.
+            Err(Fault::Interrupted(Interrupt::Database(error))) if self.doomed_by().is_some() => error.into(),
             Err(Fault::Interrupted(interrupt)) => return Err(interrupt.into()),
             Err(Fault::Refused(error)) => error,
         };

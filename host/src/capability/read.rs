@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Answer, Capabilities, Fault, Session};
+use super::{Answer, Capabilities};
 use crate::{
     bindings::{
         self,
@@ -14,21 +14,12 @@ use crate::{
 
 impl read::Host for Capabilities {
     async fn select(&mut self, selection: read::Selection) -> Answer<Columns> {
-        let session = self.session()?;
-        let result = session.select(selection).await;
-        session.answer(result)
-    }
-}
-
-impl Session {
-    async fn select(&mut self, selection: read::Selection) -> Result<Columns, Fault> {
-        let selection = Selection::try_from(selection)?;
-        let (reach, now) = (Arc::clone(&self.reach), self.now());
-        let rows = if selection.lock || self.is_open() {
-            data::select(self.transaction().await?, &reach.schema, now, &selection).await?
-        } else {
-            data::select(&mut self.db.read().await?, &reach.schema, now, &selection).await?
-        };
-        Ok(bindings::columns(rows))
+        answer!(self, |session| {
+            let (selection, reach, now) = (Selection::try_from(selection)?, Arc::clone(&session.reach), session.now());
+            if selection.lock {
+                session.transaction().await?;
+            }
+            Ok(bindings::columns(data::select(session.reader(&mut None).await?, &reach.schema, now, &selection).await?))
+        })
     }
 }

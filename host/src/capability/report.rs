@@ -18,7 +18,15 @@ pub struct Report {
     pub log: String,
     /// The last line at the level `error`. Before a trap, it is usually the reason.
     pub last_error: Option<String>,
-    pub counters: BTreeMap<String, u64>,
+    /// Counts whose work has committed.
+    pub committed: BTreeMap<String, u64>,
+    counters: BTreeMap<String, u64>,
+}
+
+impl Report {
+    pub fn commit(&mut self) {
+        self.committed.clone_from(&self.counters);
+    }
 }
 
 impl report::Host for Capabilities {

@@ -2,13 +2,20 @@
 
 use std::{collections::HashMap, ops::Range, sync::Arc};
 
-use tokio::{sync::watch, time::Instant};
-
-use super::{Reach, tasks::FollowUps};
+use super::{Fault, Reach, limits::Limits, tasks::FollowUps};
 use crate::{
-    domain::{clock::RunClock, id::TriggerId, task::Task, time::Timestamp, trigger::Trigger},
+    domain::{
+        clock::RunClock,
+        id::LeaseToken,
+        invalid,
+        signals::Signals,
+        task::{Standing, Task},
+        time::Timestamp,
+        trigger::Trigger,
+    },
     store::{
-        Conn, Db,
+        self, Conn, Db,
+        checkpoint::Place,
         data::{self, Watch},
         db::{self, Purpose},
     },
@@ -22,6 +29,14 @@ pub enum Interrupt {
     /// The indexes of tasks whose rows are locked, or not as they were when they were read.
     #[error("{} of its rows had changed or were locked", .0.len())]
     Stale(Vec<usize>),
+    #[error("a task that makes checkpoints needs a run of its own")]
+    NeedsOwnRun,
+    #[error("the lease was lost")]
+    LeaseLost,
+    #[error("a timer was moved or cancelled while it ran")]
+    TimerChanged,
+    #[error("the application's tables changed during the run")]
+    SchemaChanged,
 }
 
 impl From<data::Error> for Interrupt {
@@ -30,16 +45,24 @@ impl From<data::Error> for Interrupt {
     }
 }
 
+/// The tasks under one lease.
+#[derive(Clone)]
+pub struct Run {
+    pub trigger: Arc<Trigger>,
+    pub tasks: Arc<[Task]>,
+    pub clock: RunClock,
+    pub token: LeaseToken,
+}
+
 pub struct Session {
-    pub(super) db: Db,
+    /// Its tasks are as the last checkpoint stored them.
+    pub run: Run,
+    pub limits: Limits,
     pub(super) reach: Arc<Reach>,
     pub(super) follow_ups: FollowUps,
-    trigger: Arc<Trigger>,
-    tasks: Arc<[Task]>,
-    clock: RunClock,
+    db: Db,
+    signals: Signals,
     transaction: Option<Conn>,
-    /// When the open transaction must end.
-    expiry: watch::Sender<Option<Instant>>,
     /// Tasks that the guest has been given, whose rows are still to be locked and checked.
     unchecked: Vec<usize>,
     writes: u64,
@@ -47,16 +70,15 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(db: Db, reach: Arc<Reach>, trigger: Arc<Trigger>, tasks: Arc<[Task]>, clock: RunClock) -> Self {
+    pub fn new(db: Db, signals: Signals, reach: Arc<Reach>, run: Run) -> Self {
         Self {
-            db,
+            limits: Limits::start(run.trigger.policy().timeout, db.transaction_limit()),
+            run,
             reach,
-            trigger,
-            tasks,
-            clock,
+            db,
+            signals,
             follow_ups: FollowUps::default(),
             transaction: None,
-            expiry: watch::Sender::new(None),
             unchecked: Vec::new(),
             writes: 0,
             doom: None,
@@ -64,11 +86,7 @@ impl Session {
     }
 
     pub fn now(&self) -> Timestamp {
-        self.clock.now()
-    }
-
-    pub fn clock(&self) -> RunClock {
-        self.clock.clone()
+        self.run.clock.now()
     }
 
     /// Rises with every call that may have changed something.
@@ -83,22 +101,7 @@ impl Session {
 
     /// Whether the run has moved or cancelled the timer that this task is.
     pub fn has_replaced(&self, task: &Task) -> bool {
-        task.key.as_deref().is_some_and(|key| self.follow_ups.touches_timer(self.trigger.id, key))
-    }
-
-    /// Completes once the transaction has been open for too long.
-    pub fn overstayed(&self) -> impl Future<Output = ()> + use<> {
-        let mut expiry = self.expiry.subscribe();
-        async move {
-            loop {
-                let current = *expiry.borrow_and_update();
-                tokio::select! {
-                    () = tokio::time::sleep_until(current.unwrap_or_else(Instant::now)), if current.is_some() => return,
-                    Ok(()) = expiry.changed() => {}
-                    else => std::future::pending().await,
-                }
-            }
-        }
+        task.key.as_deref().is_some_and(|key| self.follow_ups.touches_timer(self.run.trigger.id, key))
     }
 
     /// Notes that the guest is about to be given these tasks.
@@ -107,18 +110,61 @@ impl Session {
         self.check_rows().await
     }
 
-    /// Writes the follow-up tasks, commits, and returns when each of their triggers has something due.
-    pub async fn commit(&mut self) -> Result<Vec<(TriggerId, Timestamp)>, Interrupt> {
-        let (follow_ups, version, now) = (std::mem::take(&mut self.follow_ups), self.trigger.owner.version, self.now());
-        let due = follow_ups.store(self.transaction().await?, version, now).await?;
+    /// Commits, with the follow-up tasks. The caller has passed the fence.
+    pub async fn commit(&mut self) -> Result<(), Interrupt> {
+        let (follow_ups, reach) = (std::mem::take(&mut self.follow_ups), Arc::clone(&self.reach));
+        let (version, now) = (self.run.trigger.owner.version, self.now());
+        let tx = self.transaction().await?;
+        if !reach.schema.is_current(tx).await? {
+            return Err(Interrupt::SchemaChanged);
+        }
+        let due = follow_ups.store(tx, version, now).await?;
         self.transaction.take().expect("it has just been used").commit().await?;
-        Ok(due)
+        for (trigger, at) in due {
+            self.signals.due(trigger, at);
+        }
+        Ok(())
     }
 
-    pub async fn rollback(self) {
-        if let Some(transaction) = self.transaction {
+    pub async fn rollback(&mut self) {
+        if let Some(transaction) = self.transaction.take() {
             transaction.rollback().await;
         }
+    }
+
+    /// Commits what the run has done so far, and keeps its lease and its task.
+    pub(super) async fn checkpoint(&mut self, cursor: &str) -> Result<(), Fault> {
+        let Run { trigger, tasks, token, .. } = self.run.clone();
+        let [task] = &tasks[..] else { return Err(Interrupt::NeedsOwnRun.into()) };
+        if self.has_replaced(task) {
+            return Err(invalid!("a timer may move or cancel itself only after its last checkpoint").into());
+        }
+        self.writer().await?;
+        match self.admit(0..1).await {
+            // The row is locked, so it is the guest that has changed it.
+            Err(Interrupt::Stale(_)) => {
+                return Err(invalid!("a deadline's row may change only after the last checkpoint").into());
+            }
+            checked => checked?,
+        }
+
+        let tx = self.transaction().await?;
+        let standing = Standing { batch_limit: Some(1), ..Standing::new(task.standing.state, task.standing.due_at) };
+        let mut task = Task { standing, ..task.clone() };
+        task.id = Some(store::task::save(tx, trigger.id, &task).await?.ok_or(Interrupt::TimerChanged)?);
+        if !store::lease::pass(tx, token, &task).await? {
+            return Err(Interrupt::LeaseLost.into());
+        }
+        store::checkpoint::write(tx, Place::of(&trigger, &task).expect("it has been stored"), Some(cursor)).await?;
+
+        let committed = self.commit().await;
+        // Without a reply, it may have committed all the same.
+        if let Ok(()) | Err(Interrupt::Database(db::Error::Unavailable(_))) = committed {
+            self.run.tasks = Arc::new([task]);
+        }
+        committed?;
+        self.limits.restart();
+        Ok(self.admit(0..1).await?)
     }
 
     pub(super) fn doom(&mut self, error: db::Error) {
@@ -129,8 +175,9 @@ impl Session {
         self.writes += 1;
     }
 
-    pub(super) fn is_open(&self) -> bool {
-        self.transaction.is_some()
+    /// The transaction if it is open, or else a connection that is put in `spare`.
+    pub(super) async fn reader<'a>(&'a mut self, spare: &'a mut Option<Conn>) -> Result<&'a mut Conn, Interrupt> {
+        if self.transaction.is_some() { self.transaction().await } else { Ok(spare.insert(self.db.read().await?)) }
     }
 
     /// The transaction, for a write.
@@ -146,7 +193,7 @@ impl Session {
         }
         if self.transaction.is_none() {
             self.transaction = Some(self.db.begin(Purpose::Run).await?);
-            self.expiry.send_replace(Some(Instant::now() + self.db.transaction_limit()));
+            self.limits.transaction_opened();
             self.check_rows().await?;
         }
         Ok(self.transaction.as_mut().expect("it has just been opened"))
@@ -154,15 +201,15 @@ impl Session {
 
     /// Locks a deadline's rows, and checks that they are still what the guest was given.
     async fn check_rows(&mut self) -> Result<(), Interrupt> {
-        let now = self.now();
+        let (now, Run { trigger, tasks, .. }) = (self.now(), &self.run);
         let Some(conn) = &mut self.transaction else { return Ok(()) };
         let unchecked = std::mem::take(&mut self.unchecked);
-        let watch = Watch::of(&self.trigger, &self.reach.schema, now)?;
+        let watch = Watch::of(trigger, &self.reach.schema, now)?;
         let Some(watch) = watch.filter(|_| !unchecked.is_empty()) else { return Ok(()) };
-        let given: Vec<_> = unchecked.iter().map(|&index| &self.tasks[index]).collect();
+        let given: Vec<_> = unchecked.iter().map(|&index| &tasks[index]).collect();
         let locked = watch.lock(conn, &given).await?;
         let rows: HashMap<_, _> = locked.iter().map(|task| (task.identity(), &task.row)).collect();
-        let is_stale = |&index: &usize| rows.get(&self.tasks[index].identity()) != Some(&&self.tasks[index].row);
+        let is_stale = |&index: &usize| rows.get(&tasks[index].identity()) != Some(&&tasks[index].row);
         let stale: Vec<_> = unchecked.into_iter().filter(is_stale).collect();
         if stale.is_empty() { Ok(()) } else { Err(Interrupt::Stale(stale)) }
     }

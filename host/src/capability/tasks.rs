@@ -73,21 +73,15 @@ impl FollowUps {
 
 impl tasks::Host for Capabilities {
     async fn enqueue(&mut self, queue: String, events: Vec<tasks::Event>) -> Answer<()> {
-        let session = self.session()?;
-        let result = session.enqueue(&queue, &events);
-        session.answer(result)
+        answer!(self, |session| session.enqueue(&queue, &events))
     }
 
     async fn set_timers(&mut self, trigger: String, timers: Vec<tasks::Timer>) -> Answer<()> {
-        let session = self.session()?;
-        let result = session.set_timers(&trigger, timers);
-        session.answer(result)
+        answer!(self, |session| session.set_timers(&trigger, timers))
     }
 
     async fn cancel_timers(&mut self, trigger: String, keys: Vec<String>) -> Answer<()> {
-        let session = self.session()?;
-        let result = session.cancel_timers(&trigger, keys);
-        session.answer(result)
+        answer!(self, |session| session.cancel_timers(&trigger, keys))
     }
 }
 

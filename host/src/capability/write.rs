@@ -1,4 +1,4 @@
-//! The `write` and `state-machine` imports.
+//! The `write`, `state-machine` and `call` imports.
 
 use std::sync::Arc;
 
@@ -7,79 +7,123 @@ use crate::{
     bindings::{
         self, all,
         wit::{
+            call,
+            query::Assignment,
             state_machine::{self, Step},
-            types::{Columns, Series},
-            write::{self, FilteredUpdate, KeyedUpdate},
+            types::{Columns, Series, Value},
+            write::{self, FilteredDelete, FilteredUpdate, KeyedDelete, KeyedUpdate},
         },
     },
-    domain::operation::Update,
+    domain::{
+        Invalid,
+        operation::{Action, Insertion, Mutation},
+    },
     store::data,
 };
 
 impl write::Host for Capabilities {
     async fn update_if(&mut self, update: KeyedUpdate) -> Answer<Vec<bool>> {
-        let session = self.session()?;
-        let result = session.update_if(None, update).await;
-        session.answer(result)
+        answer!(self, |session| session.update_if(None, update).await)
     }
 
     async fn update_where(&mut self, update: FilteredUpdate) -> Answer<Columns> {
-        let session = self.session()?;
-        let result = session.update_where(None, update).await;
-        session.answer(result)
+        answer!(self, |session| session.update_where(None, update).await)
     }
 
-    async fn insert(&mut self, table: String, rows: Vec<Series>, returning: Vec<String>) -> Answer<Columns> {
-        let session = self.session()?;
-        let result = session.insert(&table, rows, &returning).await;
-        session.answer(result)
+    async fn delete_if(&mut self, KeyedDelete { table, key, condition }: KeyedDelete) -> Answer<Vec<bool>> {
+        answer!(self, |session| session
+            .change_if(Mutation { table, filter: condition.try_into()?, action: Action::Delete }, key)
+            .await)
+    }
+
+    async fn delete_where(
+        &mut self,
+        FilteredDelete { table, filter, limit, returning }: FilteredDelete,
+    ) -> Answer<Columns> {
+        answer!(self, |session| session
+            .change_where(Mutation { table, filter: filter.try_into()?, action: Action::Delete }, limit, &returning)
+            .await)
+    }
+
+    async fn insert(
+        &mut self,
+        write::Insertion { table, rows, ignore_conflicts, returning }: write::Insertion,
+    ) -> Answer<Columns> {
+        answer!(self, |session| {
+            let insertion = Insertion { table, rows: all(rows)?, ignore_conflicts, returning };
+            let (reach, now) = (Arc::clone(&session.reach), session.now());
+            Ok(bindings::columns(data::insert(session.writer().await?, &reach.schema, now, &insertion).await?))
+        })
     }
 
     async fn upsert_if_newer(&mut self, table: String, rows: Vec<Series>, version: String) -> Answer<Vec<bool>> {
-        let session = self.session()?;
-        let result = session.upsert_if_newer(&table, rows, &version).await;
-        session.answer(result)
+        answer!(self, |session| {
+            let (rows, reach, now) = (all(rows)?, Arc::clone(&session.reach), session.now());
+            Ok(data::upsert_if_newer(session.writer().await?, &reach.schema, now, &table, &rows, &version).await?)
+        })
     }
 }
 
 impl state_machine::Host for Capabilities {
     async fn transition_if(&mut self, step: Step, update: KeyedUpdate) -> Answer<Vec<bool>> {
-        let session = self.session()?;
-        let result = session.update_if(Some(step), update).await;
-        session.answer(result)
+        answer!(self, |session| session.update_if(Some(step), update).await)
     }
 
     async fn transition_where(&mut self, step: Step, update: FilteredUpdate) -> Answer<Columns> {
-        let session = self.session()?;
-        let result = session.update_where(Some(step), update).await;
-        session.answer(result)
+        answer!(self, |session| session.update_where(Some(step), update).await)
     }
 }
 
+impl call::Host for Capabilities {
+    async fn call(&mut self, function: String, arguments: Columns) -> Answer<Vec<Value>> {
+        answer!(self, |session| {
+            let arguments = arguments.into_iter().map(all).collect::<Result<_, _>>()?;
+            let (reach, now) = (Arc::clone(&session.reach), session.now());
+            let time_limit = reach.schema.time_limit(&function)?;
+            session.writer().await?;
+            let _suspended = session.limits.suspend(time_limit);
+            let results = data::call(session.writer().await?, &reach.schema, now, &function, &arguments).await?;
+            Ok(results.into_iter().map(Into::into).collect())
+        })
+    }
+}
+
+fn update(set: Vec<Assignment>, step: Option<Step>) -> Result<Action, Invalid> {
+    Ok(Action::Update { set: all(set)?, step: step.map(Into::into) })
+}
+
 impl Session {
-    async fn update_if(&mut self, step: Option<Step>, update: KeyedUpdate) -> Result<Vec<bool>, Fault> {
-        let KeyedUpdate { table, key, condition, set } = update;
-        let update = Update { table, filter: condition.try_into()?, set: all(set)?, step: step.map(Into::into) };
-        let (key, reach, now) = (all(key)?, Arc::clone(&self.reach), self.now());
-        Ok(data::update_if(self.writer().await?, &reach.schema, now, &update, &key).await?)
+    async fn update_if(
+        &mut self,
+        step: Option<Step>,
+        KeyedUpdate { table, key, condition, set }: KeyedUpdate,
+    ) -> Result<Vec<bool>, Fault> {
+        self.change_if(Mutation { table, filter: condition.try_into()?, action: update(set, step)? }, key).await
     }
 
-    async fn update_where(&mut self, step: Option<Step>, update: FilteredUpdate) -> Result<Columns, Fault> {
-        let FilteredUpdate { table, filter, set, limit, returning } = update;
-        let update = Update { table, filter: filter.try_into()?, set: all(set)?, step: step.map(Into::into) };
+    async fn update_where(
+        &mut self,
+        step: Option<Step>,
+        FilteredUpdate { table, filter, set, limit, returning }: FilteredUpdate,
+    ) -> Result<Columns, Fault> {
+        self.change_where(Mutation { table, filter: filter.try_into()?, action: update(set, step)? }, limit, &returning)
+            .await
+    }
+
+    async fn change_if(&mut self, mutation: Mutation, key: Vec<Series>) -> Result<Vec<bool>, Fault> {
+        let (key, reach, now) = (all(key)?, Arc::clone(&self.reach), self.now());
+        Ok(data::change_if(self.writer().await?, &reach.schema, now, &mutation, &key).await?)
+    }
+
+    async fn change_where(
+        &mut self,
+        mutation: Mutation,
+        limit: Option<u32>,
+        returning: &[String],
+    ) -> Result<Columns, Fault> {
         let (reach, now) = (Arc::clone(&self.reach), self.now());
         Ok(bindings::columns(
-            data::update_where(self.writer().await?, &reach.schema, now, &update, limit, &returning).await?,
+            data::change_where(self.writer().await?, &reach.schema, now, &mutation, limit, returning).await?,
         ))
-    }
-
-    async fn insert(&mut self, table: &str, rows: Vec<Series>, returning: &[String]) -> Result<Columns, Fault> {
-        let (rows, reach, now) = (all(rows)?, Arc::clone(&self.reach), self.now());
-        Ok(bindings::columns(data::insert(self.writer().await?, &reach.schema, now, table, &rows, returning).await?))
-    }
-
-    async fn upsert_if_newer(&mut self, table: &str, rows: Vec<Series>, version: &str) -> Result<Vec<bool>, Fault> {
-        let (rows, reach, now) = (all(rows)?, Arc::clone(&self.reach), self.now());
-        Ok(data::upsert_if_newer(self.writer().await?, &reach.schema, now, table, &rows, version).await?)
     }
 }

@@ -3,6 +3,7 @@
 pub mod checkout;
 mod cron;
 mod demo;
+mod doctor;
 
 use std::process::ExitCode;
 
@@ -17,6 +18,8 @@ enum Command {
     Serve(Config),
     /// Build the example plugins, and watch them work on a scratch database
     Demo(demo::Options),
+    /// Check a database for what would stop, mislead or slow a host
+    Doctor(doctor::Options),
     /// Work with cron expressions
     #[command(subcommand)]
     Cron(cron::Command),
@@ -36,6 +39,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve(config) => block_on("info,sqlx=error", serve(config)),
         Command::Demo(options) => block_on("warn,sqlx=error", demo::run(options)),
+        Command::Doctor(options) => block_on("error", doctor::run(options)),
         Command::Cron(command) => cron::run(command).map(|()| ExitCode::SUCCESS),
         Command::Compile => compiler::child().map_err(|error| anyhow::anyhow!("{error:#}")),
     }

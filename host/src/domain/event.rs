@@ -54,10 +54,15 @@ fn check_payload(payload: &RawValue) -> Result<(), Invalid> {
     Ok(())
 }
 
+/// The steps of a JSON pointer.
+pub fn pointer_tokens(pointer: &str) -> impl Iterator<Item = String> {
+    pointer.split('/').skip(1).map(|token| token.replace("~1", "/").replace("~0", "~"))
+}
+
 /// Follows a JSON pointer through the raw text, so that a number too large for a float stays exact.
 fn key_at(payload: &RawValue, pointer: &str) -> Result<String, Invalid> {
     let missing = || invalid!("the event has no string or number at `{pointer}`, its order key");
-    let json = pointer.split('/').skip(1).try_fold(payload, member).ok_or_else(missing)?.get();
+    let json = pointer_tokens(pointer).try_fold(payload, |json, token| member(json, &token)).ok_or_else(missing)?.get();
     let key = match json.as_bytes().first() {
         Some(b'"') => serde_json::from_str(json).map_err(|_| missing())?,
         Some(b'-' | b'0'..=b'9') => json.to_owned(),
@@ -73,7 +78,7 @@ fn member<'a>(json: &'a RawValue, token: &str) -> Option<&'a RawValue> {
         return items.get(token.parse::<usize>().ok()?).copied();
     }
     let members: HashMap<String, &RawValue> = serde_json::from_str(json.get()).ok()?;
-    members.get(&token.replace("~1", "/").replace("~0", "~")).copied()
+    members.get(token).copied()
 }
 
 #[cfg(test)]

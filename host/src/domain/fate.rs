@@ -130,8 +130,7 @@ impl Judge<'_> {
                 standing.setbacks = setbacks;
                 Some(backoff(SETBACK_BACKOFF, setbacks.min(6)))
             }
-            // The next tick is the retry.
-            _ if matches!(self.source, Source::FixedRate | Source::FixedDelay) => return Fate::Failed(message),
+            _ if self.source.is_ticking() => return Fate::Failed(message),
             charged => {
                 standing.attempts += 1;
                 (standing.attempts < self.policy.attempts).then(|| match charged {

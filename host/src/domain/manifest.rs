@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Invalid, require, trigger::Declaration};
+use super::{Invalid, require, time::Period, trigger::Declaration, value::Kind};
 
 const MAX_TRIGGERS: usize = 1000;
 const MAX_TABLES: usize = 100;
@@ -13,7 +13,14 @@ const MAX_TABLES: usize = 100;
 pub struct Manifest {
     pub name: String,
     pub tables: Vec<Table>,
+    pub functions: Vec<Function>,
     pub triggers: Vec<Declaration>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Function {
+    pub name: String,
+    pub time_limit: Period,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -21,13 +28,15 @@ pub struct Table {
     pub name: String,
     pub key: Vec<String>,
     pub columns: Vec<Column>,
+    pub delete: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Column {
     pub name: String,
     pub access: Vec<Access>,
-    pub instant: bool,
+    /// What the plugin takes its values for.
+    pub kind: Option<Kind>,
     pub machine: Option<Machine>,
 }
 
@@ -58,6 +67,15 @@ impl Manifest {
         require!(self.tables.len() <= MAX_TABLES, "a plugin may declare {MAX_TABLES} tables");
         check_distinct("table", self.tables.iter().map(|table| &table.name))?;
         check_distinct("trigger", self.triggers.iter().map(|trigger| &trigger.name))?;
+        require!(self.functions.len() <= MAX_TABLES, "a plugin may declare {MAX_TABLES} functions");
+        check_distinct("function", self.functions.iter().map(|function| &function.name))?;
+        for Function { name, time_limit } in &self.functions {
+            require!(!name.contains('\0'), "a name cannot contain NUL");
+            require!(
+                (Period::millis(1)..=Period::seconds(3600)).contains(time_limit),
+                "the time limit of function `{name}` must be from 1ms to 1h"
+            );
+        }
         for table in &self.tables {
             table.validate().map_err(|error| error.within(format_args!("table `{}`", table.name)))?;
         }

@@ -13,6 +13,7 @@ pub mod record;
 pub mod rhythm;
 pub mod schedule;
 pub mod settings;
+pub mod signals;
 pub mod task;
 pub mod time;
 pub mod time_format;

@@ -78,11 +78,32 @@ pub struct Step {
     pub target: String,
 }
 
-/// What `update-if` and `update-where` have in common.
 #[derive(Debug)]
-pub struct Update {
+pub enum Action {
+    Update { set: Vec<Assignment>, step: Option<Step> },
+    Delete,
+}
+
+/// A change to the rows that meet a filter.
+#[derive(Debug)]
+pub struct Mutation {
     pub table: String,
     pub filter: Filter,
-    pub set: Vec<Assignment>,
-    pub step: Option<Step>,
+    pub action: Action,
+}
+
+#[derive(Debug)]
+pub struct Insertion {
+    pub table: String,
+    pub rows: Vec<Series>,
+    pub ignore_conflicts: bool,
+    pub returning: Vec<String>,
+}
+
+/// A compare-and-swap on a plugin's own state. `None` stands for no entry.
+#[derive(Debug)]
+pub struct Swap {
+    pub key: String,
+    pub expected: Option<String>,
+    pub new: Option<String>,
 }

@@ -60,7 +60,7 @@ settings! {
     dialect: Dialect,
     on_gap: OnGap,
     on_repeat: OnRepeat,
-    /// Schedules: the zone of wall-clock times and dates.
+    /// Schedules: the zone of wall-clock times and dates. Deadlines on dates: where the days start.
     zone: Zone,
     missed: Missed,
     overlap: Overlap,
@@ -147,7 +147,7 @@ impl Settings {
             ("dialect", self.dialect.is_some(), cron),
             ("on-gap", self.on_gap.is_some(), cron),
             ("on-repeat", self.on_repeat.is_some(), cron),
-            ("zone", self.zone.is_some(), schedule),
+            ("zone", self.zone.is_some(), schedule || deadline),
             ("missed", self.missed.is_some(), schedule),
             ("overlap", self.overlap.is_some(), schedule),
             ("jitter", self.jitter.is_some(), schedule),

@@ -6,7 +6,7 @@ use chrono::{NaiveDate, TimeDelta};
 use jiff::fmt::temporal::Pieces;
 
 use super::{
-    Invalid,
+    Invalid, require,
     time::{self, Timestamp},
     zone::Zone,
 };
@@ -46,8 +46,18 @@ impl FromStr for TimeFormat {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        text.parse().map(Self::Epoch).or_else(|_| text.parse().map(Self::Local))
+        text.parse().map(Self::Epoch).or_else(|_| column_zone(text).map(Self::Local))
     }
+}
+
+pub fn column_zone(text: &str) -> Result<Zone, Invalid> {
+    let zone: Zone = text.parse()?;
+    // PostgreSQL would read a name such as CET as an abbreviation, which has no summer time.
+    require!(
+        zone.name().contains('/') || zone.name() == "UTC",
+        "name a region's zone, such as Europe/Paris, or UTC, rather than `{text}`"
+    );
+    Ok(zone)
 }
 
 /// Reads ISO 8601 text in the spellings that sort by date: `2027-01-01 09:00`, with a `T` or a

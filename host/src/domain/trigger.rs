@@ -38,9 +38,17 @@ pub enum Source {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Deadline {
     pub table: String,
+    /// If `table` is a view: the table that has one row for each of its keys.
+    pub base: Option<String>,
     pub column: String,
     pub filter: Filter,
     pub columns: Vec<String>,
+}
+
+impl Deadline {
+    pub fn locked_table(&self) -> &String {
+        self.base.as_ref().unwrap_or(&self.table)
+    }
 }
 
 /// Whether a handler is written for one task or for many.
@@ -54,6 +62,15 @@ pub enum Delivery {
 impl Source {
     pub fn is_schedule(&self) -> bool {
         matches!(self, Self::Cron | Self::FixedRate | Self::FixedDelay)
+    }
+
+    /// Whether the next tick is a failed one's retry.
+    pub fn is_ticking(&self) -> bool {
+        matches!(self, Self::FixedRate | Self::FixedDelay)
+    }
+
+    pub fn deadline(&self) -> Option<&Deadline> {
+        if let Self::Deadline(deadline) = self { Some(deadline) } else { None }
     }
 
     pub fn is_same_kind(&self, other: &Self) -> bool {

@@ -72,7 +72,8 @@ impl fmt::Display for Value {
 }
 
 /// What a column holds.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Kind {
     Boolean,
@@ -110,6 +111,10 @@ impl Kind {
             (Self::Decimal, Value::Integer(n)) => Value::Decimal(n.to_string()),
             (Self::Decimal | Self::Integer, Value::Decimal(text)) => self.parse(shortest_decimal(&text)?)?,
             (Self::Uuid, Value::Uuid(text) | Value::Text(text)) => self.parse(&text)?,
+            (Self::Json, Value::Json(text) | Value::Text(text)) => match serde_json::from_str(&text) {
+                Ok(serde::de::IgnoredAny) => Value::Json(text),
+                Err(error) => return Err(invalid!("the value is not JSON: {error}")),
+            },
             (Self::Text, value @ (Value::Uuid(_) | Value::Json(_) | Value::Date(_))) => Value::Text(value.to_string()),
             (Self::Untyped, value @ (Value::Integer(_) | Value::Float(_) | Value::Text(_))) => value,
             (kind, value) => match value.kind() {

@@ -50,7 +50,7 @@ impl Instance {
         let mut wasi = WasiCtx::builder();
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false).max_random_size(MAX_RANDOM_BYTES);
         if let Some(session) = &capabilities.session {
-            wasi.wall_clock(session.clock());
+            wasi.wall_clock(session.run.clock.clone());
         }
         let mut resources = ResourceTable::new();
         resources.set_max_capacity(MAX_RESOURCES);

@@ -20,7 +20,7 @@ use crate::{
         registry::{self, Loaded},
     },
     store::{
-        data::{self, Watch},
+        data::{self, Look, Watch},
         db,
     },
 };
@@ -29,12 +29,13 @@ use crate::{
 const SLACK: TimeDelta = TimeDelta::seconds(10);
 /// Looks from the beginning take one part in this many of the time, at the most.
 const DUTY: u32 = 50;
+const REPORT_EVERY: Duration = Duration::from_secs(600);
 
 type Floors = HashMap<(TriggerId, i64), Timestamp>;
 
 pub async fn run(host: &Host, news: &mpsc::Sender<News>, mut deadlines: watch::Receiver<Deadlines>) {
     let mut floors = Floors::new();
-    let mut next_full_look = Instant::now();
+    let (mut next_full_look, mut next_report) = (Instant::now(), Instant::now());
     loop {
         let now = host.db.clock().now();
         let triggers: Vec<_> = deadlines.borrow_and_update().iter().map(|(trigger, _)| Arc::clone(trigger)).collect();
@@ -57,6 +58,13 @@ pub async fn run(host: &Host, news: &mpsc::Sender<News>, mut deadlines: watch::R
         }
         floors = sightings.iter().map(|seen| ((seen.trigger, seen.revision), seen.floor)).collect();
         let _ = news.send(News::Rows(sightings)).await;
+        if !loaded.is_empty() && began >= next_report {
+            next_report = began + REPORT_EVERY;
+            for (trigger, plugin) in &loaded {
+                // A failure has shown in the look.
+                let _ = report_unreadable(host, trigger, plugin).await;
+            }
+        }
 
         tokio::select! {
             Ok(()) = deadlines.changed() => {}
@@ -100,12 +108,25 @@ async fn look(
     if watches.is_empty() {
         return Ok(Vec::new());
     }
-    let times = Watch::look(&mut host.db.read().await?, &watches, host.config.horizon(now)).await?;
-    let sighting = |((trigger, _), due): (&(Arc<Trigger>, Loaded), Option<Timestamp>)| Sighting {
-        trigger: trigger.id,
-        revision: trigger.revision,
-        due,
-        floor: due.map_or(now, |due| due.min(now)) - SLACK,
-    };
-    Ok(triggers.iter().zip(times).map(sighting).collect())
+    let looks = Watch::look(&mut host.db.read().await?, &watches, host.config.horizon(now)).await?;
+    let mut sightings = Vec::new();
+    for ((trigger, _), Look { due, schema_changed }) in triggers.iter().zip(looks) {
+        if schema_changed {
+            host.registry.forget_schema(&trigger.owner).await;
+            continue;
+        }
+        let floor = due.map_or(now, |due| due.min(now)) - SLACK;
+        sightings.push(Sighting { trigger: trigger.id, revision: trigger.revision, due, floor });
+    }
+    Ok(sightings)
+}
+
+/// Logs the rows that hold something which is no time.
+async fn report_unreadable(host: &Host, trigger: &Trigger, plugin: &Loaded) -> data::Result<()> {
+    if let Some(watch) = Watch::of(trigger, &plugin.reach.schema, host.db.clock().now())? {
+        for row in watch.unreadable(&mut host.db.read().await?).await? {
+            tracing::warn!(%trigger, row);
+        }
+    }
+    Ok(())
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Error, Host, Result,
+    Error, Host, Result, registry,
     triggers::{self, TriggerName, TriggerStatus},
 };
 use crate::{
@@ -39,6 +39,7 @@ pub async fn add(
     check_name(&handler)?;
     let model =
         triggers::find(host, &TriggerName { team: team.clone(), plugin: plugin.clone(), trigger: handler }).await?;
+    let loaded = registry::load(host, &model.owner).await.ok();
     let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
     // An upload takes the same lock, so it either sees the new trigger or is seen by it.
     store::team::lock(&mut tx, model.owner.team_id).await?;
@@ -49,6 +50,7 @@ pub async fn add(
     }
     let added = Trigger { name, overrides: settings, ..model };
     added.validate()?;
+    triggers::check_against(loaded.as_ref(), &added)?;
     store::trigger::create(&mut tx, added.owner.plugin_id, &added.name, &added.declared, &added.overrides, now).await?;
     tx.announce().await?;
     tx.commit().await?;

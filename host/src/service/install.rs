@@ -9,11 +9,11 @@ use crate::{
         invalid,
         manifest::Manifest,
         settings::Settings,
-        trigger::{Source, Trigger},
+        trigger::Trigger,
     },
     store::{
         self, Conn,
-        data::{self, Schema, Watch},
+        data::{self, Watch},
         db::Purpose,
         plugin::{Plugin, Version},
     },
@@ -44,7 +44,6 @@ pub async fn upload(host: &Host, team: &str, component: &[u8], approve: bool) ->
     if plugin.active == Some(id) {
         return Ok((Installed::Unchanged, plugin.name));
     }
-    check_kinds(&store::trigger::of_plugin(&mut tx, plugin.id).await?, &version.manifest)?;
     let lacking = grants.lacking(&version.manifest);
     let granted = approve || lacking.is_empty();
     if approve {
@@ -68,30 +67,33 @@ pub async fn upload(host: &Host, team: &str, component: &[u8], approve: bool) ->
 
 /// Activates the versions that were waiting for something which has since been put right.
 pub async fn activate_waiting(host: &Host) -> Result<()> {
-    let waiting = store::plugin::waiting(&mut host.db.read().await?).await?;
-    for (team, name) in waiting {
+    let plugins = store::plugin::all(&mut host.db.read().await?).await?;
+    for Plugin { team, name, .. } in plugins.into_iter().filter(|plugin| plugin.waiting.is_some()) {
         let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
         let grants = store::team::lock(&mut tx, team).await?;
         let mut plugin = store::plugin::find_or_create(&mut tx, team, &name).await?;
         let Some(id) = plugin.waiting else { continue };
         let manifest = store::plugin::version(&mut tx, id).await?.manifest;
-        if grants.lacking(&manifest).is_empty() && matches!(obstacle(host, &mut tx, &manifest).await, Ok(None)) {
-            activate(host, &mut tx, &mut plugin, id, &manifest).await?;
-            tx.commit().await?;
-            host.signals.changed();
+        if !grants.lacking(&manifest).is_empty() || !matches!(obstacle(host, &mut tx, &manifest).await, Ok(None)) {
+            continue;
         }
+        match activate(host, &mut tx, &mut plugin, id, &manifest).await {
+            Ok(()) => tx.commit().await?,
+            Err(error) => tracing::warn!(plugin = name, %error, "cannot activate the waiting version"),
+        }
+        host.signals.changed();
     }
     Ok(())
 }
 
 /// Checks a manifest against the live tables. An error is the plugin's to fix, and a message is the admin's.
 pub(super) async fn obstacle(host: &Host, conn: &mut Conn, manifest: &Manifest) -> Result<Option<String>> {
-    let schema = match Schema::bind(conn, manifest, &host.time_formats()).await {
+    let schema = match host.bind(conn, manifest).await {
         Err(data::Error::UnknownTimeFormat(message)) => return Ok(Some(message)),
         bound => bound?,
     };
     for trigger in &manifest.triggers {
-        let Source::Deadline(deadline) = &trigger.source else { continue };
+        let Some(deadline) = trigger.source.deadline() else { continue };
         // Only the database knows whether it accepts the filter: an enum's labels, say.
         let tried = async {
             let watch = Watch::new(&schema, deadline, &trigger.settings, host.db.clock().now())?;
@@ -132,6 +134,7 @@ async fn activate(
     manifest: &Manifest,
 ) -> Result<()> {
     let installed = store::trigger::of_plugin(tx, plugin.id).await?;
+    check_kinds(&installed, manifest)?;
     for old in &installed {
         let declared = manifest.triggers.iter().find(|declared| declared.name == old.declared.name);
         triggers::edit(host, tx, old.id, |trigger| {

@@ -1,22 +1,23 @@
 //! The operations that users ask for, whichever way they ask.
 
 pub mod additions;
+pub mod doctor;
 pub mod install;
 pub mod intake;
 pub mod plugins;
 pub mod registry;
 pub mod schedule;
-pub mod signals;
 pub mod tasks;
+pub mod time_columns;
 pub mod triggers;
 
 use crate::{
     config::Config,
-    domain::Invalid,
+    domain::{Invalid, manifest::Manifest, signals::Signals},
     runtime::{LoadError, Runtime},
     store::{
-        Db,
-        data::{self, TimeFormats},
+        Conn, Db,
+        data::{self, Schema},
         db,
     },
     telemetry::Metrics,
@@ -28,13 +29,13 @@ pub struct Host {
     pub db: Db,
     pub runtime: Runtime,
     pub registry: registry::Registry,
-    pub signals: signals::Signals,
+    pub signals: Signals,
     pub metrics: Metrics,
 }
 
 impl Host {
-    fn time_formats(&self) -> TimeFormats {
-        TimeFormats { zone: self.config.column_zone.clone() }
+    async fn bind(&self, conn: &mut Conn, manifest: &Manifest) -> data::Result<Schema> {
+        Schema::bind(conn, manifest, self.config.database.column_zone.as_ref()).await
     }
 }
 

@@ -90,7 +90,7 @@ async fn status(host: &Host, team: TeamId, plugin: Plugin) -> Result<PluginStatu
     drop(conn);
 
     if let Some(trigger) = installed.first() {
-        status.problem = registry::load(host, &trigger.owner).await.err().map(|error| error.to_string());
+        status.problem = registry::load_current(host, &trigger.owner).await.err().map(|error| error.to_string());
     }
     for trigger in &installed {
         status.triggers.push(triggers::status(host, trigger).await?);

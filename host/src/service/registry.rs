@@ -14,7 +14,7 @@ use crate::{
         trigger::Owner,
     },
     runtime::Program,
-    store::{self, data::Schema},
+    store,
 };
 
 /// The active version and the one before it, which claims that have not heard of an upload still ask for.
@@ -84,12 +84,22 @@ pub async fn load(host: &Host, owner: &Owner) -> Result<Loaded> {
     Ok(Loaded { program: program.clone(), reach: Arc::clone(reach) })
 }
 
+/// The same, after checking that the tables have not changed since it was bound.
+pub async fn load_current(host: &Host, owner: &Owner) -> Result<Loaded> {
+    let loaded = load(host, owner).await?;
+    if loaded.reach.schema.is_current(&mut host.db.read().await?).await.unwrap_or(false) {
+        return Ok(loaded);
+    }
+    host.registry.forget_schema(owner).await;
+    load(host, owner).await
+}
+
 async fn bind(host: &Host, owner: &Owner) -> Result<Reach> {
     let conn = &mut host.db.read().await?;
     let manifest = store::plugin::version(conn, owner.version).await?.manifest;
     let lacking = store::team::grants(conn, owner.team_id).await?.lacking(&manifest);
     require!(lacking.is_empty(), "team `{}` is no longer granted all that the plugin declares", owner.team);
-    let schema = Schema::bind(conn, &manifest, &host.time_formats()).await?;
+    let schema = host.bind(conn, &manifest).await?;
     let installed = store::trigger::of_plugin(conn, owner.plugin_id).await?;
     let triggers = manifest.triggers.into_iter().filter_map(|declared| {
         let id = installed.iter().find(|trigger| trigger.name == declared.name)?.id;

@@ -64,7 +64,7 @@ pub async fn runs(host: &Host, name: &TriggerName, before: i64, limit: u32) -> R
 pub async fn retry(host: &Host, name: &TriggerName, id: TaskId) -> Result<()> {
     let (mut tx, trigger, mut task) = lock_dead(host, name, id).await?;
     let now = host.db.clock().now();
-    task.standing = Standing::new(State::Pending, Some(now));
+    task.standing = Standing { batch_limit: task.standing.batch_limit, ..Standing::new(State::Pending, Some(now)) };
     store::task::update(&mut tx, &[task]).await?;
     tx.commit().await?;
     host.signals.due(trigger.id, now);

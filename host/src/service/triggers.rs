@@ -6,7 +6,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Error, Host, Result, registry, schedule};
+use super::{
+    Error, Host, Result,
+    registry::{self, Loaded},
+    schedule,
+};
 use crate::{
     domain::{
         Invalid,
@@ -121,6 +125,7 @@ pub async fn status(host: &Host, trigger: &Trigger) -> Result<TriggerStatus> {
         && let Ok(Some(watch)) = Watch::of(trigger, &loaded.reach.schema, now)
     {
         status.overdue = watch.overdue(conn, trigger.id).await.ok();
+        status.warnings = watch.unreadable(conn).await.unwrap_or_default();
         status.missing_index = watch.missing_index();
     }
     Ok(status)
@@ -128,7 +133,8 @@ pub async fn status(host: &Host, trigger: &Trigger) -> Result<TriggerStatus> {
 
 /// Merges a JSON merge patch into the overrides. A null goes back to what the plugin declares.
 pub async fn patch(host: &Host, name: &TriggerName, patch: Map<String, Value>) -> Result<TriggerStatus> {
-    let id = find(host, name).await?.id;
+    let found = find(host, name).await?;
+    let (id, loaded) = (found.id, registry::load(host, &found.owner).await.ok());
     let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
     let trigger = edit(host, &mut tx, id, |trigger| {
         let Ok(Value::Object(mut merged)) = serde_json::to_value(&trigger.overrides) else {
@@ -140,10 +146,19 @@ pub async fn patch(host: &Host, name: &TriggerName, patch: Map<String, Value>) -
         Ok(())
     })
     .await?;
+    check_against(loaded.as_ref(), &trigger)?;
     tx.announce().await?;
     tx.commit().await?;
     host.signals.changed();
     status(host, &trigger).await
+}
+
+/// Checks a trigger's settings against the tables, where its plugin can run at present.
+pub(super) fn check_against(plugin: Option<&Loaded>, trigger: &Trigger) -> Result<()> {
+    if let Some(plugin) = plugin.filter(|_| !trigger.retired) {
+        Watch::of(trigger, &plugin.reach.schema, Timestamp::UNIX_EPOCH)?;
+    }
+    Ok(())
 }
 
 /// Changes a trigger under its lock, so that no claim sees half of the change and no edit undoes another.

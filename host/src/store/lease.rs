@@ -71,15 +71,30 @@ pub async fn end(conn: &mut Conn, token: LeaseToken) -> Result<bool> {
     Ok(conn.execute(end).await? > 0)
 }
 
-/// Tells whether the lease was still there to renew. It never waits for a lock.
-pub async fn renew(conn: &mut Conn, token: LeaseToken, expires_at: Timestamp) -> Result<bool> {
+/// The fence of a checkpoint: tells whether the lease is still there, and keeps it from being ended
+/// before the commit. From here on it holds the task as it is now stored.
+pub async fn pass(conn: &mut Conn, token: LeaseToken, task: &Task) -> Result<bool> {
+    // This waits only for a renewal, which is one statement.
+    let pass = sql!(
+        "UPDATE tickhost.lease SET held = {held} WHERE token = (SELECT token FROM tickhost.lease WHERE token = {token} {share_unless_locked})",
+        token,
+        held = Json(Held::of(std::slice::from_ref(task))),
+    );
+    Ok(conn.execute(pass).await? > 0)
+}
+
+/// Tells whether it renewed the lease, or `None` if that has gone. It never waits for a lock.
+pub async fn renew(conn: &mut Conn, token: LeaseToken, expires_at: Timestamp) -> Result<Option<bool>> {
     let renew = sql!(
         "UPDATE tickhost.lease SET expires_at = {expires_at}
-         WHERE token = (SELECT token FROM tickhost.lease WHERE token = {token} {lock_unless_locked})",
+         WHERE token = (SELECT token FROM tickhost.lease WHERE token = {token} {touch_unless_locked})",
         token,
         expires_at,
     );
-    Ok(conn.execute(renew).await? > 0)
+    if conn.execute(renew).await? > 0 {
+        return Ok(Some(true));
+    }
+    conn.optional(sql!("SELECT false FROM tickhost.lease WHERE token = {token}", token), Row::take).await
 }
 
 /// For a host that knows that it is the only one.

@@ -1,15 +1,19 @@
 //! Everything that speaks SQL: the host's own tables, one file each, and the application's in [`data`].
 
 mod changes;
+pub mod checkpoint;
 pub mod data;
 pub mod db;
+pub mod diagnosis;
 pub mod idempotency;
 pub mod lease;
 pub mod plugin;
 pub mod queue;
 pub mod run;
+pub mod state;
 pub mod task;
 pub mod team;
+pub mod time_column;
 pub mod timer;
 pub mod token;
 pub mod trigger;

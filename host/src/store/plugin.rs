@@ -10,6 +10,7 @@ use crate::domain::{
 #[derive(Debug, Clone)]
 pub struct Plugin {
     pub id: PluginId,
+    pub team: TeamId,
     pub name: String,
     pub active: Option<VersionId>,
     /// The latest upload, if it cannot be active yet.
@@ -25,12 +26,12 @@ pub struct Version {
 }
 
 fn read(row: &mut Row) -> Result<Plugin> {
-    Ok(Plugin { id: row.take()?, name: row.take()?, active: row.take()?, waiting: row.take()? })
+    Ok(Plugin { id: row.take()?, team: row.take()?, name: row.take()?, active: row.take()?, waiting: row.take()? })
 }
 
 pub async fn list(conn: &mut Conn, team: TeamId) -> Result<Vec<Plugin>> {
     let list = sql!(
-        "SELECT id, name, active_version, waiting_version FROM tickhost.plugin WHERE team_id = {team} ORDER BY name",
+        "SELECT id, team_id, name, active_version, waiting_version FROM tickhost.plugin WHERE team_id = {team} ORDER BY name",
         team
     );
     conn.all(list, read).await
@@ -38,24 +39,24 @@ pub async fn list(conn: &mut Conn, team: TeamId) -> Result<Vec<Plugin>> {
 
 pub async fn find(conn: &mut Conn, team: TeamId, name: &str) -> Result<Option<Plugin>> {
     let find = sql!(
-        "SELECT id, name, active_version, waiting_version FROM tickhost.plugin WHERE team_id = {team} AND name = {name}",
+        "SELECT id, team_id, name, active_version, waiting_version FROM tickhost.plugin WHERE team_id = {team} AND name = {name}",
         team,
         name
     );
     conn.optional(find, read).await
 }
 
-/// The teams and names of the plugins that have a version waiting.
-pub async fn waiting(conn: &mut Conn) -> Result<Vec<(TeamId, String)>> {
-    let waiting = sql!("SELECT team_id, name FROM tickhost.plugin WHERE waiting_version IS NOT NULL");
-    conn.all(waiting, |row| Ok((row.take()?, row.take()?))).await
+/// Those of every team.
+pub async fn all(conn: &mut Conn) -> Result<Vec<Plugin>> {
+    conn.all(sql!("SELECT id, team_id, name, active_version, waiting_version FROM tickhost.plugin ORDER BY id"), read)
+        .await
 }
 
 pub async fn find_or_create(conn: &mut Conn, team: TeamId, name: &str) -> Result<Plugin> {
     let upsert = sql!(
         "INSERT INTO tickhost.plugin (team_id, name) VALUES ({team}, {name})
          ON CONFLICT (team_id, name) DO UPDATE SET name = excluded.name
-         RETURNING id, name, active_version, waiting_version",
+         RETURNING id, team_id, name, active_version, waiting_version",
         team,
         name,
     );

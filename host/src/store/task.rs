@@ -77,10 +77,10 @@ pub async fn insert(conn: &mut Conn, trigger: TriggerId, tasks: &[Task]) -> Resu
 }
 
 /// Stores the standing of tasks that have ids. One that is locked is a timer being moved or
-/// cancelled, and is left alone.
-pub async fn update(conn: &mut Conn, tasks: &[Task]) -> Result<()> {
+/// cancelled, and is left alone. Tells how many it stored.
+pub async fn update(conn: &mut Conn, tasks: &[Task]) -> Result<u64> {
     if tasks.is_empty() {
-        return Ok(());
+        return Ok(0);
     }
     let ids = List::of(tasks.iter().map(|task| task.id));
     let update = sql!(
@@ -92,7 +92,24 @@ pub async fn update(conn: &mut Conn, tasks: &[Task]) -> Result<()> {
            AND EXISTS (SELECT 1 FROM tickhost.task free WHERE free.id = new.id {lock_unless_locked})",
         rows = conn.dialect().rows([("id", ids)].into_iter().chain(standings(tasks))),
     );
-    conn.execute(update).await.map(drop)
+    conn.execute(update).await
+}
+
+/// Stores one task, new or not, and returns its id. `None` if it has gone or is locked.
+pub async fn save(conn: &mut Conn, trigger: TriggerId, task: &Task) -> Result<Option<TaskId>> {
+    let one = std::slice::from_ref(task);
+    if task.id.is_some() {
+        let stored = update(conn, one).await?;
+        return Ok(task.id.filter(|_| stored > 0));
+    }
+    insert(conn, trigger, one).await?;
+    let find = sql!(
+        "SELECT max(id) FROM tickhost.task WHERE trigger_id = {trigger} AND state = {state} AND key = {key}",
+        trigger,
+        state = task.standing.state,
+        key = task.key.as_deref(),
+    );
+    conn.one(find, Row::take).await
 }
 
 /// Deletes tasks, and tells how many were there.

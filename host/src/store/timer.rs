@@ -26,7 +26,7 @@ pub async fn set(conn: &mut Conn, trigger: TriggerId, timers: &[Task]) -> Result
          SELECT {trigger}, true, new.* FROM {rows} AS new WHERE true
          ON CONFLICT (trigger_id, key) WHERE is_timer DO UPDATE
          SET id = excluded.id, scheduled_at = excluded.scheduled_at, payload = excluded.payload, state = excluded.state,
-             due_at = excluded.due_at, attempts = 0, setbacks = 0, batch_limit = NULL, error = NULL",
+             due_at = excluded.due_at, attempts = 0, setbacks = 0, batch_limit = NULL, error = NULL, checkpoint = NULL",
         trigger, rows = task::rows(conn.dialect(), timers),
     );
     conn.execute(insert).await.map(drop)

@@ -4,10 +4,11 @@ use sea_query::{Expr, ExprTrait};
 
 use super::db::{Conn, Json, List, Result, Row, sql};
 use crate::domain::{
+    event,
     id::{PluginId, TriggerId},
     settings::Settings,
     time::Timestamp,
-    trigger::{Declaration, Owner, Trigger},
+    trigger::{Declaration, Owner, Source, Trigger},
 };
 
 /// A trigger's row, under its lock.
@@ -74,6 +75,11 @@ pub async fn of_plugin(conn: &mut Conn, plugin: PluginId) -> Result<Vec<Trigger>
     select(conn, Expr::col(("p", "id")).eq(plugin.0)).await
 }
 
+fn order_path(conn: &Conn, declared: &Declaration) -> Option<String> {
+    let Source::Queue { order_key: Some(pointer) } = &declared.source else { return None };
+    Some(conn.dialect().json_path(event::pointer_tokens(pointer)))
+}
+
 /// A schedule starts from `now`.
 pub async fn create(
     conn: &mut Conn,
@@ -84,8 +90,10 @@ pub async fn create(
     now: Timestamp,
 ) -> Result<()> {
     let create = sql!(
-        "INSERT INTO tickhost.trigger (plugin_id, name, declared, overrides, cursor)
-         VALUES ({plugin}, {name}, {declared}, {overrides}, {now})",
+        "INSERT INTO tickhost.trigger (plugin_id, name, declared, overrides, cursor, kind, order_path)
+         VALUES ({plugin}, {name}, {declared}, {overrides}, {now}, {kind}, {order_path})",
+        kind = declared.source.to_string(),
+        order_path = order_path(conn, declared),
         plugin,
         name,
         now,
@@ -108,9 +116,10 @@ pub async fn remove(conn: &mut Conn, id: TriggerId) -> Result<u64> {
 /// Stores what can change about a trigger, as its next revision.
 pub async fn save(conn: &mut Conn, trigger: &Trigger) -> Result<()> {
     let save = sql!(
-        "UPDATE tickhost.trigger SET revision = revision + 1, declared = {declared}, overrides = {overrides}, retired = {retired}
+        "UPDATE tickhost.trigger SET revision = revision + 1, declared = {declared}, overrides = {overrides}, retired = {retired},
+             order_path = {order_path}
          WHERE id = {id}",
-        id = trigger.id, declared = Json(&trigger.declared), overrides = Json(&trigger.overrides), retired = trigger.retired,
+        id = trigger.id, declared = Json(&trigger.declared), overrides = Json(&trigger.overrides), retired = trigger.retired, order_path = order_path(conn, &trigger.declared),
     );
     conn.execute(save).await.map(drop)
 }

@@ -13,6 +13,7 @@ use super::{
     settle,
 };
 use crate::{
+    capability::Run,
     domain::{
         clock::RunClock,
         fate::{Ending, Failure},
@@ -85,7 +86,10 @@ impl Worker {
         let lease = self.hold(token);
         tx.commit().await?;
         let clock = RunClock { clock: host.db.clock().clone(), claimed_at: now };
-        Ok(Claim { batch: Some(Batch { trigger, plugin, tasks: tasks.into(), clock, lease }), next })
+        Ok(Claim {
+            batch: Some(Batch { run: Run { trigger, tasks: tasks.into(), clock, token }, plugin, _lease: lease }),
+            next,
+        })
     }
 
     /// The trigger's leases, less those that have run out, whose tasks it puts back.

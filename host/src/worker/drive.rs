@@ -5,17 +5,16 @@ use std::{collections::HashSet, ops::Range, time::Duration};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::Batch;
 use crate::{
     bindings::{Complaint, wit::handler},
-    capability::{Interrupt, Session},
+    capability::{Interrupt, Run, Session},
     domain::{
         fate::{Ending, Failure, FailureKind},
         timing::Timing,
         trigger::Delivery,
     },
     runtime::{Instance, Stop},
-    store::{data, db},
+    store::db,
 };
 
 /// How long tasks of a per-task handler go on joining one commit.
@@ -36,6 +35,8 @@ pub enum Upset {
     Failure(Failure),
     /// The rows of these tasks are not as they were.
     Stale(Vec<usize>),
+    /// A task wants to make a checkpoint.
+    NeedsOwnRun,
     /// None of the tasks is the cause.
     Blameless(String),
 }
@@ -47,17 +48,15 @@ impl From<db::Error> for Upset {
     }
 }
 
-impl From<data::Error> for Upset {
-    fn from(error: data::Error) -> Self {
-        db::Error::from(error).into()
-    }
-}
-
 impl From<Interrupt> for Upset {
     fn from(interrupt: Interrupt) -> Self {
         match interrupt {
             Interrupt::Database(error) => error.into(),
             Interrupt::Stale(tasks) => Self::Stale(tasks),
+            Interrupt::NeedsOwnRun => Self::NeedsOwnRun,
+            Interrupt::LeaseLost | Interrupt::TimerChanged | Interrupt::SchemaChanged => {
+                Self::Blameless(interrupt.to_string())
+            }
         }
     }
 }
@@ -83,6 +82,10 @@ impl Upset {
                 blame(&tasks, Ending::Stale);
                 Interrupt::Stale(tasks).to_string()
             }
+            Self::NeedsOwnRun => {
+                blame(suspects, Ending::Split(1));
+                Interrupt::NeedsOwnRun.to_string()
+            }
             Self::Failure(failure) => {
                 blame(suspects, Ending::shared(failure.clone(), suspects.len()));
                 failure.message
@@ -102,37 +105,35 @@ impl Upset {
 }
 
 pub struct Driver<'a> {
-    batch: &'a Batch,
+    run: &'a Run,
     instance: &'a mut Instance,
     timing: Timing,
     started: Instant,
 }
 
 impl<'a> Driver<'a> {
-    pub fn new(batch: &'a Batch, instance: &'a mut Instance) -> Self {
-        Self { batch, instance, timing: batch.trigger.timing(), started: Instant::now() }
+    pub fn new(run: &'a Run, instance: &'a mut Instance) -> Self {
+        Self { run, instance, timing: run.trigger.timing(), started: Instant::now() }
     }
 
-    /// `transaction_limit` is for the message. `abort` ends the run without blaming a task.
-    pub async fn drive(mut self, transaction_limit: Duration, abort: &CancellationToken) -> Verdict {
-        let (timeout, overstayed) = (self.batch.trigger.policy().timeout, self.session().overstayed());
+    /// `abort` ends the run without blaming a task.
+    pub async fn drive(mut self, abort: &CancellationToken) -> Verdict {
+        let exceeded = self.session().limits.exceeded();
         let limit = async {
-            let exceeded = tokio::select! {
-                () = tokio::time::sleep(timeout.duration()) => format!("the run took longer than its timeout of {timeout}"),
-                () = overstayed => format!("the run kept its transaction open for longer than {transaction_limit:?}"),
-                () = abort.cancelled() => return Upset::Blameless("the host is shutting down, or has lost the lease".into()),
-            };
-            Upset::Failure(Failure::retry(exceeded))
+            match abort.run_until_cancelled(exceeded).await {
+                Some(limit) => Upset::Failure(Failure::retry(limit)),
+                None => Upset::Blameless("the host is shutting down, or has lost the lease".into()),
+            }
         };
         let limit = &mut std::pin::pin!(limit);
-        match self.batch.trigger.declared.delivery {
+        match self.run.trigger.declared.delivery {
             Delivery::Batch => self.all_at_once(limit).await,
             Delivery::Each => self.one_by_one(limit).await,
         }
     }
 
     async fn all_at_once(&mut self, limit: &mut (impl Future<Output = Upset> + Unpin)) -> Verdict {
-        let total = self.batch.tasks.len();
+        let total = self.run.tasks.len();
         match self.call(0..total, limit).await {
             Ok(()) => Verdict { endings: vec![Ending::Done; total], rollback: None },
             Err(upset) => upset.verdict(total, &Vec::from_iter(0..total)),
@@ -141,7 +142,7 @@ impl<'a> Driver<'a> {
 
     /// Runs tasks in one transaction for as long as that equals running each in its own.
     async fn one_by_one(&mut self, limit: &mut (impl Future<Output = Upset> + Unpin)) -> Verdict {
-        let Batch { tasks, trigger, .. } = self.batch;
+        let Run { tasks, trigger, .. } = self.run;
         let mut endings = vec![Ending::Unfinished; tasks.len()];
         let mut failed_keys = HashSet::new();
         for (index, task) in tasks.iter().enumerate() {
@@ -188,8 +189,8 @@ impl<'a> Driver<'a> {
         let call = async {
             self.session().admit(tasks.clone()).await?;
             let given: Vec<_> =
-                self.batch.tasks[tasks].iter().map(|task| handler::Task::new(task, &self.timing)).collect();
-            let complaints = self.instance.run(&self.batch.trigger.declared.name, &given).await?;
+                self.run.tasks[tasks].iter().map(|task| handler::Task::new(task, &self.timing)).collect();
+            let complaints = self.instance.run(&self.run.trigger.declared.name, &given).await?;
             match self.session().doomed_by() {
                 _ if !complaints.is_empty() => Err(Upset::Complaints(complaints)),
                 Some(swallowed) => Err(swallowed.clone().into()),

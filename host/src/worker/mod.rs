@@ -22,7 +22,8 @@ pub use lanes::{Bookmark, cancel_unmatched};
 pub use run::Pace;
 
 use crate::{
-    domain::{clock::RunClock, id::LeaseToken, task::Task, trigger::Trigger},
+    capability::Run,
+    domain::id::LeaseToken,
     service::{Host, registry::Loaded},
 };
 
@@ -34,13 +35,11 @@ pub struct Worker {
     abort: CancellationToken,
 }
 
-/// Tasks under one lease, which become one run.
+/// What a claim has leased, ready to run.
 pub struct Batch {
-    trigger: Arc<Trigger>,
+    run: Run,
     plugin: Loaded,
-    tasks: Arc<[Task]>,
-    clock: RunClock,
-    lease: LiveLease,
+    _lease: LiveLease,
 }
 
 struct LiveLease {

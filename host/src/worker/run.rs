@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Batch, Worker, drive::Driver};
 use crate::{
-    capability::{Capabilities, Report, Session},
+    capability::{Capabilities, Report, Run, Session},
     domain::{fate::Ending, record::Outcome},
     store::{self, db::Purpose},
 };
@@ -28,32 +28,25 @@ impl Pace {
 
 impl Worker {
     pub async fn run(&self, batch: Batch) -> Pace {
-        let (host, trigger) = (&*self.host, &batch.trigger);
-        let started_at = batch.clock.now();
-        let session = Session::new(
-            host.db.clone(),
-            Arc::clone(&batch.plugin.reach),
-            Arc::clone(trigger),
-            Arc::clone(&batch.tasks),
-            batch.clock.clone(),
-        );
-        let mut instance = host
-            .runtime
-            .instance(&batch.plugin.program, Capabilities { session: Some(session), report: Report::default() });
+        let (host, Batch { run, plugin, .. }) = (&*self.host, &batch);
+        let (trigger, started_at) = (&run.trigger, run.clock.now());
+        let session = Session::new(host.db.clone(), host.signals.clone(), Arc::clone(&plugin.reach), run.clone());
+        let mut instance =
+            host.runtime.instance(&plugin.program, Capabilities { session: Some(session), report: Report::default() });
 
         let over = self.abort.child_token();
         let driven = CancellationToken::new();
         let drive = async {
             let _stops_renewal = driven.drop_guard_ref();
-            Driver::new(&batch, &mut instance).drive(host.db.transaction_limit(), &over).await
+            Driver::new(run, &mut instance).drive(&over).await
         };
         // A renewal that is under way finishes first, so that the fence never finds the lease locked.
-        let (verdict, ()) = tokio::join!(drive, self.keep_lease(&batch, &driven, &over));
+        let (verdict, ()) = tokio::join!(drive, self.keep_lease(run, &driven, &over));
         let Capabilities { session, report } = instance.into_capabilities();
 
         let reached = verdict.endings.iter().filter(|ending| **ending != Ending::Unfinished).count();
         let session = session.expect("it was put there above");
-        match self.settle(&batch, session, verdict, report, started_at).await {
+        match self.settle(plugin, session, verdict, report, started_at).await {
             Ok(Some(record)) => {
                 host.metrics.observe_run(trigger, &record);
                 let error = record.failures.first().map(|failure| &failure.message).or(record.reason.as_ref());
@@ -69,25 +62,27 @@ impl Worker {
                 tracing::warn!(%trigger, %error, "cannot record a run; its tasks come back when its lease runs out")
             }
         }
-        Pace { offered: batch.tasks.len(), reached }
+        Pace { offered: run.tasks.len(), reached }
     }
 
     /// Renews the lease until the guest is `driven`, and cancels `lost` if it has gone.
-    async fn keep_lease(&self, batch: &Batch, driven: &CancellationToken, lost: &CancellationToken) {
+    async fn keep_lease(&self, run: &Run, driven: &CancellationToken, lost: &CancellationToken) {
         let (db, length) = (&self.host.db, self.host.config.lease);
+        let mut pause = length.duration() / 3;
         // Only another host would take the lease away.
-        while db.is_shared() && driven.run_until_cancelled(tokio::time::sleep(length.duration() / 3)).await.is_some() {
+        while db.is_shared() && driven.run_until_cancelled(tokio::time::sleep(pause)).await.is_some() {
             let renewal = async {
                 let mut tx = db.begin(Purpose::Bookkeeping).await?;
-                let renewed =
-                    store::lease::renew(&mut tx, batch.lease.token, db.clock().now() + length.delta()).await?;
+                let renewed = store::lease::renew(&mut tx, run.token, db.clock().now() + length.delta()).await?;
                 tx.commit().await.map(|()| renewed)
             };
-            match renewal.await {
-                Ok(true) => {}
-                Ok(false) => return lost.cancel(),
-                Err(error) => tracing::warn!(trigger = %batch.trigger, %error, "cannot renew a lease"),
-            }
+            let renewed = renewal.await.unwrap_or_else(|error| {
+                tracing::warn!(trigger = %run.trigger, %error, "cannot renew a lease");
+                Some(false)
+            });
+            let Some(renewed) = renewed else { return lost.cancel() };
+            // It may have been locked by a checkpoint.
+            pause = length.duration() / if renewed { 3 } else { 50 };
         }
     }
 }

@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 use super::{
-    Batch, Worker,
+    Worker,
     drive::{Upset, Verdict},
 };
 use crate::{
-    capability::{Report, Session},
+    capability::{Interrupt, Report, Run, Session},
     domain::{
         fate::{self, Ending, Fate},
         record::Record,
@@ -17,10 +17,9 @@ use crate::{
         time::Timestamp,
         trigger::Trigger,
     },
-    store::{self, Changes, Conn, data::Watch, db::Purpose},
+    service::registry::Loaded,
+    store::{self, Changes, Conn, checkpoint::Place, data::Watch, db::Purpose},
 };
-
-const SCHEMA_CHANGED: &str = "the application's tables changed during the run";
 
 /// What goes on a run's record beside its tasks' fates.
 pub struct Account {
@@ -33,88 +32,88 @@ impl Worker {
     /// Returns the run's record, unless the lease was lost and another claim has written one.
     pub(super) async fn settle(
         &self,
-        batch: &Batch,
+        plugin: &Loaded,
         mut session: Session,
         verdict: Verdict,
-        report: Report,
+        mut report: Report,
         started_at: Timestamp,
     ) -> store::Result<Option<Record>> {
-        let account =
-            |reason| Account { started_at, reason, log: Some(report.log.clone()).filter(|log| !log.is_empty()) };
-        let Verdict { endings, rollback } = match verdict {
+        let log = Some(std::mem::take(&mut report.log)).filter(|log| !log.is_empty());
+        let account = |reason| Account { started_at, reason, log: log.clone() };
+        let committed = match verdict {
             Verdict { endings, rollback: None } => {
                 let suspects = endings.iter().positions(|ending| *ending != Ending::Unfinished).collect_vec();
-                match self.commit(batch, &mut session, endings, account(None)).await {
-                    Ok(record) => {
-                        self.host.metrics.observe_counters(&batch.trigger, &report.counters);
-                        return Ok(Some(record));
-                    }
-                    Err(upset) => upset.verdict(batch.tasks.len(), &suspects),
-                }
+                let committed = commit(plugin, &mut session, endings, account(None)).await;
+                committed
+                    .inspect(|_| report.commit())
+                    .map_err(|interrupt| Upset::from(interrupt).verdict(session.run.tasks.len(), &suspects))
             }
-            rolled_back => rolled_back,
+            rolled_back => Err(rolled_back),
+        };
+        self.host.metrics.observe_counters(&session.run.trigger, &report.committed);
+        let Verdict { endings, rollback } = match committed {
+            Ok(record) => return Ok(Some(record)),
+            Err(verdict) => verdict,
         };
         // Until it has ended, the transaction may hold the lease's row, and the fence would take that for lost.
         session.rollback().await;
-        self.give_back(batch, endings, account(rollback)).await
-    }
-
-    async fn commit(
-        &self,
-        batch: &Batch,
-        session: &mut Session,
-        endings: Vec<Ending>,
-        account: Account,
-    ) -> Result<Record, Upset> {
-        let Batch { trigger, plugin, tasks, .. } = batch;
-        let tx = session.transaction().await?;
-        if !store::lease::end(tx, batch.lease.token).await? {
-            return Err(Upset::Blameless("the lease was lost".into()));
-        }
-        if !plugin.reach.schema.is_current(tx).await? {
-            return Err(Upset::Blameless(SCHEMA_CHANGED.into()));
-        }
-        let now = batch.clock.now();
-        let mut still_matching = Vec::new();
-        if let Some(watch) = Watch::of(trigger, &plugin.reach.schema, now)? {
-            let done = tasks.iter().zip(&endings).filter(|(_, ending)| **ending == Ending::Done).map(|(task, _)| task);
-            still_matching = watch.current(tx, &done.collect_vec()).await?;
-        }
-        let (record, all_there) = write_fates(tx, trigger, tasks, endings, &still_matching, account, now).await?;
-        if !all_there {
-            return Err(Upset::Blameless("a timer was moved or cancelled while it ran".into()));
-        }
-        for (trigger, at) in session.commit().await? {
-            self.host.signals.due(trigger, at);
-        }
-        Ok(record)
+        self.give_back(plugin, &session.run, endings, account(rollback)).await
     }
 
     /// Records a run that was rolled back. If a commit's reply was lost, and the commit went
     /// through, the fence is what keeps this from undoing it.
     async fn give_back(
         &self,
-        batch: &Batch,
+        plugin: &Loaded,
+        run: &Run,
         mut endings: Vec<Ending>,
         mut account: Account,
     ) -> store::Result<Option<Record>> {
-        let Batch { trigger, plugin, tasks, .. } = batch;
+        // Whatever went wrong on tables that have changed is no task's fault.
+        let is_current = plugin.reach.schema.is_current(&mut self.host.db.read().await?).await;
+        if !is_current.unwrap_or_else(|error| error.is_transient()) {
+            endings.fill(Ending::Unfinished);
+            account.reason = Some(Interrupt::SchemaChanged.to_string());
+            self.host.registry.forget_schema(&run.trigger.owner).await;
+        }
         let mut tx = self.host.db.begin(Purpose::Bookkeeping).await?;
-        if !store::lease::end(&mut tx, batch.lease.token).await? {
+        if !store::lease::end(&mut tx, run.token).await? {
             return Ok(None);
         }
-        let schema_changed = !plugin.reach.schema.is_current(&mut tx).await?;
-        if schema_changed {
-            endings.fill(Ending::Unfinished);
-            account.reason = Some(SCHEMA_CHANGED.into());
-        }
-        let (record, _) = write_fates(&mut tx, trigger, tasks, endings, &[], account, batch.clock.now()).await?;
+        let (record, _) =
+            write_fates(&mut tx, &run.trigger, &run.tasks, endings, &[], account, run.clock.now()).await?;
         tx.commit().await?;
-        if schema_changed {
-            self.host.registry.forget_schema(&trigger.owner).await;
-        }
         Ok(Some(record))
     }
+}
+
+async fn commit(
+    plugin: &Loaded,
+    session: &mut Session,
+    endings: Vec<Ending>,
+    account: Account,
+) -> Result<Record, Interrupt> {
+    let Run { trigger, tasks, clock, token } = session.run.clone();
+    let tx = session.transaction().await?;
+    if !store::lease::end(tx, token).await? {
+        return Err(Interrupt::LeaseLost);
+    }
+    let now = clock.now();
+    let done =
+        tasks.iter().zip(&endings).filter(|(_, ending)| **ending == Ending::Done).map(|(task, _)| task).collect_vec();
+    let still_matching = match Watch::of(&trigger, &plugin.reach.schema, now)? {
+        Some(watch) => watch.current(tx, &done).await?,
+        None => Vec::new(),
+    };
+    if let Some(place @ Place::Trigger(_)) = done.first().and_then(|task| Place::of(&trigger, task)) {
+        store::checkpoint::write(tx, place, None).await?;
+    }
+    let (record, all_there) = write_fates(tx, &trigger, &tasks, endings, &still_matching, account, now).await?;
+    if !all_there {
+        return Err(Interrupt::TimerChanged);
+    }
+    session.commit().await?;
+    Ok(record)
 }
 
 /// Writes each task's fate and the run's record. Also tells whether every task that ended was still there.

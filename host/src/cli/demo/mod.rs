@@ -35,9 +35,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let (file, token) = (scratch.path().join("demo.db"), app::secret()?);
     let database = format!("sqlite://{}", file.display());
     // Named here, so that no TICKHOST_ variable can point the demo at a real database.
-    let config = Config::try_parse_from(["demo", "--database", &database, "--admin-token", &token])?;
-    let server =
-        Server::start(Config { listen: options.listen, column_zone: None, ..config }, Clock::database()).await?;
+    let config =
+        Config::try_parse_from(["demo", "--database", &database, "--column-zone", "UTC", "--admin-token", &token])?;
+    let server = Server::start(Config { listen: options.listen, ..config }, Clock::database()).await?;
     let url = format!("http://{}", server.address());
     println!("Started a host at {url}, on the scratch database {}", file.display());
 

@@ -3,8 +3,7 @@
 //! A value has three forms in SQL: as it is **stored**, as it is **compared**, and on the **wire**.
 //! They differ for times without a zone, and for PostgreSQL types that travel as text.
 
-use chrono::{Datelike, TimeDelta};
-use sea_query::{ArrayType, Expr, ExprTrait, Func, Value as Wire};
+use sea_query::{ArrayType, Expr, ExprTrait, Func, Query, Value as Wire};
 
 use super::catalogue::LiveColumn;
 use crate::{
@@ -12,9 +11,8 @@ use crate::{
         Invalid,
         filter::Comparator,
         manifest::{Access, Machine},
-        require,
-        time::{self, Timestamp},
-        time_format::{MAX_OFFSET, TimeFormat},
+        require, time,
+        time_format::TimeFormat,
         value::{Kind, Value},
     },
     store::db::{Dialect, List},
@@ -47,7 +45,13 @@ impl Column {
 
     /// Converts a value for comparing with this column.
     pub fn fit(&self, value: Value) -> Result<Value, Invalid> {
-        self.kind().fit(value).map_err(|error| error.within(format_args!("column `{}`", self.label)))
+        match self.kind().fit(value).map_err(|error| error.within(format_args!("column `{}`", self.label)))? {
+            // Padding means nothing to `char(n)`.
+            Value::Text(text) if self.live.sql_type == "bpchar" => {
+                Ok(Value::Text(text.trim_end_matches(' ').to_owned()))
+            }
+            value => Ok(value),
+        }
     }
 
     /// Converts a value for writing, and refuses one that the database would shorten silently.
@@ -81,10 +85,8 @@ impl Column {
     pub fn compared(&self, stored: Expr) -> Expr {
         match (&self.format, self.dialect) {
             (Some(format), _) => self.convert_time("tickhost_instant", format, stored),
-            // PostgreSQL has no operators for a domain over an enum, or for `json`.
-            (None, Dialect::Postgres) if self.live.is_domain && self.live.is_enum || self.kind() == Kind::Json => {
-                self.typed(stored)
-            }
+            // PostgreSQL has no operators for a domain over an enum.
+            (None, Dialect::Postgres) if self.live.is_domain && self.live.is_enum => self.typed(stored),
             (None, _) => stored,
         }
     }
@@ -134,8 +136,28 @@ impl Column {
     /// Whether the column's value is one of these fitted values.
     pub fn one_of(&self, alias: &str, values: Vec<Value>) -> Expr {
         let (subject, list) = (self.compared(self.of(alias)), self.list(values));
+        // An array of arrays would be one array, and `json` has no equality.
+        if self.dialect == Dialect::Postgres && (self.kind() == Kind::Json || self.live.sql_type.ends_with("[]")) {
+            let mut items = Query::select();
+            items
+                .expr(self.equatable(self.typed(Expr::col("item"))))
+                .from_subquery(self.dialect.rows([("item", list)]), "items");
+            return self.equatable(subject).in_subquery(items);
+        }
         let needs_cast = matches!(list.element, ArrayType::String | ArrayType::Double);
         self.dialect.one_of_type(subject, list, needs_cast.then_some(&self.live.sql_type))
+    }
+
+    fn equatable(&self, compared: Expr) -> Expr {
+        match (self.kind(), self.dialect) {
+            (Kind::Json, Dialect::Postgres) => self.dialect.cast(compared, "jsonb"),
+            _ => compared,
+        }
+    }
+
+    /// Compares the column with an expression in the compared form.
+    pub fn compare_with(&self, alias: &str, comparator: Comparator, other: Expr) -> Expr {
+        comparator.apply(self.equatable(self.compared(self.of(alias))), self.equatable(other))
     }
 
     fn wire(&self, value: Value) -> Wire {
@@ -151,6 +173,8 @@ impl Column {
             Value::Boolean(flag) => flag.into(),
             Value::Integer(number) => number.into(),
             Value::Float(number) => number.into(),
+            // Django keeps a UUID on SQLite as 32 digits.
+            Value::Uuid(text) if self.live.size == Some(32) => text.replace('-', "").into(),
             Value::Decimal(text) | Value::Text(text) | Value::Uuid(text) | Value::Json(text) => text.into(),
             Value::Bytes(bytes) => bytes.into(),
             Value::Date(date) => date.to_string().into(),
@@ -170,8 +194,11 @@ impl Column {
             (Dialect::Postgres, Kind::Boolean) => cast(stored, "bool"),
             (Dialect::Postgres, Kind::Integer) => cast(stored, "int8"),
             (Dialect::Postgres, Kind::Bytes) => cast(stored, "bytea"),
-            // Through text, so that a `real` 0.1 does not become 0.10000000149.
-            (Dialect::Postgres, Kind::Float) => cast(cast(stored, "text"), "float8"),
+            // Through text, so that 0.1 does not become 0.10000000149.
+            (Dialect::Postgres, Kind::Float) if self.live.sql_type == "real" => cast(cast(stored, "text"), "float8"),
+            (Dialect::Postgres, Kind::Float) => cast(stored, "float8"),
+            // A cast would add a netmask that an address was not written with.
+            (Dialect::Postgres, _) if self.live.sql_type == "inet" => Func::cust("abbrev").arg(stored).into(),
             (Dialect::Postgres, _) => cast(stored, "text"),
         }
     }
@@ -191,11 +218,14 @@ impl Column {
         self.live.nullable || self.dialect == Dialect::Sqlite && self.format.is_some()
     }
 
-    /// An instant column as microseconds.
+    /// An instant column as microseconds, or a date column as those of its midnight in UTC.
     pub fn micros(&self, alias: &str) -> Expr {
         let instant = self.compared(self.of(alias));
         match self.dialect {
             Dialect::Postgres => Expr::cust_with_expr("CAST(extract(epoch FROM $1) * 1000000 AS int8)", instant),
+            Dialect::Sqlite if self.kind() == Kind::Date => {
+                Func::cust("unixepoch").arg(instant).mul(Expr::cust("1000000"))
+            }
             Dialect::Sqlite => instant,
         }
     }
@@ -219,43 +249,12 @@ impl Column {
             _ => Vec::new(),
         };
         let is_flag = matches!(comparator, Comparator::Eq) && matches!(value, Value::Text(_) | Value::Boolean(_));
-        let exact = comparator.apply(self.compared(self.of(alias)), self.constant(value));
+        let exact = self.compare_with(alias, comparator, self.constant(value));
         match self.dialect {
             // Without statistics SQLite takes any equality for very selective, and would search by
             // status rather than by key.
             Dialect::Sqlite if is_flag => Func::cust("likelihood").args([exact, Expr::cust("0.01")]).into(),
             _ => bounds.into_iter().fold(exact, |exact, bound: Expr| bound.and(exact)),
-        }
-    }
-
-    /// Conditions on the stored form that every row meets for which the comparison holds.
-    fn bounds(&self, alias: &str, format: &TimeFormat, comparator: Comparator, at: Timestamp) -> Vec<Expr> {
-        let (low, high) = match (format, self.dialect) {
-            (TimeFormat::Epoch(unit), _) => {
-                let count = at.timestamp_micros().div_euclid(unit.micros());
-                (Expr::val(count - 1), Expr::val(count + 1))
-            }
-            _ if !(2..9999).contains(&at.year()) => return Vec::new(),
-            (TimeFormat::Local(zone), Dialect::Postgres) => {
-                // The margin covers a clock change of any size.
-                let local = |margin: TimeDelta| {
-                    self.dialect.cast(self.dialect.scalar((zone.local(at) + margin).to_string().into()), "timestamp")
-                };
-                (local(-TimeDelta::days(1)), local(TimeDelta::days(1)))
-            }
-            // Text sorts by its local date and time, whatever its offset. `T` sorts after a space,
-            // and `~` after anything that can follow the minutes.
-            (TimeFormat::Local(_), Dialect::Sqlite) => (
-                Expr::val((at - MAX_OFFSET).format("%Y-%m-%d").to_string()),
-                Expr::val((at + MAX_OFFSET).format("%Y-%m-%dT%H:%M~").to_string()),
-            ),
-        };
-        let (low, high) = (self.of(alias).gte(low), self.of(alias).lte(high));
-        match comparator {
-            Comparator::Lt | Comparator::Le => vec![high],
-            Comparator::Gt | Comparator::Ge => vec![low],
-            Comparator::Eq => vec![low, high],
-            Comparator::Ne => Vec::new(),
         }
     }
 }
@@ -281,7 +280,7 @@ impl Kind {
 }
 
 impl Comparator {
-    pub(super) fn apply(self, left: Expr, right: Expr) -> Expr {
+    fn apply(self, left: Expr, right: Expr) -> Expr {
         match self {
             Self::Eq => ExprTrait::eq(left, right),
             Self::Ne => ExprTrait::ne(left, right),

@@ -6,34 +6,50 @@ use sea_query::{Expr, ExprTrait, Func, LockBehavior, LockType, Order, Query, Sel
 
 use super::{
     Result,
+    catalogue::quote,
     column::Column,
-    schema::{Schema, Table, quote},
-    scope::{MAIN, Scope, Subject},
+    schema::{Schema, Table},
+    scope::{self, MAIN, Scope, Subject},
 };
 use crate::{
     domain::{
+        excerpt,
         filter::Comparator,
         id::TriggerId,
+        invalid,
         manifest::Access,
+        operation::Columns,
+        require,
         settings::Settings,
         task::Task,
         time::Timestamp,
         timing::Timing,
-        trigger::{Deadline, Source, Trigger},
-        value::Value,
+        trigger::{Deadline, Trigger},
+        value::{Kind, Value},
     },
     store::db::{self, Conn, Dialect, List, Row},
 };
 
 /// Within the number of columns that both databases allow in a result.
-const MAX_LOOKS: usize = 1000;
+const MAX_LOOKS: usize = 500;
+const MAX_REPORTED: u64 = 10;
+
+/// What a look has found.
+pub struct Look {
+    pub due: Option<Timestamp>,
+    /// The tables are not as they were bound, so the time may have been misread.
+    pub schema_changed: bool,
+}
 
 /// A deadline trigger's view of its table at one moment.
 ///
 /// Its methods take and return due times, which are the column's times plus the offset.
 pub struct Watch<'a> {
     dialect: Dialect,
+    schema: &'a Schema,
     table: &'a Table,
+    /// The table whose rows stand for a view's, and are locked for them.
+    base: Option<&'a Table>,
     time: &'a Column,
     key: Vec<&'a Column>,
     columns: Vec<&'a Column>,
@@ -45,11 +61,40 @@ pub struct Watch<'a> {
 impl<'a> Watch<'a> {
     pub fn new(schema: &'a Schema, deadline: &Deadline, settings: &Settings, now: Timestamp) -> Result<Self> {
         let table = schema.table(&deadline.table)?;
+        let (time, key) = (table.column(&deadline.column, Access::Read)?, table.key()?);
+        let label = &time.label;
+        match time.kind() {
+            Kind::Instant => {
+                require!(settings.zone.is_none(), "`zone` is for a date column, and `{label}` holds instants")
+            }
+            Kind::Date => require!(
+                settings.zone.is_some(),
+                "`{label}` holds dates, so the trigger needs the `zone` in which they start"
+            ),
+            kind => {
+                return Err(invalid!("a deadline needs instants or dates, and `{label}` holds {kind} values").into());
+            }
+        }
+        let base = deadline.base.as_ref().map(|base| schema.table(base)).transpose()?;
+        let locked = base.unwrap_or(table);
+        require!(
+            !locked.live.is_view,
+            "`{}` is a view: the deadline must name the base table whose rows it shows",
+            locked.name
+        );
+        require!(
+            locked.key()?.len() == key.len(),
+            "`{}` must have the key of its base table `{}`",
+            table.name,
+            locked.name
+        );
         Ok(Self {
             dialect: schema.dialect,
+            schema,
             table,
-            time: table.column(&deadline.column, Access::Read)?,
-            key: table.key()?,
+            base,
+            time,
+            key,
             columns: table.readable(&deadline.columns)?,
             filter: Scope::new(schema, now).condition(Subject::main(table), &deadline.filter)?,
             timing: Timing::new(settings),
@@ -59,8 +104,7 @@ impl<'a> Watch<'a> {
 
     /// The watch of a trigger that is a deadline.
     pub fn of(trigger: &Trigger, schema: &'a Schema, now: Timestamp) -> Result<Option<Self>> {
-        let Source::Deadline(deadline) = trigger.source() else { return Ok(None) };
-        Self::new(schema, deadline, &trigger.settings(), now).map(Some)
+        trigger.source().deadline().map(|deadline| Self::new(schema, deadline, &trigger.settings(), now)).transpose()
     }
 
     /// Due rows, from `floor` on, that are neither leased nor stored as tasks. The longest due come first.
@@ -83,14 +127,23 @@ impl<'a> Watch<'a> {
 
     /// The rows of these tasks as they are now, where they still match the filter.
     pub async fn current(&self, conn: &mut Conn, tasks: &[&Task]) -> Result<Vec<Task>> {
-        self.fetch(conn, self.by_key(tasks)?).await
+        self.fetch(conn, self.by_key(self.keys(tasks))?).await
     }
 
     /// The same, but it locks the rows, and leaves out any that someone else has locked.
     pub async fn lock(&self, conn: &mut Conn, tasks: &[&Task]) -> Result<Vec<Task>> {
-        let mut select = self.by_key(tasks)?;
-        select.lock_with_behavior(LockType::NoKeyUpdate, LockBehavior::SkipLocked);
-        self.fetch(conn, select).await
+        let lock = |mut select: SelectStatement| {
+            select.lock_with_behavior(LockType::NoKeyUpdate, LockBehavior::SkipLocked).take()
+        };
+        let Some(base) = self.base else { return self.fetch(conn, lock(self.by_key(self.keys(tasks))?)).await };
+        // Locking through the view would lock the rows of every table that it joins.
+        let (key, mut select) = (base.key()?, Query::select());
+        select
+            .exprs(key.iter().map(|column| column.output(column.of(MAIN))))
+            .from(base.reference(MAIN))
+            .and_where(base.has_key(self.keys(tasks))?);
+        let locked = scope::fetch(conn, lock(select), &key).await?;
+        self.fetch(conn, self.by_key(locked)?).await
     }
 
     /// The first due time after now, up to `horizon`.
@@ -99,25 +152,66 @@ impl<'a> Watch<'a> {
         Ok(conn.one(select, |row| self.take_due_time(row)).await?)
     }
 
-    /// For each watch, the first due time from its floor up to `horizon` of a row that is not stored
-    /// as a task. One statement serves them all.
+    /// For each watch, looks from its floor up to `horizon` for a row that is not stored as a task.
+    /// One statement serves them all.
     pub async fn look(
         conn: &mut Conn,
         watches: &[(TriggerId, Self, Option<Timestamp>)],
         horizon: Timestamp,
-    ) -> Result<Vec<Option<Timestamp>>> {
-        let mut times = Vec::new();
+    ) -> Result<Vec<Look>> {
+        let mut looks = Vec::new();
         for chunk in watches.chunks(MAX_LOOKS) {
             let mut select = Query::select();
             for (trigger, watch, floor) in chunk {
                 select.expr(watch.first(watch.between(*floor, horizon).and_where(watch.is_new(*trigger)).take()));
+                select.expr(watch.schema.fingerprint.0.clone());
             }
-            let read = |row: &mut Row| {
-                chunk.iter().map(|(_, watch, _)| watch.take_due_time(row)).collect::<db::Result<Vec<_>>>()
+            let look = |watch: &Self, row: &mut Row| {
+                Ok(Look {
+                    due: watch.take_due_time(row)?,
+                    schema_changed: row.take::<String>()? != watch.schema.fingerprint.1,
+                })
             };
-            times.extend(conn.one(select, read).await?);
+            looks.extend(
+                conn.one(select, |row| {
+                    chunk.iter().map(|(_, watch, _)| look(watch, row)).collect::<db::Result<Vec<_>>>()
+                })
+                .await?,
+            );
         }
-        Ok(times)
+        Ok(looks)
+    }
+
+    /// Says which matching rows hold something that is no time, and so are never due. Only SQLite
+    /// can have any.
+    pub async fn unreadable(&self, conn: &mut Conn) -> Result<Vec<String>> {
+        if self.dialect == Dialect::Postgres {
+            return Ok(Vec::new());
+        }
+        let (stored, mut select) = (self.time.of(MAIN), Query::select());
+        select
+            .exprs([self.key_text(), Func::cust("quote").arg(stored.clone()).into()])
+            .from(self.table.reference(MAIN));
+        select
+            .and_where(self.filter.clone())
+            .and_where(stored.is_not_null())
+            .and_where(self.is_time().not())
+            .limit(MAX_REPORTED);
+        let (label, kind) = (&self.time.label, self.time.kind());
+        let say = |row: &mut Row| {
+            let (key, value) = (row.take::<Value>()?, excerpt(&row.take::<Value>()?.to_string(), 80));
+            Ok(format!("the row with key {key} is never due: its `{label}` is {value}, which is no {kind}"))
+        };
+        Ok(conn.all(select, say).await?)
+    }
+
+    /// For SQLite.
+    fn is_time(&self) -> Expr {
+        let stored = self.time.of(MAIN);
+        match self.time.kind() {
+            Kind::Date => Func::cust("date").arg(stored.clone()).is(stored),
+            _ => self.time.compared(stored).is_not_null(),
+        }
     }
 
     /// How many rows are due and not stored as tasks.
@@ -129,19 +223,27 @@ impl<'a> Watch<'a> {
     /// The statement that creates the index that every look needs, if there is none.
     pub fn missing_index(&self) -> Option<String> {
         let (table, column) = (&self.table.live, &self.time.live.name);
-        let name = quote(&format!("{}_{column}_idx", table.name));
-        let indexed = table.indexes.iter().any(|index| index.columns.iter().take(2).contains(column));
-        (!indexed).then(|| format!("CREATE INDEX {name} ON {} ({})", table.quoted_name(), quote(column)))
+        let name = quote(&format!("{}_{column}_idx", table.name.name));
+        let indexed = table.is_view || table.indexes.iter().any(|index| index.columns.iter().take(2).contains(column));
+        (!indexed).then(|| format!("CREATE INDEX {name} ON {} ({})", table.name.quoted(), quote(column)))
     }
 
     /// A selection, of no columns yet, of the matching rows that are due in this span.
     fn between(&self, floor: Option<Timestamp>, ceiling: Timestamp) -> SelectStatement {
-        let compare = |comparator, time| self.time.compare(MAIN, comparator, Value::Instant(time));
+        let is_date = self.time.kind() == Kind::Date;
+        let compare = |comparator, time: Timestamp| {
+            self.time.compare(
+                MAIN,
+                comparator,
+                if is_date { Value::Date(time.date_naive()) } else { Value::Instant(time) },
+            )
+        };
         let mut select = Query::select();
         select.from(self.table.reference(MAIN)).and_where(self.filter.clone());
         select
             .and_where(compare(Comparator::Ge, self.timing.earliest_from(floor)))
             .and_where(compare(Comparator::Le, self.timing.latest_by(ceiling)));
+        select.and_where_option((is_date && self.dialect == Dialect::Sqlite).then(|| self.is_time()));
         for column in &self.key {
             select.and_where(column.of(MAIN).is_not_null());
         }
@@ -149,14 +251,31 @@ impl<'a> Watch<'a> {
     }
 
     fn first(&self, mut rows: SelectStatement) -> SelectStatement {
-        rows.expr(Func::min(self.time.compared(self.time.of(MAIN)))).take()
+        let first = Func::min(self.time.compared(self.time.of(MAIN))).into();
+        rows.expr(if self.time.format.is_some() { first } else { self.time.output(first) }).take()
+    }
+
+    fn take_time(&self, row: &mut Row) -> db::Result<Option<Timestamp>> {
+        Ok(match self.time.kind().decode(row.take()?) {
+            Value::Instant(time) => Some(time),
+            Value::Date(date) => Some(Timing::time_of(date)),
+            _ => None,
+        })
     }
 
     fn take_due_time(&self, row: &mut Row) -> db::Result<Option<Timestamp>> {
-        Ok(row.take::<Option<Timestamp>>()?.map(|time| self.timing.due(time)))
+        Ok(self.take_time(row)?.map(|time| self.timing.due(time)))
     }
 
-    fn by_key(&self, tasks: &[&Task]) -> Result<SelectStatement> {
+    fn by_key(&self, keys: Columns) -> Result<SelectStatement> {
+        Ok(Query::select()
+            .from(self.table.reference(MAIN))
+            .and_where(self.table.has_key(keys)?)
+            .and_where(self.filter.clone())
+            .take())
+    }
+
+    fn keys(&self, tasks: &[&Task]) -> Columns {
         let mut keys = vec![Vec::with_capacity(tasks.len()); self.key.len()];
         for text in tasks.iter().filter_map(|task| task.key.as_deref()) {
             let parts: Vec<String> = match self.key.len() {
@@ -172,9 +291,7 @@ impl<'a> Watch<'a> {
                 column.push(value);
             }
         }
-        let mut select = Query::select();
-        select.from(self.table.reference(MAIN)).and_where(self.table.has_key(keys)?).and_where(self.filter.clone());
-        Ok(select)
+        keys
     }
 
     /// A row's key as a task's key: the text of its one column, or a JSON array of texts.
@@ -212,13 +329,19 @@ impl<'a> Watch<'a> {
         select.expr(self.key_text()).exprs(columns.map(|column| column.output(column.of(MAIN))));
         let read = |row: &mut Row| {
             let key = row.take()?;
-            let Value::Instant(time) = self.time.kind().decode(row.take()?) else { return Ok(None) };
+            let Some(time) = self.take_time(row)? else { return Ok(None) };
             let mut task = Task::new(Some(key), time, None);
             task.standing.due_at = Some(self.timing.due(time));
             task.row =
                 self.columns.iter().map(|column| row.take().map(|value| column.kind().decode(value))).try_collect()?;
             Ok(Some(task))
         };
-        Ok(conn.all(select, read).await?.into_iter().flatten().collect())
+        let tasks = conn.all(select, read).await?.into_iter().flatten();
+        // Nothing keeps a view from showing a row twice.
+        Ok(if self.base.is_some() {
+            tasks.unique_by(|task| (task.key.clone(), task.scheduled_at)).collect()
+        } else {
+            tasks.collect()
+        })
     }
 }

@@ -3,20 +3,28 @@
 //! A [`Schema`] holds only what a plugin has declared, and a statement can name a column only by
 //! asking the schema for it with the access that it needs. That is the grant check.
 
+mod bind;
+mod bounds;
+mod call;
 mod catalogue;
 mod column;
 mod deadline;
+mod insert;
+mod key;
 mod read;
 mod schema;
 mod scope;
 mod upsert;
 mod write;
 
-pub use deadline::Watch;
+pub use bind::find_time_column;
+pub use call::call;
+pub use deadline::{Look, Watch};
+pub use insert::insert;
 pub use read::select;
-pub use schema::{Schema, TimeFormats};
+pub use schema::Schema;
 pub use upsert::upsert_if_newer;
-pub use write::{insert, update_if, update_where};
+pub use write::{change_if, change_where};
 
 use super::db;
 use crate::domain::Invalid;

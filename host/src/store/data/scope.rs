@@ -1,7 +1,7 @@
 //! Turns a guest's filters and operands into expressions.
 
 use itertools::Itertools;
-use sea_query::{Expr, ExprTrait, Query, SelectStatement};
+use sea_query::{Expr, ExprTrait, Query, ReturningClause, SelectStatement};
 
 use super::{
     Result,
@@ -70,8 +70,7 @@ impl<'a> Scope<'a> {
                 match operand {
                     Operand::Value(value) => column.compare(row.alias, *comparator, column.fit(value.clone())?),
                     Operand::Now => column.compare(row.alias, *comparator, column.fit(Value::Instant(self.now))?),
-                    _ => comparator
-                        .apply(column.compared(column.of(row.alias)), self.operand(row, column, operand, Column::fit)?),
+                    _ => column.compare_with(row.alias, *comparator, self.operand(row, column, operand, Column::fit)?),
                 }
             }
             Filter::OneOf { column: name, values } => {
@@ -187,4 +186,8 @@ pub async fn fetch_kinds(conn: &mut Conn, statement: impl Into<Statement>, kinds
     })
     .await?;
     Ok(result)
+}
+
+pub fn returning(columns: &[&Column]) -> ReturningClause {
+    Query::returning().exprs(columns.iter().map(|column| column.output(Expr::col(column.name()))))
 }

@@ -11,9 +11,11 @@ use sea_query::{ExprTrait, LockType, OnConflict, Query};
 use super::{
     Result,
     column::Column,
+    insert,
+    key::Key,
     schema::{Schema, Table},
     scope::{self, MAIN, Scope},
-    write::{self, Key},
+    write,
 };
 use crate::{
     domain::{
@@ -54,8 +56,8 @@ pub async fn upsert_if_newer(
     }
     // In key order, so that two runs do not each hold a row that the other waits for.
     let picked = winners.values().copied().sorted_by_key(|&row| &key.texts[row]).collect_vec();
-    let mut upsert = write::insert_statement(Scope::new(schema, now).with_rows(total, &picked), table, rows)?;
-    upsert.on_conflict(on_conflict).returning(write::returning_clause(&key.columns));
+    let mut upsert = insert::statement(Scope::new(schema, now).with_rows(total, &picked), table, rows)?;
+    upsert.on_conflict(on_conflict).returning(scope::returning(&key.columns));
 
     // The upsert tells whether a winner was stale. For the fresh rows before it, it cannot.
     let superseded = (0..total)

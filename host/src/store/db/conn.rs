@@ -5,7 +5,8 @@ use std::time::Duration;
 use prometheus_client::metrics::counter::Counter;
 use sqlx::{Postgres, Sqlite, Transaction, pool::PoolConnection};
 
-use super::{Dialect, Error, Result, Row, Statement, postgres, sql::Query, sqlite};
+use super::{Dialect, Error, Result, Row, Statement, bell, postgres, sql, sql::Query, sqlite};
+use crate::domain::time::Timestamp;
 
 /// The last resort against a connection that has gone silent. The database's own limits are shorter.
 const REPLY_LIMIT: Duration = Duration::from_secs(30);
@@ -16,10 +17,13 @@ pub struct Conn {
     /// A statement failed or was abandoned. PostgreSQL would answer `COMMIT` by rolling back, and
     /// SQLite by committing the rest, and neither would report an error.
     spoilt: bool,
+    reply_limit: Duration,
 }
 
 pub(super) enum Link {
     Postgres(PoolConnection<Postgres>),
+    /// Behind a pooler, where each statement needs a transaction of its own.
+    PostgresPooled(PoolConnection<Postgres>),
     PostgresTransaction(Transaction<'static, Postgres>),
     Sqlite(PoolConnection<Sqlite>),
     SqliteTransaction(Transaction<'static, Sqlite>, sqlite::Turn),
@@ -34,12 +38,12 @@ pub(super) struct Reply {
 
 impl Conn {
     pub(super) fn new(link: Link, statements: Counter) -> Self {
-        Self { link, statements, spoilt: false }
+        Self { link, statements, spoilt: false, reply_limit: REPLY_LIMIT }
     }
 
     pub fn dialect(&self) -> Dialect {
         match self.link {
-            Link::Postgres(_) | Link::PostgresTransaction(_) => Dialect::Postgres,
+            Link::Postgres(_) | Link::PostgresPooled(_) | Link::PostgresTransaction(_) => Dialect::Postgres,
             Link::Sqlite(_) | Link::SqliteTransaction(..) => Dialect::Sqlite,
         }
     }
@@ -74,10 +78,22 @@ impl Conn {
         self.optional(statement, read).await?.ok_or_else(|| Error::Other("a row is missing".into()))
     }
 
+    /// The database's clock.
+    pub async fn now(&mut self) -> Result<Timestamp> {
+        self.one(sql!("SELECT {database_now}"), Row::take).await
+    }
+
+    /// Gives a PostgreSQL transaction's next statements a time limit of their own, or the usual one.
+    pub async fn limit_statements(&mut self, limit: Option<Duration>) -> Result<()> {
+        self.reply_limit = REPLY_LIMIT + limit.unwrap_or_default();
+        let millis = limit.unwrap_or(postgres::TRANSACTION_LIMIT).as_millis().to_string();
+        self.execute(sql!("SELECT set_config('statement_timeout', {millis}, true)", millis)).await.map(drop)
+    }
+
     /// Tells the other hosts, once this commits, that a trigger has changed.
     pub async fn announce(&mut self) -> Result<()> {
         if self.dialect() == Dialect::Postgres {
-            self.execute(postgres::announcement()).await?;
+            self.execute(sql!("SELECT 1 FROM pg_notify({channel}, '')", channel = bell::CHANNEL)).await?;
         }
         Ok(())
     }
@@ -91,7 +107,7 @@ impl Conn {
             match self.link {
                 Link::PostgresTransaction(transaction) => transaction.commit().await?,
                 Link::SqliteTransaction(transaction, _turn) => transaction.commit().await?,
-                Link::Postgres(_) | Link::Sqlite(_) => {}
+                Link::Postgres(_) | Link::PostgresPooled(_) | Link::Sqlite(_) => {}
             }
             Ok(())
         })
@@ -104,7 +120,7 @@ impl Conn {
             match self.link {
                 Link::PostgresTransaction(transaction) => transaction.rollback().await,
                 Link::SqliteTransaction(transaction, _turn) => transaction.rollback().await,
-                Link::Postgres(_) | Link::Sqlite(_) => Ok(()),
+                Link::Postgres(_) | Link::PostgresPooled(_) | Link::Sqlite(_) => Ok(()),
             }
         });
         if let Err(error) = rolled_back.await {
@@ -116,9 +132,10 @@ impl Conn {
         self.statements.inc();
         tracing::trace!(sql = query.text);
         let spoilt = std::mem::replace(&mut self.spoilt, true);
-        let reply = answered(async {
+        let reply = answered_within(self.reply_limit, async {
             match &mut self.link {
                 Link::Postgres(conn) => postgres::send(conn, query).await,
+                Link::PostgresPooled(conn) => postgres::send_alone(conn, query).await,
                 Link::PostgresTransaction(conn) => postgres::send(conn, query).await,
                 Link::Sqlite(conn) => sqlite::send(conn, query).await,
                 Link::SqliteTransaction(conn, _) => sqlite::send(conn, query).await,
@@ -131,8 +148,12 @@ impl Conn {
 }
 
 pub(super) async fn answered<T>(call: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
-    match tokio::time::timeout(REPLY_LIMIT, call).await {
+    answered_within(REPLY_LIMIT, call).await
+}
+
+async fn answered_within<T>(limit: Duration, call: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+    match tokio::time::timeout(limit, call).await {
         Ok(result) => Ok(result?),
-        Err(_) => Err(Error::Unavailable(format!("no reply within {REPLY_LIMIT:?}"))),
+        Err(_) => Err(Error::Unavailable(format!("no reply within {limit:?}"))),
     }
 }

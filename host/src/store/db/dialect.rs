@@ -1,5 +1,6 @@
 //! The SQL in which the databases differ.
 
+use itertools::Itertools;
 use sea_query::{ArrayType, BinOper, Expr, ExprTrait, Func, IntoTableRef, Query, SelectStatement, TableRef, Value};
 
 use super::List;
@@ -33,9 +34,22 @@ impl Dialect {
             ("database_now", Self::Sqlite) => "CAST(round(unixepoch('subsec') * 1000) AS INTEGER) * 1000",
             ("lock", Self::Postgres) => "FOR NO KEY UPDATE",
             ("lock_unless_locked", Self::Postgres) => "FOR UPDATE SKIP LOCKED",
+            ("touch_unless_locked", Self::Postgres) => "FOR NO KEY UPDATE SKIP LOCKED",
             ("share_unless_locked", Self::Postgres) => "FOR KEY SHARE SKIP LOCKED",
-            ("lock" | "lock_unless_locked" | "share_unless_locked", Self::Sqlite) => "",
+            ("lock" | "lock_unless_locked" | "touch_unless_locked" | "share_unless_locked", Self::Sqlite) => "",
             _ => unreachable!("no argument fills the hole `{name}`"),
+        }
+    }
+
+    /// A path into JSON, as the database's own functions take it.
+    pub fn json_path(self, steps: impl Iterator<Item = String>) -> String {
+        let quoted = |step: &str| format!("\"{}\"", step.replace('\\', "\\\\").replace('"', "\\\""));
+        match self {
+            Self::Postgres => format!("{{{}}}", steps.map(|step| quoted(&step)).join(",")),
+            Self::Sqlite => steps.fold("$".to_owned(), |path, step| match step.parse::<usize>() {
+                Ok(index) => format!("{path}[{index}]"),
+                Err(_) => format!("{path}.{}", quoted(&step)),
+            }),
         }
     }
 

@@ -69,6 +69,12 @@ pub enum OpenError {
     InUse(PathBuf),
     #[error("cannot lock {0}: {1}")]
     Lock(PathBuf, std::io::Error),
+    #[error("PostgreSQL 14 or later is needed")]
+    TooOld,
+    #[error(
+        "the role may not create the schema `tickhost`: have an admin run CREATE SCHEMA tickhost AUTHORIZATION the role"
+    )]
+    NoSchema,
     #[error("cannot set up the host's tables: {0}")]
     Migrate(#[from] sqlx::migrate::MigrateError),
     #[error(transparent)]

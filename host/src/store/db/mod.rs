@@ -1,8 +1,10 @@
 //! One interface to both databases. Only locking, wake-ups and types differ behind it.
 
+mod bell;
 mod conn;
 mod dialect;
 mod error;
+mod pooler;
 mod postgres;
 mod row;
 mod sql;
@@ -35,6 +37,12 @@ enum Backend {
     Sqlite(sqlite::Sqlite),
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Host,
+    Onlooker,
+}
+
 /// What a transaction is for, which decides how long it may wait.
 #[derive(Debug, Clone, Copy)]
 pub enum Purpose {
@@ -47,18 +55,38 @@ pub enum Purpose {
 }
 
 impl Db {
-    /// Connects, and creates or migrates the host's tables.
+    /// Connects for a host, and creates or migrates its tables.
     pub async fn open(url: &str, connections: u32, clock: Clock, statements: Counter) -> Result<Self, OpenError> {
+        Self::connect(url, connections, Role::Host, clock, statements).await
+    }
+
+    /// Connects only to read, beside any host that is running.
+    pub async fn inspect(url: &str) -> Result<Self, OpenError> {
+        Self::connect(url, 1, Role::Onlooker, Clock::database(), Counter::default()).await
+    }
+
+    async fn connect(
+        url: &str,
+        connections: u32,
+        role: Role,
+        clock: Clock,
+        statements: Counter,
+    ) -> Result<Self, OpenError> {
         let backend = match url.split_once(':') {
             Some(("postgres" | "postgresql", _)) => {
-                Backend::Postgres(postgres::Postgres::open(url, connections).await?)
+                Backend::Postgres(postgres::Postgres::open(url, connections, role).await?)
             }
-            Some(("sqlite", _)) => Backend::Sqlite(sqlite::Sqlite::open(url, connections).await?),
+            Some(("sqlite", _)) => Backend::Sqlite(sqlite::Sqlite::open(url, connections, role).await?),
             _ => return Err(OpenError::Scheme),
         };
         let db = Self { backend: Arc::new(backend), clock, statements };
         db.read_clock().await?;
         Ok(db)
+    }
+
+    /// Whether a pooler hands its connections to other clients between transactions.
+    pub fn is_pooled(&self) -> bool {
+        matches!(&*self.backend, Backend::Postgres(postgres) if postgres.pooled)
     }
 
     pub fn dialect(&self) -> Dialect {
@@ -93,7 +121,7 @@ impl Db {
 
     /// Sets the host's clock by the database's, which also shows that the database answers.
     pub async fn read_clock(&self) -> Result<()> {
-        let now = self.read().await?.one(sql!("SELECT {database_now}"), Row::take).await?;
+        let now = self.read().await?.now().await?;
         self.clock.observe(now);
         Ok(())
     }
@@ -111,11 +139,11 @@ impl Db {
         self.dialect() == Dialect::Postgres
     }
 
-    /// Calls `hint` whenever another host may have changed a trigger. Never returns.
+    /// Calls `hint` whenever the application or another host may have changed a trigger or its tasks. Never returns.
     pub async fn listen(&self, hint: impl Fn()) {
         match &*self.backend {
             Backend::Postgres(postgres) => postgres.listen(hint).await,
-            Backend::Sqlite(_) => std::future::pending().await,
+            Backend::Sqlite(sqlite) => sqlite.listen(hint).await,
         }
     }
 

@@ -7,39 +7,43 @@ use sea_query::{ArrayType, Value as Param, ValueType};
 use sqlx::{
     Arguments, AssertSqlSafe, Connection, Either, Executor, PgConnection, PgPool, Row as _, TypeInfo, ValueRef,
     error::BoxDynError,
-    postgres::{PgArguments, PgConnectOptions, PgListener, PgPoolOptions, PgRow},
+    postgres::{PgArguments, PgConnectOptions, PgPoolOptions, PgRow},
 };
 
 use super::{
-    Error, OpenError, Purpose, Result, Row, Statement,
+    Error, OpenError, Purpose, Result, Role, Row, bell,
     conn::{Link, Reply, answered},
-    sql,
+    pooler,
     sql::Query,
 };
 use crate::domain::{time::Timestamp, value::Value};
 
 pub const TRANSACTION_LIMIT: Duration = Duration::from_secs(5);
 /// For reads outside a transaction, so that a table locked by a migration holds up no other's work.
-const READ_LIMITS: &str = "SET lock_timeout = '100ms'; SET statement_timeout = '25s'; SET jit = off";
-const CHANNEL: &str = "tickhost";
+const READ_LIMITS: [&str; 3] = ["lock_timeout = '100ms'", "statement_timeout = '25s'", "jit = off"];
+/// "tickhost" in ASCII. It is not the lock that sqlx takes for the application's own migrations.
+const MIGRATION_LOCK: i64 = 0x7469_636b_686f_7374;
 /// Microseconds from 1970 to 2000, where PostgreSQL's own count starts.
 const EPOCH: i64 = 946_684_800_000_000;
 
 pub struct Postgres {
     pool: PgPool,
+    /// See [`pooler`].
+    pub pooled: bool,
 }
 
 impl Postgres {
-    pub async fn open(url: &str, connections: u32) -> Result<Self, OpenError> {
-        let options = url.parse::<PgConnectOptions>()?.application_name("tickhost").statement_cache_capacity(256);
-        // On a connection of its own, because a failed migration leaves its advisory lock behind.
-        let mut conn = answered(PgConnection::connect_with(&options)).await?;
-        let mut migrator = sqlx::migrate!("migrations/postgres");
-        migrator.create_schema("tickhost");
-        migrator.dangerous_set_table_name("tickhost.migration");
-        migrator.run_direct(None, &mut conn, false).await?;
-        conn.close().await?;
-
+    pub async fn open(url: &str, connections: u32, role: Role) -> Result<Self, OpenError> {
+        // PgBouncer refuses `extra_float_digits`, which nothing here needs.
+        let options = url
+            .parse::<PgConnectOptions>()?
+            .application_name("tickhost")
+            .extra_float_digits(None)
+            .statement_cache_capacity(0);
+        let pooled = answered(pooler::shares_connections(&options)).await?;
+        if role == Role::Host {
+            migrate(&mut answered(PgConnection::connect_with(&options)).await?).await?;
+        }
         let pool = PgPoolOptions::new()
             .max_connections(connections)
             .acquire_timeout(Duration::from_secs(10))
@@ -47,14 +51,21 @@ impl Postgres {
             .test_before_acquire(false)
             .before_acquire(|conn, meta| {
                 Box::pin(async move { Ok(meta.idle_for < Duration::from_secs(1) || conn.ping().await.is_ok()) })
-            })
-            .after_connect(|conn, _| Box::pin(async move { conn.execute(READ_LIMITS).await.map(drop) }))
-            .connect_lazy_with(options);
-        Ok(Self { pool })
+            });
+        let pool = match pooled {
+            true => pool.connect_lazy_with(options),
+            false => pool
+                .after_connect(|conn, _| {
+                    Box::pin(async move { conn.execute(AssertSqlSafe(read_limits("SESSION"))).await.map(drop) })
+                })
+                .connect_lazy_with(options.statement_cache_capacity(256)),
+        };
+        Ok(Self { pool, pooled })
     }
 
     pub async fn connection(&self) -> Result<Link> {
-        Ok(Link::Postgres(self.pool.acquire().await?))
+        let conn = self.pool.acquire().await?;
+        Ok(if self.pooled { Link::PostgresPooled(conn) } else { Link::Postgres(conn) })
     }
 
     /// Every setting is local to the transaction, so that none can leak through a pooler.
@@ -80,21 +91,7 @@ impl Postgres {
     }
 
     pub async fn listen(&self, hint: impl Fn()) {
-        loop {
-            let Err(error) = self.relay(&hint).await;
-            tracing::debug!(%error, "not listening for other hosts");
-            tokio::time::sleep(Duration::from_secs(1)).await;
-        }
-    }
-
-    async fn relay(&self, hint: &impl Fn()) -> sqlx::Result<std::convert::Infallible> {
-        let mut listener = PgListener::connect_with(&self.pool).await?;
-        listener.listen(CHANNEL).await?;
-        loop {
-            // Also after connecting or reconnecting, when a notification may have been missed.
-            hint();
-            listener.try_recv().await?;
-        }
+        if self.pooled { bell::poll(hint).await } else { bell::listen(&self.pool.connect_options(), hint).await }
     }
 
     pub async fn close(&self) {
@@ -102,8 +99,38 @@ impl Postgres {
     }
 }
 
-pub fn announcement() -> Statement {
-    sql!("SELECT 1 FROM pg_notify({channel}, '')", channel = CHANNEL)
+/// In one transaction, which is right behind any pooler and leaves no lock behind if it fails.
+async fn migrate(conn: &mut PgConnection) -> Result<(), OpenError> {
+    if conn.server_version_num().is_some_and(|version| version < 140_000) {
+        return Err(OpenError::TooOld);
+    }
+    let mut tx = conn.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await?;
+    sqlx::query("SELECT pg_advisory_xact_lock($1)").bind(MIGRATION_LOCK).execute(&mut *tx).await?;
+    // `IF NOT EXISTS` needs the right to create schemas even if this one is there.
+    let schema = "SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'tickhost'), has_database_privilege(current_database(), 'CREATE')";
+    match sqlx::query_as(schema).fetch_one(&mut *tx).await? {
+        (true, _) => {}
+        (false, true) => drop(tx.execute("CREATE SCHEMA tickhost").await?),
+        (false, false) => return Err(OpenError::NoSchema),
+    }
+    let mut migrator = sqlx::migrate!("migrations/postgres");
+    migrator.set_locking(false);
+    migrator.dangerous_set_table_name("tickhost.migration");
+    migrator.run_direct(None, &mut *tx, false).await?;
+    Ok(tx.commit().await?)
+}
+
+fn read_limits(scope: &str) -> String {
+    READ_LIMITS.map(|setting| format!("SET {scope} {setting};")).concat()
+}
+
+/// Without a transaction, a pooler may give the server to another client between preparing a
+/// statement and running it.
+pub async fn send_alone(conn: &mut PgConnection, query: Query) -> sqlx::Result<Reply> {
+    let mut tx = conn.begin_with(AssertSqlSafe(format!("BEGIN; {}", read_limits("LOCAL")))).await?;
+    let reply = send(&mut tx, query).await;
+    tx.rollback().await?;
+    reply
 }
 
 pub fn classify(sqlstate: &str, message: String) -> Error {

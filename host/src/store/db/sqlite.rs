@@ -22,7 +22,7 @@ use tokio::{
 };
 
 use super::{
-    Error, OpenError, Result, Row,
+    Error, OpenError, Result, Role, Row, bell,
     conn::{Link, Reply, answered},
     sql::Query,
     sqlite_functions,
@@ -39,7 +39,7 @@ pub struct Sqlite {
     writer: SqlitePool,
     readers: SqlitePool,
     pace: Arc<Mutex<Pace>>,
-    _sole_host: File,
+    _sole_host: Option<File>,
 }
 
 struct Pace {
@@ -57,7 +57,7 @@ impl Drop for Turn {
 }
 
 impl Sqlite {
-    pub async fn open(url: &str, connections: u32) -> Result<Self, OpenError> {
+    pub async fn open(url: &str, connections: u32, role: Role) -> Result<Self, OpenError> {
         if url.contains(":memory:") || url.contains("mode=memory") {
             return Err(OpenError::InMemory);
         }
@@ -73,11 +73,15 @@ impl Sqlite {
             .create_if_missing(true)
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full);
-        let writer = pool(1).idle_timeout(None).max_lifetime(None).connect_with(writing).await?;
-        let sole_host = lock_beside(options.get_filename())?;
-        let mut migrator = sqlx::migrate!("migrations/sqlite");
-        migrator.dangerous_set_table_name("tickhost_migration");
-        migrator.run_direct(None, &mut *writer.acquire().await?, false).await?;
+        let writer = pool(1).idle_timeout(None).max_lifetime(None).connect_lazy_with(writing);
+        let mut sole_host = None;
+        if role == Role::Host {
+            let mut conn = writer.acquire().await?;
+            sole_host = Some(lock_beside(options.get_filename())?);
+            let mut migrator = sqlx::migrate!("migrations/sqlite");
+            migrator.dangerous_set_table_name("tickhost_migration");
+            migrator.run_direct(None, &mut *conn, false).await?;
+        }
 
         let readers = pool(connections).connect_lazy_with(options.read_only(true));
         let pace = Pace { streak_began: Instant::now(), last_write_ended: Instant::now() };
@@ -101,6 +105,10 @@ impl Sqlite {
         // A deferred transaction that reads and then writes fails at once, whatever the busy time-out.
         let transaction = answered(self.writer.begin_with("BEGIN IMMEDIATE")).await?;
         Ok(Link::SqliteTransaction(transaction, Turn(pace)))
+    }
+
+    pub async fn listen(&self, hint: impl Fn()) {
+        bell::watch(&self.readers, hint).await;
     }
 
     pub async fn close(&self) {

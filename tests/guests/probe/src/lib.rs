@@ -19,6 +19,8 @@ const REMINDER_STATUS: Column<String> = REMINDER.column("status");
 const DUE_AT: Column<Instant> = REMINDER.column("due_at");
 const REMINDER_SCRIPT: Column<String> = REMINDER.column("script");
 
+const SPLIT: Function<(String, i32), String> = Function::named("split");
+
 const EACH: Queue<Script> = Queue::named("each").ordered_by("/key");
 const BATCH: Queue<Script> = Queue::named("batch").ordered_by("/key");
 const LOOSE: Queue<Script> = Queue::named("loose");
@@ -37,7 +39,15 @@ fn plugin() -> Plugin {
     let plugin = Plugin::new(if variant == "bad name" { "Bad Name" } else { "probe" })
         .table(LEDGER.keyless().read(ENTRY).insert(ENTRY))
         .table(GATE.key(GATE_NAME))
-        .table(ACCOUNT.key(ACCOUNT_ID).read(BALANCE).update(BALANCE).machine(ACCOUNT_STATUS, [("OPEN", "CLOSED")]))
+        .table(
+            ACCOUNT
+                .key(ACCOUNT_ID)
+                .read(BALANCE)
+                .update(BALANCE)
+                .insert(ACCOUNT_ID)
+                .delete()
+                .machine(ACCOUNT_STATUS, [("OPEN", "CLOSED")]),
+        )
         .table(REMINDER.key(REMINDER_ID).read((REMINDER_STATUS, DUE_AT, REMINDER_SCRIPT)))
         .each(EACH.trigger(), |task| task.data.perform(&task))
         .batch(BATCH.trigger(), |tasks| tasks.iter().try_for_each(|task| task.data.perform(task)))
@@ -62,19 +72,23 @@ fn plugin() -> Plugin {
         "catalogue" => plugin.table(extra("pg_class", "relname")),
         "key not unique" => plugin.table(Table::named("extra").key(Table::named("extra").column::<i64>("id"))),
         "wants more" => plugin.table(extra("extra", "id")),
+        "with function" => plugin.function(&SPLIT).each(LOOSE.trigger(), |task| task.data.perform(&task)),
         _ => plugin.each(LOOSE.trigger(), |task| task.data.perform(&task)),
     }
 }
 
 fn extra(table: &'static str, column: &'static str) -> tickhost_sdk::TableAccess {
     let table = Table::named(table);
-    table.keyless().read(table.column::<String>(column))
+    table.keyless().read(table.column::<tickhost_sdk::Value>(column))
 }
 
 /// Ticks have no payload, so rows of `gate` tell them how to behave.
 fn note_tick(name: &str, tick: &Task<Tick>) -> Result<()> {
     if script::is_open(&format!("{name} waits"))? {
         Step::Await(format!("{name} goes on")).perform(tick)?;
+    }
+    if script::is_open(&format!("{name} purges"))? {
+        return Step::Purge { page: 2, pause_ms: 0 }.perform(tick);
     }
     if script::is_open(&format!("{name} fails"))? {
         return Err(Error::retry("told to fail"));

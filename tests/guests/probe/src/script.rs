@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tickhost_sdk::prelude::*;
 
-use crate::{ACCOUNT, ACCOUNT_ID, ACCOUNT_STATUS, BALANCE, ENTRY, GATE, GATE_NAME, LEDGER, LOOSE, TIMER};
+use crate::{ACCOUNT, ACCOUNT_ID, ACCOUNT_STATUS, BALANCE, ENTRY, GATE, GATE_NAME, LEDGER, LOOSE, SPLIT, TIMER};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Script {
@@ -30,6 +30,17 @@ pub enum Step {
     },
     /// Tries all that the manifest does not declare, and writes each answer.
     Trespass,
+    /// Deletes the accounts a page at a time, with a checkpoint after each. It fails at an account
+    /// for which the gate `stop ID` is open, and waits at one for which `wait ID` is.
+    Purge {
+        page: u32,
+        pause_ms: u64,
+    },
+    /// Adds one to a number in the plugin's state, and writes it.
+    Count(String),
+    /// Adds the accounts that are not there, and writes which.
+    Open(Vec<i64>),
+    Split(String),
     Enqueue(Script),
     SetTimer {
         key: String,
@@ -86,6 +97,17 @@ impl Step {
             Self::Trespass => trespass()
                 .into_iter()
                 .try_for_each(|answer| write(answer.map_or_else(|error| error.to_string(), |()| "allowed".into())))?,
+            Self::Purge { page, pause_ms } => purge(*page, Duration::from_millis(*pause_ms), task)?,
+            Self::Count(key) => {
+                let old: Option<u32> = state::get(key)?;
+                let new = old.unwrap_or(0) + 1;
+                if !state::compare_and_swap(key, old.as_ref(), Some(&new))? {
+                    return Err(Error::retry_after(Duration::ZERO, "another run was first"));
+                }
+                write(new)?;
+            }
+            Self::Open(ids) => write(format_args!("{:?}", ACCOUNT.insert_new(ACCOUNT_ID, ids.clone(), ACCOUNT_ID)?))?,
+            Self::Split(text) => write(SPLIT.call_each([(text.clone(), 2), (text.clone(), 3)])?.join(" "))?,
             Self::Enqueue(script) => LOOSE.enqueue([script.clone()])?,
             Self::SetTimer { key, at, script } => TIMER.set_with([(key, *at, script.clone())])?,
             Self::CancelTimer(key) => TIMER.cancel([key])?,
@@ -112,6 +134,25 @@ impl Step {
     }
 }
 
+fn purge<T>(page: u32, pause: Duration, task: &Task<T>) -> Result<()> {
+    let mut last: Option<i64> = state::cursor()?;
+    loop {
+        let ids = ACCOUNT.select(ACCOUNT_ID).ascending(ACCOUNT_ID).after(ACCOUNT_ID, last).limit(page).fetch()?;
+        let Some(&end) = ids.last() else { return Ok(()) };
+        std::thread::sleep(pause);
+        if is_open(&format!("wait {end}"))? {
+            Step::Await("go".into()).perform(task)?;
+        }
+        ACCOUNT.delete().by_key(&ids, ACCOUNT_ID, |id| *id).expect(BALANCE, |_| 0).run()?;
+        write(format_args!("{ids:?}"))?;
+        if is_open(&format!("stop {end}"))? {
+            return Err(Error::retry("told to stop"));
+        }
+        state::checkpoint(&end)?;
+        last = Some(end);
+    }
+}
+
 fn trespass() -> Vec<Result<()>> {
     let (secret, extra) = (LEDGER.column::<String>("secret"), Table::named("extra"));
     vec![
@@ -126,6 +167,8 @@ fn trespass() -> Vec<Result<()>> {
         GATE.select(GATE_NAME).lock().fetch().map(drop),
         ACCOUNT.update().set(ACCOUNT_STATUS, "CLOSED").run(),
         ACCOUNT_STATUS.transition("CLOSED", "OPEN").run(),
+        LEDGER.delete().run(),
+        SPLIT.call(("x".into(), 1)).map(drop),
         Queue::named("other").enqueue([Script { steps: Vec::new() }]),
     ]
 }

@@ -1,14 +1,18 @@
 //! Hints from this host to its own scheduler. A lost one costs time, never a task.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::domain::{id::TriggerId, time::Timestamp};
+use super::{id::TriggerId, time::Timestamp};
+
+/// Clones share the signals.
+#[derive(Clone, Default)]
+pub struct Signals(Arc<Shared>);
 
 #[derive(Default)]
-pub struct Signals {
+struct Shared {
     due: Mutex<HashMap<TriggerId, Timestamp>>,
     something_due: Notify,
     something_changed: Notify,
@@ -17,22 +21,22 @@ pub struct Signals {
 impl Signals {
     /// Says that a trigger has work at this time.
     pub fn due(&self, trigger: TriggerId, at: Timestamp) {
-        self.due.lock().entry(trigger).and_modify(|known| *known = at.min(*known)).or_insert(at);
-        self.something_due.notify_one();
+        self.0.due.lock().entry(trigger).and_modify(|known| *known = at.min(*known)).or_insert(at);
+        self.0.something_due.notify_one();
     }
 
     /// Says that triggers have been added or edited.
     pub fn changed(&self) {
-        self.something_changed.notify_one();
+        self.0.something_changed.notify_one();
     }
 
     /// The earliest time named for each trigger since the last call.
     pub async fn next_due(&self) -> HashMap<TriggerId, Timestamp> {
-        self.something_due.notified().await;
-        std::mem::take(&mut self.due.lock())
+        self.0.something_due.notified().await;
+        std::mem::take(&mut self.0.due.lock())
     }
 
     pub async fn next_change(&self) {
-        self.something_changed.notified().await;
+        self.0.something_changed.notified().await;
     }
 }

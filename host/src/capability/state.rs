@@ -1,0 +1,67 @@
+//! The `state` import.
+
+use super::{Answer, Capabilities};
+use crate::{
+    bindings::wit::state,
+    domain::{Invalid, event::check_key, operation::Swap, require},
+    store::{self, checkpoint::Place},
+};
+
+const MAX_KEYS: usize = 1000;
+const MAX_VALUE_BYTES: usize = 64 * 1024;
+
+impl state::Host for Capabilities {
+    async fn get(&mut self, keys: Vec<String>) -> Answer<Vec<Option<String>>> {
+        answer!(self, |session| {
+            check_keys(keys.iter())?;
+            let plugin = session.reach.plugin;
+            Ok(store::state::get(session.reader(&mut None).await?, plugin, &keys).await?)
+        })
+    }
+
+    async fn compare_and_swap(&mut self, swaps: Vec<state::Swap>) -> Answer<Vec<bool>> {
+        answer!(self, |session| {
+            check_keys(swaps.iter().map(|swap| &swap.key))?;
+            swaps.iter().filter_map(|swap| swap.new.as_deref()).try_for_each(check_value)?;
+            let swaps =
+                swaps.into_iter().map(|state::Swap { key, expected, new }| Swap { key, expected, new }).collect();
+            let plugin = session.reach.plugin;
+            Ok(store::state::swap(session.writer().await?, plugin, swaps).await?)
+        })
+    }
+
+    async fn checkpoint(&mut self, cursor: String) -> Answer<()> {
+        let answer = answer!(self, |session| {
+            check_value(&cursor)?;
+            session.checkpoint(&cursor).await
+        });
+        if let Ok(Ok(())) = answer {
+            self.report.commit();
+        }
+        answer
+    }
+
+    async fn cursor(&mut self) -> Answer<Option<String>> {
+        answer!(self, |session| {
+            // A task that has made a checkpoint never shares a run again.
+            let [task] = &session.run.tasks[..] else { return Ok(None) };
+            let Some(place) = Place::of(&session.run.trigger, task) else { return Ok(None) };
+            Ok(store::checkpoint::read(session.reader(&mut None).await?, place).await?)
+        })
+    }
+}
+
+fn check_keys<'a>(mut keys: impl ExactSizeIterator<Item = &'a String>) -> Result<(), Invalid> {
+    require!(keys.len() <= MAX_KEYS, "one call on the state may have {MAX_KEYS} keys");
+    keys.try_for_each(|key| check_key(key))
+}
+
+fn check_value(value: &str) -> Result<(), Invalid> {
+    require!(
+        value.len() <= MAX_VALUE_BYTES,
+        "a value or cursor may be {MAX_VALUE_BYTES} bytes long, not {}",
+        value.len()
+    );
+    require!(!value.contains('\0'), "a value or cursor cannot contain NUL");
+    Ok(())
+}

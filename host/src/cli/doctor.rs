@@ -1,0 +1,49 @@
+//! `tickhost doctor`.
+
+use std::io::Write;
+
+use crate::{
+    config::DatabaseOptions,
+    domain::time::Period,
+    service::doctor::{Doctor, Finding, Level},
+    store::Db,
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    database: DatabaseOptions,
+
+    /// Report transactions that are older than this
+    #[arg(long, value_name = "DURATION", default_value = "5m")]
+    old_transaction: Period,
+
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(Options { database, old_transaction, json }: Options) -> anyhow::Result<()> {
+    let mut doctor = Doctor { zone: database.column_zone.as_ref(), old: old_transaction, findings: Vec::new() };
+    match Db::inspect(&database.url).await {
+        Err(error) => doctor.note("connection", Level::Fail, error),
+        Ok(db) => {
+            if let Err(error) = doctor.examine(&db).await {
+                doctor.note("database", Level::Fail, error);
+            }
+            db.close().await;
+        }
+    }
+
+    let mut out = std::io::stdout().lock();
+    if json {
+        writeln!(out, "{}", serde_json::json!({ "findings": doctor.findings }))?;
+    }
+    for Finding { check, level, message } in doctor.findings.iter().filter(|_| !json) {
+        // Messages quote the application's rows, whose text must not steer the terminal.
+        writeln!(out, "{level:<5} {check:<13} {}", message.replace(char::is_control, " "))?;
+    }
+    let failures = doctor.findings.iter().filter(|finding| finding.level == Level::Fail).count();
+    anyhow::ensure!(failures == 0, "{failures} of the checks failed");
+    Ok(())
+}

@@ -1,0 +1,81 @@
+//! SQLite's catalogue.
+
+use super::{LiveColumn, LiveTable, Name};
+use crate::{
+    domain::{manifest::Access, value::Kind},
+    store::db::{Conn, Result, Row, sql},
+};
+
+pub async fn table(conn: &mut Conn, name: &str) -> Result<Option<LiveTable>> {
+    let find = sql!(
+        "SELECT name, type = 'view' FROM sqlite_schema WHERE type IN ('table', 'view') AND name = {name} COLLATE NOCASE
+         AND lower(name) NOT GLOB 'sqlite_*' AND lower(name) NOT GLOB 'tickhost_*'",
+        name,
+    );
+    let Some((name, is_view)) = conn.optional(find, |row| Ok((row.take::<String>()?, row.take()?))).await? else {
+        return Ok(None);
+    };
+    let table = name.as_str();
+    let columns = sql!(
+        r#"SELECT name, upper(type), hidden <> 0, NOT "notnull" AND pk = 0,
+                  "notnull" AND dflt_value IS NULL AND hidden = 0 AND NOT (pk = 1 AND upper(type) = 'INTEGER')
+           FROM pragma_table_xinfo({table}) ORDER BY cid"#,
+        table,
+    );
+    // An INTEGER PRIMARY KEY has no index of its own, so the primary key is listed apart.
+    let indexes = sql!(
+        r#"SELECT '', true, name, pk FROM pragma_table_info({table}) WHERE pk > 0
+           UNION ALL
+           SELECT i.name, i."unique" AND NOT i.partial, coalesce(c.name, ''), c.seqno
+           FROM pragma_index_list({table}) i, pragma_index_info(i.name) c ORDER BY 1, 4"#,
+        table,
+    );
+    Ok(Some(LiveTable {
+        columns: conn.all(columns, column).await?,
+        indexes: super::indexes(conn, indexes).await?,
+        name: Name { schema: None, name },
+        is_view,
+        reachable: true,
+        may_delete: true,
+        fills_rows: false,
+        hides_rows: false,
+    }))
+}
+
+/// SQLite takes any words for a type. These are the ones that people and ORMs use.
+fn column(row: &mut Row) -> Result<LiveColumn> {
+    let (name, sql_type): (String, String) = (row.take()?, row.take()?);
+    let has = |words: &[&str]| words.iter().any(|word| sql_type.contains(word));
+    let kind = match sql_type.as_str() {
+        "" | "ANY" => Kind::Untyped,
+        "DATE" => Kind::Date,
+        _ if has(&["DATETIME", "TIMESTAMP"]) => Kind::Instant,
+        _ if has(&["BOOL"]) => Kind::Boolean,
+        _ if has(&["INT"]) => Kind::Integer,
+        _ if has(&["REAL", "FLOA", "DOUB"]) => Kind::Float,
+        _ if has(&["NUMERIC", "DECIMAL"]) => Kind::Decimal,
+        _ if has(&["BLOB", "BINARY"]) => Kind::Bytes,
+        _ if has(&["UUID"]) => Kind::Uuid,
+        _ if has(&["JSON"]) => Kind::Json,
+        _ => Kind::Text,
+    };
+    let last_number = sql_type.strip_suffix(')').and_then(|open| open.rsplit(['(', ',']).next()?.trim().parse().ok());
+    let size = match kind {
+        Kind::Decimal if !sql_type.contains(',') => last_number.and(Some(0)),
+        Kind::Decimal | Kind::Text => last_number,
+        _ => None,
+    };
+    Ok(LiveColumn {
+        name,
+        kind,
+        sql_type,
+        size,
+        zoneless: kind == Kind::Instant,
+        is_enum: false,
+        is_domain: false,
+        generated: row.take()?,
+        nullable: row.take()?,
+        required: row.take()?,
+        privileges: vec![Access::Read, Access::Insert, Access::Update],
+    })
+}

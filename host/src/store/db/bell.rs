@@ -1,0 +1,98 @@
+//! Wakes a sleeping host when the application, or another host, has committed something for it.
+//!
+//! On PostgreSQL a `NOTIFY` makes its transaction commit alone, so the application must not send
+//! one each time. A host holds an advisory lock while it sleeps. An enqueue tries to share that
+//! lock, and notifies only if it cannot. If it can, no host falls asleep before it has ended.
+
+use std::{convert::Infallible, time::Duration};
+
+use sqlx::{
+    SqlitePool,
+    postgres::{PgConnectOptions, PgListener, PgPoolOptions},
+};
+use tokio::time::{Instant, sleep, timeout};
+
+pub const CHANNEL: &str = "tickhost";
+/// "tickbell" in ASCII. The migration has it too.
+const LOCK: i64 = 0x7469_636b_6265_6c6c;
+
+/// How long a host stays awake once woken, and so how seldom a busy application notifies.
+const LINGER: Duration = Duration::from_millis(200);
+/// The pauses between looks while awake.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+/// How often a host that relies on another's lock checks that the other is still there.
+const TAKE_OVER: Duration = Duration::from_secs(5);
+/// For where `LISTEN` does not work.
+const POLL: Duration = Duration::from_secs(1);
+const SQLITE_PAUSE: Duration = Duration::from_millis(20);
+
+pub async fn poll(hint: impl Fn()) {
+    loop {
+        sleep(POLL).await;
+        hint();
+    }
+}
+
+pub async fn listen(options: &PgConnectOptions, hint: impl Fn()) {
+    loop {
+        let Err(error) = relay(options, &hint).await;
+        tracing::debug!(%error, "cannot listen");
+        sleep(POLL).await;
+        hint();
+    }
+}
+
+async fn relay(options: &PgConnectOptions, hint: &impl Fn()) -> sqlx::Result<Infallible> {
+    // A pool of its own, so that the lock cannot outlive this function on a connection that is reused.
+    let pool = PgPoolOptions::new()
+        .max_connections(1)
+        .max_lifetime(None)
+        .idle_timeout(None)
+        .connect_lazy_with(options.clone());
+    let mut listener = PgListener::connect_with(&pool).await?;
+    listener.listen(CHANNEL).await?;
+    let mut awake_until = Instant::now();
+    loop {
+        let holds_lock = stay_awake(&mut listener, awake_until, hint).await?;
+        // Also `None`, after a reconnection, when a notification may have been missed.
+        let woken = timeout(if holds_lock { Duration::MAX } else { TAKE_OVER }, listener.try_recv()).await;
+        if woken.ok().transpose()?.is_some() {
+            hint();
+            awake_until = Instant::now() + LINGER;
+            sqlx::query("SELECT pg_advisory_unlock_all()").execute(&mut listener).await?;
+        }
+    }
+}
+
+/// Keeps hinting until `until`, and then until some host holds the lock. Tells whether it is this one.
+async fn stay_awake(listener: &mut PgListener, until: Instant, hint: &impl Fn()) -> sqlx::Result<bool> {
+    let holder = "SELECT CASE WHEN pg_try_advisory_lock($1) THEN true
+                              WHEN NOT pg_try_advisory_lock_shared($1) THEN false
+                              WHEN pg_advisory_unlock_shared($1) THEN NULL END";
+    let mut pause = SHORTEST_PAUSE;
+    loop {
+        if Instant::now() >= until {
+            while listener.next_buffered().is_some() {}
+            if let Some(is_this_host) = sqlx::query_scalar(holder).bind(LOCK).fetch_one(&mut *listener).await? {
+                hint();
+                return Ok(is_this_host);
+            }
+        }
+        sleep(pause).await;
+        hint();
+        pause = LONGEST_PAUSE.min(pause * 3 / 2);
+    }
+}
+
+/// SQLite cannot tell one process of another's commit, but reading one row costs next to nothing.
+pub async fn watch(readers: &SqlitePool, hint: impl Fn()) {
+    let mut heard = None;
+    loop {
+        let rings = sqlx::query_scalar::<_, i64>("SELECT rings FROM tickhost_bell").fetch_one(readers).await.ok();
+        if std::mem::replace(&mut heard, rings) != rings {
+            hint();
+        }
+        sleep(SQLITE_PAUSE).await;
+    }
+}

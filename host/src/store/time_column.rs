@@ -1,0 +1,48 @@
+//! What admins have said about single time columns.
+
+use super::db::{Conn, Error, Result, Row, sql};
+use crate::domain::time_format::TimeFormat;
+
+#[derive(Debug, serde::Serialize, utoipa::ToSchema)]
+pub struct TimeColumn {
+    /// With its schema, on PostgreSQL.
+    pub table: String,
+    pub column: String,
+    #[schema(value_type = String)]
+    pub format: TimeFormat,
+}
+
+pub async fn list(conn: &mut Conn) -> Result<Vec<TimeColumn>> {
+    let read = |row: &mut Row| {
+        let (table, column) = (row.take()?, row.take()?);
+        Ok(TimeColumn {
+            table,
+            column,
+            format: row.take::<String>()?.parse().map_err(|error| Error::Other(format!("{error}")))?,
+        })
+    };
+    conn.all(sql!("SELECT table_name, column_name, format FROM tickhost.time_column ORDER BY 1, 2"), read).await
+}
+
+pub async fn set(conn: &mut Conn, named: &TimeColumn) -> Result<()> {
+    let set = sql!(
+        "INSERT INTO tickhost.time_column VALUES ({table}, {column}, {format})
+         ON CONFLICT (table_name, column_name) DO UPDATE SET format = excluded.format",
+        table = named.table.as_str(),
+        column = named.column.as_str(),
+        format = named.format.to_string(),
+    );
+    conn.execute(set).await.map(drop)
+}
+
+/// Tells whether there was one.
+pub async fn remove(conn: &mut Conn, table: &str, column: &str) -> Result<bool> {
+    Ok(conn
+        .execute(sql!(
+            "DELETE FROM tickhost.time_column WHERE table_name = {table} AND column_name = {column}",
+            table,
+            column
+        ))
+        .await?
+        > 0)
+}

@@ -1,0 +1,218 @@
+//! PostgreSQL behind a pooler, over TLS, and with a role that may do little.
+
+use std::os::unix::fs::PermissionsExt;
+
+use reqwest::Url;
+use serde_json::json;
+
+use crate::{
+    doctor,
+    rig::{self, in_seconds, write},
+    support::{
+        Database, Engine, Host, eventually, guests,
+        host::assert_contains,
+        postgres::{self, Process, Server},
+    },
+};
+
+crate::tests! {
+    Postgres with "pgbouncer": a_pooler_in_session_mode, a_pooler_in_transaction_mode, a_pooler_in_statement_mode_is_refused;
+    Postgres with "openssl": tls_is_used_and_verified;
+    Postgres: the_documented_grants_are_enough;
+}
+
+/// Starts PgBouncer before the database, and returns the URL that goes through it.
+async fn pooler(db: &Database, mode: &str, size: u32) -> (Process, String) {
+    let (folder, port, mut url) = (postgres::shared_folder(), postgres::free_port(), Url::parse(&db.url).unwrap());
+    let password = url.password().map(|password| format!("password={password}")).unwrap_or_default();
+    let server = format!(
+        "host={} port={} user={} {password}",
+        url.host_str().unwrap(),
+        url.port().unwrap_or(5432),
+        url.username()
+    );
+    let settings = format!(
+        "listen_addr=127.0.0.1\nlisten_port={port}\nunix_socket_dir=\nauth_type=any\npool_mode={mode}\ndefault_pool_size={size}\nmax_client_conn=200"
+    );
+    std::fs::write(
+        folder.path().join("pgbouncer.ini"),
+        format!("[databases]\n* = {server}\n[pgbouncer]\n{settings}\n"),
+    )
+    .unwrap();
+    let process = Process::start(&postgres::on_path("pgbouncer").unwrap(), &["pgbouncer.ini".into()], folder);
+    eventually(true, async || tokio::net::TcpStream::connect(("127.0.0.1", port)).await.is_ok()).await;
+    url.set_host(Some("127.0.0.1")).unwrap();
+    url.set_port(Some(port)).unwrap();
+    (process, url.into())
+}
+
+/// Two hosts, started at once, run two plugins whose statements must not be taken for each other's.
+async fn work_through(db: &Database, url: &str) {
+    rig::probe_tables(db).await;
+    db.add_schema("hold-expiry").await;
+    let start = async || Host::spawn(&mut Host::command(url, &[])).await;
+    let hosts = <[Host; 2]>::from(tokio::join!(start(), start()));
+    hosts[0].install("probe").await;
+    hosts[1].install("hold-expiry").await;
+    hosts[0].trigger("hold-expiry", "expire").patch(json!({"batch": 20})).await;
+    hosts[1].trigger("probe", "each").patch(json!({"batch": 5})).await;
+
+    db.fill("seat", 2000, "i, 'HELD'").await;
+    db.fill(
+        "hold (id, seat_id, expires_at)",
+        2000,
+        &format!("i, i, CASE i % 2 WHEN 0 THEN {} ELSE {} END", db.time(in_seconds(-1)), db.time(in_seconds(3600))),
+    )
+    .await;
+    for round in 0..20 {
+        hosts[round % 2]
+            .trigger("probe", "each")
+            .enqueue((0..10).map(|key| write(&key.to_string(), &format!("{key} {round:02}"))).collect())
+            .await;
+    }
+    db.run(&format!(
+        "INSERT INTO tickhost.event (plugin, trigger, payload) VALUES ('probe', 'each', '{}')",
+        write("0", "0 20")
+    ))
+    .await;
+    eventually((1000, 201), async || (db.count("seat WHERE status = 'AVAILABLE'").await, db.count("ledger").await))
+        .await;
+    assert_eq!(db.count("hold WHERE (status = 'EXPIRED') <> (id % 2 = 0)").await, 0);
+    assert!(
+        db.rows("SELECT entry FROM ledger ORDER BY left(entry, 1), id").await.windows(2).all(|pair| pair[0] < pair[1])
+    );
+    for (plugin, trigger) in [("probe", "each"), ("hold-expiry", "expire")] {
+        let runs = hosts[0].trigger(plugin, trigger).runs().await;
+        assert!(
+            runs.iter().all(|run| run["reason"].as_str().is_none_or(|reason| reason.contains("lock conflict"))),
+            "{runs:?}"
+        );
+    }
+}
+
+async fn a_pooler_in_session_mode(db: Database) {
+    let (_pooler, url) = pooler(&db, "session", 40).await;
+    work_through(&db, &url).await;
+    assert_eq!(doctor::finding(&doctor::examine(&url, &[]).await, "pooler")["level"], "ok");
+}
+
+async fn a_pooler_in_transaction_mode(db: Database) {
+    let (_pooler, url) = pooler(&db, "transaction", 3).await;
+    work_through(&db, &url).await;
+    assert_contains(&doctor::finding(&doctor::examine(&url, &[]).await, "pooler")["message"], "transaction mode");
+}
+
+async fn refusal(url: &str) -> serde_json::Value {
+    let ended = Host::command(url, &[]).output().await.unwrap();
+    assert!(!ended.status.success());
+    String::from_utf8(ended.stderr).unwrap().into()
+}
+
+async fn a_pooler_in_statement_mode_is_refused(db: Database) {
+    let (_pooler, url) = pooler(&db, "statement", 3).await;
+    assert_contains(&refusal(&url).await, "statement pooling mode");
+}
+
+async fn tls_is_used_and_verified(_: Database) {
+    let folder = postgres::shared_folder();
+    let path = folder.path().to_str().unwrap().to_owned();
+    let certify = |name: &str, more: &[&str]| {
+        let mut openssl = postgres::unprivileged("openssl", folder.path());
+        openssl.args([
+            "req",
+            "-x509",
+            "-newkey",
+            "ec",
+            "-pkeyopt",
+            "ec_paramgen_curve:prime256v1",
+            "-nodes",
+            "-subj",
+            &format!("/CN={name}"),
+        ]);
+        assert!(
+            openssl
+                .args(["-keyout", &format!("{name}.key"), "-out", &format!("{name}.crt")])
+                .args(more)
+                .output()
+                .unwrap()
+                .status
+                .success()
+        );
+        std::fs::set_permissions(format!("{path}/{name}.key"), std::fs::Permissions::from_mode(0o600)).unwrap();
+    };
+    certify("authority", &[]);
+    certify("stranger", &[]);
+    certify(
+        "server",
+        &[
+            "-CA",
+            "authority.crt",
+            "-CAkey",
+            "authority.key",
+            "-addext",
+            "subjectAltName=IP:127.0.0.1",
+            "-addext",
+            "basicConstraints=CA:FALSE",
+        ],
+    );
+    std::fs::write(format!("{path}/hba"), "hostssl all all 127.0.0.1/32 trust").unwrap();
+    let settings = [
+        "ssl=on".into(),
+        format!("ssl_cert_file={path}/server.crt"),
+        format!("ssl_key_file={path}/server.key"),
+        format!("hba_file={path}/hba"),
+    ];
+    let server = Server::start(folder, &settings.each_ref().map(String::as_str))
+        .expect("this test needs PostgreSQL's own binaries");
+
+    let db = Database::create(&Engine::Postgres(server.url.clone())).await;
+    let verified_by = |authority: &str| format!("{}?sslmode=verify-full&sslrootcert={path}/{authority}.crt", db.url);
+    assert_contains(&refusal(&verified_by("stranger")).await, "certificate");
+    rig::probe_tables(&db).await;
+    let host = Host::spawn(&mut Host::command(&verified_by("authority"), &[])).await;
+    host.install("probe").await;
+    host.trigger("probe", "each").enqueue(write("k", "private")).await;
+    rig::await_ledger(&db, &["private"]).await;
+    assert_contains(&doctor::finding(&doctor::examine(&db.url, &[]).await, "connection")["message"], "with TLS");
+}
+
+async fn the_documented_grants_are_enough(db: Database) {
+    db.add_schema("hold-expiry").await;
+    // Roles belong to the whole server, so these get names of their own.
+    let [role, app] = ["host", "app"].map(|name| format!("tickhost_test_{name}_{}", fastrand::u32(..)));
+    let manual = std::fs::read_to_string(guests::root().join("docs/databases.md")).unwrap();
+    let block = |start: &str| {
+        let block =
+            manual.split("```sql\n").find(|block| block.starts_with(start)).unwrap().split("```").next().unwrap();
+        block.replace("tickhost_host", &role).replace("shop_app", &app)
+    };
+    let setup = block("CREATE ROLE");
+    let [create_role, create_schema, grants] = setup.splitn(3, '\n').collect::<Vec<_>>()[..] else { panic!("{setup}") };
+    let mut url = Url::parse(&db.url).unwrap();
+    url.set_username(&role).unwrap();
+    url.set_password(Some("change-me")).unwrap();
+
+    db.run(create_role).await;
+    assert_contains(&refusal(url.as_str()).await, "CREATE SCHEMA tickhost AUTHORIZATION");
+    assert_eq!(doctor::finding(&doctor::examine(url.as_str(), &[]).await, "privileges")["level"], "fail");
+    db.run(create_schema).await;
+    let host = Host::spawn(&mut Host::command(url.as_str(), &[])).await;
+    host.upload(guests::component("hold-expiry"))
+        .await
+        .refused(422, r#"GRANT SELECT ("id", "seat_id", "expires_at", "status") ON "public"."hold""#);
+    db.run(grants).await;
+    host.install("hold-expiry").await;
+    db.run("INSERT INTO seat VALUES (1, 'HELD'); INSERT INTO hold VALUES (1, 1, 'ACTIVE', now())").await;
+    eventually(["AVAILABLE"], async || db.rows("SELECT status FROM seat").await).await;
+    assert!(doctor::examine(url.as_str(), &[]).await.iter().all(|finding| finding["level"] == "ok"));
+
+    // The application's role reaches the two views, and nothing else of the host's.
+    crate::mirror::upload(&host, json!({})).await.expect(201);
+    db.run(&format!("CREATE ROLE {app}; {}", block("GRANT USAGE ON SCHEMA tickhost"))).await;
+    db.run(&format!(r#"BEGIN; SET LOCAL ROLE {app}; INSERT INTO tickhost.event (plugin, trigger, payload) VALUES ('mirror', 'calls', '{{"calls": []}}'); COMMIT"#)).await;
+    eventually(["succeeded"], async || host.trigger("mirror", "calls").outcomes().await).await;
+    assert_eq!(db.count(&format!("pg_tables WHERE schemaname = 'tickhost' AND has_table_privilege('{app}', 'tickhost.' || tablename, 'SELECT, INSERT, UPDATE, DELETE')")).await, 0);
+
+    host.kill().await;
+    db.run(&format!("DROP OWNED BY {role}, {app} CASCADE; DROP ROLE {role}, {app}")).await;
+}

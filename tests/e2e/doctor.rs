@@ -1,0 +1,87 @@
+//! `tickhost doctor`.
+
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use crate::{
+    mirror::{self, table},
+    rig,
+    support::{
+        Database, Host, eventually,
+        host::{BINARY, assert_contains},
+    },
+};
+
+crate::tests! {
+    Both: it_changes_nothing, it_names_the_missing_index, a_bad_connection_fails;
+    Postgres: it_finds_zoneless_columns_and_old_transactions;
+    Sqlite: it_finds_values_that_are_no_time;
+}
+
+/// The findings. The exit status must agree with them.
+pub async fn examine(url: &str, flags: &[&str]) -> Vec<Value> {
+    let ended = Command::new(BINARY).args(["doctor", "--json", "--database", url]).args(flags).output().await.unwrap();
+    let findings = serde_json::from_slice::<Value>(&ended.stdout).unwrap()["findings"].as_array().unwrap().clone();
+    assert_eq!(ended.status.success(), findings.iter().all(|finding| finding["level"] != "fail"));
+    findings
+}
+
+/// A check's last finding.
+pub fn finding(findings: &[Value], check: &str) -> Value {
+    findings
+        .iter()
+        .rfind(|finding| finding["check"] == check)
+        .unwrap_or_else(|| panic!("no {check} in {findings:?}"))
+        .clone()
+}
+
+async fn it_changes_nothing(db: Database) {
+    let findings = examine(&db.url, &[]).await;
+    assert_contains(&finding(&findings, "plugins")["message"], "no host has started");
+    assert_contains(&finding(&findings, "zone rules")["message"], "release 20");
+    assert_eq!(finding(&findings, "clock")["level"], "ok");
+    assert!(db.try_rows(&format!("SELECT * FROM {}", db.own("team"))).await.is_err());
+}
+
+async fn it_names_the_missing_index(db: Database) {
+    let _running = rig::probe(&db, &[]).await;
+    db.run("DROP INDEX reminder_by_due").await;
+    let missing = finding(&examine(&db.url, &[]).await, "indexes");
+    db.run(missing["message"].as_str().unwrap().split_once(": ").unwrap().1).await;
+    assert_eq!([&missing["level"], &finding(&examine(&db.url, &[]).await, "indexes")["level"]], ["warn", "ok"]);
+
+    db.run("DROP TABLE gate").await;
+    assert_contains(&finding(&examine(&db.url, &[]).await, "plugins")["message"], "no table `gate`");
+}
+
+async fn a_bad_connection_fails(db: Database) {
+    assert_eq!(finding(&examine(&format!("{}_missing", db.url), &[]).await, "connection")["level"], "fail");
+}
+
+async fn it_finds_zoneless_columns_and_old_transactions(db: Database) {
+    db.run("CREATE TABLE t (id bigint PRIMARY KEY, at timestamp)").await;
+    let host = Host::start(&db, &[]).await;
+    mirror::upload(&host, json!({"tables": [table("t", &["id"], &["id", "at"])]})).await.expect(202);
+    assert_eq!(finding(&examine(&db.url, &[]).await, "time columns")["level"], "fail");
+    let findings = examine(&db.url, &["--column-zone", "Asia/Seoul"]).await;
+    assert_contains(
+        &finding(&findings, "time columns")["message"],
+        "in `t.at`, times without an offset are read in Asia/Seoul",
+    );
+    assert_eq!(finding(&findings, "vacuum")["level"], "ok");
+
+    let _forgotten = db.begin("INSERT INTO t VALUES (1)").await;
+    eventually("warn", async || {
+        finding(&examine(&db.url, &["--old-transaction", "1s"]).await, "vacuum")["level"].clone()
+    })
+    .await;
+}
+
+async fn it_finds_values_that_are_no_time(db: Database) {
+    let _running = rig::probe(&db, &[]).await;
+    db.run("INSERT INTO reminder (id, due_at) VALUES (42, 'tomorrow')").await;
+    assert_contains(
+        &finding(&examine(&db.url, &[]).await, "time columns")["message"],
+        "the row with key 42 is never due",
+    );
+}

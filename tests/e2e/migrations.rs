@@ -1,0 +1,123 @@
+//! The application changes its tables while the host runs.
+
+use serde_json::json;
+
+use crate::{
+    rig::{self, await_ledger, in_seconds, write},
+    support::{Database, Host, eventually, host::assert_contains},
+};
+
+crate::tests! {
+    Both: an_added_column_just_works, a_missing_or_retyped_column_stops_the_plugin_until_mended, the_applications_own_migrations_are_left_alone;
+    Postgres: a_column_that_loses_its_zone_is_not_misread, a_widened_column_just_works, a_new_required_column_stops_the_plugin, hosts_may_start_at_once;
+}
+
+async fn await_problem(host: &Host, plugin: &str, cause: &str) {
+    eventually(true, async || host.plugin(plugin).await["problem"].is_string()).await;
+    assert_contains(&host.plugin(plugin).await["problem"], cause);
+}
+
+async fn an_added_column_just_works(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    let each = host.trigger("probe", "each");
+    each.patch(json!({"attempts": 1, "batch": 5})).await;
+    each.enqueue((0..300).map(|n| write("k", &n.to_string())).collect()).await;
+    for column in ["a", "b", "c"] {
+        db.run(&format!("ALTER TABLE ledger ADD {column} text")).await;
+    }
+    each.await_idle().await;
+    assert_eq!(rig::ledger(&db).await, (0..300).map(|n| n.to_string()).collect::<Vec<_>>());
+}
+
+async fn a_missing_or_retyped_column_stops_the_plugin_until_mended(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    let each = host.trigger("probe", "each");
+    each.patch(json!({"attempts": 1})).await;
+    // Without the look at deadlines, it is the run that finds out.
+    host.trigger("probe", "remind").pause(true).await;
+    each.enqueue(write("k", "first")).await;
+    await_ledger(&db, &["first"]).await;
+
+    db.run("ALTER TABLE ledger RENAME entry TO kept").await;
+    each.enqueue(write("k", "second")).await;
+    eventually(["succeeded", "repeated"], async || each.outcomes().await).await;
+    await_problem(&host, "probe", "table `ledger` has no column `entry`").await;
+    db.run("ALTER TABLE ledger ADD entry bigint").await;
+    await_problem(&host, "probe", "takes `ledger.entry` for text values").await;
+
+    db.run("ALTER TABLE ledger DROP entry; ALTER TABLE ledger RENAME kept TO entry").await;
+    await_ledger(&db, &["first", "second"]).await;
+    assert_eq!(host.plugin("probe").await["problem"], json!(null));
+}
+
+async fn a_column_that_loses_its_zone_is_not_misread(db: Database) {
+    let host = rig::shipped(&db, "hold-expiry").await;
+    host.trigger("hold-expiry", "sweep").patch(json!({"every": "100ms"})).await;
+    db.run(&format!(
+        "INSERT INTO seat VALUES (1, 'HELD'); INSERT INTO hold VALUES (1, 1, 'ACTIVE', {}), (2, 1, 'ACTIVE', {})",
+        db.time(in_seconds(-1)),
+        db.time(in_seconds(3600))
+    ))
+    .await;
+    let expired = async || db.rows("SELECT id FROM hold WHERE status = 'EXPIRED' ORDER BY id").await;
+    eventually(["1"], expired).await;
+
+    // Read as UTC, Lima's local time for the second hold is four hours past.
+    db.run("ALTER TABLE hold ALTER expires_at TYPE timestamp USING expires_at AT TIME ZONE 'America/Lima'").await;
+    db.run("INSERT INTO hold VALUES (3, 1, 'ACTIVE', now() AT TIME ZONE 'America/Lima')").await;
+    let noticed = async || {
+        host.trigger("hold-expiry", "sweep").send(reqwest::Method::GET, "", "").await.expect(200)["next"]
+            .as_str()
+            .is_some_and(|next| rig::time(next) < in_seconds(-1))
+    };
+    eventually(true, noticed).await;
+    await_problem(&host, "hold-expiry", "without a time zone").await;
+
+    host.send(reqwest::Method::PUT, "/v1/time-columns/hold/expires_at", r#"{"format": "America/Lima"}"#)
+        .await
+        .expect(200);
+    eventually(["1", "3"], expired).await;
+}
+
+async fn a_widened_column_just_works(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    db.run("INSERT INTO account (id) VALUES (1)").await;
+    let each = host.trigger("probe", "each");
+    each.patch(json!({"attempts": 1})).await;
+    for (count, wider) in [(1, "integer"), (2, "bigint"), (3, "numeric(20, 2)")] {
+        db.run(&format!("ALTER TABLE account ALTER balance TYPE {wider}")).await;
+        each.enqueue(rig::event("k", json!([{"deposit": {"amounts": [[1, 5]], "up_to": 100}}]))).await;
+        eventually(count, async || db.count("ledger").await).await;
+    }
+    assert_eq!(db.rows("SELECT balance FROM account").await, ["15.00"]);
+}
+
+async fn a_new_required_column_stops_the_plugin(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    host.trigger("probe", "each").patch(json!({"attempts": 1})).await;
+    db.run("ALTER TABLE ledger ADD tenant text NOT NULL").await;
+    host.trigger("probe", "each").enqueue(write("k", "waited")).await;
+    await_problem(&host, "probe", "leave out `ledger.tenant`").await;
+    db.run("ALTER TABLE ledger ALTER tenant SET DEFAULT 'acme'").await;
+    await_ledger(&db, &["waited"]).await;
+}
+
+async fn the_applications_own_migrations_are_left_alone(db: Database) {
+    db.run("CREATE TABLE _sqlx_migrations (version bigint); INSERT INTO _sqlx_migrations VALUES (1), (20270101); CREATE TABLE task (name text)").await;
+    let listing = db.pick(
+        "SELECT name FROM sqlite_schema WHERE name NOT GLOB '*tickhost_*' AND name <> 'sqlite_sequence' ORDER BY 1",
+        "SELECT relname FROM pg_class WHERE relnamespace = CAST('public' AS regnamespace) ORDER BY 1",
+    );
+    Host::start(&db, &[]).await.kill().await;
+    let _again = Host::start(&db, &[]).await;
+    assert_eq!(db.rows(listing).await, ["_sqlx_migrations", "task"]);
+    assert_eq!(db.count("_sqlx_migrations").await, 2);
+}
+
+async fn hosts_may_start_at_once(db: Database) {
+    let hosts = futures_util::future::join_all((0..5).map(|_| Host::start(&db, &[]))).await;
+    for host in &hosts {
+        assert_eq!(host.get("/v1/teams/default/plugins").await, json!([]));
+    }
+    assert_eq!((db.count("tickhost.migration").await, db.count("tickhost.team").await), (1, 1));
+}

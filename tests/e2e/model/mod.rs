@@ -1,0 +1,86 @@
+//! Random operations give the same answers on both databases as on a plain model in memory.
+
+mod filter;
+mod operations;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use crate::{
+    mirror::{self, Mirror, table},
+    support::{Database, Host},
+};
+
+crate::tests! {
+    Both: the_databases_agree_with_the_model;
+}
+
+/// Every value is a small number, which each column spells in its own type.
+type Cell = Option<i64>;
+type Row = [Cell; 6];
+
+/// The first two are the key.
+const COLUMNS: [&str; 6] = ["id", "part", "n", "m", "tag", "at"];
+const KEY: [usize; 2] = [0, 1];
+
+#[derive(Default)]
+struct Model {
+    rows: Vec<Row>,
+    state: BTreeMap<String, String>,
+    claimed: BTreeSet<String>,
+}
+
+/// A call, what the model answers, and whether the order of the rows is set.
+struct Case {
+    call: Value,
+    answer: Value,
+    ordered: bool,
+}
+
+fn spell(column: usize, cell: Cell) -> Value {
+    match (COLUMNS[column], cell) {
+        (_, None) => json!("Null"),
+        ("part" | "tag", Some(number)) => mirror::text(&char::from(b'a' + number as u8).to_string()),
+        ("at", Some(number)) => json!({"Instant": 1_798_761_600_000_000 + number * 21_600_000_001}),
+        (_, Some(number)) => mirror::int(number),
+    }
+}
+
+/// Rows as the host returns them: by column.
+fn by_column(rows: &[Row], columns: impl IntoIterator<Item = usize>) -> Value {
+    columns.into_iter().map(|column| rows.iter().map(|row| spell(column, row[column])).collect::<Value>()).collect()
+}
+
+fn sorted_rows(columns: &Value) -> Vec<String> {
+    let columns = columns.as_array().cloned().unwrap_or_default();
+    let row = |index| columns.iter().map(|column: &Value| &column[index]).map(Value::to_string).collect::<String>();
+    itertools::sorted((0..columns.first().map_or(0, |column| column.as_array().unwrap().len())).map(row)).collect()
+}
+
+async fn the_databases_agree_with_the_model(db: Database) {
+    db.run("CREATE TABLE item (id bigint, part text, n integer, m bigint, tag varchar(3), at timestamp, PRIMARY KEY (id, part))").await;
+    let host = Host::start(&db, &["--column-zone", "America/St_Johns"]).await;
+    let mirror = Mirror::install(&host, json!({"tables": [table("item", &COLUMNS[..2], &COLUMNS)]})).await;
+    let (random, mut model) = (&mut fastrand::Rng::with_seed(4), Model::default());
+    for _ in 0..300 {
+        let before = format!("{:?}", model.rows);
+        let cases: Vec<_> = (0..random.usize(1..8)).map(|_| model.step(random)).collect();
+        let (answers, record) = mirror.run(&cases.iter().map(|case| case.call.clone()).collect::<Vec<_>>()).await;
+        for (index, Case { call, answer, ordered }) in cases.iter().enumerate() {
+            let actual = &answers.get(index).unwrap_or_else(|| panic!("{record}"))["Ok"];
+            let same = if *ordered {
+                actual == answer
+            } else {
+                actual.is_array() && sorted_rows(actual) == sorted_rows(answer)
+            };
+            assert!(
+                same,
+                "call {index} of a run that began with {before}\n{call}\nmodel: {answer}\nhost: {}",
+                answers[index]
+            );
+        }
+    }
+    let all = mirror.ok(mirror::select("item", &COLUMNS, json!({}))).await;
+    assert_eq!(sorted_rows(&all), sorted_rows(&by_column(&model.rows, 0..6)));
+}

@@ -1,0 +1,193 @@
+//! Events and timers from plain SQL, inside the application's own transactions.
+
+use serde_json::{Value, json};
+use sqlx::postgres::PgListener;
+
+use crate::{
+    rig::{self, Simulation, await_ledger, ledger, open_gate, write},
+    support::{Database, eventually},
+};
+
+crate::tests! {
+    Both: events_commit_or_roll_back_with_the_application, timers_are_set_moved_and_cancelled, a_move_voids_the_run, mistakes_fail_the_statement,
+        due_delayed_events_go_first;
+    Postgres: only_a_sleeping_host_is_notified, a_timer_in_an_open_transaction_holds_up_no_other, a_dropped_listener_comes_back;
+    Sqlite: the_bell_rings;
+}
+
+fn enqueue(db: &Database, trigger: &str, payload: &Value) -> String {
+    format!("INSERT INTO {} (plugin, trigger, payload) VALUES ('probe', '{trigger}', '{payload}');", db.own("event"))
+}
+
+fn set_timer(db: &Database, key: &str, at: &str, steps: Value) -> String {
+    format!(
+        "INSERT INTO {} (plugin, trigger, key, at, payload) VALUES ('probe', 'timer', '{key}', '{at}', '{}');",
+        db.own("timer"),
+        json!({ "steps": steps })
+    )
+}
+
+fn cancel_timer(db: &Database, key: &str) -> String {
+    format!(
+        "DELETE FROM {} WHERE team = 'default' AND plugin = 'probe' AND trigger = 'timer' AND key = '{key}';",
+        db.own("timer")
+    )
+}
+
+async fn events_commit_or_roll_back_with_the_application(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    let each = host.trigger("probe", "each");
+    each.pause(true).await;
+    let numbered = |entry: &str| json!({"key": 7, "steps": [{"write": entry}]});
+    db.run(&format!("BEGIN; {} COMMIT", enqueue(&db, "each", &numbered("first")))).await;
+    db.run(&format!(
+        "BEGIN; {} {} ROLLBACK",
+        enqueue(&db, "each", &numbered("never")),
+        set_timer(&db, "k", "2020-01-01T00:00:00Z", json!([{"write": "never"}]))
+    ))
+    .await;
+    each.enqueue(write("7", "second")).await;
+    db.run(&enqueue(&db, "each", &write("7", "third"))).await;
+    assert!(each.tasks("queued").await.iter().all(|task| task["key"] == "7"));
+
+    each.pause(false).await;
+    await_ledger(&db, &["first", "second", "third"]).await;
+    db.run(&enqueue(&db, "loose", &json!({"steps": [{"write": "fourth"}]}))).await;
+    await_ledger(&db, &["first", "second", "third", "fourth"]).await;
+}
+
+async fn timers_are_set_moved_and_cancelled(db: Database) {
+    let host = Simulation::probe(&db).await;
+    for key in ["moved", "cancelled"] {
+        db.run(&set_timer(&db, key, "2030-01-01 00:10:00", json!([{"write": "old"}]))).await;
+    }
+    db.run(&format!(
+        "BEGIN; {} {} COMMIT",
+        set_timer(&db, "moved", "2030-01-01T09:20:00.000001+09:00", json!([{"write": "new"}])),
+        cancel_timer(&db, "cancelled")
+    ))
+    .await;
+    db.run(&format!("BEGIN; {} ROLLBACK", cancel_timer(&db, "moved"))).await;
+    let timer = host.trigger("probe", "timer");
+    assert_eq!(timer.await_tasks("pending", 1).await[0]["due-at"], "2030-01-01T00:20:00.000001Z");
+    assert_eq!(db.rows(&format!("SELECT key FROM {}", db.own("timer"))).await, ["moved"]);
+
+    host.go_to("00:30:00");
+    await_ledger(&db, &["new"]).await;
+    let cancelled = timer.runs().await.remove(0);
+    assert_eq!((&cancelled["outcome"], &cancelled["keys"]), (&json!("cancelled"), &json!(["cancelled"])));
+}
+
+async fn a_move_voids_the_run(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    db.run(&set_timer(&db, "k", "2020-01-01T00:00:00Z", json!([{"await": "go"}, {"write": "old"}]))).await;
+    host.trigger("probe", "timer").await_running(1).await;
+    db.run(&set_timer(&db, "k", "2020-01-01T00:00:00Z", json!([{"write": "new"}]))).await;
+    open_gate(&db, "go").await;
+    host.trigger("probe", "timer").await_idle().await;
+    assert_eq!(ledger(&db).await, ["new"]);
+}
+
+async fn mistakes_fail_the_statement(db: Database) {
+    let _host = rig::probe(&db, &[]).await;
+    for (statement, cause) in [
+        (enqueue(&db, "nothing", &json!({})), "no active plugin"),
+        (enqueue(&db, "timer", &json!({})), "no active plugin"),
+        (enqueue(&db, "each", &json!({})), "order key"),
+        (enqueue(&db, "each", &json!({"key": true})), "order key"),
+        (enqueue(&db, "loose", &json!([1])), "must be a JSON object"),
+        (enqueue(&db, "loose", &json!({})).replace("{}", "{"), db.pick("JSON", "json")),
+        (enqueue(&db, "loose", &json!({"x": "x".repeat(300_000)})), "262144 bytes"),
+        (set_timer(&db, "", "2030-01-01T00:00:00Z", json!([])), "a `key` of 1 to 512"),
+        (set_timer(&db, "k", "1893456000", json!([])), db.pick("ISO text", "out of range")),
+        (set_timer(&db, "k", "2030-01-01T00:00:00Z", json!([])).replace("[]", "["), db.pick("JSON", "json")),
+    ] {
+        let error = db.try_rows(&statement).await.unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+    assert_eq!(db.count(&db.own("task")).await, 0);
+}
+
+async fn due_delayed_events_go_first(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    let each = host.trigger("probe", "each");
+    each.pause(true).await;
+    for (entry, seconds) in [("never", 3600), ("first", 2)] {
+        let values = format!("'probe', 'each', '{}', {}", write("k", entry), db.time(rig::in_seconds(seconds)));
+        db.run(&format!("INSERT INTO {} (plugin, trigger, payload, at) VALUES ({values})", db.own("event"))).await;
+    }
+    eventually(true, async || each.status().await["backlog-age-seconds"].as_f64() > Some(0.01)).await;
+    db.run(&enqueue(&db, "each", &write("k", "second"))).await;
+    each.pause(false).await;
+    await_ledger(&db, &["first", "second"]).await;
+}
+
+const ASLEEP: &str = "pg_locks WHERE locktype = 'advisory' AND mode = 'ExclusiveLock' AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
+
+/// The notifications that have been sent so far.
+async fn heard(db: &Database, listener: &mut PgListener) -> usize {
+    db.run("NOTIFY marker").await;
+    let mut count = 0;
+    while listener.recv().await.unwrap().channel() == "tickhost" {
+        count += 1;
+    }
+    count
+}
+
+async fn only_a_sleeping_host_is_notified(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    let mut listener = PgListener::connect(&db.url).await.unwrap();
+    listener.listen_all(["tickhost", "marker"]).await.unwrap();
+    eventually(1, async || db.count(ASLEEP).await).await;
+    db.run(&enqueue(&db, "loose", &write("", "x"))).await;
+    assert_eq!(heard(&db, &mut listener).await, 1);
+
+    // While one enqueuing transaction is open, the host stays awake and no other has to notify.
+    let open = loop {
+        let open = db.begin(&enqueue(&db, "loose", &write("", "x"))).await;
+        if db.count(&ASLEEP.replace("ExclusiveLock", "ShareLock")).await > 0 {
+            break open;
+        }
+        open.commit().await.unwrap();
+    };
+    heard(&db, &mut listener).await;
+    for _ in 0..100 {
+        db.run(&enqueue(&db, "each", &write("k", "quiet"))).await;
+    }
+    open.commit().await.unwrap();
+    assert_eq!(heard(&db, &mut listener).await, 0);
+    host.trigger("probe", "each").await_idle().await;
+    assert_eq!(db.count("ledger WHERE entry = 'quiet'").await, 100);
+    eventually(1, async || db.count(ASLEEP).await).await;
+}
+
+async fn a_dropped_listener_comes_back(db: Database) {
+    let _host = rig::probe(&db, &[]).await;
+    eventually(1, async || db.count(ASLEEP).await).await;
+    let listener = db.rows(&format!("SELECT pid FROM {ASLEEP}")).await.remove(0);
+    db.run(&format!("SELECT pg_terminate_backend({listener}); {}", enqueue(&db, "each", &write("k", "heard")))).await;
+    await_ledger(&db, &["heard"]).await;
+    eventually(1, async || db.count(&format!("{ASLEEP} AND pid <> {listener}")).await).await;
+}
+
+async fn a_timer_in_an_open_transaction_holds_up_no_other(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    let timer = host.trigger("probe", "timer");
+    timer.patch(json!({"paused": true, "concurrency": 1})).await;
+    for (key, at) in [("moving", "2020-01-01T00:00:00Z"), ("other", "2021-01-01T00:00:00Z")] {
+        db.run(&set_timer(&db, key, at, json!([{ "write": key }]))).await;
+    }
+    let application = db.begin(&set_timer(&db, "moving", "2020-01-01T00:00:00Z", json!([{"write": "moved"}]))).await;
+    timer.pause(false).await;
+    await_ledger(&db, &["other"]).await;
+    application.commit().await.unwrap();
+    await_ledger(&db, &["other", "moved"]).await;
+}
+
+async fn the_bell_rings(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    host.trigger("probe", "each").enqueue(write("k", "by http")).await;
+    db.run(&enqueue(&db, "each", &write("k", "by sql"))).await;
+    await_ledger(&db, &["by http", "by sql"]).await;
+    assert_eq!(db.rows("SELECT rings FROM tickhost_bell").await, ["1"]);
+}

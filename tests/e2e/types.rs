@@ -1,0 +1,285 @@
+//! Every kind of value, name and key, in both directions.
+
+use serde_json::{Value, json};
+
+use crate::{
+    mirror::{self, Mirror, compare, insert, instant, int, select, series, table, text, update_if},
+    rig::Simulation,
+    support::{Database, Host, eventually, host::assert_contains},
+};
+
+crate::tests! {
+    Both: values_come_back_as_they_went_in, a_value_that_does_not_fit_is_refused, names_and_keys_of_every_shape_work, constraints_are_typed_and_doom_the_run,
+        generated_columns_are_only_read;
+    Postgres: other_schemas_and_partitions_work;
+    Sqlite: the_plugin_says_what_loose_columns_hold;
+}
+
+const UUID: &str = "67e55044-10b1-426f-9247-bb680e5fe0c8";
+
+fn decimal(digits: &str) -> Value {
+    json!({ "Decimal": digits })
+}
+
+/// Each column's type, and two values for it.
+fn samples(db: &Database) -> Vec<(&'static str, [Value; 2])> {
+    let mut samples = vec![
+        ("smallint", [int(-32_768), int(32_767)]),
+        ("integer", [int(i32::MIN.into()), int(i32::MAX.into())]),
+        ("bigint", [int(i64::MIN), int(i64::MAX)]),
+        ("double precision", [json!({"Float": 0.1 + 0.2}), json!({"Float": -1.797_693_134_862_315_7e308})]),
+        ("real", [json!({"Float": 0.1}), json!({"Float": 1.0})]),
+        ("numeric(12, 2)", [decimal("-0.01"), decimal("9999999999.99")]),
+        ("boolean", [json!({"Boolean": true}), json!({"Boolean": false})]),
+        ("text", [text("'); DROP TABLE t; -- \\ \" $1 ? {x} 서울 🙂"), text("007")]),
+        ("varchar(3)", [text("서울시"), text("")]),
+        ("char(5)", [text("ab"), text("abcde")]),
+        ("uuid", [json!({ "Uuid": UUID }), json!({"Uuid": "00000000-0000-0000-0000-000000000000"})]),
+        ("jsonb", [json!({"Json": r#"{"n": 12345678901234567890.10}"#}), json!({"Json": "[]"})]),
+        ("json", [json!({"Json": r#"{ "b":1,  "a":2 }"#}), json!({"Json": "[1]"})]),
+        ("date", [json!({"Date": -719_162}), json!({"Date": 2_932_896})]),
+        ("timestamptz", [instant("1969-12-31T23:59:59.999999Z"), instant("9999-12-31T23:59:59.999999Z")]),
+        ("timestamp(6)", [instant("2027-01-01T00:00:00.000001Z"), instant("1988-07-01T00:00:00Z")]),
+        (db.pick("blob", "bytea"), [json!({"Bytes": [0, 255, 39]}), json!({"Bytes": []})]),
+    ];
+    if db.is_postgres() {
+        samples.extend([
+            ("numeric", [decimal("123456789012345678901234567890.000000000000000000001"), decimal("0")]),
+            ("mood", [text("it's \\ fine"), text("sad")]),
+            ("known_mood", [text("sad"), text("it's \\ fine")]),
+            ("code", [text("abc"), text("d")]),
+            ("positive", [int(1), int(2)]),
+            ("inet", [text("192.0.2.1"), text("2001:db8::/32")]),
+            ("interval", [text("1 mon 2 days 03:00:00"), text("00:00:01")]),
+            ("integer[]", [text("{1,2,NULL}"), text("{}")]),
+        ]);
+    }
+    samples
+}
+
+/// A host with the mirror on a table `t`, which has a key and a column named after each sample's type.
+async fn start(db: &Database) -> (Host, Mirror) {
+    if db.is_postgres() {
+        db.run(
+            r"CREATE TYPE mood AS ENUM ('sad', 'it''s \ fine'); CREATE DOMAIN known_mood AS mood;
+              CREATE DOMAIN code AS varchar(3); CREATE DOMAIN positive AS integer CHECK (VALUE > 0)",
+        )
+        .await;
+    }
+    let types: Vec<_> = samples(db).into_iter().map(|(name, _)| name).collect();
+    db.run(&format!(
+        "CREATE TABLE t (id bigint PRIMARY KEY{})",
+        types.iter().map(|name| format!(r#", "{name}" {name}"#)).collect::<String>()
+    ))
+    .await;
+    let host = Host::start(db, &["--column-zone", "Asia/Seoul"]).await;
+    let mirror =
+        Mirror::install(&host, json!({"tables": [table("t", &["id"], &[&["id"], &types[..]].concat())]})).await;
+    (host, mirror)
+}
+
+async fn values_come_back_as_they_went_in(db: Database) {
+    let (_host, mirror) = start(&db).await;
+    let null = json!("Null");
+    for (column, [first, second]) in samples(&db) {
+        let by_id = json!({"order": [{"column": "id", "descending": false}]});
+        let (answers, record) = mirror
+            .run(&[
+                insert(
+                    "t",
+                    [series("id", [1, 2, 3].map(int)), series(column, [first.clone(), second.clone(), null.clone()])],
+                    &[],
+                ),
+                select("t", &[column], by_id.clone()),
+                select("t", &["id"], json!({"filter": [compare(column, "Eq", &first)]})),
+                select("t", &["id"], json!({"filter": [{"OneOf": {"column": column, "values": [second]}}]})),
+                update_if("t", [series("id", [int(1)])], column, json!({"To": {"Value": null}})),
+                update_if("t", [series("id", [int(2)])], column, json!({"To": {"Each": [first]}})),
+                update_if("t", [series("id", [int(3)])], column, json!({"To": {"Value": second}})),
+                select("t", &[column], by_id),
+                json!({"DeleteWhere": {"table": "t", "filter": [], "returning": []}}),
+            ])
+            .await;
+        let expected = [
+            json!([]),
+            json!([[first, second, null]]),
+            json!([[int(1)]]),
+            json!([[int(2)]]),
+            json!([true]),
+            json!([true]),
+            json!([true]),
+            json!([[null, first, second]]),
+            json!([]),
+        ];
+        assert_eq!(answers, expected.map(|answer| json!({ "Ok": answer })), "{column}: {}", record["reason"]);
+    }
+    // What is stored is what the application expects, and not merely what the host reads back.
+    mirror
+        .ok(insert(
+            "t",
+            [
+                series("id", [int(1)]),
+                series("timestamp(6)", [instant("2027-01-01T00:00:00.5Z")]),
+                series("date", [json!({"Date": 20_819})]),
+            ],
+            &[],
+        ))
+        .await;
+    assert_eq!(
+        db.rows(r#"SELECT substr(CAST("timestamp(6)" AS text), 1, 21), "date" FROM t"#).await,
+        ["2027-01-01 09:00:00.5|2027-01-01"]
+    );
+}
+
+async fn a_value_that_does_not_fit_is_refused(db: Database) {
+    let (_host, mirror) = start(&db).await;
+    let mut cases = vec![
+        ("varchar(3)", text("abcd"), "3 characters"),
+        ("varchar(3)", text("abc "), "3 characters"),
+        ("numeric(12, 2)", decimal("1.005"), "2 digits after the point"),
+        ("bigint", json!({"Float": 1.0}), "integer values, not float"),
+        ("bigint", decimal("1.5"), "no integer"),
+        ("timestamp(6)", text("2027-01-01 09:00:00+09"), "instant values, not text"),
+        ("jsonb", json!({"Json": "{"}), "not JSON"),
+        ("uuid", text("42"), "no uuid"),
+        ("text", text("a\0b"), "NUL"),
+    ];
+    cases.extend(db.pick(
+        vec![("numeric(12, 2)", decimal("12345678901234567890.12"), "cannot keep every digit")],
+        vec![
+            ("smallint", int(40_000), "out of range"),
+            ("code", text("abcd"), "3 characters"),
+            ("mood", text("glad"), "invalid input value"),
+            ("positive", int(0), "Check"),
+        ],
+    ));
+    for (column, value, cause) in cases {
+        assert_contains(
+            &mirror.error(insert("t", [series("id", [int(1)]), series(column, [value])], &[])).await,
+            cause,
+        );
+    }
+    assert_eq!(db.count("t").await, 0);
+
+    db.run(r#"INSERT INTO t (id, "bigint") VALUES (1, 9223372036854775807)"#).await;
+    assert_contains(
+        &mirror.error(update_if("t", [series("id", [int(1)])], "bigint", json!({"Add": {"Value": int(1)}}))).await,
+        "out of range",
+    );
+}
+
+async fn names_and_keys_of_every_shape_work(db: Database) {
+    db.run(r#"CREATE TABLE "Order ""줄""" ("group" text, "UUID" uuid, "날짜" date, "select" bigint, "$1 ?" timestamptz, PRIMARY KEY ("group", "UUID", "날짜"))"#).await;
+    let (name, key) = (r#"Order "줄""#, ["group", "UUID", "날짜"]);
+    let host = Simulation::start(&db, crate::rig::at("00:00:00"), &[]).await;
+    let tables = [table(name, &key, &[&key[..], &["select", "$1 ?"]].concat())];
+    let mirror = Mirror::install(
+        &host,
+        json!({"tables": tables, "triggers": [mirror::deadline(name, "$1 ?", json!({}), None)]}),
+    )
+    .await;
+
+    let keys = |uuid: &str| {
+        [
+            series("group", [text(r#"a","b"#)]),
+            series("UUID", [json!({ "Uuid": uuid })]),
+            series("날짜", [json!({"Date": 1})]),
+        ]
+    };
+    let row = |version| keys(UUID).into_iter().chain([series("select", [int(version)])]).collect::<Value>();
+    assert_eq!(mirror.ok(json!({"Upsert": [name, row(5), "select"]})).await, json!([true]));
+    assert_eq!(mirror.ok(json!({"Upsert": [name, row(4), "select"]})).await, json!([false]));
+    assert_eq!(
+        mirror.ok(update_if(name, keys(&UUID.to_uppercase()), "$1 ?", json!({"To": "Now"}))).await,
+        json!([true])
+    );
+
+    host.go_to("00:00:01");
+    let spent = host.trigger("mirror", "due").await_tasks("spent", 1).await.remove(0);
+    assert_eq!(
+        serde_json::from_str::<Value>(spent["key"].as_str().unwrap()).unwrap(),
+        json!([r#"a","b"#, UUID, "1970-01-02"])
+    );
+    assert_eq!(
+        mirror.ok(json!({"DeleteIf": {"table": name, "key": keys(UUID), "condition": []}})).await,
+        json!([true])
+    );
+}
+
+async fn constraints_are_typed_and_doom_the_run(db: Database) {
+    db.run("CREATE TABLE t (id bigint PRIMARY KEY, parent bigint NOT NULL REFERENCES t CHECK (parent < 100)); INSERT INTO t VALUES (1, 1)").await;
+    db.run("CREATE TABLE late (id bigint REFERENCES t DEFERRABLE INITIALLY DEFERRED)").await;
+    let host = Host::start(&db, &[]).await;
+    let mirror = Mirror::install(&host, json!({"tables": [table("t", &["id"], &["id", "parent"]), mirror::merged(table("late", &[], &["id"]), json!({"delete": false}))]})).await;
+    let add = |id, parent| insert("t", [series("id", [int(id)]), series("parent", [parent])], &[]);
+    for (bad, kind) in [
+        (add(1, int(1)), "Unique"),
+        (add(3, int(9)), "ForeignKey"),
+        (add(3, json!("Null")), "NotNull"),
+        (add(3, int(100)), "Check"),
+    ] {
+        let (answers, record) = mirror.run(&[add(2, int(1)), bad, add(4, int(1))]).await;
+        assert_eq!(
+            [&answers[1]["Err"]["Constraint"]["kind"], &answers[2]["Err"]["Constraint"]["kind"], &record["outcome"]],
+            [kind, kind, "dead"]
+        );
+    }
+    let (answers, record) = mirror.run(&[add(2, int(1)), insert("late", [series("id", [int(9)])], &[])]).await;
+    assert_eq!((&answers[1], &record["outcome"]), (&json!({"Ok": []}), &json!("dead")));
+    assert_eq!(mirror.ok(select("t", &["id"], json!({"lock": true}))).await, json!([[int(1)]]));
+}
+
+async fn generated_columns_are_only_read(db: Database) {
+    let key = db.pick("INTEGER PRIMARY KEY", "bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY");
+    db.run(&format!("CREATE TABLE t (id {key}, n bigint, twice bigint GENERATED ALWAYS AS (n * 2) STORED)")).await;
+    let host = Host::start(&db, &[]).await;
+    mirror::upload(&host, json!({"tables": [table("t", &[], &["twice"])]}))
+        .await
+        .refused(422, "`t.twice` is generated");
+
+    let mut declared = mirror::read_only("t", &["id"], &["id", "twice", "n"]);
+    declared["columns"][2]["access"] = json!(["Insert"]);
+    let mirror = Mirror::install(&host, json!({ "tables": [declared] })).await;
+    assert_eq!(mirror.ok(insert("t", [series("n", [int(21)])], &["id", "twice"])).await, json!([[int(1)], [int(42)]]));
+}
+
+async fn other_schemas_and_partitions_work(db: Database) {
+    db.run(
+        r#"CREATE SCHEMA "Sales"; CREATE TABLE "Sales".t (id bigint, at timestamptz, n bigint, PRIMARY KEY (id, at)) PARTITION BY RANGE (at);
+           CREATE TABLE old PARTITION OF "Sales".t FOR VALUES FROM (MINVALUE) TO ('2020-01-01Z'); CREATE TABLE new PARTITION OF "Sales".t DEFAULT;
+           CREATE TABLE t (other text)"#,
+    )
+    .await;
+    let host = Host::start(&db, &[]).await;
+    let manifest = json!({"tables": [table("Sales.t", &["id", "at"], &["id", "at", "n"])], "triggers": [mirror::deadline("Sales.t", "at", json!({}), None)]});
+    let mirror = Mirror::install(&host, manifest).await;
+    let keys =
+        || [series("id", [1, 1].map(int)), series("at", ["2019-01-01T00:00:00Z", "2021-01-01T00:00:00Z"].map(instant))];
+    mirror.ok(insert("Sales.t", keys(), &[])).await;
+    eventually(2, async || mirror::delivered(&host).await.len()).await;
+    assert_eq!(
+        mirror.ok(update_if("Sales.t", keys(), "n", json!({"To": {"Each": [int(7), int(8)]}}))).await,
+        json!([true, true])
+    );
+    assert_eq!(db.rows("SELECT old.n, new.n FROM old, new").await, ["7|8"]);
+}
+
+async fn the_plugin_says_what_loose_columns_hold(db: Database) {
+    db.run(&format!(
+        "CREATE TABLE t (id char(32) PRIMARY KEY, flag integer, anything); INSERT INTO t VALUES ('{}', 1, 5)",
+        UUID.replace('-', "")
+    ))
+    .await;
+    let host = Host::start(&db, &[]).await;
+    let mirror =
+        Mirror::install(&host, json!({"tables": [table("t", &["id"], &["id:Uuid", "flag:Boolean", "anything"])]}))
+            .await;
+    let found = mirror
+        .ok(select(
+            "t",
+            &["id", "flag", "anything"],
+            json!({"filter": [compare("id", "Eq", &json!({ "Uuid": UUID }))]}),
+        ))
+        .await;
+    assert_eq!(found, json!([[{"Uuid": UUID}], [{"Boolean": true}], [int(5)]]));
+}
