@@ -38,6 +38,7 @@ impl Server {
         let listener =
             TcpListener::bind(config.listen).await.with_context(|| format!("cannot listen on {}", config.listen))?;
         let address = listener.local_addr()?;
+        let _ = rustls::crypto::ring::default_provider().install_default();
         let metrics = Metrics::default();
         let db =
             Db::open(&config.database.url, config.workers + SPARE_CONNECTIONS, clock, metrics.statements.clone()).await;

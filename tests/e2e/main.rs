@@ -149,7 +149,8 @@ fn run(test: Body, engine: Option<Engine>, orm: bool) -> Result<(), Failed> {
     tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?.block_on(async {
         let mut db = Database::create(&engine).await;
         db.orm = orm;
-        let result = AssertUnwindSafe(test(db.clone())).catch_unwind().await;
+        let bounded = async { tokio::time::timeout(support::PATIENCE * 4, test(db.clone())).await.expect("it hangs") };
+        let result = AssertUnwindSafe(bounded).catch_unwind().await;
         db.remove().await;
         result.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
     });

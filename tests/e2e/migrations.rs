@@ -42,10 +42,11 @@ async fn a_missing_or_retyped_column_stops_the_plugin_until_mended(db: Database)
     each.enqueue(write("k", "second")).await;
     eventually(["succeeded", "repeated"], async || each.outcomes().await).await;
     await_problem(&host, "probe", "table `ledger` has no column `entry`").await;
-    db.run("ALTER TABLE ledger ADD entry bigint").await;
+    // The read makes a SQLite connection notice what another has changed.
+    db.run("SELECT * FROM ledger; ALTER TABLE ledger ADD entry bigint").await;
     await_problem(&host, "probe", "takes `ledger.entry` for text values").await;
 
-    db.run("ALTER TABLE ledger DROP entry; ALTER TABLE ledger RENAME kept TO entry").await;
+    db.run("SELECT * FROM ledger; ALTER TABLE ledger DROP entry; ALTER TABLE ledger RENAME kept TO entry").await;
     await_ledger(&db, &["first", "second"]).await;
     assert_eq!(host.plugin("probe").await["problem"], json!(null));
 }
@@ -61,14 +62,15 @@ async fn a_column_that_loses_its_zone_is_not_misread(db: Database) {
     .await;
     let expired = async || db.rows("SELECT id FROM hold WHERE status = 'EXPIRED' ORDER BY id").await;
     eventually(["1"], expired).await;
+    eventually(false, async || host.trigger("hold-expiry", "sweep").runs().await.is_empty()).await;
 
     // Read as UTC, Lima's local time for the second hold is four hours past.
     db.run("ALTER TABLE hold ALTER expires_at TYPE timestamp USING expires_at AT TIME ZONE 'America/Lima'").await;
     db.run("INSERT INTO hold VALUES (3, 1, 'ACTIVE', now() AT TIME ZONE 'America/Lima')").await;
+    // Asking after the plugin would make the host look at the table, so this waits for the sweeps to stop.
     let noticed = async || {
-        host.trigger("hold-expiry", "sweep").send(reqwest::Method::GET, "", "").await.expect(200)["next"]
-            .as_str()
-            .is_some_and(|next| rig::time(next) < in_seconds(-1))
+        let runs = host.trigger("hold-expiry", "sweep").runs().await;
+        runs.last().is_some_and(|run| rig::time(run["ended-at"].as_str().unwrap()) < in_seconds(-1))
     };
     eventually(true, noticed).await;
     await_problem(&host, "hold-expiry", "without a time zone").await;

@@ -80,20 +80,20 @@ async fn start(db: &Database) -> (Host, Mirror) {
 
 async fn values_come_back_as_they_went_in(db: Database) {
     let (_host, mirror) = start(&db).await;
-    let null = json!("Null");
+    let none = json!("Null");
     for (column, [first, second]) in samples(&db) {
         let by_id = json!({"order": [{"column": "id", "descending": false}]});
         let (answers, record) = mirror
             .run(&[
                 insert(
                     "t",
-                    [series("id", [1, 2, 3].map(int)), series(column, [first.clone(), second.clone(), null.clone()])],
+                    [series("id", [1, 2, 3].map(int)), series(column, [first.clone(), second.clone(), none.clone()])],
                     &[],
                 ),
                 select("t", &[column], by_id.clone()),
                 select("t", &["id"], json!({"filter": [compare(column, "Eq", &first)]})),
                 select("t", &["id"], json!({"filter": [{"OneOf": {"column": column, "values": [second]}}]})),
-                update_if("t", [series("id", [int(1)])], column, json!({"To": {"Value": null}})),
+                update_if("t", [series("id", [int(1)])], column, json!({"To": {"Value": none}})),
                 update_if("t", [series("id", [int(2)])], column, json!({"To": {"Each": [first]}})),
                 update_if("t", [series("id", [int(3)])], column, json!({"To": {"Value": second}})),
                 select("t", &[column], by_id),
@@ -102,13 +102,13 @@ async fn values_come_back_as_they_went_in(db: Database) {
             .await;
         let expected = [
             json!([]),
-            json!([[first, second, null]]),
+            json!([[first, second, none]]),
             json!([[int(1)]]),
             json!([[int(2)]]),
             json!([true]),
             json!([true]),
             json!([true]),
-            json!([[null, first, second]]),
+            json!([[none, first, second]]),
             json!([]),
         ];
         assert_eq!(answers, expected.map(|answer| json!({ "Ok": answer })), "{column}: {}", record["reason"]);

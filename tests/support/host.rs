@@ -101,6 +101,8 @@ impl Deref for Host {
 
 impl Api {
     pub fn new(url: &str) -> Self {
+        #[allow(deprecated)]
+        let _ = rustls::crypto::ring::default_provider().install_default();
         let client = Client::builder()
             .no_proxy()
             .timeout(super::PATIENCE)

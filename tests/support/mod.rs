@@ -16,7 +16,7 @@ use std::{
 pub use database::{Database, Engine};
 pub use host::{Api, Host};
 
-const PATIENCE: Duration = Duration::from_secs(20);
+pub const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Waits until `read` gives what is expected, and fails with what it gave last.
 #[track_caller]

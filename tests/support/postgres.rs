@@ -68,8 +68,12 @@ impl Server {
 impl Process {
     pub fn start(program: &Path, arguments: &[String], folder: TempDir) -> Self {
         // The shell waits for the end of its input, which comes when this process ends in any way.
+        // PostgreSQL stops at once on QUIT, and PgBouncer on TERM.
         let mut shell = unprivileged("sh", folder.path());
-        shell.args(["-c", r#""$@" >log 2>&1 & read -r _; kill -QUIT $!; wait"#, "sh"]).arg(program).args(arguments);
+        shell
+            .args(["-c", r#""$@" >log 2>&1 & read -r _; kill -QUIT $!; kill -TERM $!; wait"#, "sh"])
+            .arg(program)
+            .args(arguments);
         Self { shell: shell.stdin(Stdio::piped()).spawn().unwrap(), folder }
     }
 

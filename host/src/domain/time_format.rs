@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use chrono::{NaiveDate, TimeDelta};
+use chrono::{Datelike, NaiveDate, TimeDelta};
 use jiff::fmt::temporal::Pieces;
 
 use super::{
@@ -89,6 +89,8 @@ pub fn read_text(text: &str, zone: &Zone) -> Option<Timestamp> {
 /// Writes UTC with a `Z`, and other zones as the bare local time that their applications expect,
 /// unless that would be read back as another instant.
 pub fn write_text(at: Timestamp, zone: &Zone) -> String {
+    // Applications write the last instant of 9999 for "never", and east of Greenwich that has five digits.
+    let zone = if (1..=9999).contains(&zone.local(at).year()) { zone } else { &Zone::UTC };
     let format = match zone.name() {
         "UTC" => "%Y-%m-%dT%H:%M:%S%.6fZ",
         _ if zone.latest(zone.local(at)) == at => "%Y-%m-%d %H:%M:%S%.6f",

@@ -94,7 +94,10 @@ impl<'a> Scope<'a> {
     }
 
     fn join(&mut self, row: Subject<'_>, filters: &[Filter], with: fn(Expr, Expr) -> Expr) -> Result<Option<Expr>> {
-        filters.iter().map(|filter| self.condition(row, filter)).process_results(|conditions| conditions.reduce(with))
+        filters
+            .iter()
+            .map(|filter| self.condition(row, filter))
+            .process_results(|conditions| conditions.tree_reduce(with))
     }
 
     /// An operand in the compared form of `column`.

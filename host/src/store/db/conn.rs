@@ -147,13 +147,17 @@ impl Conn {
     }
 }
 
-pub(super) async fn answered<T>(call: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
-    answered_within(REPLY_LIMIT, call).await
+pub(super) fn answered<T>(call: impl Future<Output = sqlx::Result<T>>) -> impl Future<Output = Result<T>> {
+    answered_within(REPLY_LIMIT, call)
 }
 
-async fn answered_within<T>(limit: Duration, call: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
-    match tokio::time::timeout(limit, call).await {
-        Ok(result) => Ok(result?),
-        Err(_) => Err(Error::Unavailable(format!("no reply within {limit:?}"))),
+/// Boxed, because sqlx's futures are many kilobytes, and every caller's would grow by as much.
+fn answered_within<T>(limit: Duration, call: impl Future<Output = sqlx::Result<T>>) -> impl Future<Output = Result<T>> {
+    let call = Box::pin(call);
+    async move {
+        match tokio::time::timeout(limit, call).await {
+            Ok(result) => Ok(result?),
+            Err(_) => Err(Error::Unavailable(format!("no reply within {limit:?}"))),
+        }
     }
 }

@@ -142,8 +142,8 @@ impl Db {
     /// Calls `hint` whenever the application or another host may have changed a trigger or its tasks. Never returns.
     pub async fn listen(&self, hint: impl Fn()) {
         match &*self.backend {
-            Backend::Postgres(postgres) => postgres.listen(hint).await,
-            Backend::Sqlite(sqlite) => sqlite.listen(hint).await,
+            Backend::Postgres(postgres) => Box::pin(postgres.listen(hint)).await,
+            Backend::Sqlite(sqlite) => Box::pin(sqlite.listen(hint)).await,
         }
     }
 

@@ -64,7 +64,7 @@ impl Postgres {
     }
 
     pub async fn connection(&self) -> Result<Link> {
-        let conn = self.pool.acquire().await?;
+        let conn = answered(self.pool.acquire()).await?;
         Ok(if self.pooled { Link::PostgresPooled(conn) } else { Link::Postgres(conn) })
     }
 

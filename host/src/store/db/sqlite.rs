@@ -89,7 +89,7 @@ impl Sqlite {
     }
 
     pub async fn reader(&self) -> Result<Link> {
-        Ok(Link::Sqlite(self.readers.acquire().await?))
+        Ok(Link::Sqlite(answered(self.readers.acquire()).await?))
     }
 
     pub async fn begin(&self) -> Result<Link> {
