@@ -36,14 +36,17 @@ mod delete;
 mod error;
 mod filter;
 mod function;
+pub mod http;
 pub mod idempotency;
 mod insert;
+mod outbox;
 mod plugin;
 mod queue;
 pub mod report;
 mod row;
 mod schedule;
 mod select;
+mod setting;
 pub mod state;
 mod task;
 mod timers;
@@ -58,11 +61,13 @@ pub use delete::{Delete, KeyedDelete};
 pub use error::{Constraint, Error, Result};
 pub use filter::{Filter, Now, Operand, Outer};
 pub use function::{Arguments, Function};
+pub use outbox::{Message, Outbox, Piece};
 pub use plugin::Plugin;
 pub use queue::Queue;
 pub use row::{Columns, Fields, Row};
 pub use schedule::{Dialect, Missed, OnGap, OnRepeat, Overlap, Tick};
 pub use select::Select;
+pub use setting::Setting;
 pub use task::Task;
 pub use timers::Timers;
 pub use trigger::{OnDead, Trigger};
@@ -78,14 +83,19 @@ pub mod prelude {
     pub use chrono::NaiveDate;
 
     pub use crate::{
-        Column, Error, Filter, Function, Instant, Missed, Now, OnDead, Overlap, Plugin, Queue, Result, Table, Task,
-        Tick, Timers, Trigger, Zone, idempotency, report, state,
+        Column, Error, Filter, Function, Instant, Message, Missed, Now, OnDead, Outbox, Overlap, Plugin, Queue, Result,
+        Setting, Table, Task, Tick, Timers, Trigger, Zone, http, idempotency, report, state,
     };
 }
 
 /// The time by the database's clock.
 pub fn now() -> Instant {
     std::time::SystemTime::now().into()
+}
+
+/// The name of the trigger that is running: the handler's, unless an admin added it.
+pub fn trigger_name() -> Result<String> {
+    bindings::wit::tasks::trigger().map_err(Error::from_host)
 }
 
 /// For this crate's macros.

@@ -3,12 +3,12 @@
 use std::{cell::OnceCell, marker::PhantomData};
 
 use crate::{
-    Arguments, Error, Field, Function, Result, TableAccess, Task, Trigger,
+    Arguments, Error, Field, Function, Message, Result, Setting, TableAccess, Task, Trigger,
     bindings::{
         Guest,
         wit::{
             handler,
-            manifest::{Delivery, Manifest},
+            manifest::{Delivery, Manifest, Origin},
         },
     },
     report,
@@ -31,6 +31,8 @@ impl Plugin {
                 name: name.to_owned(),
                 tables: Vec::new(),
                 functions: Vec::new(),
+                settings: Vec::new(),
+                origins: Vec::new(),
                 triggers: Vec::new(),
             },
             handlers: Vec::new(),
@@ -47,6 +49,24 @@ impl Plugin {
     pub fn function<A: Arguments, R: Field>(mut self, function: &Function<A, R>) -> Self {
         self.manifest.functions.push(function.declaration());
         self
+    }
+
+    /// Declares a setting or a secret.
+    pub fn setting(mut self, setting: Setting) -> Self {
+        self.manifest.settings.push(setting.declaration());
+        self.manifest.origins.extend(setting.is_url.then(|| Origin::Setting(setting.name.to_owned())));
+        self
+    }
+
+    /// Declares that requests and messages go to an origin, such as `https://api.example.com`.
+    pub fn origin(mut self, origin: &str) -> Self {
+        self.manifest.origins.push(Origin::Fixed(origin.to_owned()));
+        self
+    }
+
+    /// Declares an outbox, by its [`trigger`](crate::Outbox::trigger).
+    pub fn outbox(self, trigger: Trigger<Message>) -> Self {
+        self.batch(trigger, |_| Ok(()))
     }
 
     /// Adds a trigger whose handler takes one task.

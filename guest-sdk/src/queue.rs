@@ -13,18 +13,24 @@ use crate::{
 pub struct Queue<T> {
     name: &'static str,
     order_key: Option<&'static str>,
+    id: Option<&'static str>,
     carries: PhantomData<fn(T) -> T>,
 }
 
 impl<T> Queue<T> {
     /// A queue whose events run in any order.
     pub const fn named(name: &'static str) -> Self {
-        Self { name, order_key: None, carries: PhantomData }
+        Self { name, order_key: None, id: None, carries: PhantomData }
     }
 
     /// Events that agree at this JSON pointer run in order, and never at once.
     pub const fn ordered_by(self, pointer: &'static str) -> Self {
         Self { order_key: Some(pointer), ..self }
+    }
+
+    /// An event is dropped if one that agrees with it at this JSON pointer has come in the last seven days.
+    pub const fn identified_by(self, pointer: &'static str) -> Self {
+        Self { id: Some(pointer), ..self }
     }
 }
 
@@ -33,7 +39,10 @@ impl<T: DeserializeOwned> Queue<T> {
     pub fn trigger(&self) -> Trigger<T> {
         Trigger::with_payload(
             self.name,
-            manifest::Source::Queue(manifest::Queue { order_key: self.order_key.map(str::to_owned) }),
+            manifest::Source::Queue(manifest::Queue {
+                order_key: self.order_key.map(str::to_owned),
+                id: self.id.map(str::to_owned),
+            }),
         )
     }
 }

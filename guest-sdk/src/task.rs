@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, str::FromStr};
 
-use crate::{Error, Instant, Result};
+use crate::{Error, Instant, Result, bindings::wit::idempotency};
 
 /// One unit of due work.
 #[derive(Debug, Clone)]
@@ -24,6 +24,11 @@ impl<T> Task<T> {
     pub fn parse_key<K: FromStr<Err: Display>>(&self) -> Result<K> {
         let key = self.key.as_deref().unwrap_or_default();
         key.parse().map_err(|error| self.blame(Error::permanent(format_args!("the key `{key}` is not valid: {error}"))))
+    }
+
+    /// The same in every attempt, and no other task's. Send it with a request that must take effect once.
+    pub fn idempotency_key(&self) -> Result<String> {
+        idempotency::task_key(self.index).map_err(Error::from_host)
     }
 
     /// Makes an error this task's alone, so that the rest of its batch runs again at once.

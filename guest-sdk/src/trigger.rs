@@ -42,14 +42,17 @@ choices! {
 }
 
 impl<T> Trigger<T> {
-    fn new(name: &str, source: Source, decode: Decode<T>) -> Self {
+    pub(crate) fn new(name: &str, source: Source, decode: Decode<T>) -> Self {
         let settings = manifest::Settings {
             batch: None,
             concurrency: None,
             attempts: None,
             backoff: None,
             timeout: None,
+            rate: None,
             on_dead: None,
+            depth: None,
+            envelope: None,
             zone: None,
             missed: None,
             overlap: None,
@@ -58,8 +61,13 @@ impl<T> Trigger<T> {
             end: None,
             exclude: Vec::new(),
         };
-        let declared =
-            manifest::Trigger { name: name.to_owned(), source, delivery: manifest::Delivery::Each, settings };
+        let declared = manifest::Trigger {
+            name: name.to_owned(),
+            source,
+            delivery: manifest::Delivery::Each,
+            calls_http: false,
+            settings,
+        };
         Self { declared, rows: None, decode }
     }
 
@@ -74,6 +82,14 @@ impl<T> Trigger<T> {
                 .map_err(|error| Error::permanent(format_args!("the payload is not valid: {error}")))
         };
         Self::new(name, source, Box::new(decode))
+    }
+
+    /// A handler for which admins add triggers of any kind. A task's `T` is its payload, or else `null`.
+    pub fn open(name: &str) -> Self
+    where
+        T: DeserializeOwned,
+    {
+        Self::with_payload(name, Source::Open)
     }
 
     /// Fires for each row when it reaches the time in the column `at`. Its task carries `columns`.
@@ -161,7 +177,29 @@ impl<T> Trigger<T> {
         self.with_settings(|settings| settings.timeout = Some(micros(limit)))
     }
 
-    /// For a queue: what a dead event does to the later events of its key.
+    /// The handler calls [`http`](crate::http). A handler for one task then has a run for each, so
+    /// that no request is repeated because another task failed.
+    pub fn calls_http(mut self) -> Self {
+        self.declared.calls_http = true;
+        self
+    }
+
+    /// The most tasks that start in a time, across all hosts.
+    pub fn rate(self, tasks: u32, per: Duration) -> Self {
+        self.with_settings(|settings| settings.rate = Some((tasks, micros(per))))
+    }
+
+    /// For a queue: the number of stored events at which requests are turned away.
+    pub fn depth(self, events: u32) -> Self {
+        self.with_settings(|settings| settings.depth = Some(events))
+    }
+
+    /// For a queue: a JSON pointer to the events inside each document that is posted.
+    pub fn envelope(self, pointer: &str) -> Self {
+        self.with_settings(|settings| settings.envelope = Some(pointer.to_owned()))
+    }
+
+    /// For a queue or an outbox: what a dead event does to the later events of its key.
     pub fn on_dead(self, on_dead: OnDead) -> Self {
         self.with_settings(|settings| settings.on_dead = Some(on_dead.into_wit()))
     }

@@ -11,9 +11,10 @@ use crate::{
     api,
     config::Config,
     domain::clock::Clock,
+    egress::Egress,
     runtime::Runtime,
     scheduler,
-    service::{Host, install},
+    service::{Host, install, settings, tokens},
     store::{self, Db, db::Purpose},
     telemetry::Metrics,
 };
@@ -38,18 +39,17 @@ impl Server {
         let listener =
             TcpListener::bind(config.listen).await.with_context(|| format!("cannot listen on {}", config.listen))?;
         let address = listener.local_addr()?;
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let metrics = Metrics::default();
-        let db =
-            Db::open(&config.database.url, config.workers + SPARE_CONNECTIONS, clock, metrics.statements.clone()).await;
+        let (metrics, vault) = (Metrics::default(), config.vault()?);
+        let connections = config.workers + config.reserve() + SPARE_CONNECTIONS;
+        let db = Db::open(&config.database.url, connections, clock, metrics.statements.clone()).await;
         let db = db.context("cannot open the database")?;
-        let new_admin_token = prepare(&db, config.admin_token.as_deref()).await?;
         let compiler = config.compiler.clone().map_or_else(std::env::current_exe, Ok)?;
         let runtime = Runtime::new(compiler, (config.guest_memory as usize) << 20)
             .map_err(|error| anyhow::anyhow!("{error:#}"))?;
+        let (registry, signals, desk) = Default::default();
         let host =
-            Arc::new(Host { config, db, runtime, metrics, registry: Default::default(), signals: Default::default() });
-        install::activate_waiting(&host).await?;
+            Arc::new(Host { config, db, runtime, metrics, vault, egress: Egress::new(), registry, signals, desk });
+        let new_admin_token = prepare(&host).await?;
 
         let (shutdown, mut parts) = (CancellationToken::new(), JoinSet::new());
         let scheduler = scheduler::run(Arc::clone(&host), shutdown.clone());
@@ -88,20 +88,15 @@ impl Server {
 }
 
 /// Returns the admin token if it had to make one.
-async fn prepare(db: &Db, admin_token: Option<&str>) -> anyhow::Result<Option<String>> {
-    let mut tx = db.begin(Purpose::Bookkeeping).await?;
-    if !db.is_shared() {
+async fn prepare(host: &Host) -> anyhow::Result<Option<String>> {
+    if !host.db.is_shared() {
+        let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
         store::lease::expire_all(&mut tx).await?;
+        tx.commit().await?;
     }
-    let made = match admin_token {
-        Some(token) => store::token::set_admin(&mut tx, token).await.map(|()| None)?,
-        None => {
-            let token = secret()?;
-            store::token::create_admin(&mut tx, &token).await?.then_some(token)
-        }
-    };
-    tx.commit().await?;
-    Ok(made)
+    settings::reseal(host).await?;
+    install::activate_waiting(host).await?;
+    Ok(tokens::provide_first(host).await?)
 }
 
 async fn serve(listener: TcpListener, host: Arc<Host>, shutdown: CancellationToken) -> anyhow::Result<()> {
@@ -115,11 +110,4 @@ async fn serve(listener: TcpListener, host: Arc<Host>, shutdown: CancellationTok
         served = serving => Ok(served?),
         () = given_up => Ok(()),
     }
-}
-
-/// A new token.
-pub fn secret() -> anyhow::Result<String> {
-    let mut bytes = [0; 24];
-    getrandom::fill(&mut bytes).map_err(|error| anyhow::anyhow!("cannot get random bytes: {error}"))?;
-    Ok(format!("tkh_{}", hex::encode(bytes)))
 }

@@ -6,6 +6,7 @@ use crate::domain::{
     Invalid, require,
     time::{Period, Timestamp},
     time_format,
+    vault::Vault,
     zone::Zone,
 };
 
@@ -41,7 +42,11 @@ pub struct Config {
     #[arg(long, env = "TICKHOST_ADMIN_TOKEN", value_name = "TOKEN", hide_env_values = true, value_parser = token)]
     pub admin_token: Option<String>,
 
-    /// The most runs at once on this host
+    /// The key that encrypts plugins' secrets: 64 hexadecimal digits. Older keys may follow, after commas
+    #[arg(long, env = "TICKHOST_SECRET_KEY", value_name = "KEY", hide_env_values = true)]
+    pub secret_key: Option<Hidden>,
+
+    /// The most runs at once on this host, beside a reserve of half as many for triggers that have none
     #[arg(long, env = "TICKHOST_WORKERS", value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u32).range(1..=256))]
     pub workers: u32,
 
@@ -66,7 +71,32 @@ pub struct Config {
     pub compiler: Option<PathBuf>,
 }
 
+/// Text that is checked later, because clap would show it in its message.
+#[derive(Clone)]
+pub struct Hidden(String);
+
+impl From<String> for Hidden {
+    fn from(text: String) -> Self {
+        Self(text)
+    }
+}
+
+impl std::fmt::Debug for Hidden {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("..")
+    }
+}
+
 impl Config {
+    pub(crate) fn vault(&self) -> Result<Vault, Invalid> {
+        self.secret_key.as_ref().map_or(Ok(Vault::default()), |keys| keys.0.parse())
+    }
+
+    /// Workers that only a trigger without any may take, so that slow runs cannot make it late.
+    pub(crate) fn reserve(&self) -> u32 {
+        self.workers.div_ceil(2)
+    }
+
     /// How far ahead a deadline's rows need to be known: a little past the next look.
     pub(crate) fn horizon(&self, now: Timestamp) -> Timestamp {
         now + self.look_every.delta() * 2

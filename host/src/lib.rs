@@ -9,6 +9,7 @@ mod bindings;
 mod config;
 mod telemetry;
 
+mod egress;
 mod store;
 
 mod capability;

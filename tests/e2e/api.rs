@@ -99,7 +99,7 @@ async fn events_come_in_three_shapes(db: Database) {
     ] {
         assert_eq!(
             host.trigger("probe", "each").send(Method::POST, "/events", body).await.expect(202),
-            json!({ "accepted": count })
+            json!({ "accepted": count, "duplicates": 0 })
         );
     }
     await_ledger(&db, &["a", "b", "c", "d", "'); DROP TABLE ledger; --"]).await;

@@ -8,11 +8,12 @@ use serde_json::{Value, json};
 
 use crate::{
     rig,
-    support::{Api, Database, host::assert_contains},
+    support::{Api, Database, Host, Peer, eventually, host::assert_contains, peer::answer},
 };
 
 crate::tests! {
-    Every: shuffled_updates_leave_the_newest, a_kill_changes_nothing, a_bad_update_holds_back_no_other;
+    Every: shuffled_updates_leave_the_newest, a_kill_changes_nothing, a_bad_update_holds_back_no_other,
+        a_killed_reconciliation_goes_on_from_its_page;
 }
 
 const UPDATES: u64 = 20_000;
@@ -50,7 +51,7 @@ async fn shuffled_updates_leave_the_newest(db: Database) {
     let (newest, stale) = send_shuffled(&host).await;
     host.trigger("inventory-sync", "updates").await_idle().await;
     assert_eq!(db.rows(ROWS).await, newest);
-    crate::support::eventually(stale, async || host.metric(&["tickhost_guest_total", "stale_updates"]).await).await;
+    eventually(stale, async || host.metric(&["tickhost_guest_total", "stale_updates"]).await).await;
 }
 
 async fn a_kill_changes_nothing(db: Database) {
@@ -63,10 +64,10 @@ async fn a_kill_changes_nothing(db: Database) {
     updates.pause(false).await;
 
     let done = format!("inventory WHERE price >= {}", UPDATES / 2);
-    crate::support::eventually(true, async || db.count(&done).await > 0).await;
+    eventually(true, async || db.count(&done).await > 0).await;
     host.kill().await;
     assert_ne!(db.rows(ROWS).await, newest, "the work was over before the kill");
-    let host = crate::support::Host::start(&db, rig::SHORT_LEASE).await;
+    let host = Host::start(&db, rig::SHORT_LEASE).await;
     let updates = host.trigger("inventory-sync", "updates");
     updates.await_idle().await;
     assert_eq!(db.rows(ROWS).await, newest);
@@ -95,4 +96,31 @@ async fn a_bad_update_holds_back_no_other(db: Database) {
     let failed = runs.iter().find(|run| run["outcome"] == "failed").unwrap();
     assert_contains(&failed["failures"][0]["message"], "the payload is not valid");
     assert_contains(&failed["failures"][0]["payload"], "yesterday");
+}
+
+async fn a_killed_reconciliation_goes_on_from_its_page(db: Database) {
+    let (host, partner) = (rig::shipped(&db, "inventory-sync").await, Peer::start().await);
+    let page_of = |path: &str| path.split_once("&cursor=page+").map_or(1, |(_, page)| page.parse().unwrap());
+    let serve = |stalls_at: u32| {
+        partner.behave(move |seen| {
+            assert_eq!(seen.header("authorization"), "Bearer partners-token");
+            let page: u32 = page_of(&seen.path);
+            let items: Value = (1..=5).map(|room| update(page, room, 10, "2027-01-01T09:00:00Z")).collect();
+            let next = (page < 100).then(|| format!("page {}", page + 1));
+            answer(json!({"items": items, "next": next}).to_string()).filter(|_| page != stalls_at)
+        })
+    };
+    let settings = json!({"partner-url": format!("{}/rates?all=1", partner.url), "partner-token": "partners-token\n"});
+    host.configure("inventory-sync", settings).await;
+    serve(40);
+    host.trigger("inventory-sync", "reconcile").send(Method::POST, "/runs", "").await.expect(202);
+    partner.await_seen(40).await;
+    host.kill().await;
+
+    serve(0);
+    let host = Host::start(&db, &[]).await;
+    host.trigger("inventory-sync", "reconcile").await_idle().await;
+    let pages: Vec<u32> = partner.seen().iter().map(|seen| page_of(&seen.path)).collect();
+    assert_eq!(pages, Vec::from_iter((1..=40).chain(40..=100)));
+    eventually(500, async || db.count("inventory").await).await;
 }

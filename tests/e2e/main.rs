@@ -3,32 +3,39 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod mirror;
+mod rig;
+
 mod api;
 mod auctions;
 mod calendar;
+mod call_app;
 mod checkpoints;
 mod connections;
 mod cron;
-mod doctor;
-mod functions;
-mod migrations;
-mod mirror;
-mod model;
-mod sql_intake;
-mod times;
-mod types;
-
 mod deadlines;
+mod doctor;
+mod engine;
+mod functions;
 mod holds;
+mod http;
+mod intake;
 mod inventory;
 mod leases;
+mod migrations;
+mod model;
+mod order;
+mod outbox;
 mod programs;
 mod queues;
-mod rig;
 mod sandbox;
 mod schedules;
+mod secrets;
 mod settlement;
+mod sql_intake;
 mod timers;
+mod times;
+mod types;
 mod uploads;
 
 use std::{panic::AssertUnwindSafe, pin::Pin, process::ExitCode};
@@ -77,38 +84,49 @@ macro_rules! tests {
     };
 }
 
-fn main() -> ExitCode {
-    let arguments = Arguments::from_args();
-    let server = postgres::Server::find_or_start(&["fsync=off"]);
+fn all_tests() -> impl Iterator<Item = Test> {
     let modules = [
         api::tests,
         auctions::tests,
         calendar::tests,
-        cron::tests,
+        call_app::tests,
         checkpoints::tests,
         connections::tests,
-        doctor::tests,
-        functions::tests,
-        migrations::tests,
-        model::tests,
-        sql_intake::tests,
-        times::tests,
-        types::tests,
+        cron::tests,
         deadlines::tests,
+        doctor::tests,
+        engine::tests,
+        functions::tests,
         holds::tests,
+        http::tests,
+        intake::tests,
         inventory::tests,
         leases::tests,
+        migrations::tests,
+        model::tests,
+        order::tests,
+        outbox::tests,
         programs::tests,
         queues::tests,
         sandbox::tests,
         schedules::tests,
+        secrets::tests,
         settlement::tests,
+        sql_intake::tests,
         timers::tests,
+        times::tests,
+        types::tests,
         uploads::tests,
     ];
+    modules.into_iter().flat_map(|tests| tests())
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::from_args();
+    let server = postgres::Server::find_or_start(&["fsync=off"]);
 
     let (mut trials, mut missing) = (Vec::new(), std::collections::BTreeSet::new());
-    for test in modules.into_iter().flat_map(|tests| tests()) {
+    for test in all_tests() {
         let postgres = server.as_ref().map(|server| Engine::Postgres(server.url.clone()));
         let variants = [(On::Sqlite, "sqlite", Some(Engine::Sqlite)), (On::Postgres, "postgres", postgres)];
         for ((on, label, engine), orm) in itertools::iproduct!(variants, [false, true]) {

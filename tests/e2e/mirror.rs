@@ -29,7 +29,7 @@ fn declare(name: &str, key: &[&str], columns: &[&str], access: &[&str]) -> Value
 /// A trigger `due` on a column. `more` adds to the WIT's `deadline` record.
 pub fn deadline(table: &str, column: &str, more: Value, zone: Option<&str>) -> Value {
     let source = merged(json!({"table": table, "column": column, "filter": [], "columns": [], "offset": 0}), more);
-    json!({"name": "due", "source": {"Deadline": source}, "delivery": "Batch", "settings": {"exclude": [], "zone": zone}})
+    json!({"name": "due", "source": {"Deadline": source}, "delivery": "Batch", "calls_http": false, "settings": {"exclude": [], "zone": zone}})
 }
 
 pub fn merged(mut base: Value, more: Value) -> Value {
@@ -39,8 +39,11 @@ pub fn merged(mut base: Value, more: Value) -> Value {
 
 /// `manifest` adds to one that has only the queue for calls.
 pub async fn upload(host: &Api, manifest: Value) -> Reply {
-    let mut manifest = merged(json!({"name": "mirror", "tables": [], "functions": [], "triggers": []}), manifest);
-    let calls = json!({"name": "calls", "source": {"Queue": {}}, "delivery": "Batch", "settings": {"exclude": [], "attempts": 1}});
+    let mut manifest = merged(
+        json!({"name": "mirror", "tables": [], "functions": [], "settings": [], "origins": [], "triggers": []}),
+        manifest,
+    );
+    let calls = json!({"name": "calls", "source": {"Queue": {}}, "delivery": "Batch", "calls_http": false, "settings": {"exclude": [], "attempts": 1}});
     manifest["triggers"].as_array_mut().unwrap().push(calls);
     host.upload(guests::mirror(&manifest)).await
 }

@@ -7,7 +7,7 @@ use clap::Parser;
 use serde_json::{Value, json};
 use tickhost::{Clock, Config, Server};
 
-use crate::support::{Api, Database, Host, eventually, host};
+use crate::support::{Api, Database, Host, Peer, eventually, guests, host};
 
 /// So that a killed host's runs come back soon.
 pub const SHORT_LEASE: &[&str] = &["--lease", "2s"];
@@ -23,6 +23,45 @@ pub async fn probe(db: &Database, flags: &[&str]) -> Host {
     let host = Host::start(db, flags).await;
     host.install("probe").await;
     host
+}
+
+pub const SECRET: &str = "s3cret \"value\" of the team";
+pub const SIGNING_SECRET: &str = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw";
+
+/// Installs the probe's variant `web`, pointed at a new peer.
+pub async fn install_web(host: &Api, db: &Database) -> Peer {
+    probe_tables(db).await;
+    host.upload(guests::probe_variant("web")).await.expect(201);
+    let peer = Peer::start().await;
+    host.configure("probe", json!({"url": peer.url, "token": SECRET})).await;
+    peer
+}
+
+pub async fn web(db: &Database) -> (Host, Peer) {
+    let host = Host::start(db, SHORT_LEASE).await;
+    let peer = install_web(&host, db).await;
+    (host, peer)
+}
+
+/// A Standard Webhooks signature by [`SIGNING_SECRET`].
+pub fn signature(id: &str, timestamp: &str, body: &str) -> String {
+    use base64::{Engine, prelude::BASE64_STANDARD};
+    let key = ring::hmac::Key::new(ring::hmac::HMAC_SHA256, &BASE64_STANDARD.decode(&SIGNING_SECRET[6..]).unwrap());
+    format!("v1,{}", BASE64_STANDARD.encode(ring::hmac::sign(&key, format!("{id}.{timestamp}.{body}").as_bytes())))
+}
+
+#[track_caller]
+pub fn assert_signed(seen: &crate::support::peer::Seen) {
+    let expected = signature(seen.header("webhook-id"), seen.header("webhook-timestamp"), &seen.body);
+    assert_eq!(seen.header("webhook-signature"), expected);
+}
+
+/// Runs one script on a trigger that has one attempt, and returns the run's record.
+pub async fn run_script(trigger: &host::Trigger, steps: Value) -> Value {
+    let before = trigger.runs().await.len();
+    trigger.enqueue(event("k", steps)).await;
+    eventually(true, async || trigger.runs().await.len() > before).await;
+    trigger.runs().await.remove(before)
 }
 
 /// A host with a shipped plugin installed on its own schema.
@@ -88,7 +127,17 @@ pub struct Simulation {
 
 impl Simulation {
     pub async fn start(db: &Database, now: DateTime<Utc>, flags: &[&str]) -> Self {
-        let arguments = ["serve", "--database", &db.url, "--listen", "127.0.0.1:0", "--admin-token", host::TOKEN];
+        let arguments = [
+            "serve",
+            "--database",
+            &db.url,
+            "--listen",
+            "127.0.0.1:0",
+            "--admin-token",
+            host::TOKEN,
+            "--secret-key",
+            host::SECRET_KEY,
+        ];
         let config = Config {
             compiler: Some(host::BINARY.into()),
             ..Config::parse_from(arguments.iter().chain(flags).chain(db.flags()))

@@ -14,6 +14,7 @@ use super::{Database, eventually, guests};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_tickhost");
 pub const TOKEN: &str = "the-tests-token";
+pub const SECRET_KEY: &str = "000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f";
 
 /// A `tickhost serve` process, which is killed when this is dropped.
 pub struct Host {
@@ -32,6 +33,7 @@ pub struct Api {
 pub struct Reply {
     pub status: u16,
     pub text: String,
+    pub headers: reqwest::header::HeaderMap,
 }
 
 /// One trigger's part of the API.
@@ -51,6 +53,7 @@ impl Host {
             .stdout(Stdio::piped());
         command
             .env("TICKHOST_ADMIN_TOKEN", TOKEN)
+            .env("TICKHOST_SECRET_KEY", SECRET_KEY)
             .env("TICKHOST_LOG", std::env::var("TICKHOST_LOG").unwrap_or("error".into()));
         command
     }
@@ -113,19 +116,24 @@ impl Api {
     }
 
     pub async fn send(&self, method: Method, path: &str, body: impl Into<reqwest::Body>) -> Reply {
-        let response = self
-            .client
-            .request(method, format!("{}{path}", self.url))
-            .bearer_auth(&self.token)
-            .body(body)
-            .send()
-            .await
-            .unwrap();
-        let status = response.status().as_u16();
-        if status >= 400 {
-            assert_eq!(response.headers()["content-type"], "application/problem+json");
-        }
-        Reply { status, text: response.text().await.unwrap() }
+        Reply::to(self.request(method, path).bearer_auth(&self.token).body(body)).await
+    }
+
+    /// A request without a token.
+    pub fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
+        self.client.request(method, format!("{}{path}", self.url))
+    }
+
+    /// A client with a new token.
+    pub async fn with_token(&self, token: Value) -> Self {
+        let made = self.send(Method::POST, "/v1/tokens", token.to_string()).await.expect(201);
+        Self { token: made["secret"].as_str().unwrap().to_owned(), ..self.clone() }
+    }
+
+    /// Sets a plugin's settings, and grants their origins on loopback.
+    pub async fn configure(&self, plugin: &str, settings: Value) -> Value {
+        let path = format!("/v1/teams/default/plugins/{plugin}/settings?approve=true&private=true");
+        self.send(Method::PATCH, &path, settings.to_string()).await.expect(200)
     }
 
     pub async fn get(&self, path: &str) -> Value {
@@ -158,6 +166,15 @@ impl Api {
 }
 
 impl Reply {
+    pub async fn to(request: reqwest::RequestBuilder) -> Self {
+        let response = request.send().await.unwrap();
+        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        if status >= 400 {
+            assert_eq!(headers["content-type"], "application/problem+json");
+        }
+        Self { status, headers, text: response.text().await.unwrap() }
+    }
+
     #[track_caller]
     pub fn expect(&self, status: u16) -> Value {
         assert_eq!(self.status, status, "{}", self.text);
@@ -194,6 +211,10 @@ impl Trigger {
 
     pub async fn enqueue(&self, events: Value) {
         self.send(Method::POST, "/events", events.to_string()).await.expect(202);
+    }
+
+    pub async fn sign_with(&self, secret: &str) {
+        self.send(Method::PUT, "/signing-secret", json!({ "secret": secret }).to_string()).await.expect(204);
     }
 
     pub async fn set_timer(&self, key: impl std::fmt::Display, at: DateTime<Utc>, payload: Value) {

@@ -6,6 +6,7 @@
 pub mod database;
 pub mod guests;
 pub mod host;
+pub mod peer;
 pub mod postgres;
 
 use std::{
@@ -15,6 +16,7 @@ use std::{
 
 pub use database::{Database, Engine};
 pub use host::{Api, Host};
+pub use peer::Peer;
 
 pub const PATIENCE: Duration = Duration::from_secs(20);
 

@@ -9,8 +9,13 @@ CREATE TABLE tickhost.team (
 INSERT INTO tickhost.team (name) VALUES ('default');
 
 CREATE TABLE tickhost.token (
-    name text PRIMARY KEY,
-    hash text NOT NULL UNIQUE
+    name       text PRIMARY KEY,
+    hash       text NOT NULL UNIQUE,
+    role       text NOT NULL,
+    team_id    bigint REFERENCES tickhost.team,
+    trigger_id bigint,
+    created_at bigint NOT NULL,
+    expires_at bigint
 );
 
 CREATE TABLE tickhost.plugin (
@@ -19,6 +24,7 @@ CREATE TABLE tickhost.plugin (
     name            text NOT NULL,
     active_version  bigint,
     waiting_version bigint,
+    revision        bigint NOT NULL DEFAULT 1,
     UNIQUE (team_id, name)
 );
 
@@ -32,6 +38,14 @@ CREATE TABLE tickhost.version (
     UNIQUE (plugin_id, digest)
 );
 
+CREATE TABLE tickhost.setting (
+    plugin_id bigint NOT NULL REFERENCES tickhost.plugin,
+    name      text NOT NULL,
+    value     text NOT NULL,
+    sealed    boolean NOT NULL,
+    PRIMARY KEY (plugin_id, name)
+);
+
 -- Claims and edits of one trigger take turns by locking its row.
 CREATE TABLE tickhost.trigger (
     id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
@@ -42,11 +56,14 @@ CREATE TABLE tickhost.trigger (
     overrides  text NOT NULL DEFAULT '{}',
     retired    boolean NOT NULL DEFAULT false,
     cursor     bigint,
+    -- Under a rate limit, no run starts before this.
+    rest_until bigint,
     -- The cursor of a tick that did not finish.
     checkpoint text,
     -- From `declared`, for SQL that adds events and timers.
     kind       text NOT NULL,
     order_path text,
+    id_path    text,
     UNIQUE (plugin_id, name)
 );
 
@@ -103,11 +120,14 @@ CREATE TABLE tickhost.run (
 
 CREATE INDEX run_by_trigger ON tickhost.run (trigger_id, id);
 
+-- The owner is a plugin or a trigger, as the scope says.
 CREATE TABLE tickhost.idempotency (
-    plugin_id  bigint NOT NULL,
+    scope      text COLLATE "C" NOT NULL,
+    owner_id   bigint NOT NULL,
     key        text COLLATE "C" NOT NULL,
     expires_at bigint,
-    PRIMARY KEY (plugin_id, key)
+    digest     text,
+    PRIMARY KEY (scope, owner_id, key)
 );
 
 CREATE TABLE tickhost.state (
@@ -128,7 +148,7 @@ CREATE TABLE tickhost.time_column (
 -- writing to two views. It needs no privilege on any table.
 
 CREATE VIEW tickhost.named_trigger AS
-SELECT team.name AS team, plugin.name AS plugin, t.name AS trigger, t.id, t.kind, t.order_path, t.retired, plugin.active_version
+SELECT team.name AS team, plugin.name AS plugin, t.name AS trigger, t.id, t.kind, t.order_path, t.id_path, t.retired, plugin.active_version
 FROM tickhost.trigger t JOIN tickhost.plugin ON plugin.id = t.plugin_id JOIN tickhost.team ON team.id = plugin.team_id;
 
 CREATE VIEW tickhost.event AS
@@ -163,21 +183,39 @@ BEGIN
     RETURN target;
 END $$;
 
+CREATE FUNCTION tickhost.key_at(payload json, path text, what text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    part json := payload #> CAST(path AS text[]);
+BEGIN
+    IF path IS NOT NULL AND (json_typeof(part) IN ('string', 'number') AND octet_length(part #>> '{}') BETWEEN 1 AND 512) IS NOT TRUE THEN
+        RAISE 'tickhost: the event needs a string or number of 1 to 512 bytes at its %', what;
+    END IF;
+    RETURN part #>> '{}';
+END $$;
+
 CREATE FUNCTION tickhost.add_event() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     target    tickhost.named_trigger := tickhost.admit(NEW.team, NEW.plugin, NEW.trigger, 'queue', NEW.payload, NEW.at);
     now       bigint := tickhost.micros(clock_timestamp());
     due       bigint := coalesce(tickhost.micros(NEW.at), now);
-    key_json  json := CAST(NEW.payload AS json) #> CAST(target.order_path AS text[]);
-    order_key text := key_json #>> '{}';
+    document  json := NEW.payload;
+    order_key text;
 BEGIN
-    IF json_typeof(CAST(NEW.payload AS json)) IS DISTINCT FROM 'object' THEN
+    IF json_typeof(document) IS DISTINCT FROM 'object' THEN
         RAISE 'tickhost: an event must be a JSON object';
-    ELSIF target.order_path IS NULL THEN
+    END IF;
+    order_key := tickhost.key_at(document, target.order_path, 'order key');
+    IF target.id_path IS NOT NULL THEN
+        INSERT INTO tickhost.idempotency AS known (scope, owner_id, key, expires_at)
+        VALUES ('event', target.id, tickhost.key_at(document, target.id_path, 'id'), now + 604800000000)
+        ON CONFLICT (scope, owner_id, key) DO UPDATE SET expires_at = excluded.expires_at WHERE known.expires_at <= now;
+        IF NOT FOUND THEN
+            RETURN NULL;
+        END IF;
+    END IF;
+    IF order_key IS NULL THEN
         INSERT INTO tickhost.task (trigger_id, scheduled_at, due_at, state, payload) VALUES (target.id, due, due, 'pending', NEW.payload);
         RETURN NEW;
-    ELSIF (json_typeof(key_json) IN ('string', 'number') AND octet_length(order_key) BETWEEN 1 AND 512) IS NOT TRUE THEN
-        RAISE 'tickhost: the event needs a string or number of 1 to 512 bytes at its order key';
     END IF;
     -- The key's delayed events whose time has come go first.
     WITH joined AS (

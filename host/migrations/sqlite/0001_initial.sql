@@ -9,8 +9,13 @@ CREATE TABLE tickhost_team (
 INSERT INTO tickhost_team (name) VALUES ('default');
 
 CREATE TABLE tickhost_token (
-    name TEXT PRIMARY KEY,
-    hash TEXT NOT NULL UNIQUE
+    name       TEXT PRIMARY KEY,
+    hash       TEXT NOT NULL UNIQUE,
+    role       TEXT NOT NULL,
+    team_id    INTEGER REFERENCES tickhost_team,
+    trigger_id INTEGER,
+    created_at INTEGER NOT NULL,
+    expires_at INTEGER
 );
 
 CREATE TABLE tickhost_plugin (
@@ -19,6 +24,7 @@ CREATE TABLE tickhost_plugin (
     name            TEXT NOT NULL,
     active_version  INTEGER,
     waiting_version INTEGER,
+    revision        INTEGER NOT NULL DEFAULT 1,
     UNIQUE (team_id, name)
 );
 
@@ -32,6 +38,14 @@ CREATE TABLE tickhost_version (
     UNIQUE (plugin_id, digest)
 );
 
+CREATE TABLE tickhost_setting (
+    plugin_id INTEGER NOT NULL REFERENCES tickhost_plugin,
+    name      TEXT NOT NULL,
+    value     TEXT NOT NULL,
+    sealed    INTEGER NOT NULL,
+    PRIMARY KEY (plugin_id, name)
+);
+
 CREATE TABLE tickhost_trigger (
     id         INTEGER PRIMARY KEY AUTOINCREMENT,
     plugin_id  INTEGER NOT NULL REFERENCES tickhost_plugin,
@@ -41,9 +55,11 @@ CREATE TABLE tickhost_trigger (
     overrides  TEXT NOT NULL DEFAULT '{}',
     retired    INTEGER NOT NULL DEFAULT 0,
     cursor     INTEGER,
+    rest_until INTEGER,
     checkpoint TEXT,
     kind       TEXT NOT NULL,
     order_path TEXT,
+    id_path    TEXT,
     UNIQUE (plugin_id, name)
 );
 
@@ -94,10 +110,12 @@ CREATE TABLE tickhost_run (
 CREATE INDEX tickhost_run_by_trigger ON tickhost_run (trigger_id);
 
 CREATE TABLE tickhost_idempotency (
-    plugin_id  INTEGER NOT NULL,
+    scope      TEXT NOT NULL,
+    owner_id   INTEGER NOT NULL,
     key        TEXT NOT NULL,
     expires_at INTEGER,
-    PRIMARY KEY (plugin_id, key)
+    digest     TEXT,
+    PRIMARY KEY (scope, owner_id, key)
 ) WITHOUT ROWID;
 
 CREATE TABLE tickhost_state (
@@ -121,7 +139,7 @@ CREATE TABLE tickhost_bell (rings INTEGER NOT NULL);
 INSERT INTO tickhost_bell VALUES (0);
 
 CREATE VIEW tickhost_named_trigger AS
-SELECT team.name AS team, plugin.name AS plugin, t.name AS "trigger", t.id, t.kind, t.order_path, t.retired, plugin.active_version,
+SELECT team.name AS team, plugin.name AS plugin, t.name AS "trigger", t.id, t.kind, t.order_path, t.id_path, t.retired, plugin.active_version,
        CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000 AS now
 FROM tickhost_trigger t JOIN tickhost_plugin plugin ON plugin.id = t.plugin_id JOIN tickhost_team team ON team.id = plugin.team_id;
 
@@ -135,7 +153,7 @@ FROM tickhost_task task JOIN tickhost_named_trigger t ON t.id = task.trigger_id 
 
 -- A trigger has no variables, so each step passes what it has worked out to the next through a view.
 CREATE VIEW tickhost_request AS SELECT NULL AS team, NULL AS plugin, NULL AS name, NULL AS kind, NULL AS key, NULL AS at, NULL AS payload WHERE 0;
-CREATE VIEW tickhost_admitted AS SELECT NULL AS trigger_id, NULL AS is_timer, NULL AS key, NULL AS due, NULL AS now, NULL AS payload WHERE 0;
+CREATE VIEW tickhost_admitted AS SELECT NULL AS trigger_id, NULL AS is_timer, NULL AS key, NULL AS due, NULL AS now, NULL AS payload, NULL AS id WHERE 0;
 
 CREATE TRIGGER tickhost_add_event INSTEAD OF INSERT ON tickhost_event BEGIN
     SELECT RAISE(ABORT, 'tickhost: an event must be a JSON object') WHERE json_type(NEW.payload) IS NOT 'object';
@@ -155,11 +173,11 @@ CREATE TRIGGER tickhost_admit INSTEAD OF INSERT ON tickhost_request BEGIN
         WHEN length(CAST(NEW.payload AS BLOB)) > 262144 THEN RAISE(ABORT, 'tickhost: a payload may be 262144 bytes long')
         WHEN NEW.at NOT GLOB '[0-9][0-9][0-9][0-9]-*' OR NEW.at IS NOT NULL AND julianday(NEW.at) IS NULL
             THEN RAISE(ABORT, 'tickhost: `at` must be ISO text, such as 2027-01-01T09:00:00Z')
-        WHEN t.order_path IS NOT NULL AND NOT coalesce(
-            json_type(NEW.payload, t.order_path) = typeof(json_extract(NEW.payload, t.order_path))
-            AND json_type(NEW.payload, t.order_path) IN ('integer', 'text')
-            AND length(CAST(json_extract(NEW.payload, t.order_path) AS BLOB)) BETWEEN 1 AND 512, 0)
-            THEN RAISE(ABORT, 'tickhost: the event needs a string or 64-bit integer of 1 to 512 bytes at its order key')
+        WHEN EXISTS (SELECT 1 FROM (SELECT t.order_path AS path UNION ALL SELECT t.id_path) WHERE path IS NOT NULL AND NOT coalesce(
+            json_type(NEW.payload, path) = typeof(json_extract(NEW.payload, path))
+            AND json_type(NEW.payload, path) IN ('integer', 'text')
+            AND length(CAST(json_extract(NEW.payload, path) AS BLOB)) BETWEEN 1 AND 512, 0))
+            THEN RAISE(ABORT, 'tickhost: the event needs a string or 64-bit integer of 1 to 512 bytes at its order key and its id')
     END
     FROM (SELECT 1) LEFT JOIN tickhost_named_trigger t
         ON t.team = coalesce(NEW.team, 'default') AND t.plugin = NEW.plugin AND t."trigger" = NEW.name AND t.kind = NEW.kind AND NOT t.retired;
@@ -169,11 +187,16 @@ CREATE TRIGGER tickhost_admit INSTEAD OF INSERT ON tickhost_request BEGIN
     SELECT t.id, t.kind = 'timer', CAST(coalesce(NEW.key, CASE WHEN t.order_path IS NOT NULL THEN json_extract(NEW.payload, t.order_path) END) AS TEXT),
            coalesce(strftime('%s', substr(NEW.at, 1, 19) || ltrim(substr(NEW.at, 20), '.0123456789')) * 1000000
                     + CASE substr(NEW.at, 20, 1) WHEN '.' THEN CAST(round(substr(NEW.at, 20) * 1e6) AS INTEGER) ELSE 0 END, t.now),
-           t.now, NEW.payload
+           t.now, NEW.payload, CAST(CASE WHEN t.id_path IS NOT NULL THEN json_extract(NEW.payload, t.id_path) END AS TEXT)
     FROM tickhost_named_trigger t WHERE t.team = coalesce(NEW.team, 'default') AND t.plugin = NEW.plugin AND t."trigger" = NEW.name;
 END;
 
-CREATE TRIGGER tickhost_store INSTEAD OF INSERT ON tickhost_admitted BEGIN
+CREATE TRIGGER tickhost_store INSTEAD OF INSERT ON tickhost_admitted
+WHEN NOT EXISTS (SELECT 1 FROM tickhost_idempotency WHERE scope = 'event' AND owner_id = NEW.trigger_id AND key = NEW.id AND expires_at > NEW.now)
+BEGIN
+    DELETE FROM tickhost_idempotency WHERE scope = 'event' AND owner_id = NEW.trigger_id AND key = NEW.id;
+    INSERT INTO tickhost_idempotency (scope, owner_id, key, expires_at)
+    SELECT 'event', NEW.trigger_id, NEW.id, NEW.now + 604800000000 WHERE NEW.id IS NOT NULL;
     DELETE FROM tickhost_task WHERE NEW.is_timer AND trigger_id = NEW.trigger_id AND is_timer AND key = NEW.key;
     -- The key's delayed events whose time has come go first.
     INSERT INTO tickhost_task (trigger_id, scheduled_at, state, key, payload)

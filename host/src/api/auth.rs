@@ -1,27 +1,96 @@
-//! Bearer tokens.
+//! Lets a request through by its bearer token, or an event request by its signature.
 
 use axum::{
-    extract::Request,
-    http::{StatusCode, header},
+    Extension,
+    extract::{FromRequest, Request},
+    http::{HeaderMap, Method, StatusCode, header},
     middleware::Next,
-    response::{IntoResponse, Response},
+    response::Response,
 };
 
-use super::{Problem, Result, State};
-use crate::store;
+use super::{
+    Problem, Result, State,
+    extract::{Body, Path},
+};
+use crate::{
+    domain::{
+        document,
+        grant::Approval,
+        signature,
+        token::{Need, Role, Subject, Token},
+    },
+    service::{Host, signing, triggers::TriggerName},
+    store,
+};
 
-pub async fn require_token(host: State, request: Request, next: Next) -> Result<Response> {
-    let credentials =
-        request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    let refusal = match credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
-        None => "send a token in the header `Authorization: Bearer TOKEN`",
-        Some((_, token)) => {
-            let valid = store::token::is_valid(&mut host.db.read().await?, token.trim()).await?;
-            if valid {
-                return Ok(next.run(request).await);
-            }
-            "the token is not known"
-        }
-    };
-    Ok(([(header::WWW_AUTHENTICATE, "Bearer")], Problem::new(StatusCode::UNAUTHORIZED, refusal)).into_response())
+/// The token that a request came with.
+pub type Caller = Extension<Token>;
+
+/// What a route needs for reading, and for anything else.
+#[derive(Clone, Copy)]
+pub struct Needs(pub Need, pub Need);
+
+pub async fn by_token(
+    host: State,
+    Extension(needs): Extension<Needs>,
+    subject: Path<Subject>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response> {
+    let token = identify(&host, request.headers()).await?;
+    let need = if matches!(*request.method(), Method::GET | Method::HEAD) { needs.0 } else { needs.1 };
+    if !token.allows(need, &subject.0) {
+        let (name, role) = (&token.name, <&str>::from(token.role));
+        let team = token.team.as_ref().map(|team| format!(" in team `{team}`")).unwrap_or_default();
+        return Err(Problem::new(
+            StatusCode::FORBIDDEN,
+            format!("token `{name}` has the role {role}{team}, which may not do this"),
+        ));
+    }
+    request.extensions_mut().insert(token);
+    Ok(next.run(request).await)
+}
+
+/// The signature is over the body as it was sent, so nothing is unpacked or parsed for a stranger.
+pub async fn by_signature_or_token(
+    host: State,
+    needs: Extension<Needs>,
+    subject: Path<Subject>,
+    Path(name): Path<TriggerName>,
+    request: Request,
+    next: Next,
+) -> Result<Response> {
+    if request.headers().contains_key(header::AUTHORIZATION) || !request.headers().contains_key(signature::SIGNATURE) {
+        return by_token(host, needs, subject, request, next).await;
+    }
+    let keys = signing::intake_keys(&host, &name).await?;
+    let keys = keys.ok_or_else(|| unauthorized("there is no queue here that has a signing secret"))?;
+    let (head, body) = request.into_parts();
+    let Body(body) = Body::<{ document::MAX_MIB }>::from_request(Request::new(body), &()).await?;
+    keys.verify(&head.headers, host.db.clock().now(), &body).map_err(|error| unauthorized(error.0))?;
+    Ok(next.run(Request::from_parts(head, body.into())).await)
+}
+
+pub fn check_approval(caller: &Token, approval: Approval) -> Result<Approval> {
+    if approval.approve && caller.role != Role::Admin {
+        return Err(Problem::new(StatusCode::FORBIDDEN, "only an admin may approve"));
+    }
+    Ok(approval)
+}
+
+async fn identify(host: &Host, headers: &HeaderMap) -> Result<Token> {
+    let credentials = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    let (_, secret) = credentials
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .ok_or_else(|| unauthorized("send a token in the header `Authorization: Bearer TOKEN`"))?;
+    let token = store::token::find(&mut host.db.read().await?, secret.trim()).await?;
+    let token = token.ok_or_else(|| unauthorized("the token is not known"))?;
+    match token.expires_at {
+        Some(at) if at <= host.db.clock().now() => Err(unauthorized(format!("the token expired at {at:?}"))),
+        _ => Ok(token),
+    }
+}
+
+fn unauthorized(detail: impl Into<String>) -> Problem {
+    Problem::new(StatusCode::UNAUTHORIZED, detail)
 }

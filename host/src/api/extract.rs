@@ -8,6 +8,7 @@ use axum::{
 use serde::de::DeserializeOwned;
 
 use super::{Problem, Result};
+use crate::{domain::document, service};
 
 pub struct Path<T>(pub T);
 pub struct Query<T>(pub T);
@@ -15,6 +16,8 @@ pub struct Query<T>(pub T);
 pub struct Body<const MIB: usize>(pub Bytes);
 /// A JSON body, whatever its `Content-Type`.
 pub struct JsonBody<T>(pub T);
+/// The same, for one that holds secrets. A refusal quotes none of it.
+pub struct Hushed<T>(pub T);
 
 impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Path<T> {
     type Rejection = Problem;
@@ -54,9 +57,24 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
 
     async fn from_request(request: Request, state: &S) -> Result<Self> {
         let Body(bytes) = Body::<1>::from_request(request, state).await?;
-        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        let parsed = axum::Json::from_bytes(json)
+        let json = document::decode(&bytes).map_err(service::Error::from)?;
+        let parsed = axum::Json::from_bytes(json.as_bytes())
             .map_err(|rejection| Problem::new(rejection.status(), rejection.body_text()))?;
         Ok(Self(parsed.0))
+    }
+}
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Hushed<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self> {
+        let JsonBody(json) = JsonBody::from_request(request, state).await?;
+        let wrong_shape = |_| {
+            Problem::new(
+                StatusCode::UNPROCESSABLE_ENTITY,
+                "the body is not the JSON object that /openapi.json describes",
+            )
+        };
+        serde_json::from_value(json).map(Self).map_err(wrong_shape)
     }
 }

@@ -1,7 +1,10 @@
 //! Events and timers.
 
-use axum::{Json, http::StatusCode};
-use serde::{Deserialize, Serialize};
+use axum::{
+    Json,
+    http::{HeaderMap, StatusCode},
+};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
@@ -10,8 +13,11 @@ use super::{
     extract::{Body, JsonBody, Path, Query},
 };
 use crate::{
-    domain::time::{self, Timestamp},
-    service::{intake, triggers::TriggerName},
+    domain::{
+        document, signature,
+        time::{self, Timestamp},
+    },
+    service::{desk::Receipt, intake, triggers::TriggerName},
 };
 
 #[derive(Deserialize, IntoParams)]
@@ -22,11 +28,6 @@ pub struct EnqueueOptions {
     #[param(value_type = Option<String>, format = DateTime)]
     #[serde(default, deserialize_with = "time::typed_if_any")]
     at: Option<Timestamp>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub struct Accepted {
-    accepted: usize,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -46,20 +47,26 @@ pub struct TimerKey {
     key: String,
 }
 
-/// Adds events to a queue: one JSON object, an array, or JSON Lines. All are stored, or none.
+/// Adds events to a queue: one JSON object, an array, or JSON Lines, plain or packed with gzip. All are stored, or none.
+///
+/// A Standard Webhooks signature may take the place of the token.
 #[utoipa::path(
-    post, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/events", params(TriggerName, EnqueueOptions),
+    post, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/events", 
+    params(TriggerName, EnqueueOptions, ("Idempotency-Key" = Option<String>, Header, description = "A repeat of the request stores nothing")),
     request_body(content((Object = "application/json"), (String = "application/jsonl"))),
-    responses((status = 202, description = "They are durable", body = Accepted), (status = "4XX", body = Problem)),
+    responses((status = 202, description = "They are durable", body = Receipt), (status = "4XX", body = Problem)),
 )]
 pub async fn enqueue(
     host: State,
     Path(name): Path<TriggerName>,
     Query(options): Query<EnqueueOptions>,
-    Body(body): Body<16>,
-) -> Result<(StatusCode, Json<Accepted>)> {
-    let accepted = intake::enqueue(&host, &name, &body, options.at).await?;
-    Ok((StatusCode::ACCEPTED, Json(Accepted { accepted })))
+    headers: HeaderMap,
+    Body(body): Body<{ document::MAX_MIB }>,
+) -> Result<(StatusCode, Json<Receipt>)> {
+    // The signed id comes first, so that a captured request cannot be replayed under another key.
+    let key = headers.get(signature::ID).or(headers.get("idempotency-key"));
+    let key = key.map(|key| key.as_bytes().escape_ascii().to_string());
+    Ok((StatusCode::ACCEPTED, Json(intake::enqueue(&host, &name, body, key, options.at).await?)))
 }
 
 /// Sets a timer, or moves it. A run of its old time that has not committed never will.

@@ -8,23 +8,27 @@ mod intake;
 mod plugins;
 mod problem;
 mod schedules;
+mod settings;
 mod tasks;
+mod teams;
 mod time_columns;
+mod tokens;
 mod triggers;
 
 use std::sync::Arc;
 
-use axum::{Json, Router, http::StatusCode, middleware, routing::get};
+use axum::{Extension, Json, Router, http::StatusCode, middleware, routing::get};
 use utoipa::{
     OpenApi,
     openapi::security::{Http, HttpAuthScheme, SecurityScheme},
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use self::problem::Problem;
-use crate::service::Host;
+use self::{auth::Needs, problem::Problem};
+use crate::{domain::token::Need, service::Host};
 
 type State = axum::extract::State<Arc<Host>>;
+type Routes = OpenApiRouter<Arc<Host>>;
 type Result<T> = std::result::Result<T, Problem>;
 
 #[derive(OpenApi)]
@@ -32,38 +36,58 @@ type Result<T> = std::result::Result<T, Problem>;
 struct Api;
 
 pub fn router(host: Arc<Host>) -> Router {
-    let guarded = OpenApiRouter::with_openapi(Api::openapi())
+    let by_token = middleware::from_fn_with_state(Arc::clone(&host), auth::by_token);
+    let guard =
+        |read, write, routes: Routes| routes.route_layer(by_token.clone()).route_layer(Extension(Needs(read, write)));
+    let for_teams = Routes::new()
         .routes(routes!(plugins::upload, plugins::list))
         .routes(routes!(plugins::show))
-        .routes(routes!(triggers::add))
-        .routes(routes!(triggers::show, triggers::patch, triggers::remove))
-        .routes(routes!(intake::enqueue))
-        .routes(routes!(intake::set_timer, intake::cancel_timer))
+        .routes(routes!(settings::list, settings::patch))
+        .routes(routes!(settings::set_signing_secret, settings::remove_signing_secret))
         .routes(routes!(tasks::runs, schedules::run_now))
         .routes(routes!(schedules::backfill))
-        .routes(routes!(schedules::preview))
         .routes(routes!(tasks::list))
         .routes(routes!(tasks::retry))
-        .routes(routes!(tasks::discard))
+        .routes(routes!(tasks::retry_all))
+        .routes(routes!(tasks::discard));
+    let shown_to_teams = Routes::new()
+        .routes(routes!(teams::grants, teams::replace_grants))
+        .routes(routes!(triggers::add))
+        .routes(routes!(triggers::show, triggers::patch, triggers::remove));
+    let for_admins = Routes::new()
+        .routes(routes!(tokens::list, tokens::create))
+        .routes(routes!(tokens::revoke))
         .routes(routes!(time_columns::list))
         .routes(routes!(time_columns::set, time_columns::remove))
         .routes(routes!(health::metrics));
-    let (guarded, mut document) = guarded.split_for_parts();
-    let (open, open_document) =
-        OpenApiRouter::new().routes(routes!(health::live)).routes(routes!(health::ready)).split_for_parts();
-    document.merge(open_document);
+    let events = Routes::new()
+        .routes(routes!(intake::enqueue))
+        .route_layer(middleware::from_fn_with_state(Arc::clone(&host), auth::by_signature_or_token))
+        .route_layer(Extension(Needs(Need::Intake, Need::Intake)));
+
+    let mut api = Routes::with_openapi(Api::openapi())
+        .merge(Routes::new().routes(routes!(health::live)).routes(routes!(health::ready)))
+        .merge(guard(Need::Nothing, Need::Nothing, Routes::new().routes(routes!(schedules::preview))))
+        .merge(guard(
+            Need::Intake,
+            Need::Intake,
+            Routes::new().routes(routes!(intake::set_timer, intake::cancel_timer)),
+        ))
+        .merge(events)
+        .merge(guard(Need::View, Need::Develop, for_teams))
+        .merge(guard(Need::View, Need::Admin, shown_to_teams))
+        .merge(guard(Need::Admin, Need::Admin, for_admins));
+    let mut document = api.to_openapi();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", bearer);
 
-    guarded
-        .route("/openapi.json", get(Json(document)))
-        .route_layer(middleware::from_fn_with_state(Arc::clone(&host), auth::require_token))
-        .merge(open)
-        .merge(console::router())
-        .fallback(Problem::new(StatusCode::NOT_FOUND, "there is no such path: /openapi.json lists them"))
-        .method_not_allowed_fallback(Problem::new(
-            StatusCode::METHOD_NOT_ALLOWED,
-            "this path does not take that method",
-        ))
-        .with_state(host)
+    Router::from(api.merge(guard(
+        Need::Nothing,
+        Need::Nothing,
+        Routes::new().route("/openapi.json", get(Json(document))),
+    )))
+    .merge(console::router())
+    .fallback(Problem::new(StatusCode::NOT_FOUND, "there is no such path: /openapi.json lists them"))
+    .method_not_allowed_fallback(Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this path does not take that method"))
+    .with_state(host)
 }

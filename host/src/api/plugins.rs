@@ -1,30 +1,23 @@
 //! Uploads and lists plugins.
 
 use axum::{Json, http::StatusCode};
-use serde::Deserialize;
-use utoipa::IntoParams;
 
 use super::{
     Problem, Result, State,
+    auth::{self, Caller},
     extract::{Body, Path, Query},
 };
-use crate::service::{
-    install::{self, Installed},
-    plugins::{self, PluginStatus},
+use crate::{
+    domain::grant::Approval,
+    service::{
+        install::{self, Installed},
+        plugins::{self, PluginName, PluginStatus},
+    },
 };
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
-pub struct UploadOptions {
-    /// Grants the team whatever more the plugin asks for.
-    #[serde(default)]
-    approve: bool,
-}
 
 /// Uploads a component. Its manifest names the plugin.
 #[utoipa::path(
-    post, path = "/v1/teams/{team}/plugins", operation_id = "upload_plugin", params(("team" = String, Path), UploadOptions),
+    post, path = "/v1/teams/{team}/plugins", operation_id = "upload_plugin", params(("team" = String, Path), Approval),
     request_body(content_type = "application/wasm"),
     responses(
         (status = 201, description = "It is active", body = PluginStatus),
@@ -36,16 +29,18 @@ pub struct UploadOptions {
 pub async fn upload(
     host: State,
     Path(team): Path<String>,
-    Query(options): Query<UploadOptions>,
+    caller: Caller,
+    Query(approval): Query<Approval>,
     Body(component): Body<64>,
 ) -> Result<(StatusCode, Json<PluginStatus>)> {
-    let (installed, name) = install::upload(&host, &team, &component, options.approve).await?;
+    let (installed, plugin) =
+        install::upload(&host, &team, &component, auth::check_approval(&caller, approval)?).await?;
     let status = match installed {
         Installed::Activated => StatusCode::CREATED,
         Installed::Waiting => StatusCode::ACCEPTED,
         Installed::Unchanged => StatusCode::OK,
     };
-    Ok((status, Json(plugins::show(&host, &team, &name).await?)))
+    Ok((status, Json(plugins::show(&host, &PluginName { team, plugin }).await?)))
 }
 
 /// Lists a team's plugins, with their triggers.
@@ -59,9 +54,9 @@ pub async fn list(host: State, Path(team): Path<String>) -> Result<Json<Vec<Plug
 
 /// Shows a plugin, with its triggers.
 #[utoipa::path(
-    get, path = "/v1/teams/{team}/plugins/{plugin}", operation_id = "show_plugin", params(("team" = String, Path), ("plugin" = String, Path)),
+    get, path = "/v1/teams/{team}/plugins/{plugin}", operation_id = "show_plugin", params(PluginName),
     responses((status = 200, body = PluginStatus), (status = "4XX", body = Problem)),
 )]
-pub async fn show(host: State, Path((team, plugin)): Path<(String, String)>) -> Result<Json<PluginStatus>> {
-    Ok(Json(plugins::show(&host, &team, &plugin).await?))
+pub async fn show(host: State, Path(name): Path<PluginName>) -> Result<Json<PluginStatus>> {
+    Ok(Json(plugins::show(&host, &name).await?))
 }

@@ -89,6 +89,20 @@ pub async fn retry(
     Ok(StatusCode::NO_CONTENT)
 }
 
+#[derive(serde::Serialize, utoipa::ToSchema)]
+pub struct Retried {
+    retried: u64,
+}
+
+/// Gives every dead task of the trigger all of its attempts again.
+#[utoipa::path(
+    post, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/retries", operation_id = "retry_dead_tasks", params(TriggerName),
+    responses((status = 200, body = Retried), (status = "4XX", body = Problem)),
+)]
+pub async fn retry_all(host: State, Path(name): Path<TriggerName>) -> Result<Json<Retried>> {
+    Ok(Json(Retried { retried: tasks::retry_all(&host, &name).await? }))
+}
+
 /// Discards a dead task.
 #[utoipa::path(
     delete, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/tasks/{id}", operation_id = "discard_task", params(TriggerName, TaskNumber),

@@ -11,6 +11,7 @@ use crate::{
     domain::settings::Settings,
     service::{
         additions::{self, Addition, Removed},
+        plugins::PluginName,
         triggers::{self, TriggerName, TriggerStatus},
     },
 };
@@ -38,18 +39,18 @@ pub async fn patch(
     Ok(Json(triggers::patch(&host, &name, patch).await?))
 }
 
-/// Adds another trigger for a handler, of the same kind as the declared one. It outlives uploads.
+/// Adds another trigger for a handler: of the declared kind, or of any if that is `open`. It outlives uploads.
 #[utoipa::path(
     post, path = "/v1/teams/{team}/plugins/{plugin}/triggers", operation_id = "add_trigger",
-    params(("team" = String, Path), ("plugin" = String, Path)), request_body = Addition,
+    params(PluginName), request_body = Addition,
     responses((status = 201, body = TriggerStatus), (status = "4XX", body = Problem)),
 )]
 pub async fn add(
     host: State,
-    Path((team, plugin)): Path<(String, String)>,
+    Path(name): Path<PluginName>,
     JsonBody(addition): JsonBody<Addition>,
 ) -> Result<(StatusCode, Json<TriggerStatus>)> {
-    Ok((StatusCode::CREATED, Json(additions::add(&host, team, plugin, addition).await?)))
+    Ok((StatusCode::CREATED, Json(additions::add(&host, name, addition).await?)))
 }
 
 /// Removes a trigger that an admin added, with its tasks and records.

@@ -6,7 +6,10 @@ use super::{all, data, wit::manifest as wit};
 use crate::domain::{
     Invalid,
     cron::{Dialect, OnGap, OnRepeat},
+    event::Pointers,
     manifest::{Access, Column, Function, Machine, Manifest, Table},
+    plugin_settings::Setting,
+    rate::Rate,
     schedule::{Missed, Overlap},
     settings::{OnDead, Settings},
     time::{self, Period},
@@ -31,7 +34,19 @@ impl TryFrom<wit::Manifest> for Manifest {
 
     fn try_from(manifest: wit::Manifest) -> Result<Self, Invalid> {
         let tables = manifest.tables.into_iter().map(Into::into).collect();
+        let (mut origins, mut url_settings) = (Vec::new(), Vec::new());
+        for origin in manifest.origins {
+            match origin {
+                wit::Origin::Fixed(origin) => origins.push(origin.parse()?),
+                wit::Origin::Setting(name) => url_settings.push(name),
+            }
+        }
+        let setting =
+            |wit::Setting { name, description, default, secret }| Setting { name, description, default, secret };
         let manifest = Self {
+            settings: manifest.settings.into_iter().map(setting).collect(),
+            origins,
+            url_settings,
             name: manifest.name,
             tables,
             functions: all(manifest.functions)?,
@@ -75,10 +90,10 @@ impl From<wit::Column> for Column {
 impl TryFrom<wit::Trigger> for Declaration {
     type Error = Invalid;
 
-    fn try_from(wit::Trigger { name, source, delivery, settings }: wit::Trigger) -> Result<Self, Invalid> {
+    fn try_from(wit::Trigger { name, source, delivery, calls_http, settings }: wit::Trigger) -> Result<Self, Invalid> {
         let (source, settings) =
             source_and_settings(source, settings).map_err(|error| error.within(format_args!("trigger `{name}`")))?;
-        Ok(Self { name, source, delivery: delivery.into(), settings })
+        Ok(Self { name, source, delivery: delivery.into(), calls_http, settings })
     }
 }
 
@@ -92,6 +107,9 @@ fn source_and_settings(source: wit::Source, declared: wit::Settings) -> Result<(
         attempts: declared.attempts,
         backoff: period(declared.backoff)?,
         timeout: period(declared.timeout)?,
+        rate: declared.rate.map(|(tasks, per)| Rate::new(tasks, Period::from_micros(per)?)).transpose()?,
+        depth: declared.depth,
+        envelope: declared.envelope,
         on_dead: declared.on_dead.map(Into::into),
         zone: declared.zone.as_deref().map(str::parse).transpose()?,
         missed: declared.missed.map(Into::into),
@@ -120,10 +138,12 @@ fn source_and_settings(source: wit::Source, declared: wit::Settings) -> Result<(
         wit::Source::Deadline(wit::Deadline { table, base, column, filter, columns, offset, since }) => {
             settings.offset = Some(Period::from_micros(offset)?);
             settings.since = instant(since)?;
-            Source::Deadline(Deadline { table, base, column, filter: filter.try_into()?, columns })
+            Source::Deadline(Deadline { table, base, column, filter: filter.try_into()?, columns, chosen_key: None })
         }
         wit::Source::Timer => Source::Timer,
-        wit::Source::Queue(wit::Queue { order_key }) => Source::Queue { order_key },
+        wit::Source::Queue(wit::Queue { order_key, id }) => Source::Queue(Pointers { order_key, id }),
+        wit::Source::Outbox => Source::Outbox,
+        wit::Source::Open => Source::Open,
     };
     Ok((source, settings))
 }

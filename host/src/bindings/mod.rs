@@ -19,6 +19,7 @@ macro_rules! same_cases {
 mod data;
 mod handler;
 mod manifest;
+mod outbox;
 
 use crate::domain::Invalid;
 

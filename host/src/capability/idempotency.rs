@@ -3,8 +3,8 @@
 use super::{Answer, Capabilities};
 use crate::{
     bindings::wit::idempotency,
-    domain::{event::check_key, operation::check_rows, time::Period},
-    store,
+    domain::{event::check_key, invalid, operation::check_rows, time::Period},
+    store::{self, idempotency::Scope},
 };
 
 impl idempotency::Host for Capabilities {
@@ -14,7 +14,17 @@ impl idempotency::Host for Capabilities {
             keys.iter().try_for_each(|key| check_key(key))?;
             let (plugin, now) = (session.reach.plugin, session.now());
             let expires_at = keep_for.map(Period::from_micros).transpose()?.map(|period| now + period.delta());
-            Ok(store::idempotency::claim(session.writer().await?, plugin, &keys, expires_at, now).await?)
+            let claims: Vec<_> = keys.iter().map(|key| (key.as_str(), None)).collect();
+            Ok(store::idempotency::claim(session.writer().await?, Scope::Plugin(plugin), &claims, expires_at, now)
+                .await?)
+        })
+    }
+
+    async fn task_key(&mut self, task: u32) -> Answer<String> {
+        answer!(self, |session| {
+            let given = &session.run.tasks[session.given.clone()];
+            let task = given.get(task as usize).ok_or_else(|| invalid!("the call has no task {task}"))?;
+            Ok(session.run.trigger.idempotency_key(task))
         })
     }
 }

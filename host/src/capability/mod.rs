@@ -9,11 +9,13 @@ macro_rules! answer {
     }};
 }
 
+mod http;
 mod idempotency;
 mod limits;
 mod read;
 mod report;
 mod session;
+mod settings;
 mod state;
 mod tasks;
 mod time;
@@ -28,8 +30,10 @@ use crate::{
     bindings::wit,
     domain::{
         id::{PluginId, TriggerId},
+        plugin_settings::Values,
         trigger::Source,
     },
+    egress::Outlet,
     store::{
         data::{self, Schema},
         db::{self, Constraint},
@@ -37,8 +41,9 @@ use crate::{
 };
 
 /// All that one version of a plugin can reach.
-#[derive(Debug)]
 pub struct Reach {
+    pub values: Values,
+    pub outlet: Outlet,
     pub plugin: PluginId,
     pub schema: Schema,
     pub triggers: HashMap<String, (TriggerId, Source)>,
@@ -74,6 +79,14 @@ impl From<Interrupt> for Fault {
 }
 
 impl Capabilities {
+    /// Hides the plugin's secrets in text that is on its way to a record or a log.
+    pub fn mask(&self, text: String) -> String {
+        match &self.session {
+            Some(session) => session.reach.values.mask(text),
+            None => text,
+        }
+    }
+
     fn session(&mut self) -> wasmtime::Result<&mut Session> {
         self.session
             .as_mut()
@@ -97,7 +110,8 @@ impl Session {
             data::Error::Invalid(_) | data::Error::UnknownTimeFormat(_) => Error::Invalid(error.to_string()),
             data::Error::Database(error) if error.is_transient() => return Err(Interrupt::Database(error).into()),
             data::Error::Database(error) => {
-                self.doom(error.clone());
+                // The database may quote a value that it was given.
+                self.doom(db::Error::Other(self.reach.values.mask(error.to_string())));
                 let db::Error::Constraint(constraint, message) = error else {
                     return Ok(Err(Error::Database(error.to_string())));
                 };

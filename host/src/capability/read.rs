@@ -17,7 +17,7 @@ impl read::Host for Capabilities {
         answer!(self, |session| {
             let (selection, reach, now) = (Selection::try_from(selection)?, Arc::clone(&session.reach), session.now());
             if selection.lock {
-                session.transaction().await?;
+                session.locker().await?;
             }
             Ok(bindings::columns(data::select(session.reader(&mut None).await?, &reach.schema, now, &selection).await?))
         })

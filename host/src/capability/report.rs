@@ -31,6 +31,7 @@ impl Report {
 
 impl report::Host for Capabilities {
     async fn log(&mut self, level: Level, message: String) -> wasmtime::Result<()> {
+        let message = self.mask(message);
         let Report { log, last_error, .. } = &mut self.report;
         let label = match level {
             Level::Debug => "debug",

@@ -2,12 +2,12 @@
 
 use std::{collections::HashMap, ops::Range, sync::Arc};
 
-use super::{Fault, Reach, limits::Limits, tasks::FollowUps};
+use super::{Fault, Reach, http::Calls, limits::Limits, tasks::FollowUps};
 use crate::{
     domain::{
         clock::RunClock,
         id::LeaseToken,
-        invalid,
+        invalid, require,
         signals::Signals,
         task::{Standing, Task},
         time::Timestamp,
@@ -60,6 +60,9 @@ pub struct Session {
     pub limits: Limits,
     pub(super) reach: Arc<Reach>,
     pub(super) follow_ups: FollowUps,
+    pub(super) calls: Calls,
+    /// The tasks that the guest is working on.
+    pub(super) given: Range<usize>,
     db: Db,
     signals: Signals,
     transaction: Option<Conn>,
@@ -78,6 +81,8 @@ impl Session {
             db,
             signals,
             follow_ups: FollowUps::default(),
+            calls: Calls::default(),
+            given: 0..0,
             transaction: None,
             unchecked: Vec::new(),
             writes: 0,
@@ -106,6 +111,7 @@ impl Session {
 
     /// Notes that the guest is about to be given these tasks.
     pub async fn admit(&mut self, tasks: Range<usize>) -> Result<(), Interrupt> {
+        self.given = tasks.clone();
         self.unchecked.extend(tasks);
         self.check_rows().await
     }
@@ -164,6 +170,7 @@ impl Session {
         }
         committed?;
         self.limits.restart();
+        self.calls.made = 0;
         Ok(self.admit(0..1).await?)
     }
 
@@ -180,10 +187,20 @@ impl Session {
         if self.transaction.is_some() { self.transaction().await } else { Ok(spare.insert(self.db.read().await?)) }
     }
 
+    pub(super) fn is_in_transaction(&self) -> bool {
+        self.transaction.is_some()
+    }
+
+    /// The transaction, for a call that takes locks.
+    pub(super) async fn locker(&mut self) -> Result<&mut Conn, Fault> {
+        require!(self.calls.are_answered(), "a run cannot write or lock while it waits for an HTTP answer");
+        Ok(self.transaction().await?)
+    }
+
     /// The transaction, for a write.
-    pub(super) async fn writer(&mut self) -> Result<&mut Conn, Interrupt> {
+    pub(super) async fn writer(&mut self) -> Result<&mut Conn, Fault> {
         self.note_write();
-        self.transaction().await
+        self.locker().await
     }
 
     /// The transaction, which opens at its first use.

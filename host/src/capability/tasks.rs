@@ -1,5 +1,5 @@
-//! The `tasks` import. What it is given is held back until the commit, so that it costs a few
-//! statements for each run, and so that a timer's handler can set its own key again.
+//! The `tasks` and `outbox` imports. What they are given is held back until the commit, so that it
+//! costs a few statements for each run, and so that a timer's handler can set its own key again.
 
 use std::collections::BTreeMap;
 
@@ -8,11 +8,13 @@ use serde_json::value::RawValue;
 
 use super::{Answer, Capabilities, Fault, Session};
 use crate::{
-    bindings::wit::tasks,
+    bindings::wit::{outbox, tasks},
     domain::{
-        Invalid, event,
+        Invalid,
+        event::{self, Event},
         id::{TriggerId, VersionId},
         invalid,
+        message::Message,
         operation::MAX_ROWS,
         require,
         task::Task,
@@ -27,7 +29,7 @@ const MAX_BYTES: usize = 64 << 20;
 /// The tasks that a run adds, moves and cancels.
 #[derive(Default)]
 pub struct FollowUps {
-    events: BTreeMap<TriggerId, Vec<Task>>,
+    events: BTreeMap<TriggerId, Vec<Event>>,
     /// The last word on each key. `None` cancels.
     timers: BTreeMap<TriggerId, BTreeMap<String, Option<Task>>>,
     count: usize,
@@ -39,8 +41,9 @@ impl FollowUps {
         self.timers.get(&trigger).is_some_and(|timers| timers.contains_key(key))
     }
 
-    fn reserve(&mut self, count: usize, tasks: &[Task]) -> Result<(), Invalid> {
-        let bytes = self.bytes + tasks.iter().filter_map(|task| task.payload.as_ref()).map(String::len).sum::<usize>();
+    fn reserve<'a>(&mut self, count: usize, tasks: impl IntoIterator<Item = &'a Task>) -> Result<(), Invalid> {
+        let bytes =
+            self.bytes + tasks.into_iter().filter_map(|task| task.payload.as_ref()).map(String::len).sum::<usize>();
         require!(self.count + count <= MAX_ROWS, "a run may add, move or cancel {MAX_ROWS} tasks at the most");
         require!(bytes <= MAX_BYTES, "a run may add {MAX_BYTES} bytes of payloads at the most");
         (self.count, self.bytes) = (self.count + count, bytes);
@@ -54,24 +57,33 @@ impl FollowUps {
         version: VersionId,
         now: Timestamp,
     ) -> StoreResult<Vec<(TriggerId, Timestamp)>> {
-        let earliest = |tasks: &[Task]| tasks.iter().map(|task| task.scheduled_at).min();
         let mut due = Vec::new();
         for (trigger, events) in self.events {
-            queue::enqueue(conn, trigger, &events, now).await?;
-            due.extend(earliest(&events).map(|at| (trigger, at)));
+            due.extend(events.iter().map(|event| (trigger, event.task.scheduled_at)).min());
+            queue::enqueue(conn, trigger, events, now).await?;
         }
         for (trigger, timers) in self.timers {
             let (set, cancelled): (Vec<_>, Vec<_>) =
                 timers.into_iter().partition_map(|(key, timer)| timer.map_or(Either::Right(key), Either::Left));
             timer::set(conn, trigger, &set).await?;
             timer::cancel(conn, trigger, version, cancelled.iter().map(String::as_str).collect(), now).await?;
-            due.extend(earliest(&set).map(|at| (trigger, at)));
+            due.extend(set.iter().map(|timer| (trigger, timer.scheduled_at)).min());
         }
         Ok(due)
     }
 }
 
+impl outbox::Host for Capabilities {
+    async fn send(&mut self, outbox: String, messages: Vec<outbox::Message>) -> Answer<()> {
+        answer!(self, |session| session.send(&outbox, messages))
+    }
+}
+
 impl tasks::Host for Capabilities {
+    async fn trigger(&mut self) -> Answer<String> {
+        answer!(self, |session| Ok(session.run.trigger.name.clone()))
+    }
+
     async fn enqueue(&mut self, queue: String, events: Vec<tasks::Event>) -> Answer<()> {
         answer!(self, |session| session.enqueue(&queue, &events))
     }
@@ -87,16 +99,31 @@ impl tasks::Host for Capabilities {
 
 impl Session {
     fn enqueue(&mut self, queue: &str, events: &[tasks::Event]) -> Result<(), Fault> {
-        let Some((trigger, Source::Queue { order_key })) = self.reach.triggers.get(queue) else {
+        let Some((trigger, Source::Queue(pointers))) = self.reach.triggers.get(queue) else {
             return Err(undeclared("queue", queue));
         };
         let now = self.now();
-        let task = |event: &tasks::Event| {
-            event::event(json(&event.payload)?, order_key.as_deref(), event.at.map(time::from_micros).transpose()?, now)
+        let event = |event: &tasks::Event| {
+            pointers.event(json(&event.payload)?, event.at.map(time::from_micros).transpose()?, now)
         };
-        let events: Vec<_> = events.iter().map(task).try_collect()?;
-        self.follow_ups.reserve(events.len(), &events)?;
-        self.follow_ups.events.entry(*trigger).or_default().extend(events);
+        self.add(*trigger, events.iter().map(event).try_collect()?)
+    }
+
+    fn send(&mut self, outbox: &str, messages: Vec<outbox::Message>) -> Result<(), Fault> {
+        let Some(&(trigger, Source::Outbox)) = self.reach.triggers.get(outbox) else {
+            return Err(undeclared("outbox", outbox));
+        };
+        let (values, now) = (&self.reach.values, self.now());
+        let event = |mut message: outbox::Message| {
+            let order_key = message.order_key.take();
+            Message::from(message).into_event(order_key, values, now)
+        };
+        self.add(trigger, messages.into_iter().map(event).try_collect()?)
+    }
+
+    fn add(&mut self, trigger: TriggerId, events: Vec<Event>) -> Result<(), Fault> {
+        self.follow_ups.reserve(events.len(), events.iter().map(|event| &event.task))?;
+        self.follow_ups.events.entry(trigger).or_default().extend(events);
         self.note_write();
         Ok(())
     }
@@ -113,7 +140,7 @@ impl Session {
 
     fn cancel_timers(&mut self, trigger: &str, keys: Vec<String>) -> Result<(), Fault> {
         keys.iter().try_for_each(|key| event::check_key(key))?;
-        self.follow_ups.reserve(keys.len(), &[])?;
+        self.follow_ups.reserve(keys.len(), [])?;
         self.timers(trigger)?.extend(keys.into_iter().map(|key| (key, None)));
         Ok(())
     }

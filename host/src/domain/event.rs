@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use chrono::TimeDelta;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{
@@ -13,23 +15,46 @@ use super::{
 const MAX_KEY_BYTES: usize = 512;
 const MAX_PAYLOAD_BYTES: usize = 256 * 1024;
 
-/// Makes the task for an event, which is delivered at `at` or else now.
-pub fn event(
-    payload: &RawValue,
-    order_key: Option<&str>,
-    at: Option<Timestamp>,
-    now: Timestamp,
-) -> Result<Task, Invalid> {
-    check_payload(payload)?;
-    require!(payload.get().starts_with('{'), "an event must be a JSON object");
-    let at = at.map_or(Ok(now), time::storable)?;
-    let key = order_key.map(|pointer| key_at(payload, pointer)).transpose()?;
-    let mut task = Task::new(key, at, Some(payload.get().to_owned()));
-    if task.key.is_some() {
-        task.standing =
-            if at > now { Standing::new(State::Delayed, Some(at)) } else { Standing::new(State::Queued, None) };
+/// How long a queue remembers the ids of events and requests. The migrations have it too.
+pub const IDS_KEPT: TimeDelta = TimeDelta::days(7);
+
+/// Where a queue finds what it must know of each event, as JSON pointers.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Pointers {
+    pub order_key: Option<String>,
+    pub id: Option<String>,
+}
+
+/// A task on its way into a queue or an outbox.
+#[derive(Debug)]
+pub struct Event {
+    /// What shows it to be a repeat.
+    pub id: Option<String>,
+    pub task: Task,
+}
+
+impl Event {
+    pub fn new(key: Option<String>, id: Option<String>, payload: String, at: Timestamp, now: Timestamp) -> Self {
+        let mut task = Task::new(key, at, Some(payload));
+        if task.key.is_some() {
+            task.standing =
+                if at > now { Standing::new(State::Delayed, Some(at)) } else { Standing::new(State::Queued, None) };
+        }
+        Self { id, task }
     }
-    Ok(task)
+}
+
+impl Pointers {
+    /// Checks an event, which is delivered at `at` or else now.
+    pub fn event(&self, payload: &RawValue, at: Option<Timestamp>, now: Timestamp) -> Result<Event, Invalid> {
+        check_payload(payload)?;
+        require!(payload.get().starts_with('{'), "an event must be a JSON object");
+        let find = |pointer: &Option<String>, what| {
+            pointer.as_deref().map(|pointer| key_at(payload, pointer, what)).transpose()
+        };
+        let at = at.map_or(Ok(now), time::storable)?;
+        Ok(Event::new(find(&self.order_key, "order key")?, find(&self.id, "id")?, payload.get().to_owned(), at, now))
+    }
 }
 
 pub fn timer(key: String, at: Timestamp, payload: Option<&RawValue>) -> Result<Task, Invalid> {
@@ -59,10 +84,20 @@ pub fn pointer_tokens(pointer: &str) -> impl Iterator<Item = String> {
     pointer.split('/').skip(1).map(|token| token.replace("~1", "/").replace("~0", "~"))
 }
 
+pub fn check_pointer(pointer: &str) -> Result<(), Invalid> {
+    require!(pointer.starts_with('/'), "`{pointer}` is not a JSON pointer such as `/{pointer}`");
+    require!(!pointer.contains('\0'), "a JSON pointer cannot contain NUL");
+    Ok(())
+}
+
 /// Follows a JSON pointer through the raw text, so that a number too large for a float stays exact.
-fn key_at(payload: &RawValue, pointer: &str) -> Result<String, Invalid> {
-    let missing = || invalid!("the event has no string or number at `{pointer}`, its order key");
-    let json = pointer_tokens(pointer).try_fold(payload, |json, token| member(json, &token)).ok_or_else(missing)?.get();
+pub fn follow<'a>(json: &'a RawValue, pointer: &str) -> Option<&'a RawValue> {
+    pointer_tokens(pointer).try_fold(json, |json, token| member(json, &token))
+}
+
+fn key_at(payload: &RawValue, pointer: &str, what: &str) -> Result<String, Invalid> {
+    let missing = || invalid!("the event has no string or number at `{pointer}`, its {what}");
+    let json = follow(payload, pointer).ok_or_else(missing)?.get();
     let key = match json.as_bytes().first() {
         Some(b'"') => serde_json::from_str(json).map_err(|_| missing())?,
         Some(b'-' | b'0'..=b'9') => json.to_owned(),
@@ -86,7 +121,7 @@ mod tests {
     use super::*;
 
     fn key(json: &str, pointer: &str) -> Result<String, Invalid> {
-        key_at(serde_json::from_str(json).unwrap(), pointer)
+        key_at(serde_json::from_str(json).unwrap(), pointer, "order key")
     }
 
     #[test]

@@ -31,6 +31,8 @@ pub struct Failure {
 pub enum FailureKind {
     /// Charged. Comes back after this delay, or else after the backoff.
     Retry(Option<TimeDelta>),
+    /// Charged. Comes back after the backoff, or after this delay if that is longer.
+    Deter(TimeDelta),
     Snooze(TimeDelta),
     Permanent,
     /// No fault of the task's: a lock conflict or a lost connection.
@@ -133,9 +135,11 @@ impl Judge<'_> {
             _ if self.source.is_ticking() => return Fate::Failed(message),
             charged => {
                 standing.attempts += 1;
+                let backoff = backoff(self.policy.backoff.delta(), standing.attempts);
                 (standing.attempts < self.policy.attempts).then(|| match charged {
                     FailureKind::Retry(Some(named)) => named,
-                    _ => backoff(self.policy.backoff.delta(), standing.attempts),
+                    FailureKind::Deter(least) => backoff.max(least),
+                    _ => backoff,
                 })
             }
         };
@@ -158,14 +162,18 @@ fn backoff(first: TimeDelta, failures: u32) -> TimeDelta {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::{settings::Settings, trigger::Delivery};
+    use crate::domain::{
+        settings::Settings,
+        trigger::{Declaration, Delivery},
+    };
 
     const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
     /// The standings that a timer goes through while it keeps failing in one way.
     fn career(kind: FailureKind, failures: usize) -> Vec<Standing> {
-        let source = &Source::Timer;
-        let judge = Judge { source, policy: Settings::default().policy(source, Delivery::Each), now: NOW };
+        let (source, settings) = (Source::Timer, Settings::default());
+        let timer = Declaration { name: "timer".into(), source, delivery: Delivery::Each, calls_http: false, settings };
+        let judge = Judge { source: &timer.source, policy: timer.settings.policy(&timer), now: NOW };
         let next = |standing: &Standing| match judge.after_failure(standing.clone(), Failure::new(kind, "no")) {
             Fate::Troubled(standing) => Some(standing),
             _ => None,

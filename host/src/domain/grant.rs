@@ -4,15 +4,42 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::manifest::{Access, Manifest};
+use super::{
+    manifest::{Access, Manifest},
+    origin::{Destinations, Network, Origin},
+};
 
-/// Columns by table and kind of access, and functions. Deleting needs no columns.
+/// Columns by table and kind of access, functions and origins. Deleting needs no columns.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Grants {
     #[schema(value_type = BTreeMap<String, BTreeMap<Access, Vec<String>>>)]
     tables: BTreeMap<String, BTreeMap<Access, BTreeSet<String>>>,
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     functions: BTreeSet<String>,
+    /// Origins at public addresses.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    origins: BTreeSet<Origin>,
+    /// Origins that may also be at private and loopback addresses.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    private_origins: BTreeSet<Origin>,
+}
+
+/// An admin's word that a request may grant what it needs.
+#[derive(Debug, Clone, Copy, Default, Deserialize, utoipa::IntoParams)]
+#[serde(default, deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Approval {
+    /// For admins: grants the team whatever more this asks for.
+    pub approve: bool,
+    /// With `approve`: its origins may be at private and loopback addresses.
+    pub private: bool,
+}
+
+impl Approval {
+    pub fn network(self) -> Option<Network> {
+        self.approve.then_some(if self.private { Network::Private } else { Network::Public })
+    }
 }
 
 impl Grants {
@@ -40,10 +67,36 @@ impl Grants {
             .map(|function| function.name.clone())
             .filter(|name| !self.functions.contains(name))
             .collect();
+        lacking.origins =
+            manifest.origins_with(&manifest.defaults()).filter(|origin| self.network(origin).is_none()).collect();
         lacking
     }
 
-    pub fn extend(&mut self, more: Self) {
+    /// The addresses that an origin may have, if it is granted.
+    pub fn network(&self, origin: &Origin) -> Option<Network> {
+        let private = self.private_origins.contains(origin).then_some(Network::Private);
+        private.or(self.origins.contains(origin).then_some(Network::Public))
+    }
+
+    /// Those of these origins that are granted.
+    pub fn destinations(&self, origins: impl Iterator<Item = Origin>) -> Destinations {
+        Destinations(origins.filter_map(|origin| self.network(&origin).map(|network| (origin, network))).collect())
+    }
+
+    /// It never narrows what is granted.
+    pub fn add_origin(&mut self, origin: Origin, network: Network) {
+        if network == Network::Private {
+            self.origins.remove(&origin);
+            self.private_origins.insert(origin);
+        } else if !self.private_origins.contains(&origin) {
+            self.origins.insert(origin);
+        }
+    }
+
+    /// Grants all that the manifest asks for.
+    pub fn approve(&mut self, manifest: &Manifest, network: Network) {
+        let more = self.lacking(manifest);
+        manifest.origins_with(&manifest.defaults()).for_each(|origin| self.add_origin(origin, network));
         self.functions.extend(more.functions);
         for (table, accesses) in more.tables {
             for (access, columns) in accesses {
@@ -53,7 +106,7 @@ impl Grants {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.tables.is_empty() && self.functions.is_empty()
+        *self == Self::default()
     }
 
     fn columns(&mut self, table: String, access: Access) -> &mut BTreeSet<String> {

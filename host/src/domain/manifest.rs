@@ -4,16 +4,28 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Invalid, require, time::Period, trigger::Declaration, value::Kind};
+use super::{
+    Invalid, invalid,
+    origin::{self, Origin},
+    plugin_settings::{Setting, Values},
+    require,
+    time::Period,
+    trigger::{Deadline, Declaration},
+    value::Kind,
+};
 
 const MAX_TRIGGERS: usize = 1000;
 const MAX_TABLES: usize = 100;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Manifest {
     pub name: String,
     pub tables: Vec<Table>,
     pub functions: Vec<Function>,
+    pub settings: Vec<Setting>,
+    pub origins: Vec<Origin>,
+    /// The settings that hold URLs, whose origins the plugin asks for too.
+    pub url_settings: Vec<String>,
     pub triggers: Vec<Declaration>,
 }
 
@@ -76,12 +88,65 @@ impl Manifest {
                 "the time limit of function `{name}` must be from 1ms to 1h"
             );
         }
+        self.validate_settings()?;
         for table in &self.tables {
             table.validate().map_err(|error| error.within(format_args!("table `{}`", table.name)))?;
         }
         for trigger in &self.triggers {
             trigger.validate().map_err(|error| error.within(format_args!("trigger `{}`", trigger.name)))?;
         }
+        Ok(())
+    }
+
+    fn validate_settings(&self) -> Result<(), Invalid> {
+        let most = self.settings.len().max(self.origins.len() + self.url_settings.len());
+        require!(most <= MAX_TABLES, "a plugin may declare {MAX_TABLES} settings and as many origins");
+        check_distinct("setting", self.settings.iter().map(|setting| &setting.name))?;
+        for setting in &self.settings {
+            setting.validate().map_err(|error| error.within(format_args!("setting `{}`", setting.name)))?;
+        }
+        let defaults = self.defaults();
+        for name in &self.url_settings {
+            let url = defaults.get(name)?.map(origin::parse_url).transpose();
+            url.map_err(|error| error.within(format_args!("the default of setting `{name}`")))?;
+        }
+        Ok(())
+    }
+
+    pub fn defaults(&self) -> Values {
+        Values::new(&self.settings, Default::default())
+    }
+
+    /// The origins that the plugin asks for while its settings have these values.
+    pub fn origins_with(&self, values: &Values) -> impl Iterator<Item = Origin> {
+        let urls = self.url_settings.iter().filter_map(|name| origin::parse_url(values.get(name).ok()??).ok());
+        self.origins.iter().cloned().chain(urls.map(|url| Origin::of(&url)))
+    }
+
+    /// Adds what a trigger needs if an admin chose its table.
+    pub fn include(&mut self, trigger: &Declaration) -> Result<(), Invalid> {
+        let Some(Deadline { table: name, column, columns, chosen_key: Some(key), .. }) = trigger.source.deadline()
+        else {
+            return Ok(());
+        };
+        let known = self.tables.iter().position(|table| table.name == *name);
+        let new = || Table { name: name.clone(), key: key.clone(), columns: Vec::new(), delete: false };
+        let mut table = known.map_or_else(new, |index| self.tables.remove(index));
+        require!(table.key == *key, "the plugin already uses table `{name}` with the key {:?}", table.key);
+        for name in key.iter().chain([column]).chain(columns) {
+            match table.columns.iter_mut().find(|declared| declared.name == *name) {
+                Some(declared) => declared.access.push(Access::Read),
+                None => table.columns.push(Column {
+                    name: name.clone(),
+                    access: vec![Access::Read],
+                    kind: None,
+                    machine: None,
+                }),
+            }
+        }
+        table.validate().map_err(|error| invalid!("table `{name}`: {error}"))?;
+        self.tables.push(table);
+        self.triggers.push(trigger.clone());
         Ok(())
     }
 }

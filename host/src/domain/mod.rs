@@ -1,25 +1,34 @@
 //! The rules of the product, as plain data and functions without I/O.
 
+pub mod choice;
 pub mod clock;
 pub mod cron;
+pub mod document;
 pub mod event;
 pub mod fate;
 pub mod filter;
 pub mod grant;
 pub mod id;
 pub mod manifest;
+pub mod message;
 pub mod operation;
+pub mod origin;
+pub mod plugin_settings;
+pub mod rate;
 pub mod record;
 pub mod rhythm;
 pub mod schedule;
 pub mod settings;
 pub mod signals;
+pub mod signature;
 pub mod task;
 pub mod time;
 pub mod time_format;
 pub mod timing;
+pub mod token;
 pub mod trigger;
 pub mod value;
+pub mod vault;
 pub mod zone;
 
 /// Input that breaks a rule. The message names the cause, for whoever sent it.
@@ -54,4 +63,11 @@ pub(crate) use {invalid, require};
 /// PostgreSQL cannot.
 pub fn excerpt(text: &str, bytes: usize) -> String {
     text[..text.floor_char_boundary(bytes)].replace('\0', "")
+}
+
+/// Bytes that nobody can guess.
+pub fn random<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("the operating system has random numbers");
+    bytes
 }

@@ -9,10 +9,12 @@ use serde::{Deserialize, Serialize};
 use super::{
     Invalid,
     cron::{Dialect, OnGap, OnRepeat},
+    event::check_pointer,
+    rate::Rate,
     require,
     schedule::{Missed, Overlap, Schedule},
     time::{self, Period, Timestamp},
-    trigger::{Delivery, Source},
+    trigger::{Declaration, Delivery, Source},
     zone::Zone,
 };
 
@@ -50,8 +52,15 @@ settings! {
     backoff: Period,
     /// The longest that a run may take.
     timeout: Period,
-    /// Queues: whether a dead event holds back its key.
+    /// The most tasks that start in a time, across all hosts.
+    #[schema(value_type = Option<String>, example = "100/s")]
+    rate: Rate,
+    /// Queues and outboxes: whether a dead task holds back its key.
     on_dead: OnDead,
+    /// Queues: the number of stored events at which requests are turned away.
+    depth: u32,
+    /// Queues: a JSON pointer to the events inside each document that is posted.
+    envelope: String,
     /// Fixed-rate and fixed-delay: the interval.
     every: Period,
     /// Crons: the expression.
@@ -103,13 +112,18 @@ pub struct Policy {
     pub attempts: u32,
     pub backoff: Period,
     pub timeout: Period,
+    #[schema(value_type = Option<String>)]
+    pub rate: Option<Rate>,
     pub on_dead: OnDead,
+    pub depth: u32,
 }
 
 impl Settings {
-    pub fn policy(&self, source: &Source, delivery: Delivery) -> Policy {
-        let batch = match delivery {
-            _ if source.is_schedule() => 1,
+    pub fn policy(&self, declared: &Declaration) -> Policy {
+        let (source, is_outbox) = (&declared.source, declared.source == Source::Outbox);
+        let batch = match declared.delivery {
+            _ if is_outbox => 16,
+            _ if source.is_schedule() || declared.never_shares() => 1,
             Delivery::Batch => 100,
             Delivery::Each => 1000,
         };
@@ -118,10 +132,13 @@ impl Settings {
             paused: self.paused.unwrap_or(false),
             batch: self.batch.unwrap_or(batch),
             concurrency: if one_at_a_time { 1 } else { self.concurrency.unwrap_or(4) },
-            attempts: self.attempts.unwrap_or(10),
+            // Forty last for over a day, so that messages outlive a receiver's outage.
+            attempts: self.attempts.unwrap_or(if is_outbox { 40 } else { 10 }),
             backoff: self.backoff.unwrap_or(Period::seconds(1)),
             timeout: self.timeout.unwrap_or(Period::seconds(30)),
+            rate: self.rate,
             on_dead: self.on_dead.unwrap_or_default(),
+            depth: self.depth.unwrap_or(1_000_000),
         }
     }
 
@@ -131,6 +148,8 @@ impl Settings {
         check_range("batch", self.batch, 1..=10_000)?;
         check_range("concurrency", self.concurrency, 1..=256)?;
         check_range("attempts", self.attempts, 1..=10_000)?;
+        check_range("depth", self.depth, 1..=u32::MAX)?;
+        self.envelope.as_deref().map(check_pointer).transpose()?;
         check_range("backoff", self.backoff, Period::millis(10)..=hour)?;
         check_range("timeout", self.timeout, Period::millis(10)..=hour)?;
         check_range("jitter", self.jitter, Period::seconds(0)..=Period::seconds(86_400))?;
@@ -138,10 +157,12 @@ impl Settings {
         require!(self.every.is_none_or(|every| every >= Period::millis(100)), "`every` must be 100ms or more");
 
         let (schedule, cron) = (source.is_schedule(), *source == Source::Cron);
-        let deadline = matches!(source, Source::Deadline(_));
+        let (deadline, queue) = (matches!(source, Source::Deadline(_)), matches!(source, Source::Queue(_)));
         for (name, given, applies) in [
-            ("batch", self.batch.is_some(), !schedule),
-            ("on-dead", self.on_dead.is_some(), matches!(source, Source::Queue { .. })),
+            ("batch", self.batch.is_some(), !schedule && *source != Source::Open),
+            ("on-dead", self.on_dead.is_some(), source.is_ordered()),
+            ("depth", self.depth.is_some(), queue),
+            ("envelope", self.envelope.is_some(), queue),
             ("every", self.every.is_some(), schedule && !cron),
             ("cron", self.cron.is_some(), cron),
             ("dialect", self.dialect.is_some(), cron),

@@ -1,15 +1,18 @@
 //! Triggers: where a handler's tasks come from.
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use super::{
     Invalid,
+    event::{Pointers, check_pointer},
     filter::Filter,
     id::{PluginId, TeamId, TriggerId, VersionId},
     manifest::check_name,
     require,
     schedule::Schedule,
     settings::{Policy, Settings},
+    task::Task,
     timing::Timing,
 };
 
@@ -20,6 +23,7 @@ pub struct Declaration {
     pub name: String,
     pub source: Source,
     pub delivery: Delivery,
+    pub calls_http: bool,
     pub settings: Settings,
 }
 
@@ -32,7 +36,11 @@ pub enum Source {
     FixedDelay,
     Deadline(Deadline),
     Timer,
-    Queue { order_key: Option<String> },
+    Queue(Pointers),
+    /// Its tasks are messages, and the host is their handler.
+    Outbox,
+    /// It has no tasks. An admin adds triggers for its handler, and chooses their sources.
+    Open,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -43,6 +51,8 @@ pub struct Deadline {
     pub column: String,
     pub filter: Filter,
     pub columns: Vec<String>,
+    /// The key of a table that an admin chose, and so the manifest does not declare.
+    pub chosen_key: Option<Vec<String>>,
 }
 
 impl Deadline {
@@ -69,6 +79,10 @@ impl Source {
         matches!(self, Self::FixedRate | Self::FixedDelay)
     }
 
+    pub fn is_ordered(&self) -> bool {
+        matches!(self, Self::Queue(_) | Self::Outbox)
+    }
+
     pub fn deadline(&self) -> Option<&Deadline> {
         if let Self::Deadline(deadline) = self { Some(deadline) } else { None }
     }
@@ -81,10 +95,23 @@ impl Source {
 impl Declaration {
     pub fn validate(&self) -> Result<(), Invalid> {
         check_name(&self.name)?;
-        if let Source::Queue { order_key: Some(pointer) } = &self.source {
-            require!(pointer.starts_with('/'), "the order key `{pointer}` is not a JSON pointer such as `/{pointer}`");
+        if let Source::Queue(Pointers { order_key, id }) = &self.source {
+            order_key.iter().chain(id).try_for_each(|pointer| check_pointer(pointer))?;
         }
-        self.settings.validate(&self.source)
+        self.check(&self.settings)
+    }
+
+    /// Whether each task has a run of its own, so that no neighbour's failure repeats its requests.
+    pub fn never_shares(&self) -> bool {
+        self.calls_http && self.delivery == Delivery::Each
+    }
+
+    fn check(&self, settings: &Settings) -> Result<(), Invalid> {
+        require!(
+            !self.never_shares() || settings.batch.is_none(),
+            "`batch` does not apply: its handler calls HTTP for each task"
+        );
+        settings.validate(&self.source)
     }
 }
 
@@ -110,6 +137,8 @@ pub struct Owner {
     pub plugin_id: PluginId,
     pub plugin: String,
     pub version: VersionId,
+    /// Rises when the plugin's settings, grants or added triggers change.
+    pub revision: i64,
 }
 
 impl Trigger {
@@ -122,7 +151,7 @@ impl Trigger {
     }
 
     pub fn policy(&self) -> Policy {
-        self.settings().policy(self.source(), self.declared.delivery)
+        self.settings().policy(&self.declared)
     }
 
     pub fn schedule(&self) -> Option<Schedule> {
@@ -136,7 +165,7 @@ impl Trigger {
     }
 
     pub fn validate(&self) -> Result<(), Invalid> {
-        self.settings().validate(self.source())
+        self.declared.check(&self.settings())
     }
 
     /// Whether an admin added it, for the handler of one that the plugin declares.
@@ -146,7 +175,21 @@ impl Trigger {
 
     /// Whether tasks that share a key must run one after another.
     pub fn is_ordered(&self) -> bool {
-        matches!(self.source(), Source::Queue { .. })
+        self.source().is_ordered()
+    }
+
+    /// Takes over what a new version declares, but not in place of a source that an admin chose.
+    pub fn redeclare(&mut self, declared: &Declaration) {
+        let source = if declared.source == Source::Open { self.source() } else { &declared.source }.clone();
+        self.declared = Declaration { source, ..declared.clone() };
+    }
+
+    /// The same in every attempt of a task, and no other task's.
+    pub fn idempotency_key(&self, task: &Task) -> String {
+        // A deadline's task gets an id only after its first attempt.
+        let id = task.id.filter(|_| self.source().deadline().is_none());
+        let identity = serde_json::json!([self.id, id, task.key, task.scheduled_at.timestamp_micros()]);
+        hex::encode(&Sha256::digest(identity.to_string())[..16])
     }
 }
 

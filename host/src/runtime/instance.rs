@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use wasmtime::{Store, UpdateDeadline, component::ResourceTable};
 use wasmtime_wasi::{HostWallClock, WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use super::{limits::MemoryLimit, ticker::Ticking};
 use crate::{
@@ -20,6 +21,7 @@ const MAX_CALL_BYTES: usize = 64 << 20;
 pub struct Guest {
     pub capabilities: Capabilities,
     wasi: WasiCtx,
+    http: WasiHttpCtx,
     resources: ResourceTable,
     memory: MemoryLimit,
 }
@@ -55,7 +57,13 @@ impl Instance {
         let mut resources = ResourceTable::new();
         resources.set_max_capacity(MAX_RESOURCES);
 
-        let guest = Guest { capabilities, wasi: wasi.build(), resources, memory: MemoryLimit::new(memory_limit) };
+        let guest = Guest {
+            capabilities,
+            wasi: wasi.build(),
+            http: WasiHttpCtx::new(),
+            resources,
+            memory: MemoryLimit::new(memory_limit),
+        };
         let mut store = Store::new(program.engine(), guest);
         store.limiter(|guest| &mut guest.memory);
         store.set_hostcall_fuel(MAX_CALL_BYTES);
@@ -85,9 +93,12 @@ impl Instance {
     pub async fn run(&mut self, handler: &str, tasks: &[wit::handler::Task]) -> Result<Vec<Complaint>, Stop> {
         let ran = async {
             let (plugin, store) = self.start().await?;
-            let Err(failures) = plugin.call_run(store, handler, tasks).await? else {
+            let Err(mut failures) = plugin.call_run(&mut *store, handler, tasks).await? else {
                 return Ok(Vec::new());
             };
+            for failure in &mut failures {
+                failure.message = store.data().capabilities.mask(std::mem::take(&mut failure.message));
+            }
             let complaints: Vec<Complaint> = bindings::all(failures)?;
             wasmtime::ensure!(!complaints.is_empty(), "`run` failed with an empty list of failures");
             let in_range = complaints.iter().filter_map(|complaint| complaint.task).all(|index| index < tasks.len());
@@ -109,10 +120,10 @@ impl Instance {
         if let Some(interrupt) = error.downcast_ref::<Interrupt>() {
             return interrupt.clone().into();
         }
-        let cause = error.root_cause();
+        let cause = self.capabilities().mask(error.root_cause().to_string());
         Stop::Trapped(match self.capabilities().report.last_error.take() {
             Some(logged) => format!("{logged} ({cause})"),
-            None => cause.to_string(),
+            None => cause,
         })
     }
 }
@@ -120,6 +131,12 @@ impl Instance {
 impl WasiView for Guest {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         WasiCtxView { ctx: &mut self.wasi, table: &mut self.resources }
+    }
+}
+
+impl WasiHttpView for Guest {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        WasiHttpCtxView { hooks: &mut self.capabilities, table: &mut self.resources, ctx: &mut self.http }
     }
 }
 

@@ -53,6 +53,7 @@ impl Runtime {
         let engine = engine()?;
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+        wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
         Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest: &mut Guest| &mut guest.capabilities)?;
         Ok(Self { linker, compiler: Compiler::new(compiler), ticker: Ticker::start(engine)?, memory_limit })
     }

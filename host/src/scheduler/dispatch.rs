@@ -33,7 +33,8 @@ struct Dispatcher {
 
 pub async fn run(host: Arc<Host>, mut inbox: mpsc::Receiver<News>, shutdown: &CancellationToken) {
     let worker = Arc::new(Worker::new(Arc::clone(&host)));
-    let mut dispatcher = Dispatcher { host: Arc::clone(&host), worker, slots: Slots::default(), steps: JoinSet::new() };
+    let slots = Slots::new(host.config.workers, host.config.reserve());
+    let mut dispatcher = Dispatcher { host: Arc::clone(&host), worker, slots, steps: JoinSet::new() };
     loop {
         let next = dispatcher.start_claims();
         tokio::select! {
@@ -62,8 +63,7 @@ impl Dispatcher {
     /// Returns when to come back, if a worker is left over.
     fn start_claims(&mut self) -> Option<Timestamp> {
         let now = self.host.db.clock().now();
-        while self.steps.len() < self.host.config.workers as usize {
-            let Some(slot) = self.slots.take_turn(now) else { return self.slots.next_ready() };
+        while let Some(slot) = self.slots.take_turn(now) {
             let (worker, trigger, mut bookmark) =
                 (Arc::clone(&self.worker), Arc::clone(&slot.trigger), slot.bookmark.clone());
             self.spawn(Arc::clone(&trigger), async move {
@@ -71,7 +71,7 @@ impl Dispatcher {
                 Step::Claimed(bookmark, claim)
             });
         }
-        None
+        self.slots.next_ready()
     }
 
     fn spawn(&mut self, trigger: Arc<Trigger>, step: impl Future<Output = Step> + Send + 'static) {

@@ -32,11 +32,28 @@ struct Share {
     last_turn: u64,
 }
 
-#[derive(Default)]
 pub struct Slots {
+    pool: Pool,
     slots: HashMap<TriggerId, Slot>,
     teams: HashMap<TeamId, Share>,
     turns: u64,
+}
+
+/// The host's workers.
+#[derive(Debug, Clone, Copy)]
+struct Pool {
+    size: usize,
+    reserve: usize,
+    busy: usize,
+}
+
+impl Pool {
+    /// Runs cannot be put aside once they have started, so the reserve is what keeps slow ones from
+    /// making others late. It is for triggers that have no worker, and one team gets only half of it.
+    fn admits(self, team: Share, trigger: Share) -> bool {
+        let Self { size, reserve, busy } = self;
+        busy < size || busy < size + reserve && trigger.workers == 0 && team.workers < size + reserve / 2
+    }
 }
 
 impl Slot {
@@ -55,6 +72,11 @@ impl Slot {
 }
 
 impl Slots {
+    pub fn new(workers: u32, reserve: u32) -> Self {
+        let pool = Pool { size: workers as usize, reserve: reserve as usize, busy: 0 };
+        Self { pool, slots: HashMap::new(), teams: HashMap::new(), turns: 0 }
+    }
+
     pub fn get(&mut self, id: TriggerId) -> Option<&mut Slot> {
         self.slots.get_mut(&id)
     }
@@ -91,16 +113,27 @@ impl Slots {
         }
     }
 
+    /// The triggers that could have a worker, each with the time from which it wants one and its team's share.
+    fn candidates(&self) -> impl Iterator<Item = (&Slot, Timestamp, Share)> {
+        self.slots.values().filter_map(|slot| {
+            let (at, team) =
+                (slot.ready_at()?, self.teams.get(&slot.trigger.owner.team_id).copied().unwrap_or_default());
+            self.pool.admits(team, slot.share).then_some((slot, at, team))
+        })
+    }
+
     /// When the next turn can be taken.
     pub fn next_ready(&self) -> Option<Timestamp> {
-        self.slots.values().filter_map(Slot::ready_at).min()
+        self.candidates().map(|(_, at, _)| at).min()
     }
 
     /// Gives a worker to the ready trigger that has least: fairly between teams, and then between
     /// a team's triggers.
     pub fn take_turn(&mut self, now: Timestamp) -> Option<&Slot> {
-        let ready = self.slots.values_mut().filter(|slot| slot.ready_at().is_some_and(|at| at <= now));
-        let slot = ready.min_by_key(|slot| (self.teams.get(&slot.trigger.owner.team_id).copied(), slot.share))?;
+        let ready = self.candidates().filter(|(_, at, _)| *at <= now);
+        let chosen = ready.min_by_key(|(slot, _, team)| (*team, slot.share))?.0.trigger.id;
+        let slot = self.slots.get_mut(&chosen)?;
+        self.pool.busy += 1;
         self.turns += 1;
         for share in [self.teams.entry(slot.trigger.owner.team_id).or_default(), &mut slot.share] {
             *share = Share { workers: share.workers + 1, last_turn: self.turns };
@@ -110,6 +143,7 @@ impl Slots {
     }
 
     pub fn end_turn(&mut self, trigger: &Trigger) {
+        self.pool.busy -= 1;
         let own = self.slots.get_mut(&trigger.id).map(|slot| &mut slot.share);
         for share in own.into_iter().chain(self.teams.get_mut(&trigger.owner.team_id)) {
             share.workers = share.workers.saturating_sub(1);

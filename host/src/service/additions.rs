@@ -4,12 +4,23 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Error, Host, Result, registry,
+    Error, Host, Result, install,
+    plugins::PluginName,
+    registry,
     triggers::{self, TriggerName, TriggerStatus},
 };
 use crate::{
-    domain::{manifest::check_name, settings::Settings, trigger::Trigger},
-    store::{self, db::Purpose},
+    domain::{
+        choice::Choice,
+        invalid,
+        manifest::{Manifest, check_name},
+        origin::Network,
+        plugin_settings::signing_name,
+        require,
+        settings::Settings,
+        trigger::{Declaration, Source, Trigger},
+    },
+    store::{self, Conn, db::Purpose},
 };
 
 #[derive(Debug, Deserialize, ToSchema)]
@@ -18,6 +29,8 @@ pub struct Addition {
     name: String,
     /// The declared trigger whose handler and settings it takes.
     handler: String,
+    /// For a handler that is declared as `open`, and for no other.
+    source: Option<Choice>,
     /// Its overrides.
     #[serde(default)]
     settings: Settings,
@@ -31,9 +44,8 @@ pub struct Removed {
 
 pub async fn add(
     host: &Host,
-    team: String,
-    plugin: String,
-    Addition { name, handler, settings }: Addition,
+    PluginName { team, plugin }: PluginName,
+    Addition { name, handler, source, settings }: Addition,
 ) -> Result<TriggerStatus> {
     check_name(&name)?;
     check_name(&handler)?;
@@ -48,14 +60,44 @@ pub async fn add(
     if store::trigger::find(&mut tx, &team, &plugin, &name).await?.is_some() {
         return Err(Error::Conflict(format!("plugin `{plugin}` has a trigger `{name}` already")));
     }
-    let added = Trigger { name, overrides: settings, ..model };
+    let mut added = Trigger { name, overrides: settings, ..model };
+    require!(*added.source() != Source::Outbox, "an outbox has no handler to add a trigger for");
+    require!(
+        source.is_some() == (*added.source() == Source::Open),
+        "`source` must be given for an `open` handler, and for no other"
+    );
+    if let Some(choice) = source {
+        added.declared.source = choice.try_into()?;
+    }
     added.validate()?;
-    triggers::check_against(loaded.as_ref(), &added)?;
+    match added.source().deadline() {
+        Some(deadline) if deadline.chosen_key.is_some() => grant_table(host, &mut tx, &added).await?,
+        _ => triggers::check_against(loaded.as_ref(), &added)?,
+    }
     store::trigger::create(&mut tx, added.owner.plugin_id, &added.name, &added.declared, &added.overrides, now).await?;
-    tx.announce().await?;
+    store::plugin::touch(&mut tx, added.owner.plugin_id).await?;
     tx.commit().await?;
     host.signals.changed();
     triggers::status(host, &triggers::find(host, &TriggerName { team, plugin, trigger: added.name }).await?).await
+}
+
+/// Checks the table that an admin has chosen for a deadline, and lets the team read what that needs.
+async fn grant_table(host: &Host, tx: &mut Conn, added: &Trigger) -> Result<()> {
+    let installed = store::trigger::of_plugin(tx, added.owner.plugin_id).await?;
+    let mut manifest = registry::manifest(tx, added.owner.version, &installed).await?;
+    manifest.triggers.clear();
+    manifest.include(&Declaration {
+        name: added.name.clone(),
+        settings: added.settings(),
+        ..added.declared.clone()
+    })?;
+    if let Some(obstacle) = install::obstacle(host, tx, &manifest).await? {
+        return Err(invalid!("{obstacle}").into());
+    }
+    let mut grants = store::team::grants(tx, added.owner.team_id).await?;
+    manifest.tables.drain(..manifest.tables.len() - 1);
+    grants.approve(&Manifest { tables: manifest.tables, ..Manifest::default() }, Network::Public);
+    Ok(store::team::set_grants(tx, added.owner.team_id, &grants).await?)
 }
 
 pub async fn remove(host: &Host, name: &TriggerName) -> Result<Removed> {
@@ -67,9 +109,11 @@ pub async fn remove(host: &Host, name: &TriggerName) -> Result<Removed> {
         )));
     }
     let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
+    store::team::lock(&mut tx, trigger.owner.team_id).await?;
     triggers::lock(host, &mut tx, trigger.id).await?;
     let cancelled = store::trigger::remove(&mut tx, trigger.id).await?;
-    tx.announce().await?;
+    store::setting::remove(&mut tx, trigger.owner.plugin_id, &signing_name(&trigger.name)).await?;
+    store::plugin::touch(&mut tx, trigger.owner.plugin_id).await?;
     tx.commit().await?;
     host.signals.changed();
     tracing::info!(%trigger, cancelled, "removed");

@@ -3,6 +3,7 @@
 use chrono::{TimeDelta, Utc};
 use serde::Serialize;
 
+use super::registry;
 use crate::{
     domain::{
         id::VersionId,
@@ -13,7 +14,7 @@ use crate::{
     store::{
         self, Conn, Db,
         data::{self, Schema, Watch},
-        db::Dialect,
+        db::{self, Dialect},
         diagnosis,
         plugin::Plugin,
     },
@@ -129,7 +130,9 @@ impl Doctor<'_> {
     }
 
     async fn plugin(&mut self, conn: &mut Conn, db: &Db, plugin: &Plugin, version: VersionId) -> store::Result<()> {
-        let (name, manifest) = (&plugin.name, store::plugin::version(conn, version).await?.manifest);
+        let triggers = store::trigger::of_plugin(conn, plugin.id).await?;
+        let manifest = registry::manifest(conn, version, &triggers).await;
+        let (name, manifest) = (&plugin.name, manifest.map_err(|error| db::Error::Other(error.to_string()))?);
         let schema = match Schema::bind(conn, &manifest, self.zone).await {
             Ok(schema) => schema,
             Err(data::Error::Database(error)) => return Err(error),
@@ -153,7 +156,6 @@ impl Doctor<'_> {
                 format_args!("{name}: row-level security may hide rows of `{table}` from the host"),
             );
         }
-        let triggers = store::trigger::of_plugin(conn, plugin.id).await?;
         for trigger in triggers.iter().filter(|trigger| !trigger.retired && plugin.active == Some(version)) {
             let Some(watch) = Watch::of(trigger, &schema, db.clock().now())? else { continue };
             if let Some(statement) = watch.missing_index() {

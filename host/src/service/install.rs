@@ -5,6 +5,7 @@ use sha2::{Digest, Sha256};
 use super::{Error, Host, Result, plugins, triggers};
 use crate::{
     domain::{
+        grant::Approval,
         id::{TriggerId, VersionId},
         invalid,
         manifest::Manifest,
@@ -26,9 +27,8 @@ pub enum Installed {
     Unchanged,
 }
 
-/// Installs a component, and returns its plugin's name. With `approve`, the team is granted
-/// whatever more the manifest asks for.
-pub async fn upload(host: &Host, team: &str, component: &[u8], approve: bool) -> Result<(Installed, String)> {
+/// Installs a component, and returns its plugin's name.
+pub async fn upload(host: &Host, team: &str, component: &[u8], approval: Approval) -> Result<(Installed, String)> {
     let team = plugins::find_team(&mut host.db.read().await?, team).await?;
     host.metrics.compilations.inc();
     let program = host.runtime.load(component).await?;
@@ -41,16 +41,20 @@ pub async fn upload(host: &Host, team: &str, component: &[u8], approve: bool) ->
     let mut grants = store::team::lock(&mut tx, team).await?;
     let mut plugin = store::plugin::find_or_create(&mut tx, team, &version.manifest.name).await?;
     let id = store::plugin::add_version(&mut tx, plugin.id, &version, component).await?;
+    let before = grants.clone();
+    if let Some(network) = approval.network() {
+        grants.approve(&version.manifest, network);
+    }
+    if grants != before {
+        store::team::set_grants(&mut tx, team, &grants).await?;
+        store::plugin::touch(&mut tx, plugin.id).await?;
+    }
     if plugin.active == Some(id) {
+        tx.commit().await?;
+        host.signals.changed();
         return Ok((Installed::Unchanged, plugin.name));
     }
-    let lacking = grants.lacking(&version.manifest);
-    let granted = approve || lacking.is_empty();
-    if approve {
-        grants.extend(lacking);
-        store::team::set_grants(&mut tx, team, &grants).await?;
-    }
-    if !granted || obstacle.is_some() {
+    if !grants.lacking(&version.manifest).is_empty() || obstacle.is_some() {
         plugin.waiting = Some(id);
         store::plugin::save(&mut tx, &plugin).await?;
         tx.commit().await?;
@@ -139,7 +143,7 @@ async fn activate(
         let declared = manifest.triggers.iter().find(|declared| declared.name == old.declared.name);
         triggers::edit(host, tx, old.id, |trigger| {
             trigger.retired = declared.is_none();
-            trigger.declared = declared.unwrap_or(&trigger.declared).clone();
+            declared.into_iter().for_each(|declared| trigger.redeclare(declared));
             Ok(())
         })
         .await?;

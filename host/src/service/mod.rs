@@ -1,19 +1,25 @@
 //! The operations that users ask for, whichever way they ask.
 
 pub mod additions;
+pub mod desk;
 pub mod doctor;
+pub mod grants;
 pub mod install;
 pub mod intake;
 pub mod plugins;
 pub mod registry;
 pub mod schedule;
+pub mod settings;
+pub mod signing;
 pub mod tasks;
 pub mod time_columns;
+pub mod tokens;
 pub mod triggers;
 
 use crate::{
     config::Config,
-    domain::{Invalid, manifest::Manifest, signals::Signals},
+    domain::{Invalid, document::Unreadable, manifest::Manifest, signals::Signals, vault::Vault},
+    egress::Egress,
     runtime::{LoadError, Runtime},
     store::{
         Conn, Db,
@@ -31,6 +37,9 @@ pub struct Host {
     pub registry: registry::Registry,
     pub signals: Signals,
     pub metrics: Metrics,
+    pub egress: Egress,
+    pub vault: Vault,
+    pub desk: desk::Desk,
 }
 
 impl Host {
@@ -41,8 +50,16 @@ impl Host {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
+    /// The caller's token or team lacks a right.
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("{0}")]
+    TooLarge(String),
+    /// The same request may succeed later.
+    #[error("{0}")]
+    Full(String),
     #[error("{0}")]
     NotFound(String),
     /// The input cannot be parsed.
@@ -73,6 +90,16 @@ impl From<LoadError> for Error {
         match error {
             LoadError::Invalid(invalid) => invalid.into(),
             LoadError::Compiler(_) => Self::Internal(error.to_string()),
+        }
+    }
+}
+
+impl From<Unreadable> for Error {
+    fn from(error: Unreadable) -> Self {
+        match error {
+            Unreadable::Malformed(message) => Self::Malformed(message),
+            Unreadable::TooLarge => Self::TooLarge(error.to_string()),
+            Unreadable::Invalid(invalid) => invalid.into(),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Shows a team's plugins.
 
-use serde::Serialize;
-use utoipa::ToSchema;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
 use super::{
     Error, Host, Result, install, registry,
@@ -18,6 +18,14 @@ use crate::{
         plugin::{Plugin, Version},
     },
 };
+
+/// How users name a plugin.
+#[derive(Debug, Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+pub struct PluginName {
+    pub team: String,
+    pub plugin: String,
+}
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct PluginStatus {
@@ -69,11 +77,23 @@ pub async fn list(host: &Host, team: &str) -> Result<Vec<PluginStatus>> {
     Ok(statuses)
 }
 
-pub async fn show(host: &Host, team_name: &str, name: &str) -> Result<PluginStatus> {
-    let team = find_team(&mut host.db.read().await?, team_name).await?;
-    let plugin = store::plugin::find(&mut host.db.read().await?, team, name).await?;
-    status(host, team, plugin.ok_or_else(|| Error::NotFound(format!("team `{team_name}` has no plugin `{name}`")))?)
-        .await
+pub(super) async fn find(conn: &mut Conn, PluginName { team, plugin }: &PluginName) -> Result<Plugin> {
+    let id = find_team(conn, team).await?;
+    store::plugin::find(conn, id, plugin)
+        .await?
+        .ok_or_else(|| Error::NotFound(format!("team `{team}` has no plugin `{plugin}`")))
+}
+
+/// Waits for the team's other changes, and returns the plugin and the grants as they are then.
+pub(super) async fn lock(tx: &mut Conn, name: &PluginName) -> Result<(Plugin, Grants)> {
+    let team = find_team(tx, &name.team).await?;
+    let grants = store::team::lock(tx, team).await?;
+    Ok((find(tx, name).await?, grants))
+}
+
+pub async fn show(host: &Host, name: &PluginName) -> Result<PluginStatus> {
+    let plugin = find(&mut host.db.read().await?, name).await?;
+    status(host, plugin.team, plugin).await
 }
 
 async fn status(host: &Host, team: TeamId, plugin: Plugin) -> Result<PluginStatus> {

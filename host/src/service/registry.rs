@@ -5,16 +5,18 @@ use std::{collections::HashMap, sync::Arc};
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
-use super::{Host, Result};
+use super::{Host, Result, settings};
 use crate::{
     capability::Reach,
     domain::{
         id::{PluginId, VersionId},
+        manifest::Manifest,
+        plugin_settings::Values,
         require,
-        trigger::Owner,
+        trigger::{Owner, Trigger},
     },
     runtime::Program,
-    store,
+    store::{self, Conn},
 };
 
 /// The active version and the one before it, which claims that have not heard of an upload still ask for.
@@ -32,6 +34,8 @@ pub struct Registry {
 struct Entry {
     program: Option<Program>,
     reach: Option<Arc<Reach>>,
+    /// The plugin's revision that `reach` has caught up with.
+    revision: i64,
 }
 
 /// A version of a plugin that is ready to run.
@@ -57,7 +61,7 @@ impl Registry {
 
     /// Keeps a program that an upload has just compiled.
     pub async fn put(&self, plugin: PluginId, version: VersionId, program: Program) {
-        *self.lock(plugin, version).await = Entry { program: Some(program), reach: None };
+        *self.lock(plugin, version).await = Entry { program: Some(program), ..Entry::default() };
     }
 
     /// Makes the next load look at the tables again.
@@ -69,6 +73,9 @@ impl Registry {
 /// The owner's version, compiled and bound at its first use.
 pub async fn load(host: &Host, owner: &Owner) -> Result<Loaded> {
     let entry = &mut *host.registry.lock(owner.plugin_id, owner.version).await;
+    if entry.revision < owner.revision {
+        (entry.reach, entry.revision) = (None, owner.revision);
+    }
     let program = match &mut entry.program {
         Some(program) => program,
         missing => {
@@ -94,16 +101,29 @@ pub async fn load_current(host: &Host, owner: &Owner) -> Result<Loaded> {
     load(host, owner).await
 }
 
+/// A version's manifest, with the tables that admins have chosen for its triggers.
+pub(super) async fn manifest(conn: &mut Conn, version: VersionId, installed: &[Trigger]) -> Result<Manifest> {
+    let mut manifest = store::plugin::version(conn, version).await?.manifest;
+    installed.iter().filter(|trigger| !trigger.retired).try_for_each(|trigger| manifest.include(&trigger.declared))?;
+    Ok(manifest)
+}
+
 async fn bind(host: &Host, owner: &Owner) -> Result<Reach> {
     let conn = &mut host.db.read().await?;
-    let manifest = store::plugin::version(conn, owner.version).await?.manifest;
-    let lacking = store::team::grants(conn, owner.team_id).await?.lacking(&manifest);
-    require!(lacking.is_empty(), "team `{}` is no longer granted all that the plugin declares", owner.team);
-    let schema = host.bind(conn, &manifest).await?;
     let installed = store::trigger::of_plugin(conn, owner.plugin_id).await?;
-    let triggers = manifest.triggers.into_iter().filter_map(|declared| {
-        let id = installed.iter().find(|trigger| trigger.name == declared.name)?.id;
-        Some((declared.name, (id, declared.source)))
+    let manifest = manifest(conn, owner.version, &installed).await?;
+    let grants = store::team::grants(conn, owner.team_id).await?;
+    require!(
+        grants.lacking(&manifest).is_empty(),
+        "team `{}` is no longer granted all that the plugin declares",
+        owner.team
+    );
+    let schema = host.bind(conn, &manifest).await?;
+    let values = Values::new(&manifest.settings, settings::given(host, conn, owner.plugin_id).await?);
+    let outlet = host.egress.outlet(grants.destinations(manifest.origins_with(&values)));
+    let triggers = installed.iter().filter_map(|trigger| {
+        let declared = manifest.triggers.iter().find(|declared| declared.name == trigger.name)?;
+        Some((trigger.name.clone(), (trigger.id, declared.source.clone())))
     });
-    Ok(Reach { plugin: owner.plugin_id, schema, triggers: triggers.collect() })
+    Ok(Reach { plugin: owner.plugin_id, triggers: triggers.collect(), schema, values, outlet })
 }

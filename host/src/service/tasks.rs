@@ -62,13 +62,22 @@ pub async fn runs(host: &Host, name: &TriggerName, before: i64, limit: u32) -> R
 
 /// Gives a dead task all of its attempts again.
 pub async fn retry(host: &Host, name: &TriggerName, id: TaskId) -> Result<()> {
-    let (mut tx, trigger, mut task) = lock_dead(host, name, id).await?;
+    let (tx, trigger, _) = lock_dead(host, name, id).await?;
+    revive(host, tx, &trigger, Some(id)).await.map(drop)
+}
+
+/// The same for all of a trigger's dead tasks. Tells how many there were.
+pub async fn retry_all(host: &Host, name: &TriggerName) -> Result<u64> {
+    let trigger = triggers::find(host, name).await?;
+    revive(host, host.db.begin(Purpose::Bookkeeping).await?, &trigger, None).await
+}
+
+async fn revive(host: &Host, mut tx: Conn, trigger: &Trigger, id: Option<TaskId>) -> Result<u64> {
     let now = host.db.clock().now();
-    task.standing = Standing { batch_limit: task.standing.batch_limit, ..Standing::new(State::Pending, Some(now)) };
-    store::task::update(&mut tx, &[task]).await?;
+    let revived = store::task::revive(&mut tx, trigger.id, id, now).await?;
     tx.commit().await?;
     host.signals.due(trigger.id, now);
-    Ok(())
+    Ok(revived)
 }
 
 pub async fn discard(host: &Host, name: &TriggerName, id: TaskId) -> Result<()> {

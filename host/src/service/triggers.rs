@@ -16,6 +16,7 @@ use crate::{
         Invalid,
         id::TriggerId,
         invalid,
+        plugin_settings::signing_name,
         rhythm::Rhythm,
         settings::{Policy, Settings},
         task::State,
@@ -47,6 +48,8 @@ pub struct TriggerStatus {
     pub policy: Policy,
     pub declared: Settings,
     pub overrides: Settings,
+    /// Queues and outboxes: it has a signing secret.
+    pub signed: bool,
     /// Runs under way, on all hosts.
     pub running: u64,
     /// Stored tasks, by state.
@@ -105,6 +108,7 @@ pub async fn status(host: &Host, trigger: &Trigger) -> Result<TriggerStatus> {
         policy: trigger.policy(),
         declared: trigger.declared.settings.clone(),
         overrides: trigger.overrides.clone(),
+        signed: store::setting::find(conn, trigger.owner.plugin_id, &signing_name(&trigger.name)).await?.is_some(),
         running: store::lease::count(conn, trigger.id).await?,
         tasks: tallies.iter().map(|tally| (tally.state, tally.count)).collect(),
         backlog: unfinished().map(|tally| tally.count).sum(),
@@ -174,6 +178,9 @@ pub(super) async fn edit(
     new.validate().map_err(|error| error.within(format_args!("trigger `{}`", new.name)))?;
     store::trigger::save(tx, &new).await?;
     schedule::hand_over(tx, &old, &new, cursor, now).await?;
+    if old.policy().rate != new.policy().rate {
+        store::trigger::rest(tx, id, None).await?;
+    }
     if old.policy().on_dead != new.policy().on_dead {
         store::queue::release(tx, id, None).await?;
     }

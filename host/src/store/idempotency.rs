@@ -1,31 +1,77 @@
-//! Idempotency keys.
+//! Idempotency keys: those that plugins claim, and those by which queues know a repeat.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use sea_query::Expr;
 
 use super::db::{Conn, List, Result, Row, sql};
-use crate::domain::{id::PluginId, time::Timestamp};
+use crate::domain::{
+    id::{PluginId, TriggerId},
+    time::Timestamp,
+};
 
-/// Tells which keys are new or had expired. A claim of a key that another transaction is claiming
-/// waits for that one's outcome.
+/// The same key in another scope is another key.
+#[derive(Debug, Clone, Copy)]
+pub enum Scope {
+    Plugin(PluginId),
+    Request(TriggerId),
+    Event(TriggerId),
+}
+
+impl Scope {
+    fn columns(self) -> (&'static str, i64) {
+        match self {
+            Self::Plugin(id) => ("plugin", id.0),
+            Self::Request(id) => ("request", id.0),
+            Self::Event(id) => ("event", id.0),
+        }
+    }
+}
+
+/// Tells which keys are new or had expired, and stores each of those with its digest. A claim of a
+/// key that another transaction is claiming waits for that one's outcome.
 pub async fn claim(
     conn: &mut Conn,
-    plugin: PluginId,
-    keys: &[String],
+    scope: Scope,
+    claims: &[(&str, Option<&str>)],
     expires_at: Option<Timestamp>,
     now: Timestamp,
 ) -> Result<Vec<bool>> {
-    // Sorted, so that two runs cannot each hold a key that the other waits for.
-    let distinct: BTreeSet<&str> = keys.iter().map(String::as_str).collect();
+    if claims.is_empty() {
+        return Ok(Vec::new());
+    }
+    // Sorted, so that two transactions cannot each hold a key that the other waits for. The first of equals stays.
+    let distinct: BTreeMap<_, _> = claims.iter().rev().copied().collect();
+    let (scope, owner) = scope.columns();
     let claim = sql!(
-        "INSERT INTO tickhost.idempotency AS known (plugin_id, key, expires_at)
-         SELECT {plugin}, key, {expires_at} FROM {rows} AS new WHERE true
-         ON CONFLICT (plugin_id, key) DO UPDATE SET expires_at = excluded.expires_at WHERE known.expires_at <= {now}
+        "INSERT INTO tickhost.idempotency AS known (scope, owner_id, key, digest, expires_at)
+         SELECT {scope}, {owner}, key, digest, {expires_at} FROM {rows} AS new WHERE true
+         ON CONFLICT (scope, owner_id, key) DO UPDATE SET digest = excluded.digest, expires_at = excluded.expires_at
+         WHERE known.expires_at <= {now}
          RETURNING key",
-        plugin,
+        scope,
+        owner,
         expires_at,
         now,
-        rows = conn.dialect().rows([("key", List::of(distinct))]),
+        rows = conn
+            .dialect()
+            .rows([("key", List::of(distinct.keys().copied())), ("digest", List::of(distinct.values().copied()))]),
     );
     let mut new: HashSet<String> = conn.all(claim, Row::take).await?.into_iter().collect();
-    Ok(keys.iter().map(|key| new.remove(key)).collect())
+    Ok(claims.iter().map(|(key, _)| new.remove(*key)).collect())
+}
+
+/// The digests with which these keys were claimed.
+pub async fn digests(conn: &mut Conn, scope: Scope, keys: Vec<&str>) -> Result<HashMap<String, String>> {
+    if keys.is_empty() {
+        return Ok(HashMap::new());
+    }
+    let ((scope, owner), listed) = (scope.columns(), conn.dialect().one_of(Expr::col("key"), List::of(keys)));
+    let digests = sql!(
+        "SELECT key, digest FROM tickhost.idempotency WHERE scope = {scope} AND owner_id = {owner} AND {listed}",
+        scope,
+        owner,
+        listed
+    );
+    Ok(conn.all(digests, |row| Ok((row.take()?, row.take()?))).await?.into_iter().collect())
 }

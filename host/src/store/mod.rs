@@ -10,6 +10,7 @@ pub mod lease;
 pub mod plugin;
 pub mod queue;
 pub mod run;
+pub mod setting;
 pub mod state;
 pub mod task;
 pub mod team;

@@ -101,3 +101,10 @@ pub async fn version(conn: &mut Conn, id: VersionId) -> Result<Version> {
 pub async fn component(conn: &mut Conn, id: VersionId) -> Result<Vec<u8>> {
     conn.one(sql!("SELECT component FROM tickhost.version WHERE id = {id}", id), Row::take).await
 }
+
+/// Makes every host read the plugin's settings and grants again before it starts another run.
+pub async fn touch(conn: &mut Conn, id: PluginId) -> Result<()> {
+    conn.execute(sql!("UPDATE tickhost.plugin SET revision = revision + 1 WHERE id = {id}", id)).await?;
+    conn.execute(sql!("UPDATE tickhost.trigger SET revision = revision + 1 WHERE plugin_id = {id}", id)).await?;
+    conn.announce().await
+}

@@ -6,28 +6,48 @@
 
 use std::collections::HashSet;
 
+use itertools::Itertools;
 use sea_query::Expr;
 
 use super::{
     db::{Conn, List, Result, Row, sql},
+    idempotency::{self, Scope},
     task,
 };
 use crate::domain::{
+    event::{Event, IDS_KEPT},
     id::{TaskId, TriggerId},
     settings::OnDead,
-    task::{Standing, State, Task},
+    task::{Standing, State},
     time::Timestamp,
 };
 
 /// The most delayed events that one statement brings into the order.
 const MAX_PROMOTED: usize = 10_000;
 
-/// Stores events, behind any delayed ones whose time has come.
-pub async fn enqueue(conn: &mut Conn, trigger: TriggerId, events: &[Task], now: Timestamp) -> Result<()> {
-    if events.iter().any(|event| event.key.is_some()) {
+/// Stores events, behind any delayed ones whose time has come. Tells which were not repeats.
+pub async fn enqueue(conn: &mut Conn, trigger: TriggerId, events: Vec<Event>, now: Timestamp) -> Result<Vec<bool>> {
+    let ids = events.iter().filter_map(|event| Some((event.id.as_deref()?, None))).collect_vec();
+    let mut claimed =
+        idempotency::claim(conn, Scope::Event(trigger), &ids, Some(now + IDS_KEPT), now).await?.into_iter();
+    let is_new = events.iter().map(|event| event.id.is_none() || claimed.next() == Some(true)).collect_vec();
+    let tasks =
+        events.into_iter().zip(&is_new).filter(|(_, is_new)| **is_new).map(|(event, _)| event.task).collect_vec();
+    if tasks.iter().any(|task| task.key.is_some()) {
         while promote(conn, trigger, now).await? {}
     }
-    task::insert(conn, trigger, events).await
+    task::insert(conn, trigger, &tasks).await?;
+    Ok(is_new)
+}
+
+/// How many tasks a trigger has stored, counted no further than `limit`.
+pub async fn depth(conn: &mut Conn, trigger: TriggerId, limit: u32) -> Result<u64> {
+    let count = sql!(
+        "SELECT count(*) FROM (SELECT 1 FROM tickhost.task WHERE trigger_id = {trigger} LIMIT {limit}) AS stored",
+        trigger,
+        limit
+    );
+    conn.one(count, Row::take).await
 }
 
 /// Gives delayed events that are due new ids, which puts them at the end of their keys' order.

@@ -247,3 +247,15 @@ pub async fn tally(conn: &mut Conn, trigger: TriggerId) -> Result<Vec<Tally>> {
     );
     conn.all(tally, |row| Ok(Tally { state: row.take()?, count: row.take()?, earliest: row.take()? })).await
 }
+
+/// Gives dead tasks all of their attempts again: one, or else all of the trigger's. Tells how many.
+pub async fn revive(conn: &mut Conn, trigger: TriggerId, id: Option<TaskId>, now: Timestamp) -> Result<u64> {
+    let revive = sql!(
+        "UPDATE tickhost.task SET state = 'pending', due_at = {now}, attempts = 0, setbacks = 0, error = NULL
+         WHERE trigger_id = {trigger} AND state = 'dead' AND {chosen}",
+        trigger,
+        now,
+        chosen = id.map_or(Expr::Constant(true.into()), |id| Expr::col("id").eq(id.0)),
+    );
+    conn.execute(revive).await
+}

@@ -1,33 +1,72 @@
-//! API tokens. Only their hashes are stored.
+//! API tokens. Only the hashes of their secrets are stored.
 
+use sea_query::{Expr, ExprTrait};
 use sha2::{Digest, Sha256};
 
 use super::db::{Conn, Result, Row, sql};
+use crate::domain::{
+    id::{TeamId, TriggerId},
+    time::Timestamp,
+    token::Token,
+};
 
 fn hash(secret: &str) -> String {
     hex::encode(Sha256::digest(secret))
 }
 
-/// Makes `secret` the admin token, in place of any other.
-pub async fn set_admin(conn: &mut Conn, secret: &str) -> Result<()> {
-    let set = sql!(
-        "INSERT INTO tickhost.token (name, hash) VALUES ('admin', {hash})
-         ON CONFLICT (name) DO UPDATE SET hash = excluded.hash",
-        hash = hash(secret),
+async fn select(conn: &mut Conn, condition: Expr) -> Result<Vec<Token>> {
+    let select = sql!(
+        "SELECT token.name, token.role, team.name, p.name, t.name, token.expires_at FROM tickhost.token token
+         LEFT JOIN tickhost.team team ON team.id = token.team_id
+         LEFT JOIN tickhost.trigger t ON t.id = token.trigger_id
+         LEFT JOIN tickhost.plugin p ON p.id = t.plugin_id
+         WHERE {condition} ORDER BY token.name",
+        condition
     );
-    conn.execute(set).await.map(drop)
+    let read = |row: &mut Row| {
+        Ok(Token {
+            name: row.take()?,
+            role: row.take()?,
+            team: row.take()?,
+            plugin: row.take()?,
+            trigger: row.take()?,
+            expires_at: row.take()?,
+        })
+    };
+    conn.all(select, read).await
 }
 
-/// Makes `secret` the admin token if there is none yet, and tells whether it did.
-pub async fn create_admin(conn: &mut Conn, secret: &str) -> Result<bool> {
+pub async fn find(conn: &mut Conn, secret: &str) -> Result<Option<Token>> {
+    Ok(select(conn, Expr::col("hash").eq(hash(secret))).await?.pop())
+}
+
+pub async fn list(conn: &mut Conn) -> Result<Vec<Token>> {
+    select(conn, Expr::Constant(true.into())).await
+}
+
+/// Tells whether the name was free.
+pub async fn create(
+    conn: &mut Conn,
+    token: &Token,
+    secret: &str,
+    team: Option<TeamId>,
+    trigger: Option<TriggerId>,
+    now: Timestamp,
+) -> Result<bool> {
     let create = sql!(
-        "INSERT INTO tickhost.token (name, hash) VALUES ('admin', {hash}) ON CONFLICT DO NOTHING",
-        hash = hash(secret)
+        "INSERT INTO tickhost.token VALUES ({name}, {hash}, {role}, {team}, {trigger}, {now}, {expires_at}) ON CONFLICT DO NOTHING",
+        name = token.name.as_str(),
+        hash = hash(secret),
+        role = token.role,
+        expires_at = token.expires_at,
+        team,
+        trigger,
+        now,
     );
     Ok(conn.execute(create).await? > 0)
 }
 
-pub async fn is_valid(conn: &mut Conn, secret: &str) -> Result<bool> {
-    conn.one(sql!("SELECT EXISTS (SELECT 1 FROM tickhost.token WHERE hash = {hash})", hash = hash(secret)), Row::take)
-        .await
+/// Tells whether there was one.
+pub async fn remove(conn: &mut Conn, name: &str) -> Result<bool> {
+    Ok(conn.execute(sql!("DELETE FROM tickhost.token WHERE name = {name}", name)).await? > 0)
 }

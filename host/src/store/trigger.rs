@@ -16,6 +16,8 @@ use crate::domain::{
 pub struct Locked {
     pub revision: i64,
     pub cursor: Option<Timestamp>,
+    /// Under a rate limit, no run starts before this.
+    pub rest_until: Option<Timestamp>,
     pub database_now: Timestamp,
 }
 
@@ -34,7 +36,7 @@ pub struct Outlook {
 
 async fn select(conn: &mut Conn, condition: Expr) -> Result<Vec<Trigger>> {
     let select = sql!(
-        "SELECT t.id, t.revision, team.id, team.name, p.id, p.name, p.active_version, t.name, t.declared, t.overrides, t.retired
+        "SELECT t.id, t.revision, team.id, team.name, p.id, p.name, p.active_version, p.revision, t.name, t.declared, t.overrides, t.retired
          FROM tickhost.trigger t
          JOIN tickhost.plugin p ON p.id = t.plugin_id
          JOIN tickhost.team team ON team.id = p.team_id
@@ -51,6 +53,7 @@ async fn select(conn: &mut Conn, condition: Expr) -> Result<Vec<Trigger>> {
                 plugin_id: row.take()?,
                 plugin: row.take()?,
                 version: row.take()?,
+                revision: row.take()?,
             },
             name: row.take()?,
             declared: row.json()?,
@@ -75,9 +78,11 @@ pub async fn of_plugin(conn: &mut Conn, plugin: PluginId) -> Result<Vec<Trigger>
     select(conn, Expr::col(("p", "id")).eq(plugin.0)).await
 }
 
-fn order_path(conn: &Conn, declared: &Declaration) -> Option<String> {
-    let Source::Queue { order_key: Some(pointer) } = &declared.source else { return None };
-    Some(conn.dialect().json_path(event::pointer_tokens(pointer)))
+/// A queue's order key and id, for the SQL that adds events.
+fn paths(conn: &Conn, declared: &Declaration) -> [Option<String>; 2] {
+    let Source::Queue(pointers) = &declared.source else { return [None, None] };
+    [&pointers.order_key, &pointers.id]
+        .map(|pointer| Some(conn.dialect().json_path(event::pointer_tokens(pointer.as_ref()?))))
 }
 
 /// A schedule starts from `now`.
@@ -89,11 +94,13 @@ pub async fn create(
     overrides: &Settings,
     now: Timestamp,
 ) -> Result<()> {
+    let [order_path, id_path] = paths(conn, declared);
     let create = sql!(
-        "INSERT INTO tickhost.trigger (plugin_id, name, declared, overrides, cursor, kind, order_path)
-         VALUES ({plugin}, {name}, {declared}, {overrides}, {now}, {kind}, {order_path})",
+        "INSERT INTO tickhost.trigger (plugin_id, name, declared, overrides, cursor, kind, order_path, id_path)
+         VALUES ({plugin}, {name}, {declared}, {overrides}, {now}, {kind}, {order_path}, {id_path})",
         kind = declared.source.to_string(),
-        order_path = order_path(conn, declared),
+        order_path,
+        id_path,
         plugin,
         name,
         now,
@@ -107,6 +114,9 @@ pub async fn create(
 /// go first, so that no run commits afterwards.
 pub async fn remove(conn: &mut Conn, id: TriggerId) -> Result<u64> {
     conn.execute(sql!("DELETE FROM tickhost.lease WHERE trigger_id = {id}", id)).await?;
+    conn.execute(sql!("DELETE FROM tickhost.token WHERE trigger_id = {id}", id)).await?;
+    conn.execute(sql!("DELETE FROM tickhost.idempotency WHERE scope IN ('request', 'event') AND owner_id = {id}", id))
+        .await?;
     conn.execute(sql!("DELETE FROM tickhost.run WHERE trigger_id = {id}", id)).await?;
     conn.execute(sql!("DELETE FROM tickhost.trigger WHERE id = {id}", id)).await?;
     conn.execute(sql!("DELETE FROM tickhost.task WHERE trigger_id = {id} AND state = 'spent'", id)).await?;
@@ -115,11 +125,12 @@ pub async fn remove(conn: &mut Conn, id: TriggerId) -> Result<u64> {
 
 /// Stores what can change about a trigger, as its next revision.
 pub async fn save(conn: &mut Conn, trigger: &Trigger) -> Result<()> {
+    let [order_path, id_path] = paths(conn, &trigger.declared);
     let save = sql!(
         "UPDATE tickhost.trigger SET revision = revision + 1, declared = {declared}, overrides = {overrides}, retired = {retired},
-             order_path = {order_path}
+             order_path = {order_path}, id_path = {id_path}
          WHERE id = {id}",
-        id = trigger.id, declared = Json(&trigger.declared), overrides = Json(&trigger.overrides), retired = trigger.retired, order_path = order_path(conn, &trigger.declared),
+        id = trigger.id, declared = Json(&trigger.declared), overrides = Json(&trigger.overrides), retired = trigger.retired, order_path, id_path,
     );
     conn.execute(save).await.map(drop)
 }
@@ -128,11 +139,13 @@ pub async fn save(conn: &mut Conn, trigger: &Trigger) -> Result<()> {
 pub async fn lock(conn: &mut Conn, id: TriggerId) -> Result<Option<Locked>> {
     // The subquery makes PostgreSQL read the time after the wait.
     let lock = sql!(
-        "SELECT t.*, {database_now} FROM (SELECT revision, cursor FROM tickhost.trigger WHERE id = {id} {lock}) AS t",
+        "SELECT t.*, {database_now} FROM (SELECT revision, cursor, rest_until FROM tickhost.trigger WHERE id = {id} {lock}) AS t",
         id
     );
-    conn.optional(lock, |row| Ok(Locked { revision: row.take()?, cursor: row.take()?, database_now: row.take()? }))
-        .await
+    conn.optional(lock, |row| {
+        Ok(Locked { revision: row.take()?, cursor: row.take()?, rest_until: row.take()?, database_now: row.take()? })
+    })
+    .await
 }
 
 pub async fn cursor(conn: &mut Conn, id: TriggerId) -> Result<Option<Timestamp>> {
@@ -141,6 +154,10 @@ pub async fn cursor(conn: &mut Conn, id: TriggerId) -> Result<Option<Timestamp>>
 
 pub async fn set_cursor(conn: &mut Conn, id: TriggerId, cursor: Option<Timestamp>) -> Result<()> {
     conn.execute(sql!("UPDATE tickhost.trigger SET cursor = {cursor} WHERE id = {id}", id, cursor)).await.map(drop)
+}
+
+pub async fn rest(conn: &mut Conn, id: TriggerId, until: Option<Timestamp>) -> Result<()> {
+    conn.execute(sql!("UPDATE tickhost.trigger SET rest_until = {until} WHERE id = {id}", id, until)).await.map(drop)
 }
 
 /// Looks at every trigger that is in use, in one statement.

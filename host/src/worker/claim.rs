@@ -67,9 +67,12 @@ impl Worker {
                 next = schedule.next(schedule::advance(&mut tx, &trigger, &schedule, locked.cursor, now).await?);
             }
         }
-        let room = (trigger.policy().concurrency as usize).saturating_sub(leases.len());
+        let policy = trigger.policy();
+        let room = (policy.concurrency as usize).saturating_sub(leases.len());
         let mut tasks = Vec::new();
-        if room > 0 {
+        if let Some(rest_until) = locked.rest_until.filter(|&until| until > now) {
+            next = next.into_iter().chain([rest_until]).min();
+        } else if room > 0 {
             let lanes = Lanes::new(&trigger, &plugin.reach.schema, &leases, now)?;
             let taken = lanes.take(&mut tx, bookmark, host.config.horizon(now)).await?;
             let room_left = room > 1 || taken.tasks.is_empty();
@@ -81,6 +84,9 @@ impl Worker {
             return Ok(Claim { batch: None, next });
         }
 
+        if let Some(rate) = policy.rate {
+            store::trigger::rest(&mut tx, trigger.id, Some(now + rate.rest_after(tasks.len()))).await?;
+        }
         let token =
             store::lease::create(&mut tx, trigger.id, &Held::of(&tasks), now + host.config.lease.delta()).await?;
         let lease = self.hold(token);

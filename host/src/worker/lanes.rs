@@ -90,10 +90,11 @@ impl<'a> Lanes<'a> {
 
     /// Takes a batch. A deadline's next row is looked for up to `horizon`.
     pub async fn take(&self, tx: &mut Conn, bookmark: &mut Bookmark, horizon: Timestamp) -> Result<Taken> {
-        let batch = self.trigger.policy().batch as usize;
+        let policy = self.trigger.policy();
+        let batch = policy.rate.map_or(policy.batch, |rate| rate.step().min(policy.batch)) as usize;
         let limit = bookmark.window.map_or(batch, |window| window.min(batch));
         let mut lanes = match self.trigger.source() {
-            Source::Queue { .. } => vec![Lane::Timed, Lane::Keyed],
+            Source::Queue(_) | Source::Outbox => vec![Lane::Timed, Lane::Keyed],
             Source::Deadline(_) => vec![Lane::Timed, Lane::Rows],
             _ => vec![Lane::Timed],
         };

@@ -1,12 +1,13 @@
 //! The pipeline that every task goes through:
 //!
 //! 1. [`claim`] picks due tasks and commits a lease on them.
-//! 2. [`drive`] gives them to a fresh instance of the plugin.
+//! 2. [`drive`] gives them to a fresh instance of the plugin, or [`courier`] sends an outbox's.
 //! 3. [`settle`] commits their effects and their fates together, behind the lease's fence.
 //!
 //! [`run`] joins the last two, and keeps the lease alive meanwhile.
 
 mod claim;
+mod courier;
 mod drive;
 mod lanes;
 mod run;

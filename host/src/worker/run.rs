@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Batch, Worker, drive::Driver};
+use super::{Batch, Worker, courier::Courier, drive::Driver};
 use crate::{
     capability::{Capabilities, Report, Run, Session},
-    domain::{fate::Ending, record::Outcome},
+    domain::{fate::Ending, record::Outcome, trigger::Source},
     store::{self, db::Purpose},
 };
 
@@ -31,18 +31,21 @@ impl Worker {
         let (host, Batch { run, plugin, .. }) = (&*self.host, &batch);
         let (trigger, started_at) = (&run.trigger, run.clock.now());
         let session = Session::new(host.db.clone(), host.signals.clone(), Arc::clone(&plugin.reach), run.clone());
-        let mut instance =
-            host.runtime.instance(&plugin.program, Capabilities { session: Some(session), report: Report::default() });
+        let capabilities = Capabilities { session: Some(session), report: Report::default() };
 
         let over = self.abort.child_token();
         let driven = CancellationToken::new();
         let drive = async {
             let _stops_renewal = driven.drop_guard_ref();
-            Driver::new(run, &mut instance).drive(&over).await
+            if *trigger.source() == Source::Outbox {
+                return (Courier { run, reach: &plugin.reach, abort: &over }.deliver().await, capabilities);
+            }
+            let mut instance = host.runtime.instance(&plugin.program, capabilities);
+            (Driver::new(run, &mut instance).drive(&over).await, instance.into_capabilities())
         };
         // A renewal that is under way finishes first, so that the fence never finds the lease locked.
-        let (verdict, ()) = tokio::join!(drive, self.keep_lease(run, &driven, &over));
-        let Capabilities { session, report } = instance.into_capabilities();
+        let ((verdict, Capabilities { session, report }), ()) =
+            tokio::join!(drive, self.keep_lease(run, &driven, &over));
 
         let reached = verdict.endings.iter().filter(|ending| **ending != Ending::Unfinished).count();
         let session = session.expect("it was put there above");

@@ -3,10 +3,24 @@
 mod tables;
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use tables::inventory::{self, PRICE, PROPERTY_ID, ROOM_ID, STAY_DATE, STOCK, UPDATED_AT};
 use tickhost_sdk::prelude::*;
 
 const UPDATES: Queue<Update> = Queue::named("updates").ordered_by("/property_id");
+/// The same queue, for updates that have not been read yet.
+const UNREAD: Queue<Box<RawValue>> = Queue::named("updates");
+const PARTNER_URL: Setting =
+    Setting::new("partner-url", "If set, the partner's whole inventory is read from here each night").url();
+const PARTNER_TOKEN: Setting = Setting::new("partner-token", "The bearer token for the partner's API").secret();
+
+/// What the partner's API answers.
+#[derive(Deserialize)]
+struct Page {
+    items: Vec<Box<RawValue>>,
+    /// The cursor of the next page, if there is one.
+    next: Option<String>,
+}
 
 tickhost_sdk::row! {
     /// A partner's webhook, and the row that it becomes.
@@ -33,7 +47,12 @@ fn plugin() -> Plugin {
     // If it is retried later, its `updated_at` keeps it from undoing a newer one.
     let updates = UPDATES.trigger().attempts(3).on_dead(OnDead::Continue);
 
-    Plugin::new("inventory-sync").table(rows).batch(updates, apply)
+    Plugin::new("inventory-sync")
+        .table(rows)
+        .setting(PARTNER_URL)
+        .setting(PARTNER_TOKEN)
+        .batch(updates, apply)
+        .each(Trigger::cron("reconcile", "0 3 * * *").calls_http(), reconcile)
 }
 
 fn apply(updates: Vec<Task<Update>>) -> Result<()> {
@@ -41,4 +60,25 @@ fn apply(updates: Vec<Task<Update>>) -> Result<()> {
         inventory::TABLE.upsert_if_newer(Update::COLUMNS, updates.into_iter().map(|task| task.data), UPDATED_AT)?;
     report::count("stale_updates", fresh.iter().filter(|&&fresh| !fresh).count());
     Ok(())
+}
+
+/// Makes up for lost webhooks. Each page joins the queue, where one bad item holds back no other.
+fn reconcile(_: Task<Tick>) -> Result<()> {
+    let Some(url) = PARTNER_URL.get()? else { return Ok(()) };
+    let mut first = http::Request::get(&url);
+    if let Some(token) = PARTNER_TOKEN.get()? {
+        first = first.bearer(&token);
+    }
+    let mut cursor: Option<String> = state::cursor()?;
+    loop {
+        let request = cursor.iter().fold(first.clone(), |request, cursor| request.query("cursor", cursor));
+        let page: Page = request.send()?.json()?;
+        UNREAD.enqueue(page.items)?;
+        match page.next.filter(|next| !next.is_empty()) {
+            None => return Ok(()),
+            next if next == cursor => return Err(Error::retry("the partner's next page is the same page")),
+            next => cursor = next,
+        }
+        state::checkpoint(&cursor)?;
+    }
 }

@@ -10,7 +10,7 @@ use clap::Parser;
 
 use self::stage::Stage;
 use super::checkout::Checkout;
-use crate::{Clock, Config, Server, app};
+use crate::{Clock, Config, Server, domain::token};
 
 const PLUGINS: [&str; 4] = ["auction-close", "hold-expiry", "inventory-sync", "daily-settlement"];
 
@@ -32,7 +32,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
     let stop = super::stop_signal()?;
     let scratch = tempfile::tempdir()?;
-    let (file, token) = (scratch.path().join("demo.db"), app::secret()?);
+    let (file, token) = (scratch.path().join("demo.db"), token::secret());
     let database = format!("sqlite://{}", file.display());
     // Named here, so that no TICKHOST_ variable can point the demo at a real database.
     let config =

@@ -28,7 +28,7 @@ impl Stage {
     pub async fn new(database: &str, url: &str, token: &str) -> Result<Self> {
         Ok(Self {
             database: SqliteConnection::connect(database).await?,
-            client: Client::builder().no_proxy().build()?,
+            client: Client::builder().no_proxy().tls_certs_only([]).build()?,
             plugins_url: format!("{url}/v1/teams/default/plugins"),
             token: token.to_owned(),
         })

@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 
 use super::{Error, Result};
-use crate::domain::{id, record::Outcome, task::State, time::Timestamp, value::Value};
+use crate::domain::{id, record::Outcome, task::State, time::Timestamp, token::Role, value::Value};
 
 /// A row's values, taken from left to right.
 pub struct Row(std::vec::IntoIter<Value>);
@@ -48,7 +48,7 @@ decode! {
     Timestamp => Value::Integer(micros) => Self::from_timestamp_micros(micros);
     id::TeamId, id::PluginId, id::VersionId, id::TriggerId, id::TaskId, id::LeaseToken => Value::Integer(id) => Some(Self(id));
     String => Value::Text(text) => Some(text);
-    State, Outcome => Value::Text(word) => word.parse().ok();
+    State, Outcome, Role => Value::Text(word) => word.parse().ok();
     Vec<u8> => Value::Bytes(bytes) => Some(bytes);
 }
 

@@ -13,7 +13,7 @@ use sea_query::{
 use serde::Serialize;
 
 use super::{Dialect, Json};
-use crate::domain::{id, record::Outcome, task::State, time::Timestamp};
+use crate::domain::{id, record::Outcome, task::State, time::Timestamp, token::Role};
 
 /// SQL that both databases understand, with `{name}` for each argument.
 ///
@@ -148,7 +148,7 @@ params! {
     BigInt: Timestamp => |at| at.timestamp_micros();
     BigInt: id::TeamId, id::PluginId, id::VersionId, id::TriggerId, id::TaskId, id::LeaseToken => |id| id.0;
     String: &str, String => |text| text.into();
-    String: State, Outcome => |word| <&str>::from(word).into();
+    String: State, Outcome, Role => |word| <&str>::from(word).into();
     Bytes: &[u8] => |bytes| bytes.into();
 }
 

@@ -1,6 +1,7 @@
 //! A plugin for the tests. Its tasks carry scripts, which say what to do and how to go wrong.
 
 mod script;
+mod web;
 
 use script::{Script, Step};
 use tickhost_sdk::prelude::*;
@@ -56,6 +57,7 @@ fn plugin() -> Plugin {
         .each(Trigger::fixed_delay("delay", hour), |tick| note_tick("delay", &tick))
         .each(Trigger::cron("cron", "0 0 29 2 *"), |tick| note_tick("cron", &tick))
         .batch(reminders, |tasks| tasks.iter().try_for_each(remind));
+    let plugin = if variant == "web" { web::extend(plugin) } else { plugin };
 
     match variant {
         "without loose" => plugin,
@@ -71,6 +73,7 @@ fn plugin() -> Plugin {
         "host's schema" => plugin.table(extra("tickhost.token", "hash")),
         "catalogue" => plugin.table(extra("pg_class", "relname")),
         "key not unique" => plugin.table(Table::named("extra").key(Table::named("extra").column::<i64>("id"))),
+        "fixed origin" => plugin.origin("https://api.example.com"),
         "wants more" => plugin.table(extra("extra", "id")),
         "with function" => plugin.function(&SPLIT).each(LOOSE.trigger(), |task| task.data.perform(&task)),
         _ => plugin.each(LOOSE.trigger(), |task| task.data.perform(&task)),

@@ -56,6 +56,8 @@ pub enum Step {
     NeedByName(String),
     /// Snoozes unless this gate is open.
     SnoozeFor(String),
+    Web(crate::web::Step),
+    Checkpoint,
     GiveUp,
     Trap,
     Spin,
@@ -122,6 +124,8 @@ impl Step {
             Self::SnoozeFor(gate) => {
                 return Err(Error::snooze(Duration::from_secs(60), format_args!("{gate} is shut")));
             }
+            Self::Web(step) => step.perform(task)?,
+            Self::Checkpoint => state::checkpoint(&0)?,
             Self::GiveUp => return Err(Error::permanent("told to give up")),
             Self::Trap => panic!("told to trap"),
             Self::Spin => loop {

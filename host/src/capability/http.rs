@@ -1,0 +1,101 @@
+//! Outgoing `wasi:http`. Bodies are held whole, so that no request outlasts its answer's arrival.
+
+use std::{sync::Arc, time::Duration};
+
+use http_body_util::{BodyExt, Full, Limited};
+use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
+
+use super::{Capabilities, Session};
+use crate::{
+    domain::{Invalid, invalid, require},
+    egress::{self, Outlet},
+};
+
+const MAX_CALLS: u32 = 1000;
+const MAX_OPEN: usize = 8;
+const MAX_BODY_MIB: usize = 8;
+const TIME_LIMIT: Duration = Duration::from_secs(60);
+
+type Finished = Box<dyn Future<Output = Result<(), Error>> + Send>;
+
+/// Keeps count of a run's requests. Each holds a clone of the two markers.
+#[derive(Default)]
+pub(super) struct Calls {
+    /// Since the last checkpoint.
+    pub made: u32,
+    unanswered: Arc<()>,
+    /// Until the guest lets go of the answer.
+    open: Arc<()>,
+}
+
+struct Call {
+    outlet: Outlet,
+    _unanswered: Arc<()>,
+    open: Arc<()>,
+}
+
+impl Calls {
+    pub fn are_answered(&self) -> bool {
+        Arc::strong_count(&self.unanswered) == 1
+    }
+}
+
+impl Session {
+    fn start_call(&mut self) -> Result<Call, Invalid> {
+        require!(self.run.trigger.declared.calls_http, "the trigger does not declare that it calls HTTP");
+        require!(
+            !self.is_in_transaction(),
+            "HTTP is refused while the run holds locks: call before the first write, after a checkpoint, or through an outbox"
+        );
+        let calls = &mut self.calls;
+        require!(calls.made < MAX_CALLS, "a run may make {MAX_CALLS} requests between checkpoints");
+        require!(
+            Arc::strong_count(&calls.open) <= MAX_OPEN,
+            "a run may have {MAX_OPEN} requests and answers open at once"
+        );
+        calls.made += 1;
+        Ok(Call {
+            outlet: self.reach.outlet.clone(),
+            _unanswered: Arc::clone(&calls.unanswered),
+            open: Arc::clone(&calls.open),
+        })
+    }
+}
+
+impl Call {
+    async fn exchange(self, request: http::Request<WasiBody>) -> Result<http::Response<WasiBody>, Invalid> {
+        let ((head, body), limit) = (request.into_parts(), MAX_BODY_MIB << 20);
+        let body = Limited::new(body, limit).collect().await;
+        let body =
+            body.map_err(|_| invalid!("a request's body must be finished, and may be {MAX_BODY_MIB} MiB long"))?;
+        let mut response = self.outlet.send(http::Request::from_parts(head, body.to_bytes())).await?;
+        let body = egress::read_up_to(&mut response, limit).await?;
+        require!(body.len() <= limit, "an answer's body may be {MAX_BODY_MIB} MiB long");
+        let open = self.open;
+        let body = Full::from(body).map_err(move |never| {
+            let _lives_as_long_as_the_body = &open;
+            Error::from(never)
+        });
+        Ok(http::Response::from(response).map(|_| body.boxed_unsync()))
+    }
+}
+
+impl WasiHttpHooks for Capabilities {
+    fn send_request(
+        &mut self,
+        request: http::Request<WasiBody>,
+        options: Option<RequestOptions>,
+        _: Finished,
+    ) -> Box<dyn Future<Output = Result<(http::Response<WasiBody>, Finished), Error>> + Send> {
+        let call =
+            self.session.as_mut().ok_or_else(|| invalid!("`describe` cannot call HTTP")).and_then(Session::start_call);
+        let limit =
+            options.and_then(|options| options.first_byte_timeout).map_or(TIME_LIMIT, |own| own.min(TIME_LIMIT));
+        Box::new(async move {
+            let answered = tokio::time::timeout(limit, async { call?.exchange(request).await }).await;
+            let response = answered.unwrap_or_else(|_| Err(invalid!("there was no answer within {limit:?}")));
+            let response = response.map_err(|Invalid(reason)| Error::InternalError(Some(reason)))?;
+            Ok((response, Box::new(async { Ok(()) }) as Finished))
+        })
+    }
+}

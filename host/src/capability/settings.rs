@@ -1,0 +1,10 @@
+//! The `settings` import.
+
+use super::{Answer, Capabilities};
+use crate::bindings::wit::settings;
+
+impl settings::Host for Capabilities {
+    async fn get(&mut self, name: String) -> Answer<Option<String>> {
+        answer!(self, |session| Ok(session.reach.values.get(&name)?.map(str::to_owned)))
+    }
+}

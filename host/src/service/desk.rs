@@ -1,0 +1,180 @@
+//! Stores the events of requests. Those that arrive while a queue's commit is under way share its next.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use itertools::Itertools;
+use parking_lot::Mutex;
+use serde::Serialize;
+use tokio::{sync::oneshot, time::Instant};
+
+use super::{Error, Host, Result};
+use crate::{
+    domain::{
+        event::{Event, IDS_KEPT},
+        id::TriggerId,
+        invalid,
+        time::Timestamp,
+        trigger::Trigger,
+    },
+    store::{
+        self, Conn,
+        db::Purpose,
+        idempotency::{self, Scope},
+    },
+};
+
+/// A commit takes further requests until it has so many events.
+const GROUP: usize = 10_000;
+/// How long a count of a queue is trusted, with this host's own additions, while there is room.
+const RECOUNT: Duration = Duration::from_secs(1);
+/// Counting takes one part in this many of the time, at the most.
+const DUTY: u32 = 20;
+
+#[derive(Default)]
+pub struct Desk(Mutex<HashMap<TriggerId, Arc<Line>>>);
+
+pub struct Request {
+    pub events: Vec<Event>,
+    /// The key by which a repeat of the request is known, and the digest of its body.
+    pub identity: Option<(String, String)>,
+}
+
+#[derive(Debug, Serialize, utoipa::ToSchema)]
+pub struct Receipt {
+    accepted: usize,
+    /// Events that the queue has had before, and has dropped.
+    duplicates: usize,
+}
+
+type Waiting = (Request, oneshot::Sender<Result<Receipt>>);
+
+#[derive(Default)]
+struct Line {
+    waiting: Mutex<VecDeque<Waiting>>,
+    /// Whoever holds this is the one that commits.
+    gauge: tokio::sync::Mutex<Gauge>,
+}
+
+/// About how many events a queue holds. A count for each commit would take longer the more there are.
+#[derive(Default)]
+struct Gauge {
+    depth: u64,
+    /// When it last counted, and how long that took.
+    counted: Option<(Instant, Duration)>,
+}
+
+/// Returns once the events are durable.
+pub async fn submit(host: &Arc<Host>, trigger: Trigger, request: Request) -> Result<Receipt> {
+    let line = Arc::clone(host.desk.0.lock().entry(trigger.id).or_default());
+    let (reply, replied) = oneshot::channel();
+    line.waiting.lock().push_back((request, reply));
+    // A task of its own, so that a client which hangs up cannot cancel the commit of others.
+    let host = Arc::clone(host);
+    tokio::spawn(async move { line.serve(&host, &trigger).await });
+    replied.await.unwrap_or_else(|_| Err(Error::Internal("the commit was cut short".into())))
+}
+
+impl Line {
+    /// Commits the requests at the front. Each request calls this once, so none is left behind.
+    async fn serve(&self, host: &Host, trigger: &Trigger) {
+        let gauge = &mut *self.gauge.lock().await;
+        let (mut requests, mut replies, mut events) = (Vec::new(), Vec::new(), 0);
+        while events < GROUP
+            && let Some((request, reply)) = self.next()
+        {
+            match gauge.make_room(host, trigger, events, request.events.len()).await {
+                Ok(()) => {
+                    events += request.events.len();
+                    requests.push(request);
+                    replies.push(reply);
+                }
+                Err(error) => drop(reply.send(Err(error))),
+            }
+        }
+        if requests.is_empty() {
+            return;
+        }
+        let receipts = commit(host, trigger.id, requests)
+            .await
+            .unwrap_or_else(|error| replies.iter().map(|_| Err(error.clone())).collect());
+        for (reply, receipt) in replies.into_iter().zip(receipts) {
+            gauge.depth += receipt.as_ref().map_or(0, |receipt| receipt.accepted as u64);
+            let _ = reply.send(receipt);
+        }
+    }
+
+    fn next(&self) -> Option<Waiting> {
+        self.waiting.lock().pop_front()
+    }
+}
+
+impl Gauge {
+    /// Checks that `more` events fit beside those that are stored and those that are `promised` a place.
+    async fn make_room(&mut self, host: &Host, trigger: &Trigger, promised: usize, more: usize) -> Result<()> {
+        let limit = trigger.policy().depth;
+        if more > limit as usize {
+            return Err(Error::TooLarge(format!(
+                "the queue holds {limit} events at the most, and the request has {more}"
+            )));
+        }
+        let fits = |depth: u64| depth + (promised + more) as u64 <= limit.into();
+        let trusted = if fits(self.depth) { RECOUNT } else { Duration::ZERO };
+        if self.counted.is_none_or(|(at, took)| at.elapsed() > trusted.max(took * DUTY)) {
+            let (conn, began) = (&mut host.db.read().await?, Instant::now());
+            self.depth = store::queue::depth(conn, trigger.id, limit).await?;
+            self.counted = Some((Instant::now(), began.elapsed()));
+        }
+        match fits(self.depth) {
+            true => Ok(()),
+            false => Err(Error::Full(format!("the queue is at its depth of {limit} events: send these again later"))),
+        }
+    }
+}
+
+async fn commit(host: &Host, trigger: TriggerId, requests: Vec<Request>) -> Result<Vec<Result<Receipt>>> {
+    let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
+    let now = host.db.clock().now();
+    let are_new = sort_out(&mut tx, trigger, &requests, now).await?;
+    let sizes = requests.iter().map(|request| request.events.len()).collect_vec();
+    let new = requests.into_iter().zip(&are_new).filter(|(_, is_new)| matches!(is_new, Ok(true)));
+    let events = new.flat_map(|(request, _)| request.events).collect_vec();
+    let due = events.iter().map(|event| event.task.scheduled_at).min();
+    let mut stored = store::queue::enqueue(&mut tx, trigger, events, now).await?.into_iter();
+    tx.commit().await?;
+    if let Some(due) = due {
+        host.signals.due(trigger, due);
+    }
+    let receipt = |(size, is_new): (usize, Result<bool>)| {
+        let accepted = if is_new? { stored.by_ref().take(size).filter(|&stored| stored).count() } else { 0 };
+        Ok(Receipt { accepted, duplicates: size - accepted })
+    };
+    Ok(sizes.into_iter().zip(are_new).map(receipt).collect())
+}
+
+/// Tells of each request whether it is new or a repeat. One that reuses a key for another body is neither.
+async fn sort_out(
+    tx: &mut Conn,
+    trigger: TriggerId,
+    requests: &[Request],
+    now: Timestamp,
+) -> Result<Vec<Result<bool>>> {
+    let identities = requests.iter().filter_map(|request| request.identity.as_ref());
+    let (scope, claims) =
+        (Scope::Request(trigger), identities.map(|(key, digest)| (key.as_str(), Some(digest.as_str()))).collect_vec());
+    let claimed = idempotency::claim(tx, scope, &claims, Some(now + IDS_KEPT), now).await?;
+    let repeated = claims.iter().zip(&claimed).filter(|(_, is_new)| !**is_new).map(|((key, _), _)| *key).collect();
+    let (digests, mut claimed) = (idempotency::digests(tx, scope, repeated).await?, claimed.into_iter());
+    let sort = |request: &Request| match &request.identity {
+        None => Ok(true),
+        Some(_) if claimed.next() == Some(true) => Ok(true),
+        Some((key, digest)) if digests.get(key) == Some(digest) => Ok(false),
+        Some((key, _)) => {
+            Err(invalid!("the key `{key}` has been used for another body: give each request its own").into())
+        }
+    };
+    Ok(requests.iter().map(sort).collect())
+}

@@ -1,0 +1,159 @@
+//! Shows and sets a plugin's own settings, secrets among them.
+
+use itertools::Itertools;
+use serde::Serialize;
+use serde_json::{Map, Value};
+use utoipa::ToSchema;
+
+use super::{
+    Error, Host, Result,
+    plugins::{self, PluginName},
+};
+use crate::{
+    domain::{
+        Invalid,
+        grant::{Approval, Grants},
+        id::PluginId,
+        invalid,
+        manifest::{Manifest, check_name},
+        origin::{self, Origin},
+        plugin_settings::{Given, MAX_BYTES, MIN_SECRET_BYTES, Setting},
+        require,
+        vault::Place,
+    },
+    store::{self, Conn, db::Purpose, plugin::Plugin, setting::Stored},
+};
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct SettingStatus {
+    name: String,
+    description: String,
+    secret: bool,
+    /// Whether the team has given it a value.
+    set: bool,
+    /// That value, unless it is a secret.
+    value: Option<String>,
+    default: Option<String>,
+}
+
+/// The manifests of the waiting and the active version, so that an upload can be set up before it runs.
+async fn manifests(conn: &mut Conn, plugin: &Plugin) -> Result<Vec<Manifest>> {
+    let mut manifests = Vec::new();
+    for version in [plugin.waiting, plugin.active].into_iter().flatten() {
+        manifests.push(store::plugin::version(conn, version).await?.manifest);
+    }
+    Ok(manifests)
+}
+
+/// Each setting once. It is a secret if either version says so.
+fn declared(manifests: &[Manifest]) -> impl Iterator<Item = Setting> {
+    let all = || manifests.iter().flat_map(|manifest| &manifest.settings);
+    let is_secret = move |name: &str| all().any(|setting| setting.name == name && setting.secret);
+    all()
+        .unique_by(|setting| &setting.name)
+        .map(move |setting| Setting { secret: is_secret(&setting.name), ..setting.clone() })
+}
+
+pub async fn list(host: &Host, name: &PluginName) -> Result<Vec<SettingStatus>> {
+    let conn = &mut host.db.read().await?;
+    let plugin = plugins::find(conn, name).await?;
+    let stored = store::setting::of_plugin(conn, plugin.id).await?;
+    let status = |Setting { name, description, default, secret }| {
+        let stored = stored.iter().find(|stored| stored.name == name);
+        let secret = secret || stored.is_some_and(|stored| stored.sealed);
+        let value = stored.filter(|_| !secret).map(|stored| stored.value.clone());
+        SettingStatus { name, description, secret, set: stored.is_some(), value, default }
+    };
+    Ok(declared(&manifests(conn, &plugin).await?).map(status).collect())
+}
+
+/// Sets the values in a JSON merge patch. A null goes back to the default.
+pub async fn patch(
+    host: &Host,
+    name: &PluginName,
+    patch: Map<String, Value>,
+    approval: Approval,
+) -> Result<Vec<SettingStatus>> {
+    let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
+    let (plugin, mut grants) = plugins::lock(&mut tx, name).await?;
+    let manifests = manifests(&mut tx, &plugin).await?;
+    for (name, value) in patch {
+        let text = match value {
+            Value::Null => {
+                check_name(&name)?;
+                store::setting::remove(&mut tx, plugin.id, &name).await?;
+                continue;
+            }
+            Value::String(text) => text,
+            other => other.to_string(),
+        };
+        let setting = declared(&manifests).find(|setting| setting.name == name);
+        let setting = setting.ok_or_else(|| invalid!("plugin `{}` declares no setting `{name}`", plugin.name))?;
+        // A line break comes along with a secret that is pasted or read from a file.
+        let text = if setting.secret { text.trim() } else { &text };
+        require!(
+            text.len() <= MAX_BYTES && !text.contains('\0'),
+            "setting `{name}` may be {MAX_BYTES} bytes long, without NUL"
+        );
+        require!(
+            !setting.secret || text.len() >= MIN_SECRET_BYTES,
+            "the secret `{name}` must be {MIN_SECRET_BYTES} bytes or longer"
+        );
+        if manifests.iter().any(|manifest| manifest.url_settings.contains(&name)) {
+            admit_url(&setting, text, &mut grants, approval)?;
+        }
+        put(host, &mut tx, Place(plugin.id, &name), text, setting.secret).await?;
+    }
+    store::team::set_grants(&mut tx, plugin.team, &grants).await?;
+    store::plugin::touch(&mut tx, plugin.id).await?;
+    tx.commit().await?;
+    host.signals.changed();
+    list(host, name).await
+}
+
+fn admit_url(setting: &Setting, text: &str, grants: &mut Grants, approval: Approval) -> Result<()> {
+    let within = |error: Invalid| error.within(format_args!("setting `{}`", setting.name));
+    let url = origin::parse_url(text).map_err(within)?;
+    require!(
+        url.username().is_empty() && url.password().is_none(),
+        "setting `{}`: a URL cannot hold a user or password",
+        setting.name
+    );
+    let origin = Origin::of(&url);
+    if let Some(network) = approval.network() {
+        grants.add_origin(origin.clone(), network);
+    }
+    let network = grants.network(&origin).ok_or_else(|| {
+        Error::Forbidden(format!(
+            "the team is not granted the origin {origin}: an admin can add ?approve=true, and &private=true if it is on a private network"
+        ))
+    })?;
+    Ok(network.check_url(&url).map_err(within)?)
+}
+
+pub(super) async fn put(host: &Host, tx: &mut Conn, place: Place<'_>, text: &str, sealed: bool) -> Result<()> {
+    let value = if sealed { host.vault.seal(place, text)? } else { text.to_owned() };
+    Ok(store::setting::set(tx, Stored { plugin: place.0, name: place.1.to_owned(), value, sealed }).await?)
+}
+
+/// All that has been set for a plugin, with its secrets opened.
+pub(super) async fn given(host: &Host, conn: &mut Conn, plugin: PluginId) -> Result<Given> {
+    let open = |Stored { name, value, sealed, .. }| {
+        let text = if sealed { host.vault.open(Place(plugin, &name), &value)?.text } else { value };
+        Ok((name, (text, sealed)))
+    };
+    store::setting::of_plugin(conn, plugin).await?.into_iter().map(open).collect()
+}
+
+/// Checks that this host can open every secret, and seals with its first key those that have another.
+pub async fn reseal(host: &Host) -> Result<()> {
+    let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
+    for stored in store::setting::lock_sealed(&mut tx).await? {
+        let place = Place(stored.plugin, &stored.name);
+        let opened = host.vault.open(place, &stored.value)?;
+        if opened.is_outdated {
+            put(host, &mut tx, place, &opened.text, true).await?;
+        }
+    }
+    Ok(tx.commit().await?)
+}

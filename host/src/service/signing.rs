@@ -1,0 +1,43 @@
+//! The secrets with which a queue's senders sign their requests, and an outbox its messages.
+
+use super::{
+    Host, Result, settings,
+    triggers::{self, TriggerName},
+};
+use crate::{
+    domain::{plugin_settings::signing_name, signature::SigningKeys, vault::Place},
+    store::{self, db::Purpose},
+};
+
+/// Sets a trigger's signing secret, or takes it away.
+pub async fn set(host: &Host, name: &TriggerName, secret: Option<&str>) -> Result<()> {
+    let trigger = triggers::find(host, name).await?;
+    if !trigger.is_ordered() {
+        return Err(triggers::wrong_kind(&trigger, "queue or an outbox"));
+    }
+    let (plugin, name) = (trigger.owner.plugin_id, signing_name(&trigger.name));
+    let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
+    store::team::lock(&mut tx, trigger.owner.team_id).await?;
+    match secret {
+        Some(secret) => {
+            secret.parse::<SigningKeys>()?;
+            settings::put(host, &mut tx, Place(plugin, &name), secret, true).await?;
+        }
+        None => store::setting::remove(&mut tx, plugin, &name).await?,
+    }
+    store::plugin::touch(&mut tx, plugin).await?;
+    tx.commit().await?;
+    host.signals.changed();
+    Ok(())
+}
+
+/// The keys that senders may sign with, if there is such a queue and it has any.
+pub async fn intake_keys(
+    host: &Host,
+    TriggerName { team, plugin, trigger }: &TriggerName,
+) -> Result<Option<SigningKeys>> {
+    let (conn, name) = (&mut host.db.read().await?, signing_name(trigger));
+    let Some(trigger) = store::trigger::find(conn, team, plugin, trigger).await? else { return Ok(None) };
+    let Some(stored) = store::setting::find(conn, trigger.owner.plugin_id, &name).await? else { return Ok(None) };
+    Ok(Some(host.vault.open(Place(stored.plugin, &name), &stored.value)?.text.parse()?))
+}

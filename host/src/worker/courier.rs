@@ -1,0 +1,90 @@
+//! Sends an outbox's messages. It stands where a guest would, and its run has no effects to roll back.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use http::{HeaderValue, header};
+use itertools::Itertools;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::drive::Verdict;
+use crate::{
+    capability::{Reach, Run},
+    domain::{
+        Invalid, excerpt,
+        fate::{Ending, Failure, FailureKind},
+        invalid,
+        message::{self, Message},
+        plugin_settings,
+        task::Task,
+    },
+    egress,
+};
+
+/// How long a run goes on to a key's next message. What has been sent is then put on record.
+const ROUND: Duration = Duration::from_secs(1);
+/// How much of a refusal's body goes on record.
+const QUOTED_BYTES: usize = 300;
+
+pub struct Courier<'a> {
+    pub run: &'a Run,
+    pub reach: &'a Reach,
+    /// Ends the run without blaming a message.
+    pub abort: &'a CancellationToken,
+}
+
+impl Courier<'_> {
+    /// Sends the messages of one key in order, and all others at once.
+    pub async fn deliver(&self) -> Verdict {
+        let mut endings = vec![Ending::Unfinished; self.run.tasks.len()];
+        let line = |(index, (task, _)): &(usize, (&Task, _))| task.key.clone().ok_or(*index);
+        let lines = self.run.tasks.iter().zip(&mut endings).enumerate().into_group_map_by(line);
+        let started = Instant::now();
+        let rounds = lines.into_values().map(async |line| {
+            for (_, (task, ending)) in line {
+                *ending = self.attempt(task).await;
+                if *ending != Ending::Done || started.elapsed() > ROUND {
+                    break;
+                }
+            }
+        });
+        self.abort.run_until_cancelled(join_all(rounds)).await;
+        Verdict { endings, rollback: None }
+    }
+
+    async fn attempt(&self, task: &Task) -> Ending {
+        let limit = self.run.trigger.policy().timeout;
+        let sent = tokio::time::timeout(limit.duration(), self.send(task)).await;
+        sent.unwrap_or_else(|_| Err(invalid!("there was no answer within {limit}")))
+            .unwrap_or_else(|Invalid(reason)| Ending::Failed(Failure::retry(self.reach.values.mask(reason))))
+    }
+
+    async fn send(&self, task: &Task) -> Result<Ending, Invalid> {
+        let (Run { trigger, clock, .. }, values) = (self.run, &self.reach.values);
+        let message: Message = serde_json::from_str(task.payload.as_deref().unwrap_or_default())
+            .map_err(|error| invalid!("the stored message is unreadable: {error}"))?;
+        let (mut head, body) = message.into_request(values)?.into_parts();
+        let id = trigger.idempotency_key(task);
+        head.headers.entry("idempotency-key").or_insert(HeaderValue::from_str(&id).expect("it is hexadecimal"));
+        if let Some(keys) = values.signing_keys(&trigger.name) {
+            keys.sign(&mut head.headers, &id, clock.now(), &body);
+        }
+
+        let mut response = self.reach.outlet.send(http::Request::from_parts(head, body)).await?;
+        let status = response.status();
+        // Far enough for a secret that starts in the quoted part to be there whole. Reading also frees the connection.
+        let body = egress::read_up_to(&mut response, plugin_settings::MAX_BYTES * 4);
+        let body = tokio::time::timeout(ROUND, body).await.ok().and_then(Result::ok).unwrap_or_default();
+        if status.is_success() {
+            return Ok(Ending::Done);
+        }
+        let quoted = excerpt(&values.mask(String::from_utf8_lossy(&body).into_owned()), QUOTED_BYTES);
+        let wait = response
+            .headers()
+            .get(header::RETRY_AFTER)
+            .and_then(|value| message::retry_after(value.to_str().ok()?, clock.now()));
+        let kind = wait.map_or(FailureKind::Retry(None), FailureKind::Deter);
+        Ok(Ending::Failed(Failure::new(kind, format!("the receiver answered {status} {quoted}").trim_end())))
+    }
+}

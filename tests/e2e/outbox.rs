@@ -1,0 +1,115 @@
+//! Messages that are sent after the commit.
+
+use axum::http::StatusCode;
+use itertools::Itertools;
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::{
+    rig::{self, Simulation, event, open_gate, run_script},
+    support::{
+        Database, Peer, eventually,
+        host::assert_contains,
+        peer::{answer, status},
+    },
+};
+
+crate::tests! {
+    Both: only_a_commit_sends, retries_wait_and_keep_their_key, dead_messages_are_replayed_to_a_mended_url, a_key_is_sent_in_order,
+        silent_receivers_make_no_other_trigger_wait;
+}
+
+fn post(body: &str, key: Option<&str>) -> Value {
+    json!({"web": {"post": {"body": body, "key": key}}})
+}
+
+async fn only_a_commit_sends(db: Database) {
+    let (host, peer) = rig::web(&db).await;
+    let (loose, out) = (host.trigger("probe", "loose"), host.trigger("probe", "out"));
+    out.sign_with(rig::SIGNING_SECRET).await;
+    loose.patch(json!({"attempts": 1})).await;
+    for failure in [json!("trap"), json!("give-up"), json!({"write-carelessly": "refused"})] {
+        run_script(&loose, json!([post("rolled back", None), failure])).await;
+    }
+    loose.enqueue(event("", json!([post("committed", None), {"await": "go"}]))).await;
+    loose.await_running(1).await;
+    assert!(peer.seen().is_empty() && out.status().await["backlog"] == 0);
+
+    open_gate(&db, "go").await;
+    let seen = peer.await_seen(1).await.remove(0);
+    out.await_idle().await;
+    assert_eq!(peer.bodies(), ["committed"]);
+    assert_eq!(seen.header("authorization"), format!("Bearer {}", rig::SECRET));
+    assert_eq!(seen.header("idempotency-key"), seen.header("webhook-id"));
+    rig::assert_signed(&seen);
+}
+
+async fn retries_wait_and_keep_their_key(db: Database) {
+    let host = Simulation::start(&db, rig::at("00:00:00"), &[]).await;
+    let (peer, out) = (rig::install_web(&host, &db).await, host.trigger("probe", "out"));
+    out.patch(json!({"backoff": "1m"})).await;
+    let mut answers =
+        [status(500), answer((StatusCode::TOO_MANY_REQUESTS, [("retry-after", "1800")])), status(204)].into_iter();
+    peer.behave(move |_| answers.next().unwrap());
+    run_script(&host.trigger("probe", "loose"), json!([post("x", None)])).await;
+    for (attempts, due) in [(1, "00:01:"), (2, "00:32:00")] {
+        eventually(attempts, async || out.tasks("pending").await[0]["attempts"].clone()).await;
+        assert_contains(&out.tasks("pending").await[0]["due-at"], due);
+        assert_eq!(peer.seen().len(), attempts);
+        host.go_to(if attempts == 1 { "00:02:00" } else { "00:32:00" });
+    }
+    out.await_idle().await;
+    assert_eq!(peer.seen().iter().map(|seen| seen.header("idempotency-key").len()).collect_vec(), [32; 3]);
+    assert!(peer.seen().iter().map(|seen| seen.header("idempotency-key")).all_equal());
+}
+
+async fn dead_messages_are_replayed_to_a_mended_url(db: Database) {
+    let (host, wrong) = rig::web(&db).await;
+    let out = host.trigger("probe", "out");
+    out.patch(json!({"attempts": 2, "backoff": "10ms"})).await;
+    wrong.behave(|seen| answer((StatusCode::NOT_FOUND, format!("no place for {}", seen.header("authorization")))));
+    run_script(&host.trigger("probe", "loose"), json!([post("a", None), post("b", None)])).await;
+    let dead = out.await_tasks("dead", 2).await;
+    assert_eq!(dead[0]["error"], "the receiver answered 404 Not Found no place for Bearer [secret token]");
+
+    let right = Peer::start().await;
+    host.configure("probe", json!({"url": right.url})).await;
+    assert_eq!(out.send(Method::POST, "/retries", "").await.expect(200), json!({"retried": 2}));
+    right.await_seen(2).await;
+    let keys = |peer: &Peer| {
+        peer.seen()
+            .iter()
+            .map(|seen| (seen.body.clone(), seen.header("idempotency-key").to_owned()))
+            .sorted()
+            .dedup()
+            .collect_vec()
+    };
+    assert_eq!(keys(&right), keys(&wrong));
+    assert_ne!(keys(&right)[0].1, keys(&right)[1].1);
+}
+
+async fn a_key_is_sent_in_order(db: Database) {
+    let (host, peer) = rig::web(&db).await;
+    let out = host.trigger("probe", "out");
+    out.patch(json!({"backoff": "10ms"})).await;
+    let mut random = fastrand::Rng::with_seed(3);
+    peer.behave(move |_| status(if random.u32(0..5) == 0 { 503 } else { 200 }));
+    let sent = (0..200).map(|number| format!("{}{number:03}", number % 5)).collect_vec();
+    run_script(&host.trigger("probe", "loose"), sent.iter().map(|body| post(body, Some(&body[..1]))).collect()).await;
+    out.await_idle().await;
+    let by_key = peer.bodies().into_iter().sorted_by_key(|body| body[..1].to_owned());
+    assert_eq!(by_key.dedup().collect_vec(), sent.into_iter().sorted().collect_vec());
+    assert!(peer.seen().len() > 200);
+}
+
+async fn silent_receivers_make_no_other_trigger_wait(db: Database) {
+    let (host, peer) = rig::web(&db).await;
+    let out = host.trigger("probe", "out");
+    out.patch(json!({"concurrency": 64, "batch": 1, "timeout": "1h"})).await;
+    peer.behave(|_| None);
+    let loose = host.trigger("probe", "loose");
+    run_script(&loose, Value::Array(vec![post("x", None); 30])).await;
+    out.await_running(8).await;
+    assert_eq!(run_script(&loose, json!([{"write": "on time"}])).await["outcome"], "succeeded");
+    assert_eq!(out.status().await["running"], 8);
+}
