@@ -130,7 +130,7 @@ async fn a_retry_waits_for_a_raised_offset(db: Database) {
     host.go_to("00:30:00");
     eventually(json!(at("01:00:00")), async || remind.tasks("pending").await[0]["due-at"].clone()).await;
     host.go_to("01:00:00");
-    await_ledger(&db, &["reminder 1"]).await;
+    eventually(1, async || db.count("ledger WHERE entry = 'reminder 1'").await).await;
 }
 
 async fn a_locked_table_holds_up_no_other_plugin(db: Database) {

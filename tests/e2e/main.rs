@@ -25,6 +25,7 @@ mod leases;
 mod migrations;
 mod model;
 mod order;
+mod orms;
 mod outbox;
 mod programs;
 mod queues;
@@ -105,6 +106,7 @@ fn all_tests() -> impl Iterator<Item = Test> {
         migrations::tests,
         model::tests,
         order::tests,
+        orms::tests,
         outbox::tests,
         programs::tests,
         queues::tests,

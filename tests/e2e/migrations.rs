@@ -43,10 +43,10 @@ async fn a_missing_or_retyped_column_stops_the_plugin_until_mended(db: Database)
     eventually(["succeeded", "repeated"], async || each.outcomes().await).await;
     await_problem(&host, "probe", "table `ledger` has no column `entry`").await;
     // The read makes a SQLite connection notice what another has changed.
-    db.run("SELECT * FROM ledger; ALTER TABLE ledger ADD entry bigint").await;
+    db.run("SELECT count(*) FROM ledger; ALTER TABLE ledger ADD entry bigint").await;
     await_problem(&host, "probe", "takes `ledger.entry` for text values").await;
 
-    db.run("SELECT * FROM ledger; ALTER TABLE ledger DROP entry; ALTER TABLE ledger RENAME kept TO entry").await;
+    db.run("SELECT count(*) FROM ledger; ALTER TABLE ledger DROP entry; ALTER TABLE ledger RENAME kept TO entry").await;
     await_ledger(&db, &["first", "second"]).await;
     assert_eq!(host.plugin("probe").await["problem"], json!(null));
 }

@@ -149,7 +149,7 @@ async fn a_value_that_does_not_fit_is_refused(db: Database) {
         vec![
             ("smallint", int(40_000), "out of range"),
             ("code", text("abcd"), "3 characters"),
-            ("mood", text("glad"), "invalid input value"),
+            ("mood", text("glad"), "has no label"),
             ("positive", int(0), "Check"),
         ],
     ));

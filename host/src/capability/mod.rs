@@ -111,7 +111,11 @@ impl Session {
             data::Error::Database(error) if error.is_transient() => return Err(Interrupt::Database(error).into()),
             data::Error::Database(error) => {
                 // The database may quote a value that it was given.
-                self.doom(db::Error::Other(self.reach.values.mask(error.to_string())));
+                let error = match error {
+                    db::Error::Other(message) => db::Error::Other(self.reach.values.mask(message)),
+                    other => other,
+                };
+                self.doom(error.clone());
                 let db::Error::Constraint(constraint, message) = error else {
                     return Ok(Err(Error::Database(error.to_string())));
                 };

@@ -53,6 +53,19 @@ pub enum Term {
 }
 
 impl Filter {
+    /// The columns that every matching row has certain values in, with those values.
+    pub fn pinned(&self) -> Vec<(String, Vec<Value>)> {
+        match self {
+            Self::All(filters) => filters.iter().flat_map(Self::pinned).collect(),
+            Self::Compare { column, comparator: Comparator::Eq, operand: Operand::Value(value) } => {
+                vec![(column.clone(), vec![value.clone()])]
+            }
+            Self::OneOf { column, values } => vec![(column.clone(), values.clone())],
+            Self::IsNull { column } => vec![(column.clone(), vec![Value::Null])],
+            _ => Vec::new(),
+        }
+    }
+
     pub fn from_postfix(terms: Vec<Term>) -> Result<Self, Invalid> {
         require!(terms.len() <= MAX_TERMS, "a filter may have {MAX_TERMS} terms, not {}", terms.len());
         let mut stack: Vec<(Self, usize)> = Vec::new();

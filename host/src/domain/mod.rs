@@ -21,6 +21,7 @@ pub mod schedule;
 pub mod settings;
 pub mod signals;
 pub mod signature;
+pub mod spelling;
 pub mod task;
 pub mod time;
 pub mod time_format;

@@ -136,8 +136,8 @@ impl Record {
     }
 
     pub fn skipped(skip: &Skip, now: Timestamp) -> Self {
-        let Skip { first, last, count, reason } = *skip;
-        let reason = if count > 1 { format!("{reason}, through {last:?}") } else { reason.to_owned() };
+        let Skip { first, count, reason, .. } = *skip;
+        let reason = if count > 1 { skip.span() } else { reason.to_owned() };
         Self { reason: Some(reason), ..Self::new(Outcome::Skipped, count, first, now) }
     }
 }

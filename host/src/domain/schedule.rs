@@ -22,6 +22,10 @@ use super::{
     zone::Zone,
 };
 
+/// The keys of tasks that someone has asked for. A schedule's own have none.
+pub const MANUAL: &str = "manual";
+pub const BACKFILL: &str = "backfill";
+
 /// The most occurrences that `missed = all` keeps waiting.
 const MAX_WAITING: usize = 1000;
 const MAX_BACKFILL: usize = 10_000;
@@ -64,7 +68,7 @@ pub struct Schedule {
 /// A schedule's unfinished tasks.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Load {
-    /// A run is under way, or an occurrence is between its attempts.
+    /// An occurrence is running, or is between its attempts.
     pub busy: bool,
     /// Occurrences that have not started.
     pub waiting: usize,
@@ -84,6 +88,8 @@ pub struct Plan {
     pub tasks: Vec<Task>,
     pub skips: Vec<Skip>,
     pub cursor: Option<Timestamp>,
+    /// The occurrences that were waiting have been missed, and the new one takes their place.
+    pub supersedes: bool,
 }
 
 impl Schedule {
@@ -131,14 +137,18 @@ impl Schedule {
         };
         let (mut plan, recent) = self.passed(cursor, now);
 
-        // One delay for them all keeps them in order.
-        let jitter = TimeDelta::microseconds(fastrand::i64(0..=self.jitter.num_microseconds().unwrap_or(0)));
+        // One that waits for no other was left by a host that stopped, or has found no worker.
+        let is_stale = load.waiting > 0 && !load.busy && self.missed != Missed::All && self.overlap != Overlap::Allow;
+        if is_stale {
+            load.waiting = 0;
+        }
         for occurrence in recent {
             match self.obstacle(occurrence, load, now) {
                 Some(reason) => plan.skip(Skip { first: occurrence.at, last: occurrence.at, count: 1, reason }),
                 None => {
                     load.waiting += 1;
-                    plan.tasks.push(self.task(occurrence, None, occurrence.at + jitter));
+                    plan.supersedes = is_stale;
+                    plan.tasks.push(self.task(occurrence, None, occurrence.at + self.jitter(cursor, occurrence.at)));
                 }
             }
         }
@@ -146,6 +156,29 @@ impl Schedule {
             plan.cursor = None;
         }
         plan
+    }
+
+    /// A delay that ends well before the next occurrence.
+    fn jitter(&self, grid: Timestamp, at: Timestamp) -> TimeDelta {
+        if self.jitter.is_zero() {
+            return self.jitter;
+        }
+        let room = self.rhythm.after(grid, at).next().map_or(self.jitter, |next| (next.at - at) * 9 / 10);
+        TimeDelta::microseconds(fastrand::i64(0..=self.jitter.min(room).num_microseconds().unwrap_or(0)))
+    }
+
+    /// Whether an occurrence waits for the one before it to end, retries and all.
+    pub fn runs_in_order(&self) -> bool {
+        self.overlap != Overlap::Allow
+    }
+
+    /// How near another run must be to stand for an occurrence. An interval's grid moves with edits,
+    /// and a cron's times never do.
+    pub fn tolerance(&self) -> TimeDelta {
+        match self.rhythm {
+            Rhythm::Cron(_) => TimeDelta::zero(),
+            Rhythm::Rate { every, .. } | Rhythm::Delay(every) => every - TimeDelta::microseconds(1),
+        }
     }
 
     /// The occurrences that may still run, and a plan that skips the older ones and moves the cursor.
@@ -226,18 +259,19 @@ impl Schedule {
         require!(to <= now, "a backfill is for the past, and `to` is after {now:?}");
         // A delay has no grid, so its occurrences are counted from the start of the range.
         let grid = cursor.filter(|_| !matches!(self.rhythm, Rhythm::Delay(_))).unwrap_or(from);
-        let occurrences =
-            self.rhythm.after(grid, from - TimeDelta::microseconds(1)).take_while(|occurrence| occurrence.at <= to);
+        let (after, to) =
+            (self.not_before_start(from - TimeDelta::microseconds(1)), self.end.map_or(to, |end| end.min(to)));
+        let occurrences = self.rhythm.after(grid, after).take_while(|occurrence| occurrence.at <= to);
         let occurrences = occurrences.take(MAX_BACKFILL + 1).collect_vec();
         require!(occurrences.len() <= MAX_BACKFILL, "a backfill may have {MAX_BACKFILL} occurrences: split the range");
         let included =
             occurrences.into_iter().filter(|occurrence| !self.excluded.contains(&occurrence.date(&self.zone)));
-        Ok(included.map(|occurrence| self.task(occurrence, Some("backfill"), now)).collect())
+        Ok(included.map(|occurrence| self.task(occurrence, Some(BACKFILL), now)).collect())
     }
 
     /// A task for a run that someone has asked for now.
     pub fn by_hand(&self, now: Timestamp) -> Task {
-        self.task(Occurrence::at(now), Some("manual"), now)
+        self.task(Occurrence::at(now), Some(MANUAL), now)
     }
 
     /// The date and zone are fixed here, so that no later edit or retry changes them.
@@ -255,10 +289,15 @@ impl Schedule {
 
 fn cron(settings: &Settings) -> Result<Cron, Invalid> {
     let expression = Expression::parse(settings.cron.as_deref().unwrap_or_default(), settings.dialect)?;
-    if let (Some(own), Some(set)) = (&expression.zone, &settings.zone) {
-        require!(own == set, "the expression names the zone {own}, and `zone` is {set}: keep one of them");
-    }
+    expression.check_zone(settings.zone.as_ref())?;
     Ok(Cron::new(expression, settings.zone.clone(), settings.on_gap, settings.on_repeat))
+}
+
+impl Skip {
+    /// Its reason, for the record of more than one occurrence.
+    pub fn span(&self) -> String {
+        format!("{}, through {:?}", self.reason, self.last)
+    }
 }
 
 impl Plan {

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use chrono::{Datelike, NaiveDate, TimeDelta};
+use chrono::{NaiveDate, TimeDelta};
 use jiff::fmt::temporal::Pieces;
 
 use super::{
@@ -33,6 +33,15 @@ pub enum Unit {
 }
 
 impl Unit {
+    /// The unit in which a count is a time of these centuries. It is only ever a suggestion.
+    pub fn likely(count: f64) -> Self {
+        match count.abs() {
+            ..1e11 => Self::Seconds,
+            ..1e14 => Self::Milliseconds,
+            _ => Self::Microseconds,
+        }
+    }
+
     pub fn micros(self) -> i64 {
         match self {
             Self::Seconds => 1_000_000,
@@ -86,19 +95,6 @@ pub fn read_text(text: &str, zone: &Zone) -> Option<Timestamp> {
     time::storable(at).ok()
 }
 
-/// Writes UTC with a `Z`, and other zones as the bare local time that their applications expect,
-/// unless that would be read back as another instant.
-pub fn write_text(at: Timestamp, zone: &Zone) -> String {
-    // Applications write the last instant of 9999 for "never", and east of Greenwich that has five digits.
-    let zone = if (1..=9999).contains(&zone.local(at).year()) { zone } else { &Zone::UTC };
-    let format = match zone.name() {
-        "UTC" => "%Y-%m-%dT%H:%M:%S%.6fZ",
-        _ if zone.latest(zone.local(at)) == at => "%Y-%m-%d %H:%M:%S%.6f",
-        _ => "%Y-%m-%d %H:%M:%S%.6f%:z",
-    };
-    at.with_timezone(&zone.offset(at)).format(format).to_string()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -118,15 +114,6 @@ mod tests {
         }
         let seoul = "Asia/Seoul".parse().unwrap();
         assert_eq!(read_text("2027-01-01 18:00:00", &seoul), Some(nine));
-        assert_eq!(read_text(&write_text(nine, &seoul), &seoul), Some(nine));
-    }
-
-    #[test]
-    fn both_passes_through_a_repeated_hour_are_read_back() {
-        let paris = "Europe/Paris".parse().unwrap();
-        for at in ["2026-10-25T00:40:00Z", "2026-10-25T01:40:00Z"].map(|at| at.parse().unwrap()) {
-            assert_eq!(read_text(&write_text(at, &paris), &paris), Some(at));
-        }
     }
 
     #[test]

@@ -178,6 +178,11 @@ impl Trigger {
         self.source().is_ordered()
     }
 
+    /// As if the plugin had declared it, under its name and with its overrides.
+    pub fn as_declared(&self) -> Declaration {
+        Declaration { name: self.name.clone(), settings: self.settings(), ..self.declared.clone() }
+    }
+
     /// Takes over what a new version declares, but not in place of a source that an admin chose.
     pub fn redeclare(&mut self, declared: &Declaration) {
         let source = if declared.source == Source::Open { self.source() } else { &declared.source }.clone();

@@ -18,7 +18,7 @@ use crate::{
         plugin_settings::signing_name,
         require,
         settings::Settings,
-        trigger::{Declaration, Source, Trigger},
+        trigger::{Source, Trigger},
     },
     store::{self, Conn, db::Purpose},
 };
@@ -86,11 +86,7 @@ async fn grant_table(host: &Host, tx: &mut Conn, added: &Trigger) -> Result<()> 
     let installed = store::trigger::of_plugin(tx, added.owner.plugin_id).await?;
     let mut manifest = registry::manifest(tx, added.owner.version, &installed).await?;
     manifest.triggers.clear();
-    manifest.include(&Declaration {
-        name: added.name.clone(),
-        settings: added.settings(),
-        ..added.declared.clone()
-    })?;
+    manifest.include(&added.as_declared())?;
     if let Some(obstacle) = install::obstacle(host, tx, &manifest).await? {
         return Err(invalid!("{obstacle}").into());
     }

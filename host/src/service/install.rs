@@ -4,17 +4,9 @@ use sha2::{Digest, Sha256};
 
 use super::{Error, Host, Result, plugins, triggers};
 use crate::{
-    domain::{
-        grant::Approval,
-        id::{TriggerId, VersionId},
-        invalid,
-        manifest::Manifest,
-        settings::Settings,
-        trigger::Trigger,
-    },
+    domain::{grant::Approval, id::VersionId, manifest::Manifest, settings::Settings, trigger::Trigger},
     store::{
-        self, Conn,
-        data::{self, Watch},
+        self, Conn, data,
         db::Purpose,
         plugin::{Plugin, Version},
     },
@@ -92,23 +84,11 @@ pub async fn activate_waiting(host: &Host) -> Result<()> {
 
 /// Checks a manifest against the live tables. An error is the plugin's to fix, and a message is the admin's.
 pub(super) async fn obstacle(host: &Host, conn: &mut Conn, manifest: &Manifest) -> Result<Option<String>> {
-    let schema = match host.bind(conn, manifest).await {
-        Err(data::Error::UnknownTimeFormat(message)) => return Ok(Some(message)),
-        bound => bound?,
-    };
-    for trigger in &manifest.triggers {
-        let Some(deadline) = trigger.source.deadline() else { continue };
-        // Only the database knows whether it accepts the filter: an enum's labels, say.
-        let tried = async {
-            let watch = Watch::new(&schema, deadline, &trigger.settings, host.db.clock().now())?;
-            watch.due(conn, TriggerId(0), None, &[], 0).await
-        };
-        match tried.await {
-            Err(data::Error::Database(error)) if error.is_transient() => return Err(error.into()),
-            tried => tried.map_err(|error| invalid!("trigger `{}`: {error}", trigger.name))?,
-        };
+    match host.bind(conn, manifest).await {
+        Ok(_) => Ok(None),
+        Err(data::Error::UnknownTimeFormat(message)) => Ok(Some(message)),
+        Err(error) => Err(error.into()),
     }
-    Ok(None)
 }
 
 /// A trigger's stored tasks make sense only to the same handler and kind of trigger.

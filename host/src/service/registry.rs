@@ -73,8 +73,12 @@ impl Registry {
 /// The owner's version, compiled and bound at its first use.
 pub async fn load(host: &Host, owner: &Owner) -> Result<Loaded> {
     let entry = &mut *host.registry.lock(owner.plugin_id, owner.version).await;
-    if entry.revision < owner.revision {
-        (entry.reach, entry.revision) = (None, owner.revision);
+    let has_more_to_learn = match &entry.reach {
+        Some(reach) => reach.schema.has_more_to_learn(&host.db).await.unwrap_or(true),
+        None => false,
+    };
+    if has_more_to_learn || entry.revision < owner.revision {
+        (entry.reach, entry.revision) = (None, owner.revision.max(entry.revision));
     }
     let program = match &mut entry.program {
         Some(program) => program,
@@ -104,7 +108,10 @@ pub async fn load_current(host: &Host, owner: &Owner) -> Result<Loaded> {
 /// A version's manifest, with the tables that admins have chosen for its triggers.
 pub(super) async fn manifest(conn: &mut Conn, version: VersionId, installed: &[Trigger]) -> Result<Manifest> {
     let mut manifest = store::plugin::version(conn, version).await?.manifest;
-    installed.iter().filter(|trigger| !trigger.retired).try_for_each(|trigger| manifest.include(&trigger.declared))?;
+    installed
+        .iter()
+        .filter(|trigger| !trigger.retired)
+        .try_for_each(|trigger| manifest.include(&trigger.as_declared()))?;
     Ok(manifest)
 }
 

@@ -1,7 +1,8 @@
 //! Carries out a schedule's plan, and adds runs that someone has asked for.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -11,9 +12,8 @@ use super::{
 };
 use crate::{
     domain::{
-        record::Record,
         rhythm::Rhythm,
-        schedule::{Load, Schedule},
+        schedule::{Load, Schedule, Skip},
         task::Task,
         time::{self, Timestamp},
         trigger::Trigger,
@@ -57,11 +57,16 @@ pub async fn advance(
     let leases = store::lease::list(tx, trigger.id).await?;
     let leased: Vec<_> = leases.iter().flat_map(|lease| &lease.held.ids).copied().collect();
     let (waiting, retrying) = store::task::occurrences(tx, trigger.id, &leased).await?;
-    let plan = schedule.plan(cursor, Load { busy: !leases.is_empty() || retrying > 0, waiting: waiting as usize }, now);
+    let is_running = leases.iter().any(|lease| lease.held.keys.is_empty());
+    let mut plan = schedule.plan(cursor, Load { busy: is_running || retrying > 0, waiting: waiting as usize }, now);
 
+    if plan.supersedes {
+        let times = store::task::remove_occurrences(tx, trigger.id).await?.into_iter().sorted();
+        plan.skips.splice(..0, times.map(|at| Skip { first: at, last: at, count: 1, reason: "missed" }));
+    }
     store::task::insert(tx, trigger.id, &plan.tasks).await?;
     for skip in &plan.skips {
-        store::run::insert(tx, trigger.id, trigger.owner.version, &Record::skipped(skip, now)).await?;
+        store::run::skip(tx, trigger.id, trigger.owner.version, skip, now).await?;
     }
     if plan.cursor != cursor {
         store::trigger::set_cursor(tx, trigger.id, plan.cursor).await?;
@@ -111,11 +116,15 @@ pub async fn backfill(host: &Host, name: &TriggerName, Backfill { from, to, reru
     let all = schedule.backfill(cursor, from, to, now)?;
 
     // Tasks before records: one that succeeds in between is then seen in one or the other.
-    let mut known: HashSet<_> = store::task::scheduled_between(&mut tx, id, from, to).await?.into_iter().collect();
+    let near = schedule.tolerance();
+    let (from, to) = (from - near, to + near);
+    let mut known: BTreeSet<_> = store::task::scheduled_between(&mut tx, id, from, to).await?.into_iter().collect();
     if !rerun {
         known.extend(store::run::succeeded_between(&mut tx, id, from, to).await?);
     }
-    let (left_out, new): (Vec<Task>, Vec<Task>) = all.into_iter().partition(|task| known.contains(&task.scheduled_at));
+    let (left_out, new): (Vec<Task>, Vec<Task>) = all
+        .into_iter()
+        .partition(|task| known.range(task.scheduled_at - near..=task.scheduled_at + near).next().is_some());
     store::task::insert(&mut tx, id, &new).await?;
     tx.commit().await?;
     host.signals.due(id, now);

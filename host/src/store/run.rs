@@ -4,6 +4,7 @@ use super::db::{Conn, Json, Result, Row, sql};
 use crate::domain::{
     id::{TriggerId, VersionId},
     record::Record,
+    schedule::Skip,
     time::Timestamp,
 };
 
@@ -25,6 +26,28 @@ pub async fn insert(conn: &mut Conn, trigger: TriggerId, version: VersionId, rec
         reason = record.reason.as_deref(), keys = Json(&record.keys), failures = Json(&record.failures), log = record.log.as_deref(),
     );
     conn.execute(insert).await.map(drop)
+}
+
+/// Records a skip. If the trigger's last record is one for the same reason, and no occurrence lies
+/// between the two, that record grows instead.
+pub async fn skip(conn: &mut Conn, trigger: TriggerId, version: VersionId, skip: &Skip, now: Timestamp) -> Result<()> {
+    let extend = sql!(
+        "UPDATE tickhost.run AS run SET tasks = tasks + {count}, ended_at = {now}, reason = {span}
+         WHERE id = (SELECT max(id) FROM tickhost.run WHERE trigger_id = {trigger})
+           AND outcome = 'skipped' AND reason LIKE {alike} AND scheduled_at < {first}
+           AND NOT EXISTS (SELECT 1 FROM tickhost.task task WHERE task.trigger_id = {trigger} AND task.state = 'pending'
+                           AND task.key IS NULL AND task.scheduled_at BETWEEN run.scheduled_at AND {first})",
+        trigger,
+        now,
+        count = skip.count,
+        first = skip.first,
+        span = skip.span(),
+        alike = format!("{}%", skip.reason),
+    );
+    if conn.execute(extend).await? == 0 {
+        insert(conn, trigger, version, &Record::skipped(skip, now)).await?;
+    }
+    Ok(())
 }
 
 /// A page of a trigger's records, the newest first.

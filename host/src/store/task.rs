@@ -196,12 +196,32 @@ pub async fn next_due(conn: &mut Conn, trigger: TriggerId, now: Timestamp) -> Re
 /// those between attempts.
 pub async fn occurrences(conn: &mut Conn, trigger: TriggerId, leased: &[TaskId]) -> Result<(u64, u64)> {
     let count = sql!(
-        "SELECT count(*) - count(error), count(error) FROM tickhost.task
+        "SELECT count(*) - count(coalesce(error, checkpoint)), count(coalesce(error, checkpoint)) FROM tickhost.task
          WHERE trigger_id = {trigger} AND state = 'pending' AND key IS NULL AND {free}",
         trigger,
         free = conn.dialect().none_of(Expr::col("id"), List::of(leased.iter().copied())),
     );
     conn.one(count, |row| Ok((row.take()?, row.take()?))).await
+}
+
+/// Deletes a schedule's own occurrences, and returns their times.
+pub async fn remove_occurrences(conn: &mut Conn, trigger: TriggerId) -> Result<Vec<Timestamp>> {
+    let remove = sql!(
+        "DELETE FROM tickhost.task WHERE trigger_id = {trigger} AND state = 'pending' AND key IS NULL RETURNING scheduled_at",
+        trigger
+    );
+    conn.all(remove, Row::take).await
+}
+
+/// The oldest pending task that has this key, due or not.
+pub async fn first(conn: &mut Conn, trigger: TriggerId, key: Option<&str>) -> Result<Option<Task>> {
+    let first = sql!(
+        "SELECT {columns} FROM tickhost.task WHERE trigger_id = {trigger} AND state = 'pending' AND {keyed} ORDER BY key, id LIMIT 1",
+        trigger,
+        columns = columns(),
+        keyed = key.map_or(Expr::col("key").is_null(), |key| Expr::col("key").eq(key)),
+    );
+    conn.optional(first, read).await
 }
 
 /// The times in a range for which a trigger has a task.

@@ -14,6 +14,7 @@ use crate::{
     domain::{
         id::TaskId,
         record::Record,
+        schedule,
         task::{State, Task, batch_len},
         time::Timestamp,
         trigger::{Source, Trigger},
@@ -143,6 +144,9 @@ impl<'a> Lanes<'a> {
     }
 
     async fn timed(&self, tx: &mut Conn, limit: usize) -> Result<Found> {
+        if self.trigger.schedule().is_some_and(|schedule| schedule.runs_in_order()) {
+            return self.next_occurrence(tx).await;
+        }
         let leased_keys = self.leased_keys.iter().copied().collect_vec();
         let mut tasks = store::task::due(tx, self.trigger, &self.leased_ids, &leased_keys, self.now, limit).await?;
         let more = tasks.len() == limit;
@@ -150,6 +154,18 @@ impl<'a> Lanes<'a> {
             tasks = self.with_rows(tx, watch, tasks).await?;
         }
         Ok(Found { tasks, more })
+    }
+
+    /// A schedule's own occurrences go before those that were asked for. Within each group, one that
+    /// waits for its retry holds back the later ones.
+    async fn next_occurrence(&self, tx: &mut Conn) -> Result<Found> {
+        for key in [None, Some(schedule::MANUAL), Some(schedule::BACKFILL)] {
+            let first = store::task::first(tx, self.trigger.id, key).await?;
+            if let Some(task) = first.filter(|task| task.standing.due_at <= Some(self.now)) {
+                return Ok(Found { tasks: vec![task], more: true });
+            }
+        }
+        Ok(Found::default())
     }
 
     /// Gives a deadline's stored tasks their rows as they are now, and cancels those that have none.

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub use firings::{Cron, Firing, OnGap, OnRepeat};
 
-use super::zone::Zone;
+use super::{Invalid, require, zone::Zone};
 
 /// Every pattern of dates and weekdays recurs within this many years, even across 2100.
 const LONGEST_WAIT: i32 = 41;
@@ -51,6 +51,14 @@ pub struct Expression {
 }
 
 impl Expression {
+    /// Refuses a second zone that is not the one which the expression names.
+    pub fn check_zone(&self, other: Option<&Zone>) -> Result<(), Invalid> {
+        if let Some((own, other)) = self.zone.as_ref().zip(other) {
+            require!(own == other, "the expression names the zone {own}, and `zone` is {other}: keep one of them");
+        }
+        Ok(())
+    }
+
     /// The `cron` crate is right about times of day, and wrong about days and zones.
     const ANY_DAY: NaiveDate = NaiveDate::from_ymd_opt(2000, 1, 1).unwrap();
 

@@ -81,7 +81,9 @@ impl Question {
     pub fn answer(self, now: Timestamp) -> Result<Preview, Invalid> {
         let (after, count) = (self.after.unwrap_or(now), self.count.unwrap_or(5));
         require!((1..=MAX_COUNT).contains(&count), "`count` must be from 1 to {MAX_COUNT}");
-        let cron = Cron::new(Expression::parse(&self.expr, self.dialect)?, self.zone, self.on_gap, self.on_repeat);
+        let expression = Expression::parse(&self.expr, self.dialect)?;
+        expression.check_zone(self.zone.as_ref())?;
+        let cron = Cron::new(expression, self.zone, self.on_gap, self.on_repeat);
         Ok(Preview {
             next: cron.after(after).take(count).map(|firing| cron.entry(firing)).collect(),
             words: cron.to_string(),

@@ -1,23 +1,27 @@
 //! Matches a manifest with the live tables and functions, and says what is wrong if they differ.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use itertools::Itertools;
-use sea_query::{Expr, ExprTrait, Func, Query};
+use sea_query::{Expr, Query};
 
 use super::{
     Error, Result,
-    catalogue::{self, LiveColumn, LiveFunction, LiveTable, Name, quote},
+    catalogue::{self, LiveColumn, LiveFunction, LiveTable, quote},
+    checks::{check_privileges, check_shape, need, serves},
     column::Column,
+    deadline::Watch,
+    sample::{self, Sample},
     schema::{Function, Schema, Table},
-    scope::MAIN,
 };
 use crate::{
     domain::{
+        id::TriggerId,
         invalid,
         manifest::{self, Access, Manifest},
         require,
-        time_format::TimeFormat,
+        time::Timestamp,
+        time_format::{TimeFormat, Unit},
         trigger::Deadline,
         value::Kind,
         zone::Zone,
@@ -28,14 +32,15 @@ use crate::{
     },
 };
 
-/// How many of a SQLite column's values show whether it holds its times as numbers.
-const SAMPLE: u64 = 100;
-
 struct Binder<'a> {
     conn: &'a mut Conn,
     manifest: &'a Manifest,
     zone: Option<&'a Zone>,
     formats: Vec<TimeColumn>,
+    /// See [`Schema::has_more_to_learn`].
+    unsampled: Vec<Expr>,
+    /// The zones for which PostgreSQL is known to have the host's rules.
+    agreed: Vec<Zone>,
 }
 
 impl Schema {
@@ -52,16 +57,47 @@ impl Schema {
         let fingerprint = conn.one(Query::select().expr(expression.clone()).take(), Row::take).await?;
 
         let (tables, functions) = look_up(conn, manifest).await?;
-        let mut binder = Binder { formats: time_column::list(conn).await?, conn, manifest, zone };
-        let mut schema =
-            Self { dialect, tables: HashMap::new(), functions: HashMap::new(), fingerprint: (expression, fingerprint) };
+        let mut binder = Binder {
+            formats: time_column::list(conn).await?,
+            conn,
+            manifest,
+            zone,
+            unsampled: Vec::new(),
+            agreed: Vec::new(),
+        };
+        let mut schema = Self {
+            dialect,
+            tables: HashMap::new(),
+            functions: HashMap::new(),
+            fingerprint: (expression, fingerprint),
+            unsampled: Vec::new(),
+        };
         for (declared, live) in manifest.tables.iter().zip(tables) {
             schema.tables.insert(declared.name.clone(), binder.table(declared, live).await?);
         }
         for (declared, live) in manifest.functions.iter().zip(functions) {
-            schema.functions.insert(declared.name.clone(), binder.function(declared, live)?);
+            schema.functions.insert(declared.name.clone(), binder.function(declared, live).await?);
         }
+        schema.unsampled = binder.unsampled;
+        schema.try_deadlines(conn, manifest).await?;
         Ok(schema)
+    }
+
+    /// Only the database knows whether it accepts a filter.
+    async fn try_deadlines(&self, conn: &mut Conn, manifest: &Manifest) -> Result<()> {
+        for trigger in &manifest.triggers {
+            let Some(deadline) = trigger.source.deadline() else { continue };
+            let tried = async {
+                Watch::new(self, deadline, &trigger.settings, Timestamp::UNIX_EPOCH)?
+                    .due(conn, TriggerId(0), None, &[], 0)
+                    .await
+            };
+            match tried.await {
+                Err(Error::Database(error)) if error.is_transient() => return Err(error.into()),
+                tried => tried.map_err(|error| invalid!("trigger `{}`: {error}", trigger.name))?,
+            };
+        }
+        Ok(())
     }
 }
 
@@ -116,11 +152,6 @@ async fn look_up(conn: &mut Conn, manifest: &Manifest) -> Result<(Vec<LiveTable>
     Ok((tables, functions))
 }
 
-fn need(held: bool, privilege: impl FnOnce() -> String) -> Result<()> {
-    require!(held, "the host's database role lacks a privilege: GRANT {} TO the role", privilege());
-    Ok(())
-}
-
 impl Binder<'_> {
     fn deadlines(&self) -> impl Iterator<Item = &Deadline> {
         self.manifest.triggers.iter().filter_map(|trigger| trigger.source.deadline())
@@ -163,33 +194,44 @@ impl Binder<'_> {
                 found.sql_type
             )
         })?;
-        let column = LiveColumn {
-            kind,
-            zoneless: found.zoneless || kind == Kind::Instant && dialect == Dialect::Sqlite,
-            ..found.clone()
-        };
+        let zoneless = found.zoneless || kind == Kind::Instant && dialect == Dialect::Sqlite;
+        let mut column = Column::new(label, dialect, LiveColumn { kind, zoneless, ..found.clone() });
+        (column.access, column.machine) = (declared.access.clone(), declared.machine.clone());
 
+        let mut sample = Sample::default();
+        if dialect == Dialect::Sqlite && matches!(kind, Kind::Instant | Kind::Uuid) {
+            sample = Sample::take(self.conn, &live.name, &column).await?;
+            self.unsampled.extend(sample.is_empty().then(|| sample::has_value(&live.name, &column)));
+        }
+        // Some ORMs write numbers into columns that they declare as `DATETIME`.
+        let is_numeric = matches!(found.kind, Kind::Integer | Kind::Float | Kind::Decimal) || !sample.is_empty();
         let named =
-            self.formats.iter().find(|named| named.table == live.name.to_string() && named.column == column.name);
-        let format = match named.map(|named| named.format.clone()) {
-            _ if !column.zoneless => None,
-            Some(format) => Some(format),
-            None if dialect == Dialect::Sqlite && self.holds_numbers(&live.name, found).await? => {
+            self.formats.iter().find(|named| named.table == live.name.to_string() && named.column == found.name);
+        column.format = match named.map(|named| named.format.clone()) {
+            _ if !zoneless => None,
+            None if is_numeric && sample.texts.is_empty() => {
+                return Err(unknown_unit(&table.name, &found.name, &sample));
+            }
+            named => Some(self.format(&column.label, named).await?),
+        };
+        sample.teach(&mut column);
+        Ok(column)
+    }
+
+    /// PostgreSQL converts by rules of its own. If either's are out of date, a time may be read too early.
+    async fn format(&mut self, label: &str, named: Option<TimeFormat>) -> Result<TimeFormat> {
+        let format = named.map_or_else(|| self.default_format(label), Ok)?;
+        if let (TimeFormat::Local(zone), Dialect::Postgres) = (&format, self.conn.dialect())
+            && !self.agreed.contains(zone)
+        {
+            if let Some(date) = catalogue::first_disagreement(self.conn, zone).await? {
                 return Err(Error::UnknownTimeFormat(format!(
-                    r#"column `{label}` holds times as numbers: say their unit with PUT /v1/time-columns/{}/{} and {{"format":"milliseconds"}}"#,
-                    table.name, column.name
+                    "`{label}` is in {zone}, whose clocks PostgreSQL and this host set differently on {date}: update the tzdata of whichever is older"
                 )));
             }
-            None => Some(self.default_format(&label)?),
-        };
-        Ok(Column {
-            label,
-            dialect,
-            live: column,
-            format,
-            access: declared.access.clone(),
-            machine: declared.machine.clone(),
-        })
+            self.agreed.push(zone.clone());
+        }
+        Ok(format)
     }
 
     /// The host never guesses a zone. SQLite itself reads text without an offset as UTC.
@@ -202,93 +244,35 @@ impl Binder<'_> {
         })
     }
 
-    /// Some ORMs write numbers into columns that they declare as `DATETIME`.
-    async fn holds_numbers(&mut self, table: &Name, column: &LiveColumn) -> Result<bool> {
-        let value = || Expr::col((MAIN, column.name.clone()));
-        let mut sample = Query::select();
-        sample
-            .expr(Func::cust("typeof").arg(value()))
-            .from(table.reference(MAIN))
-            .and_where(value().is_not_null())
-            .limit(SAMPLE);
-        let types = self.conn.all(sample, Row::take::<String>).await?;
-        let declared_numeric = matches!(column.kind, Kind::Integer | Kind::Float | Kind::Decimal);
-        Ok(!types.iter().any(|stored| stored == "text") && (declared_numeric || !types.is_empty()))
-    }
-
-    fn function(&self, declared: &manifest::Function, live: LiveFunction) -> Result<Function> {
-        let bind = |live: LiveColumn, label: String| -> Result<Column> {
-            let format = live.zoneless.then(|| self.default_format(&label)).transpose()?;
-            Ok(Column { label, dialect: Dialect::Postgres, live, format, access: Vec::new(), machine: None })
-        };
-        let argument = |argument: LiveColumn| {
-            let label = format!("{}, argument {}", declared.name, argument.name);
-            bind(argument, label)
-        };
+    async fn function(&mut self, declared: &manifest::Function, live: LiveFunction) -> Result<Function> {
+        let mut arguments = Vec::new();
+        for argument in live.arguments {
+            arguments.push(self.parameter(format!("{}, argument {}", declared.name, argument.name), argument).await?);
+        }
         let result = if live.returns_rows { LiveColumn { kind: Kind::Json, ..live.result } } else { live.result };
         Ok(Function {
             name: live.name,
-            arguments: live.arguments.into_iter().map(argument).try_collect()?,
-            result: bind(result, format!("{}, result", declared.name))?,
+            arguments,
+            result: self.parameter(format!("{}, result", declared.name), result).await?,
             returns_rows: live.returns_rows,
             time_limit: declared.time_limit.duration(),
         })
     }
-}
 
-/// The kind by which to treat a column that holds `live` values, if it can serve a plugin that wants these.
-fn serves(live: Kind, wanted: Kind, dialect: Dialect) -> Option<Kind> {
-    use Kind::{Boolean, Date, Decimal, Float, Instant, Integer, Json, Text, Untyped, Uuid};
-    match (live, wanted, dialect) {
-        _ if live == wanted => Some(live),
-        // SQLite has few types of its own, so the plugin's word counts.
-        (Untyped, ..) | (Text, Uuid | Json | Date | Instant, Dialect::Sqlite) => Some(wanted),
-        (Integer, Boolean, Dialect::Sqlite) | (Integer | Float | Decimal, Instant, Dialect::Sqlite) => Some(wanted),
-        (Integer, Decimal, _) | (Decimal, Integer, _) | (Uuid | Json, Text, _) | (Text, Uuid | Json, _) => Some(live),
-        _ => None,
+    async fn parameter(&mut self, label: String, live: LiveColumn) -> Result<Column> {
+        let format = if live.zoneless { Some(self.format(&label, None).await?) } else { None };
+        Ok(Column { format, ..Column::new(label, Dialect::Postgres, live) })
     }
 }
 
-fn check_shape(table: &Table) -> Result<()> {
-    let (name, live) = (&table.name, &table.live);
-    let writes = [Access::Insert, Access::Update, Access::Delete].into_iter().any(|access| table.allow(access).is_ok());
-    require!(!(live.is_view && writes), "`{name}` is a view, so it can only be read");
-
-    let key: BTreeSet<_> = table.key.iter().collect();
-    let unique = live.indexes.iter().any(|index| index.unique && index.columns.iter().collect::<BTreeSet<_>>() == key);
-    require!(
-        key.is_empty() || unique || live.is_view,
-        "table `{name}` has no primary key or unique index on ({})",
-        table.key.join(", ")
-    );
-
-    let unfilled =
-        live.columns.iter().find(|column| column.required && table.column(&column.name, Access::Insert).is_err());
-    if let Some(column) = unfilled.filter(|_| table.allow(Access::Insert).is_ok() && !live.fills_rows) {
-        return Err(invalid!(
-            "the plugin's inserts leave out `{name}.{}`, which cannot be null and has no default",
-            column.name
-        )
-        .into());
-    }
-    Ok(())
-}
-
-/// `watched` says that a deadline locks the table's rows.
-fn check_privileges(table: &Table, watched: bool) -> Result<()> {
-    let quoted = table.live.name.quoted();
-    for (access, privilege) in [(Access::Read, "SELECT"), (Access::Insert, "INSERT"), (Access::Update, "UPDATE")] {
-        let lacking = table
-            .columns
-            .iter()
-            .filter(|column| column.access.contains(&access) && !column.live.privileges.contains(&access));
-        let lacking = lacking.map(|column| quote(&column.live.name)).join(", ");
-        need(lacking.is_empty(), || format!("{privilege} ({lacking}) ON {quoted}"))?;
-    }
-    need(!table.deletable || table.live.may_delete, || format!("DELETE ON {quoted}"))?;
-    // PostgreSQL lets a role lock rows only if it may update one of their columns.
-    let may_lock = table.live.columns.iter().any(|column| column.privileges.contains(&Access::Update));
-    need(may_lock || !(watched || table.deletable), || {
-        format!("UPDATE ({}) ON {quoted}", table.key.iter().map(|key| quote(key)).join(", "))
-    })
+fn unknown_unit(table: &str, column: &str, sample: &Sample) -> Error {
+    let likely = sample.numbers.iter().copied().reduce(f64::max).and_then(|count| {
+        let unit = Unit::likely(count);
+        let at = Timestamp::from_timestamp_micros((count * unit.micros() as f64) as i64)?;
+        Some(format!(r#"{{"format":"{unit}"}}, if {count} means {at:?}"#))
+    });
+    Error::UnknownTimeFormat(format!(
+        "column `{table}.{column}` holds times as numbers: say their unit with PUT /v1/time-columns/{table}/{column} and {}",
+        likely.as_deref().unwrap_or("a `format` of seconds, milliseconds or microseconds")
+    ))
 }

@@ -3,15 +3,19 @@
 //! A value has three forms in SQL: as it is **stored**, as it is **compared**, and on the **wire**.
 //! They differ for times without a zone, and for PostgreSQL types that travel as text.
 
+use itertools::Itertools;
 use sea_query::{ArrayType, Expr, ExprTrait, Func, Query, Value as Wire};
 
 use super::catalogue::LiveColumn;
 use crate::{
     domain::{
-        Invalid,
+        Invalid, excerpt,
         filter::Comparator,
+        invalid,
         manifest::{Access, Machine},
-        require, time,
+        require,
+        spelling::{TimeSpelling, UuidSpelling},
+        time,
         time_format::TimeFormat,
         value::{Kind, Value},
     },
@@ -26,11 +30,22 @@ pub(super) struct Column {
     pub live: LiveColumn,
     /// Set for instants whose type does not say how to read them.
     pub format: Option<TimeFormat>,
+    pub times: TimeSpelling,
+    pub uuids: UuidSpelling,
     pub access: Vec<Access>,
     pub machine: Option<Machine>,
 }
 
 impl Column {
+    /// A column that nothing may be done to yet, with the spellings that its type suggests.
+    pub fn new(label: String, dialect: Dialect, live: LiveColumn) -> Self {
+        let is_time_type = ["DATETIME", "TIMESTAMP"].iter().any(|word| live.sql_type.contains(word));
+        let times = if is_time_type { TimeSpelling::Spaced } else { TimeSpelling::JoinedUtc };
+        // Django keeps a UUID on SQLite in `char(32)`.
+        let uuids = UuidSpelling { hyphens: live.size != Some(32), upper_case: false };
+        Self { label, dialect, live, format: None, times, uuids, access: Vec::new(), machine: None }
+    }
+
     pub fn name(&self) -> String {
         self.live.name.clone()
     }
@@ -50,6 +65,14 @@ impl Column {
             Value::Text(text) if self.live.sql_type == "bpchar" => {
                 Ok(Value::Text(text.trim_end_matches(' ').to_owned()))
             }
+            Value::Text(text) if self.live.labels.as_ref().is_some_and(|labels| !labels.contains(&text)) => {
+                let labels = self.live.labels.iter().flatten().join(", ");
+                Err(invalid!(
+                    "the enum of column `{}` has no label `{}`; it has {labels}",
+                    self.label,
+                    excerpt(&text, 80)
+                ))
+            }
             value => Ok(value),
         }
     }
@@ -57,16 +80,19 @@ impl Column {
     /// Converts a value for writing, and refuses one that the database would shorten silently.
     pub fn fit_to_store(&self, value: Value) -> Result<Value, Invalid> {
         let value = self.fit(value)?;
-        let (label, size) = (&self.label, self.live.size.map_or(usize::MAX, |size| size as usize));
+        let (label, size) = (&self.label, self.live.size.map_or(isize::MAX, |size| size as isize));
         match &value {
             Value::Text(text) => require!(
-                text.len() <= size || text.chars().count() <= size,
+                text.len() as isize <= size || text.chars().count() as isize <= size,
                 "column `{label}` holds {size} characters at the most"
             ),
             Value::Decimal(digits) => {
-                let fraction = digits.split_once('.').map_or(0, |(_, fraction)| fraction.len());
+                // A negative scale rounds to tens, hundreds and so on.
+                let zeros = digits.len() - digits.trim_end_matches('0').len();
+                let fraction =
+                    digits.split_once('.').map_or(-(zeros as isize), |(_, fraction)| fraction.len() as isize);
                 require!(
-                    fraction <= size,
+                    fraction <= size || digits == "0",
                     "column `{label}` holds {size} digits after the point, so {digits} does not fit"
                 );
                 let survives = digits.parse::<i64>().is_ok()
@@ -84,27 +110,22 @@ impl Column {
     /// From the stored form to the compared form.
     pub fn compared(&self, stored: Expr) -> Expr {
         match (&self.format, self.dialect) {
-            (Some(format), _) => self.convert_time("tickhost_instant", format, stored),
+            (Some(format), Dialect::Sqlite) => Func::cust("tickhost_instant").args([stored, literal(format)]).into(),
+            (Some(format), Dialect::Postgres) => timezone(format, stored),
             // PostgreSQL has no operators for a domain over an enum.
-            (None, Dialect::Postgres) if self.live.is_domain && self.live.is_enum => self.typed(stored),
+            (None, Dialect::Postgres) if self.live.is_domain && self.live.labels.is_some() => self.typed(stored),
             (None, _) => stored,
         }
     }
 
     /// From the compared form to the stored form.
     pub fn stored(&self, compared: Expr) -> Expr {
-        match &self.format {
-            Some(format) => self.convert_time("tickhost_stored", format, compared),
-            None => compared,
-        }
-    }
-
-    /// PostgreSQL's `timezone` converts both ways, and takes the later meaning at a clock change.
-    fn convert_time(&self, on_sqlite: &'static str, format: &TimeFormat, value: Expr) -> Expr {
-        let format = Expr::Constant(format.to_string().into());
-        match self.dialect {
-            Dialect::Postgres => Func::cust("timezone").args([format, value]).into(),
-            Dialect::Sqlite => Func::cust(on_sqlite).args([value, format]).into(),
+        match (&self.format, self.dialect) {
+            (Some(format), Dialect::Sqlite) => {
+                Func::cust("tickhost_stored").args([compared, literal(format), literal(self.times)]).into()
+            }
+            (Some(format), Dialect::Postgres) => timezone(format, compared),
+            (None, _) => compared,
         }
     }
 
@@ -120,7 +141,7 @@ impl Column {
     pub fn constant(&self, value: Value) -> Expr {
         match value {
             // Only a literal label lets PostgreSQL use an index that is partial on an enum.
-            Value::Text(label) if self.live.is_enum => self.typed(Expr::Constant(label.into())),
+            Value::Text(label) if self.live.labels.is_some() => self.typed(Expr::Constant(label.into())),
             value => self.typed(self.dialect.scalar(self.wire(value))),
         }
     }
@@ -173,9 +194,8 @@ impl Column {
             Value::Boolean(flag) => flag.into(),
             Value::Integer(number) => number.into(),
             Value::Float(number) => number.into(),
-            // Django keeps a UUID on SQLite as 32 digits.
-            Value::Uuid(text) if self.live.size == Some(32) => text.replace('-', "").into(),
-            Value::Decimal(text) | Value::Text(text) | Value::Uuid(text) | Value::Json(text) => text.into(),
+            Value::Uuid(text) => self.uuids.write(&text).into(),
+            Value::Decimal(text) | Value::Text(text) | Value::Json(text) => text.into(),
             Value::Bytes(bytes) => bytes.into(),
             Value::Date(date) => date.to_string().into(),
             Value::Instant(at) => at.into(),
@@ -203,13 +223,35 @@ impl Column {
         }
     }
 
-    /// A sum in this column's kind. SQLite adds decimals as floats, which are right to 15 digits.
-    pub fn exact(&self, sum: Expr) -> Expr {
+    /// The sum of a number column over a group.
+    pub fn sum(&self, alias: &str) -> Expr {
+        let is_inexact = (self.dialect, self.kind()) == (Dialect::Sqlite, Kind::Decimal);
+        Func::cust(if is_inexact { "tickhost_sum_decimal" } else { "sum" }).arg(self.of(alias)).into()
+    }
+
+    /// A number column plus an amount.
+    pub fn plus(&self, alias: &str, amount: Expr) -> Expr {
         match (self.dialect, self.kind()) {
+            (Dialect::Sqlite, Kind::Integer) => Func::cust("tickhost_add").args([self.of(alias), amount]).into(),
             (Dialect::Sqlite, Kind::Decimal) => {
-                Func::cust("tickhost_round").args([sum, Expr::val(i64::from(self.live.size.unwrap_or(9)))]).into()
+                Func::cust("tickhost_add_decimal").args([self.of(alias), amount]).into()
             }
-            _ => sum,
+            _ => self.of(alias).add(amount),
+        }
+    }
+
+    /// On SQLite: whether a value is one that the column's kind can read, and that a search for it finds.
+    pub fn is_readable(&self, alias: &str) -> Option<Expr> {
+        let stored = self.of(alias);
+        match (self.dialect, self.kind()) {
+            (Dialect::Sqlite, Kind::Date) => Some(Func::cust("date").arg(stored.clone()).is(stored)),
+            (Dialect::Sqlite, Kind::Instant) => Some(self.compared(stored).is_not_null()),
+            (Dialect::Sqlite, Kind::Uuid) => {
+                let pattern =
+                    self.uuids.write(&uuid::Uuid::max().to_string()).replace('f', "[0-9a-f]").replace('F', "[0-9A-F]");
+                Some(Func::cust("glob").args([Expr::val(pattern), stored]).into())
+            }
+            _ => None,
         }
     }
 
@@ -246,6 +288,7 @@ impl Column {
     pub fn compare(&self, alias: &str, comparator: Comparator, value: Value) -> Expr {
         let bounds = match (&self.format, &value) {
             (Some(format), Value::Instant(at)) => self.bounds(alias, format, comparator, *at),
+            (_, Value::Date(_)) => Vec::from_iter(self.is_readable(alias)),
             _ => Vec::new(),
         };
         let is_flag = matches!(comparator, Comparator::Eq) && matches!(value, Value::Text(_) | Value::Boolean(_));
@@ -257,6 +300,15 @@ impl Column {
             _ => bounds.into_iter().fold(exact, |exact, bound: Expr| bound.and(exact)),
         }
     }
+}
+
+fn literal(text: impl ToString) -> Expr {
+    Expr::Constant(text.to_string().into())
+}
+
+/// PostgreSQL's `timezone` converts both ways, and takes the later meaning at a clock change.
+fn timezone(format: &TimeFormat, value: Expr) -> Expr {
+    Func::cust("timezone").args([literal(format), value]).into()
 }
 
 impl Kind {

@@ -6,7 +6,7 @@ use sea_query::{Expr, ExprTrait, Func, LockBehavior, LockType, Order, Query, Sel
 
 use super::{
     Result,
-    catalogue::quote,
+    catalogue::{Index, quote},
     column::Column,
     schema::{Schema, Table},
     scope::{self, MAIN, Scope, Subject},
@@ -54,6 +54,8 @@ pub struct Watch<'a> {
     key: Vec<&'a Column>,
     columns: Vec<&'a Column>,
     filter: Expr,
+    /// The columns that the filter pins to one value or a few, with those values.
+    pinned: Vec<(String, Vec<Value>)>,
     timing: Timing,
     now: Timestamp,
 }
@@ -97,6 +99,7 @@ impl<'a> Watch<'a> {
             key,
             columns: table.readable(&deadline.columns)?,
             filter: Scope::new(schema, now).condition(Subject::main(table), &deadline.filter)?,
+            pinned: deadline.filter.pinned(),
             timing: Timing::new(settings),
             now,
         })
@@ -182,36 +185,34 @@ impl<'a> Watch<'a> {
         Ok(looks)
     }
 
-    /// Says which matching rows hold something that is no time, and so are never due. Only SQLite
+    /// Says which matching rows are never due, because their time or key cannot be read. Only SQLite
     /// can have any.
     pub async fn unreadable(&self, conn: &mut Conn) -> Result<Vec<String>> {
-        if self.dialect == Dialect::Postgres {
-            return Ok(Vec::new());
+        let mut reports = Vec::new();
+        for column in [self.time].into_iter().chain(self.key.iter().copied()) {
+            let Some(is_readable) = column.is_readable(MAIN) else { continue };
+            let (stored, mut select) = (column.of(MAIN), Query::select());
+            select
+                .exprs([self.key_text(), Func::cust("quote").arg(stored.clone()).into()])
+                .from(self.table.reference(MAIN));
+            select
+                .and_where(self.filter.clone())
+                .and_where(stored.is_not_null())
+                .and_where(is_readable.not())
+                .limit(MAX_REPORTED);
+            let (label, kind) = (&column.label, column.kind());
+            let fault = if kind == Kind::Uuid {
+                "not spelled as the column's other UUIDs are".into()
+            } else {
+                format!("no {kind}")
+            };
+            let say = |row: &mut Row| {
+                let (key, value) = (row.take::<Value>()?, excerpt(&row.take::<Value>()?.to_string(), 80));
+                Ok(format!("the row with key {key} is never due: its `{label}` is {value}, which is {fault}"))
+            };
+            reports.extend(conn.all(select, say).await?);
         }
-        let (stored, mut select) = (self.time.of(MAIN), Query::select());
-        select
-            .exprs([self.key_text(), Func::cust("quote").arg(stored.clone()).into()])
-            .from(self.table.reference(MAIN));
-        select
-            .and_where(self.filter.clone())
-            .and_where(stored.is_not_null())
-            .and_where(self.is_time().not())
-            .limit(MAX_REPORTED);
-        let (label, kind) = (&self.time.label, self.time.kind());
-        let say = |row: &mut Row| {
-            let (key, value) = (row.take::<Value>()?, excerpt(&row.take::<Value>()?.to_string(), 80));
-            Ok(format!("the row with key {key} is never due: its `{label}` is {value}, which is no {kind}"))
-        };
-        Ok(conn.all(select, say).await?)
-    }
-
-    /// For SQLite.
-    fn is_time(&self) -> Expr {
-        let stored = self.time.of(MAIN);
-        match self.time.kind() {
-            Kind::Date => Func::cust("date").arg(stored.clone()).is(stored),
-            _ => self.time.compared(stored).is_not_null(),
-        }
+        Ok(reports)
     }
 
     /// How many rows are due and not stored as tasks.
@@ -224,7 +225,18 @@ impl<'a> Watch<'a> {
     pub fn missing_index(&self) -> Option<String> {
         let (table, column) = (&self.table.live, &self.time.live.name);
         let name = quote(&format!("{}_{column}_idx", table.name.name));
-        let indexed = table.is_view || table.indexes.iter().any(|index| index.columns.iter().take(2).contains(column));
+        let serves = |index: &Index| {
+            let is_pinned = |name: &&String| self.pinned.iter().any(|(pinned, _)| pinned == *name);
+            // A partial index must name each text that the filter asks of a column in its condition.
+            let mut conditioned = self.pinned.iter().filter(|(name, _)| index.predicate.contains(name)).peekable();
+            let is_named =
+                |value: &Value| !matches!(value, Value::Text(text) if !index.predicate.contains(&format!("'{text}'")));
+            let has_the_rows = index.predicate.is_empty()
+                || index.predicate.contains(column)
+                || conditioned.peek().is_some() && conditioned.all(|(_, values)| values.iter().all(is_named));
+            has_the_rows && index.columns.iter().find(|name| !is_pinned(name)) == Some(column)
+        };
+        let indexed = table.is_view || table.indexes.iter().any(serves);
         (!indexed).then(|| format!("CREATE INDEX {name} ON {} ({})", table.name.quoted(), quote(column)))
     }
 
@@ -243,9 +255,8 @@ impl<'a> Watch<'a> {
         select
             .and_where(compare(Comparator::Ge, self.timing.earliest_from(floor)))
             .and_where(compare(Comparator::Le, self.timing.latest_by(ceiling)));
-        select.and_where_option((is_date && self.dialect == Dialect::Sqlite).then(|| self.is_time()));
         for column in &self.key {
-            select.and_where(column.of(MAIN).is_not_null());
+            select.and_where(column.is_readable(MAIN).unwrap_or(column.of(MAIN).is_not_null()));
         }
         select
     }

@@ -90,7 +90,7 @@ fn output_of(table: &Table, output: &Output, grouped: bool) -> Result<(Expr, Kin
     let value = match output {
         Output::Column(_) if !grouped => return Ok((column.output(column.of(MAIN)), kind)),
         Output::Column(_) => compared,
-        Output::Sum(_) if kind.is_number() => column.exact(Func::sum(compared).into()),
+        Output::Sum(_) if kind.is_number() => column.sum(MAIN),
         Output::Min(_) if is_ordered => Func::min(compared).into(),
         Output::Max(_) if is_ordered => Func::max(compared).into(),
         _ => return Err(invalid!("column `{}` holds {kind} values, which have no such aggregate", column.label).into()),

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use sea_query::{Expr, IntoTableRef, Query, TableRef};
+use sea_query::{Expr, ExprTrait, IntoTableRef, Query, TableRef};
 
 use super::{
     Error, Result,
@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     domain::{manifest::Access, require, time_format::TimeFormat},
-    store::db::{self, Conn, Dialect, Row},
+    store::db::{self, Conn, Db, Dialect, Row},
 };
 
 #[derive(Debug)]
@@ -21,6 +21,7 @@ pub struct Schema {
     pub(super) functions: HashMap<String, Function>,
     /// The expression that shows changes, and what it gave when the schema was bound.
     pub(super) fingerprint: (Expr, String),
+    pub(super) unsampled: Vec<Expr>,
 }
 
 #[derive(Debug)]
@@ -51,6 +52,12 @@ impl Schema {
         }
         let (expression, bound) = &self.fingerprint;
         Ok(conn.one(Query::select().expr(expression.clone()).take(), Row::take::<String>).await? == *bound)
+    }
+
+    /// Whether a SQLite column that was empty when it was bound now shows how the application writes it.
+    pub async fn has_more_to_learn(&self, db: &Db) -> db::Result<bool> {
+        let Some(any) = self.unsampled.iter().cloned().reduce(ExprTrait::or) else { return Ok(false) };
+        db.read().await?.one(Query::select().expr(any).take(), Row::take).await
     }
 
     /// The columns whose times are read by a format, each as `table.column`.

@@ -93,6 +93,16 @@ fn versions(column: &Column, rows: &[Series]) -> Result<Vec<Value>> {
     let series = rows.iter().find(|series| series.column == column.live.name);
     let values = &series.ok_or_else(|| invalid!("the rows lack `{label}`, their version"))?.values;
     require!(!values.contains(&Value::Null), "the version `{label}` cannot be null");
+    // Rounded, it could not be told from an older one.
+    let step = match &column.format {
+        Some(TimeFormat::Epoch(unit)) => unit.micros(),
+        _ => column.live.second_digits.map_or(1, |digits| 10_i64.pow(6_u32.saturating_sub(digits))),
+    };
+    if let Some(at) =
+        values.iter().find(|value| matches!(value, Value::Instant(at) if at.timestamp_micros() % step != 0))
+    {
+        return Err(invalid!("`{label}` cannot hold the version {at} exactly: give the column more precision").into());
+    }
     if let (Dialect::Postgres, Some(TimeFormat::Local(zone))) = (column.dialect, &column.format) {
         // Stored, it would look an hour newer than it is, and newer rows would be ignored.
         let ambiguous =

@@ -1,7 +1,7 @@
 //! Updates, transitions and deletes, by filter or by key.
 
 use itertools::Itertools;
-use sea_query::{Expr, ExprTrait, Func, LockType, Query, SelectStatement, TableRef};
+use sea_query::{Expr, ExprTrait, LockType, Query, SelectStatement, TableRef};
 
 use super::{
     Error, Result,
@@ -20,7 +20,7 @@ use crate::{
         time::Timestamp,
         value::{Kind, Value},
     },
-    store::db::{self, Conn, Dialect, Statement},
+    store::db::{self, Conn, Statement},
 };
 
 /// Changes the rows that match the filter.
@@ -179,12 +179,10 @@ fn new_value(scope: &mut Scope<'_>, row: Subject<'_>, column: &Column, change: &
         require!(fits, "the values of `{}` may not fit `{}`", source.label, column.label);
     }
     let value = scope.operand(row, column, operand, Column::fit_to_store)?;
-    let own = column.of(MAIN);
-    Ok(match (change, column.kind(), column.dialect) {
-        (Change::To(_), ..) => column.stored(value),
-        (_, Kind::Integer, Dialect::Sqlite) => Func::cust("tickhost_add").args([own, value]).into(),
-        (_, kind, _) if kind.is_number() => column.exact(own.add(value)),
-        (_, kind, _) => {
+    Ok(match (change, column.kind()) {
+        (Change::To(_), _) => column.stored(value),
+        (_, kind) if kind.is_number() => column.plus(MAIN, value),
+        (_, kind) => {
             return Err(invalid!("column `{}` holds {kind} values, which cannot be added to", column.label).into());
         }
     })

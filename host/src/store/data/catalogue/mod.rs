@@ -6,7 +6,7 @@ mod sqlite;
 use itertools::Itertools;
 use sea_query::Expr;
 
-pub use postgres::functions;
+pub use postgres::{first_disagreement, functions};
 
 use crate::{
     domain::{manifest::Access, value::Kind},
@@ -29,6 +29,8 @@ pub struct LiveTable {
     /// The host's role may look inside the table's schema.
     pub reachable: bool,
     pub may_delete: bool,
+    /// Each column whose default comes from a sequence that the role may not use, with that sequence.
+    pub barred_sequences: Vec<(String, String)>,
     /// A trigger runs before each insert, and may fill in columns.
     pub fills_rows: bool,
     /// Row-level security may hide rows from the host's role.
@@ -43,14 +45,17 @@ pub struct LiveColumn {
     pub sql_type: String,
     /// An instant whose type does not say how to read it.
     pub zoneless: bool,
-    pub is_enum: bool,
+    /// If it is an enum.
+    pub labels: Option<Vec<String>>,
     pub is_domain: bool,
     pub generated: bool,
     pub nullable: bool,
     /// An insert must give it a value.
     pub required: bool,
     /// The most characters of a text, or digits after the point of a decimal.
-    pub size: Option<u32>,
+    pub size: Option<i32>,
+    /// The digits after the point of an instant's seconds, if its type limits them.
+    pub second_digits: Option<u32>,
     /// What the host's role may do to it.
     pub privileges: Vec<Access>,
 }
@@ -59,6 +64,8 @@ pub struct LiveColumn {
 pub struct Index {
     /// It holds for the whole table, at once.
     pub unique: bool,
+    /// The SQL of the condition that a partial index's rows meet.
+    pub predicate: String,
     /// Empty names stand for expressions.
     pub columns: Vec<String>,
 }
@@ -112,12 +119,18 @@ pub fn fingerprint(dialect: Dialect, tables: &[Name], functions: &[Name]) -> Exp
     }
 }
 
-/// Reads rows of an index's name, whether it is unique, and one of its columns.
+/// Reads rows of an index's name, whether it is unique, its predicate, and one of its columns.
 async fn indexes(conn: &mut Conn, statement: Statement) -> Result<Vec<Index>> {
-    let read = |row: &mut Row| Ok(((row.take::<String>()?, row.take::<bool>()?), row.take::<String>()?));
+    let read = |row: &mut Row| {
+        Ok(((row.take::<String>()?, row.take::<bool>()?, row.take::<String>()?), row.take::<String>()?))
+    };
     let groups = conn.all(statement, read).await?.into_iter().chunk_by(|(index, _)| index.clone());
     Ok(groups
         .into_iter()
-        .map(|((_, unique), group)| Index { unique, columns: group.map(|(_, name)| name).collect() })
+        .map(|((_, unique, predicate), group)| Index {
+            unique,
+            predicate,
+            columns: group.map(|(_, name)| name).collect(),
+        })
         .collect())
 }

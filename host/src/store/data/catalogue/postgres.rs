@@ -1,10 +1,11 @@
 //! PostgreSQL's catalogue.
 
+use chrono::NaiveDate;
 use sea_query::Expr;
 
 use super::{LiveColumn, LiveFunction, LiveTable, Name};
 use crate::{
-    domain::{manifest::Access, value::Kind},
+    domain::{manifest::Access, time::Timestamp, value::Kind, zone::Zone},
     store::db::{Conn, Dialect, List, Result, Row, sql},
 };
 
@@ -37,6 +38,7 @@ pub async fn table(conn: &mut Conn, name: &str) -> Result<Option<LiveTable>> {
             may_delete: row.take()?,
             fills_rows: row.take()?,
             hides_rows: row.take()?,
+            barred_sequences: Vec::new(),
             columns: Vec::new(),
             indexes: Vec::new(),
         };
@@ -49,13 +51,22 @@ pub async fn table(conn: &mut Conn, name: &str) -> Result<Option<LiveTable>> {
             has_column_privilege(attrelid, attnum, 'INSERT'), has_column_privilege(attrelid, attnum, 'UPDATE')
         FROM pg_attribute WHERE attrelid = CAST($1 AS oid) AND attnum > 0 AND NOT attisdropped";
     let indexes = sql!(
-        "SELECT CAST(indexrelid AS text), indisunique AND indimmediate AND indpred IS NULL, coalesce(CAST(attname AS text), '')
+        "SELECT CAST(indexrelid AS text), indisunique AND indimmediate AND indpred IS NULL, coalesce(pg_get_expr(indpred, indrelid), ''),
+                coalesce(CAST(attname AS text), '')
          FROM pg_index CROSS JOIN unnest(indkey) WITH ORDINALITY AS k (number, place)
          LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = k.number
          WHERE indrelid = CAST({oid} AS oid) AND indisvalid AND k.place <= indnkeyatts ORDER BY indexrelid, k.place",
         oid,
     );
+    let barred_sequences = sql!(
+        "SELECT CAST(attname AS text), CAST(CAST(s.oid AS regclass) AS text)
+         FROM pg_attrdef a JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+         JOIN pg_depend d ON (d.classid, d.objid) = (CAST('pg_attrdef' AS regclass), a.oid) JOIN pg_class s ON s.oid = d.refobjid
+         WHERE adrelid = CAST({oid} AS oid) AND CASE s.relkind WHEN 'S' THEN NOT has_sequence_privilege(s.oid, 'USAGE, UPDATE') END",
+        oid,
+    );
     Ok(Some(LiveTable {
+        barred_sequences: conn.all(barred_sequences, |row| Ok((row.take()?, row.take()?))).await?,
         columns: columns(conn, attributes, oid).await?,
         indexes: super::indexes(conn, indexes).await?,
         ..table
@@ -101,7 +112,8 @@ async fn columns(conn: &mut Conn, source: &'static str, oid: i64) -> Result<Vec<
              SELECT place, name, typbasetype, greatest(modifier, typtypmod), generated, nullable, required AND typdefault IS NULL,
                     may_read, may_insert, may_update, true
              FROM col JOIN pg_type t ON t.oid = col.type AND typtype = 'd')
-         SELECT name, format_type(type, -1), modifier, typtype = 'e', is_domain, generated, nullable, required, may_read, may_insert, may_update
+         SELECT name, format_type(type, -1), modifier,
+                CAST((SELECT json_agg(enumlabel ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid) AS text), is_domain, generated, nullable, required, may_read, may_insert, may_update
          FROM col JOIN pg_type t ON t.oid = col.type AND typtype <> 'd' ORDER BY place",
         source = Expr::cust_with_values(source, [oid]),
     );
@@ -111,12 +123,14 @@ async fn columns(conn: &mut Conn, source: &'static str, oid: i64) -> Result<Vec<
 fn column(row: &mut Row) -> Result<LiveColumn> {
     let (name, sql_type, modifier): (String, String, i64) = (row.take()?, row.take()?, row.take()?);
     // A modifier is -1, or 4 more than the length, or than the precision and scale packed together.
-    let modifier = u32::try_from(modifier - 4).ok();
+    // An instant's is its precision as it is.
+    let second_digits = u32::try_from(modifier).ok().filter(|_| sql_type.starts_with("timestamp"));
+    let modifier = i32::try_from(modifier - 4).ok().filter(|modifier| *modifier >= 0);
     let (kind, size) = match sql_type.as_str() {
         "boolean" => (Kind::Boolean, None),
         "smallint" | "integer" | "bigint" => (Kind::Integer, None),
         "real" | "double precision" => (Kind::Float, None),
-        "numeric" => (Kind::Decimal, modifier.map(|packed| packed & 0x7ff)),
+        "numeric" => (Kind::Decimal, modifier.map(|packed| ((packed & 0x7ff) ^ 0x400) - 0x400)),
         "character varying" | "bpchar" => (Kind::Text, modifier),
         "bytea" => (Kind::Bytes, None),
         "uuid" => (Kind::Uuid, None),
@@ -131,7 +145,8 @@ fn column(row: &mut Row) -> Result<LiveColumn> {
         kind,
         sql_type,
         size,
-        is_enum: row.take()?,
+        second_digits,
+        labels: row.take::<Option<String>>()?.and_then(|labels| serde_json::from_str(&labels).ok()),
         is_domain: row.take()?,
         generated: row.take()?,
         nullable: row.take()?,
@@ -144,13 +159,29 @@ fn column(row: &mut Row) -> Result<LiveColumn> {
     Ok(column)
 }
 
+/// The first day, from yesterday to a year ahead, on which PostgreSQL's rules for a zone are not the host's.
+pub async fn first_disagreement(conn: &mut Conn, zone: &Zone) -> Result<Option<NaiveDate>> {
+    let offsets = sql!(
+        "SELECT at, CAST(extract(epoch FROM timezone({zone}, at) - timezone('UTC', at)) AS int8)
+         FROM generate_series(now() - interval '1 day', now() + interval '1 year', interval '1 day') AS at",
+        zone = zone.name(),
+    );
+    let offsets = conn.all(offsets, |row| Ok((row.take::<Timestamp>()?, row.take::<i64>()?))).await?;
+    Ok(offsets
+        .into_iter()
+        .find(|&(at, offset)| offset != i64::from(zone.offset(at).local_minus_utc()))
+        .map(|(at, _)| at.date_naive()))
+}
+
+/// Only types numbered from 16384 are the application's own, and so may be enums.
 pub fn fingerprint(tables: &[Name], functions: &[Name]) -> Expr {
     let names = |names: &[Name]| Dialect::Postgres.rows([("name", List::of(names.iter().map(Name::quoted)))]).into();
     Expr::cust_with_exprs(
         "md5(concat(
             (SELECT string_agg(concat_ws(' ', has_table_privilege(oid, 'DELETE'), (SELECT count(*) FROM pg_index WHERE indrelid = oid), (
                  SELECT string_agg(concat_ws(' ', attname, atttypid, atttypmod, attnotnull, atthasdef, has_column_privilege(oid, attnum, 'SELECT'),
-                     has_column_privilege(oid, attnum, 'INSERT'), has_column_privilege(oid, attnum, 'UPDATE')), ',' ORDER BY attnum)
+                     has_column_privilege(oid, attnum, 'INSERT'), has_column_privilege(oid, attnum, 'UPDATE'),
+                     CASE WHEN atttypid >= 16384 THEN (SELECT string_agg(enumlabel, ' ' ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = atttypid) END), ',' ORDER BY attnum)
                  FROM pg_attribute WHERE attrelid = oid AND attnum > 0 AND NOT attisdropped)), ';')
              FROM $1 AS t, to_regclass(t.name) AS oid),
             (SELECT string_agg(concat_ws(' ', oid, has_function_privilege(oid, 'EXECUTE')), ';') FROM $2 AS f, to_regproc(f.name) AS oid),

@@ -24,10 +24,12 @@ pub async fn table(conn: &mut Conn, name: &str) -> Result<Option<LiveTable>> {
     );
     // An INTEGER PRIMARY KEY has no index of its own, so the primary key is listed apart.
     let indexes = sql!(
-        r#"SELECT '', true, name, pk FROM pragma_table_info({table}) WHERE pk > 0
+        r#"SELECT '', true, '', name, pk FROM pragma_table_info({table}) WHERE pk > 0
            UNION ALL
-           SELECT i.name, i."unique" AND NOT i.partial, coalesce(c.name, ''), c.seqno
-           FROM pragma_index_list({table}) i, pragma_index_info(i.name) c ORDER BY 1, 4"#,
+           SELECT i.name, i."unique" AND NOT i.partial,
+                  coalesce((SELECT substr(sql, instr(upper(sql), 'WHERE')) FROM sqlite_schema s WHERE s.name = i.name AND i.partial), ''),
+                  coalesce(c.name, ''), c.seqno
+           FROM pragma_index_list({table}) i, pragma_index_info(i.name) c ORDER BY 1, 5"#,
         table,
     );
     Ok(Some(LiveTable {
@@ -37,6 +39,7 @@ pub async fn table(conn: &mut Conn, name: &str) -> Result<Option<LiveTable>> {
         is_view,
         reachable: true,
         may_delete: true,
+        barred_sequences: Vec::new(),
         fills_rows: false,
         hides_rows: false,
     }))
@@ -71,7 +74,8 @@ fn column(row: &mut Row) -> Result<LiveColumn> {
         sql_type,
         size,
         zoneless: kind == Kind::Instant,
-        is_enum: false,
+        labels: None,
+        second_digits: None,
         is_domain: false,
         generated: row.take()?,
         nullable: row.take()?,
