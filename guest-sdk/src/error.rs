@@ -54,6 +54,11 @@ impl Error {
         Self::new(handler::Outcome::Snooze(micros(delay)), message)
     }
 
+    /// Makes the task dead at once: it is kept until someone retries or discards it.
+    pub fn dead(message: impl fmt::Display) -> Self {
+        Self::new(handler::Outcome::Dead, message)
+    }
+
     /// Ends the task as failed.
     pub fn permanent(message: impl fmt::Display) -> Self {
         Self::new(handler::Outcome::Permanent, message)

@@ -71,15 +71,17 @@ impl<T> Trigger<T> {
         Self { declared, rows: None, decode }
     }
 
-    /// A payload that does not fit `T` will never fit, so its task fails for good.
+    /// A payload that does not fit `T` is dead, so that it can be retried with a version that it fits.
     pub(crate) fn with_payload(name: &str, source: Source) -> Self
     where
         T: DeserializeOwned,
     {
         let decode = |task: &mut handler::Task| {
             let payload = task.payload.as_deref().unwrap_or("null");
+            // The second reading is slower, and names the field.
             serde_json::from_str(payload)
-                .map_err(|error| Error::permanent(format_args!("the payload is not valid: {error}")))
+                .or_else(|_| serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(payload)))
+                .map_err(|error| Error::dead(format_args!("the payload is not valid: {error}")))
         };
         Self::new(name, source, Box::new(decode))
     }

@@ -3,7 +3,6 @@
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use axum::serve::ListenerExt;
 use tokio::{net::TcpListener, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
@@ -14,14 +13,14 @@ use crate::{
     egress::Egress,
     runtime::Runtime,
     scheduler,
-    service::{Host, install, settings, tokens},
+    service::{Host, change::HOST, install, settings, tokens},
     store::{self, Db, db::Purpose},
     telemetry::Metrics,
 };
 
 /// Connections beyond those of the workers, who need a second one to renew a lease.
 const SPARE_CONNECTIONS: u32 = 6;
-/// How long a shutdown waits for requests, and then for connections.
+/// How long a shutdown waits for the database's connections to close.
 const CLOSE_LIMIT: Duration = Duration::from_secs(5);
 
 /// A running host. Dropping it stops the host abruptly.
@@ -30,7 +29,7 @@ pub struct Server {
     address: SocketAddr,
     new_admin_token: Option<String>,
     shutdown: CancellationToken,
-    parts: JoinSet<anyhow::Result<()>>,
+    parts: JoinSet<()>,
 }
 
 impl Server {
@@ -41,23 +40,27 @@ impl Server {
         let address = listener.local_addr()?;
         let (metrics, vault) = (Metrics::default(), config.vault()?);
         let connections = config.workers + config.reserve() + SPARE_CONNECTIONS;
-        let db = Db::open(&config.database.url, connections, clock, metrics.statements.clone()).await;
+        let db = Db::open(&config.database.url, connections, config.limits, clock, metrics.statements.clone()).await;
         let db = db.context("cannot open the database")?;
-        let compiler = config.compiler.clone().map_or_else(std::env::current_exe, Ok)?;
-        let runtime = Runtime::new(compiler, (config.guest_memory as usize) << 20)
-            .map_err(|error| anyhow::anyhow!("{error:#}"))?;
-        let (registry, signals, desk) = Default::default();
-        let host =
-            Arc::new(Host { config, db, runtime, metrics, vault, egress: Egress::new(), registry, signals, desk });
+        let runtime = Runtime::new(&config, &metrics).map_err(|error| anyhow::anyhow!("{error:#}"))?;
+        let (registry, signals, desk, quotas) = Default::default();
+        let host = Arc::new(Host {
+            config,
+            db,
+            runtime,
+            metrics,
+            vault,
+            egress: Egress::new(),
+            registry,
+            signals,
+            desk,
+            quotas,
+        });
         let new_admin_token = prepare(&host).await?;
 
         let (shutdown, mut parts) = (CancellationToken::new(), JoinSet::new());
-        let scheduler = scheduler::run(Arc::clone(&host), shutdown.clone());
-        parts.spawn(async {
-            scheduler.await;
-            Ok(())
-        });
-        parts.spawn(serve(listener, Arc::clone(&host), shutdown.clone()));
+        parts.spawn(scheduler::run(Arc::clone(&host), shutdown.clone()));
+        parts.spawn(api::serve(listener, Arc::clone(&host), shutdown.clone()));
         Ok(Self { host, address, new_admin_token, shutdown, parts })
     }
 
@@ -83,7 +86,7 @@ impl Server {
             endings.push(ended);
         }
         let _ = tokio::time::timeout(CLOSE_LIMIT, self.host.db.close()).await;
-        endings.into_iter().try_for_each(|ended| ended?)
+        Ok(endings.into_iter().collect::<Result<(), _>>()?)
     }
 }
 
@@ -95,19 +98,6 @@ async fn prepare(host: &Host) -> anyhow::Result<Option<String>> {
         tx.commit().await?;
     }
     settings::reseal(host).await?;
-    install::activate_waiting(host).await?;
+    install::activate_waiting(host, HOST).await?;
     Ok(tokens::provide_first(host).await?)
-}
-
-async fn serve(listener: TcpListener, host: Arc<Host>, shutdown: CancellationToken) -> anyhow::Result<()> {
-    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    let serving = axum::serve(listener, api::router(host)).with_graceful_shutdown(shutdown.clone().cancelled_owned());
-    let given_up = async {
-        shutdown.cancelled().await;
-        tokio::time::sleep(CLOSE_LIMIT).await;
-    };
-    tokio::select! {
-        served = serving => Ok(served?),
-        () = given_up => Ok(()),
-    }
 }

@@ -38,11 +38,16 @@ pub struct Outlet {
     destinations: Arc<Destinations>,
 }
 
+/// Chooses the cryptography for TLS. sqlx uses ring too, and a second provider would double the C code.
+#[allow(deprecated)]
+pub fn use_ring() {
+    // It fails only if there is one already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
 impl Egress {
     pub fn new() -> Self {
-        // It fails only if there is one already.
-        #[allow(deprecated, reason = "sqlx uses ring too, and a second provider would double the C code")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        use_ring();
         Self(Arc::default())
     }
 
@@ -80,6 +85,9 @@ impl Outlet {
                 sent.map_err(|error| invalid!("cannot reach {origin}: {}", root_cause(&error.without_url())))?;
             let Some(next) = redirect(&method, &response) else { return Ok(response) };
             if Origin::of(&next) != origin {
+                self.destinations
+                    .check(&next)
+                    .map_err(|error| error.within(format_args!("{origin} redirected the request")))?;
                 headers = portable(&headers);
             }
             url = next;
@@ -118,7 +126,7 @@ pub async fn read_up_to(response: &mut Response, limit: usize) -> Result<Vec<u8>
     Ok(body)
 }
 
-fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a dyn Error {
+pub fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a dyn Error {
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error)
 }
 

@@ -85,19 +85,14 @@ async fn drain(engine: &Engine, workload: Workload, tasks: u64) -> (u64, String)
     let began = Utc::now();
     trigger.pause(false).await;
     finish(&host, workload, tasks).await;
+    let peak = host.peak_mib();
     let last = host.trigger(workload.plugin(), workload.triggers().last().unwrap());
     let ended = last.runs().await.iter().map(|run| time(run, "ended-at")).max().unwrap();
     workload.check(&db, tasks).await;
 
-    let status = std::fs::read_to_string(format!("/proc/{}/status", host.pid())).unwrap_or_default();
-    let peak =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok());
     host.kill().await;
     db.remove().await;
-    (
-        (tasks as f64 / (ended - began).as_seconds_f64()) as u64,
-        peak.map_or("?".into(), |kib| format!("{} MiB", kib / 1024)),
-    )
+    ((tasks as f64 / (ended - began).as_seconds_f64()) as u64, peak.map_or("?".into(), |mib| format!("{mib} MiB")))
 }
 
 /// Milliseconds from a task's due time to the start of its run. Each counts as its run's latest.

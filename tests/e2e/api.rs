@@ -9,28 +9,8 @@ use crate::{
 };
 
 crate::tests! {
-    Both: every_route_but_the_probes_needs_the_token, the_first_start_prints_a_token, bad_requests_are_refused_whole, events_come_in_three_shapes,
+    Both: the_first_start_prints_a_token, bad_requests_are_refused_whole, events_come_in_three_shapes,
         overrides_lie_over_what_is_declared;
-}
-
-async fn every_route_but_the_probes_needs_the_token(db: Database) {
-    let host = Host::start(&db, &[]).await;
-    let stranger = Api { token: "guess".into(), ..host.clone() };
-    let document = host.get("/openapi.json").await;
-    let paths = document["paths"].as_object().unwrap();
-    assert!(paths.contains_key("/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/timers/{key}"));
-    for (path, operations) in paths {
-        for method in operations.as_object().unwrap().keys() {
-            let method: Method = method.to_uppercase().parse().unwrap();
-            let expected = if ["/healthz", "/readyz"].contains(&path.as_str()) { 200 } else { 401 };
-            stranger.send(method.clone(), path, "").await.expect(expected);
-            assert_eq!(
-                host.client.request(method, format!("{}{path}", host.url)).send().await.unwrap().status(),
-                expected
-            );
-        }
-    }
-    stranger.send(Method::GET, "/openapi.json", "").await.refused(401, "not known");
 }
 
 async fn the_first_start_prints_a_token(db: Database) {

@@ -149,6 +149,7 @@ async fn runs_by_hand_and_backfills(db: Database) {
     assert_eq!(backfill(range).await.expect(202), json!({"accepted": 0, "left-out": 5}));
     rate.await_idle().await;
     backfill(json!({"from": at("03:00:00"), "to": at("03:00:00"), "rerun": true})).await.expect(202);
+    rate.await_idle().await;
     host.run_until(&rate, at("04:00:00")).await;
     assert_eq!(ticks(&db).await, ["03:00", "03:20", "23:00", "00:00", "01:00", "02:00", "03:00", "04:00"]);
 

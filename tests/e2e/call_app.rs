@@ -28,7 +28,7 @@ async fn add(host: &Api, name: &str, source: Value, settings: Value) -> Reply {
 }
 
 fn renewals(more: Value) -> Value {
-    let rows = json!({"table": "subscription", "key": ["id"], "column": "renews_at", "where": {"plan": ["basic", "pro"], "cancelled_at": null}});
+    let rows = json!({"table": "subscription", "key": ["id"], "column": "renews_at", "where": {"plan": ["basic", "pro"]}, "is-null": ["cancelled_at"]});
     json!({"deadline": crate::mirror::merged(rows, more)})
 }
 

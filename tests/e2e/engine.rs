@@ -42,7 +42,7 @@ async fn auctions_wait_for_the_engine_and_settle_once(db: Database) {
     end_auctions(&db, 1, 100).await;
     engine.await_seen(200).await;
     engine.behave(|_| None);
-    outbox.await_running(4).await;
+    engine.await_seen(engine.seen().len() + 1).await;
     end_auctions(&db, 101, 100).await;
     await_statuses(&db, &["RESULT_PENDING|200"]).await;
 

@@ -156,6 +156,6 @@ async fn origins_are_granted_like_tables(db: Database) {
     let mut grants = host.get("/v1/teams/default/grants").await;
     assert_eq!(grants["private-origins"].take(), json!([peer.url]));
     grants["private-origins"] = json!([]);
-    host.send(Method::PUT, "/v1/teams/default/grants", grants.to_string()).await.expect(200);
+    host.grant("default", &grants).await;
     assert_contains(&refusal(&web, fetch("GET", &peer.url, 0)).await, "not granted the origin");
 }

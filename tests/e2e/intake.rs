@@ -49,7 +49,8 @@ async fn every_usual_spelling_gives_the_same_events(db: Database) {
     ];
     let utf16 =
         |to_bytes: fn(u16) -> [u8; 2]| format!("\u{feff}{a}\r\n{b}\r\n").encode_utf16().flat_map(to_bytes).collect();
-    let bodies: [Vec<u8>; 10] = [
+    let bodies: [Vec<u8>; 11] = [
+        format!("\u{feff}{a}\n\u{feff}{b}\n").into(),
         format!("{a}\n{b}").into(),
         format!("\u{feff}\r\n{a}\r\n\r\n  \t\r\n{b}\r\n\r\n").into(),
         format!("{a}\r{b}\r").into(),
@@ -65,7 +66,7 @@ async fn every_usual_spelling_gives_the_same_events(db: Database) {
         assert_eq!(bulk.send(Method::POST, "/events", body).await.expect(202), receipt(2, 0));
     }
     let stored = bulk.tasks("queued").await;
-    assert_eq!(stored.iter().map(|task| task["payload"].as_str().unwrap()).collect::<Vec<_>>(), events.repeat(10));
+    assert_eq!(stored.iter().map(|task| task["payload"].as_str().unwrap()).collect::<Vec<_>>(), events.repeat(11));
     assert_eq!([&stored[0]["key"], &stored[1]["key"]], ["서울", "9007199254740993"]);
 }
 
@@ -74,9 +75,11 @@ async fn unreadable_bodies_are_refused_whole(db: Database) {
     let good = numbered(1).to_string();
     for (body, status, cause) in [
         ([good.as_bytes(), b"\n{\"key\":\"caf\xe9\"}"].concat(), 400, "line 2 is not UTF-8"),
+        (format!("{good}\n{{\"key\":\"k\"\n{good}").into(), 400, "from line 2 on"),
+        (format!("{good}\r{{}}").into(), 422, "event 2 on line 2"),
         (gzip(good.as_bytes())[..25].to_vec(), 400, "gzip data is damaged"),
         (gzip(format!("{good}\r\n\r\n{{\"key\":}}").as_bytes()), 400, "line 3"),
-        (gzip(&vec![b' '; (16 << 20) + 1]), 413, "16 MiB"),
+        (gzip(&vec![b' '; (16 << 20) + 1]), 413, "longer than 16777216 bytes"),
         (good.repeat(100_001).into(), 413, "100000 events"),
     ] {
         host.send(Method::POST, BULK, body).await.refused(status, cause);
@@ -160,7 +163,10 @@ async fn a_signature_stands_for_a_token(db: Database) {
         let timestamp = (Utc::now().timestamp() - age).to_string();
         let signatures = format!("v1,AAAA {}", rig::signature(id, &timestamp, &numbered(signed).to_string()));
         let request = host.request(Method::POST, BULK).header("webhook-id", id).header("webhook-timestamp", timestamp);
-        let request = request.header("webhook-signature", signatures).header("idempotency-key", fastrand::u64(..));
+        let request = request
+            .header("webhook-signature", signatures)
+            .header("idempotency-key", fastrand::u64(..))
+            .basic_auth("gateway", None::<&str>);
         Reply::to(request.body(numbered(sent).to_string())).await
     };
     post("a", 0, 1, 1).await.refused(401, "has a signing secret");
@@ -170,6 +176,9 @@ async fn a_signature_stands_for_a_token(db: Database) {
     assert_eq!(bulk.status().await["signed"], true);
 
     post("a", 0, 1, 2).await.refused(401, "does not match");
+    let delayed =
+        host.request(Method::POST, &format!("{BULK}?at=2099-01-01T00:00:00Z")).header("webhook-signature", "v1,");
+    Reply::to(delayed).await.refused(403, "does not cover the query");
     post("a", 600, 1, 1).await.refused(401, "within 300");
     assert_eq!(post("a", 0, 1, 1).await.expect(202), receipt(1, 0));
     assert_eq!(post("a", 5, 1, 1).await.expect(202), receipt(0, 1));
@@ -189,6 +198,12 @@ async fn a_full_queue_answers_429(db: Database) {
     assert_eq!((turned_away.len(), bulk.tasks("queued").await.len()), (20, 10));
     let (id, reply) = turned_away[0];
     assert_eq!(reply.headers["retry-after"], "5");
+
+    let stored = replies.iter().position(|reply| reply.status == 202).unwrap() as u64;
+    assert_eq!(
+        with_key(&host, &format!("key {stored}"), numbered(stored).to_string()).await.expect(202),
+        receipt(0, 1)
+    );
 
     bulk.pause(false).await;
     eventually(202, async || with_key(&host, &format!("key {id}"), numbered(id).to_string()).await.status).await;

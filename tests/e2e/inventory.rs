@@ -91,11 +91,17 @@ async fn a_bad_update_holds_back_no_other(db: Database) {
     updates.await_idle().await;
 
     assert_eq!(db.rows(ROWS).await, ["1|1|10", "1|4|40", "2|1|50"]);
-    assert_contains(&updates.await_tasks("dead", 1).await[0]["payload"], "-5");
-    let runs = updates.runs().await;
-    let failed = runs.iter().find(|run| run["outcome"] == "failed").unwrap();
-    assert_contains(&failed["failures"][0]["message"], "the payload is not valid");
-    assert_contains(&failed["failures"][0]["payload"], "yesterday");
+    let dead = updates.await_tasks("dead", 2).await;
+    assert_contains(&dead[0]["payload"], "-5");
+    assert_contains(&dead[1]["error"], "updated_at: `yesterday` is not a time with an offset");
+    assert!(dead.iter().all(|task| task["attempts"] == 1));
+
+    let as_pandas = json!({"property_id": "3", "room_id": 1.0, "stay_date": "2027-03-01T00:00:00.000", "price": "60.00", "stock": 3, "updated_at": at});
+    updates.enqueue(as_pandas).await;
+    eventually(1, async || {
+        db.count("inventory WHERE property_id = 3 AND price = 60 AND stay_date = '2027-03-01'").await
+    })
+    .await;
 }
 
 async fn a_killed_reconciliation_goes_on_from_its_page(db: Database) {
@@ -105,7 +111,8 @@ async fn a_killed_reconciliation_goes_on_from_its_page(db: Database) {
         partner.behave(move |seen| {
             assert_eq!(seen.header("authorization"), "Bearer partners-token");
             let page: u32 = page_of(&seen.path);
-            let items: Value = (1..=5).map(|room| update(page, room, 10, "2027-01-01T09:00:00Z")).collect();
+            let items = (1..=5).map(|room| update(page, room, 10, "2027-01-01T09:00:00Z"));
+            let items: Value = items.chain([json!({"property_id": null}), json!([7])]).collect();
             let next = (page < 100).then(|| format!("page {}", page + 1));
             answer(json!({"items": items, "next": next}).to_string()).filter(|_| page != stalls_at)
         })

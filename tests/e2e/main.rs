@@ -8,20 +8,24 @@ mod rig;
 
 mod api;
 mod auctions;
+mod cache;
 mod calendar;
 mod call_app;
 mod checkpoints;
+mod commands;
 mod connections;
 mod cron;
 mod deadlines;
 mod doctor;
 mod engine;
+mod fairness;
 mod functions;
 mod holds;
 mod http;
 mod intake;
 mod inventory;
 mod leases;
+mod limits;
 mod migrations;
 mod model;
 mod order;
@@ -29,15 +33,18 @@ mod orms;
 mod outbox;
 mod programs;
 mod queues;
+mod roles;
 mod sandbox;
 mod schedules;
 mod secrets;
 mod settlement;
 mod sql_intake;
+mod teams;
 mod timers;
 mod times;
 mod types;
 mod uploads;
+mod versions;
 
 use std::{panic::AssertUnwindSafe, pin::Pin, process::ExitCode};
 
@@ -90,24 +97,29 @@ fn all_tests() -> impl Iterator<Item = Test> {
         api::tests,
         auctions::tests,
         calendar::tests,
+        cache::tests,
         call_app::tests,
         checkpoints::tests,
+        commands::tests,
         connections::tests,
         cron::tests,
         deadlines::tests,
         doctor::tests,
         engine::tests,
+        fairness::tests,
         functions::tests,
         holds::tests,
         http::tests,
         intake::tests,
         inventory::tests,
         leases::tests,
+        limits::tests,
         migrations::tests,
         model::tests,
         order::tests,
         orms::tests,
         outbox::tests,
+        roles::tests,
         programs::tests,
         queues::tests,
         sandbox::tests,
@@ -115,10 +127,12 @@ fn all_tests() -> impl Iterator<Item = Test> {
         secrets::tests,
         settlement::tests,
         sql_intake::tests,
+        teams::tests,
         timers::tests,
         times::tests,
         types::tests,
         uploads::tests,
+        versions::tests,
     ];
     modules.into_iter().flat_map(|tests| tests())
 }

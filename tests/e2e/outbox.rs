@@ -16,7 +16,7 @@ use crate::{
 
 crate::tests! {
     Both: only_a_commit_sends, retries_wait_and_keep_their_key, dead_messages_are_replayed_to_a_mended_url, a_key_is_sent_in_order,
-        silent_receivers_make_no_other_trigger_wait;
+        a_silent_receiver_holds_up_only_its_own_key, a_refused_message_can_be_discarded_before_it_dies;
 }
 
 fn post(body: &str, key: Option<&str>) -> Value {
@@ -102,14 +102,29 @@ async fn a_key_is_sent_in_order(db: Database) {
     assert!(peer.seen().len() > 200);
 }
 
-async fn silent_receivers_make_no_other_trigger_wait(db: Database) {
+async fn a_silent_receiver_holds_up_only_its_own_key(db: Database) {
+    let (host, peer) = rig::web(&db).await;
+    let (loose, out) = (host.trigger("probe", "loose"), host.trigger("probe", "out"));
+    out.patch(json!({"timeout": "1h"})).await;
+    peer.behave(|seen| status(200).filter(|_| seen.body != "unanswered"));
+    let slow = (0..12).map(|key| post("unanswered", Some(&format!("a{key}"))));
+    run_script(&loose, slow.chain([post("first", Some("b"))]).collect()).await;
+    peer.await_seen(13).await;
+    run_script(&loose, json!([post("second", Some("b"))])).await;
+    assert_eq!(peer.await_seen(14).await[13].body, "second");
+    out.await_running(12).await;
+}
+
+async fn a_refused_message_can_be_discarded_before_it_dies(db: Database) {
     let (host, peer) = rig::web(&db).await;
     let out = host.trigger("probe", "out");
-    out.patch(json!({"concurrency": 64, "batch": 1, "timeout": "1h"})).await;
-    peer.behave(|_| None);
-    let loose = host.trigger("probe", "loose");
-    run_script(&loose, Value::Array(vec![post("x", None); 30])).await;
-    out.await_running(8).await;
-    assert_eq!(run_script(&loose, json!([{"write": "on time"}])).await["outcome"], "succeeded");
-    assert_eq!(out.status().await["running"], 8);
+    out.patch(json!({"backoff": "1h"})).await;
+    peer.behave(
+        |seen| if seen.body == "moved" { answer((StatusCode::FOUND, [("location", "/new")])) } else { status(200) },
+    );
+    run_script(&host.trigger("probe", "loose"), json!([post("moved", Some("k")), post("next", Some("k"))])).await;
+    let refused = out.await_tasks("pending", 1).await.remove(0);
+    assert_contains(&refused["error"], "only for 307 and 308");
+    out.send(Method::DELETE, &format!("/tasks/{}", refused["id"]), "").await.expect(204);
+    eventually(["moved", "next"], async || peer.bodies()).await;
 }

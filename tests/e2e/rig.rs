@@ -140,6 +140,7 @@ impl Simulation {
         ];
         let config = Config {
             compiler: Some(host::BINARY.into()),
+            cache: Some(host::CACHE.into()),
             ..Config::parse_from(arguments.iter().chain(flags).chain(db.flags()))
         };
         let clock = Clock::manual(now);

@@ -49,7 +49,7 @@ async fn a_trap_leaves_no_write(db: Database) {
 }
 
 async fn memory_is_limited(db: Database) {
-    let host = rig::probe(&db, &["--guest-memory", "16"]).await;
+    let host = rig::probe(&db, &["--guest-memory", "16MiB"]).await;
     assert_contains(&death_of(&db, &host, "30s", json!([{"write": "x"}, "hog"])).await, "16 MiB of memory");
 }
 

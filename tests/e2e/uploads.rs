@@ -88,7 +88,8 @@ async fn a_dropped_trigger_keeps_its_tasks(db: Database) {
 }
 
 async fn an_upload_under_load_compiles_once(db: Database) {
-    let host = rig::probe(&db, &["--look-every", "10ms"]).await;
+    let cache = tempfile::tempdir().unwrap();
+    let host = rig::probe(&db, &["--look-every", "10ms", "--cache", cache.path().to_str().unwrap()]).await;
     let each = host.trigger("probe", "each");
     each.patch(json!({"batch": 1})).await;
     each.enqueue((0..3000).map(|n| write(&n.to_string(), "x")).collect()).await;

@@ -13,6 +13,7 @@ use tokio::{
 use super::{Database, eventually, guests};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_tickhost");
+pub const CACHE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/compiled");
 pub const TOKEN: &str = "the-tests-token";
 pub const SECRET_KEY: &str = "000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f";
 
@@ -26,6 +27,8 @@ pub struct Host {
 pub struct Api {
     pub url: String,
     pub token: String,
+    /// Whose plugins it works on.
+    pub team: String,
     pub client: Client,
 }
 
@@ -54,6 +57,7 @@ impl Host {
         command
             .env("TICKHOST_ADMIN_TOKEN", TOKEN)
             .env("TICKHOST_SECRET_KEY", SECRET_KEY)
+            .env("TICKHOST_CACHE", CACHE)
             .env("TICKHOST_LOG", std::env::var("TICKHOST_LOG").unwrap_or("error".into()));
         command
     }
@@ -77,6 +81,19 @@ impl Host {
 
     pub fn pid(&self) -> u32 {
         self.process.id().unwrap()
+    }
+
+    /// The most memory that it has had, where the system tells.
+    pub fn peak_mib(&self) -> Option<u64> {
+        self.memory_mib("VmHWM:")
+    }
+
+    pub fn memory_mib(&self, field: &str) -> Option<u64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).ok()?;
+        status
+            .lines()
+            .find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB")?.parse::<u64>().ok())
+            .map(|kib| kib / 1024)
     }
 
     pub async fn signal(&self, name: &str) {
@@ -112,7 +129,7 @@ impl Api {
             .pool_idle_timeout(Duration::from_secs(5))
             .build()
             .unwrap();
-        Self { url: url.to_owned(), token: TOKEN.to_owned(), client }
+        Self { url: url.to_owned(), token: TOKEN.to_owned(), team: "default".into(), client }
     }
 
     pub async fn send(&self, method: Method, path: &str, body: impl Into<reqwest::Body>) -> Reply {
@@ -130,9 +147,25 @@ impl Api {
         Self { token: made["secret"].as_str().unwrap().to_owned(), ..self.clone() }
     }
 
+    /// Makes a team, and returns a client for its plugins.
+    pub async fn new_team(&self, name: &str) -> Self {
+        self.send(Method::POST, "/v1/teams", json!({ "name": name }).to_string()).await.expect(201);
+        Self { team: name.to_owned(), ..self.clone() }
+    }
+
+    /// A client with a token of this role in the team.
+    pub async fn member(&self, role: &str) -> Self {
+        self.with_token(json!({"name": format!("{}-{role}", self.team), "role": role, "team": self.team})).await
+    }
+
+    pub async fn grant(&self, team: &str, grants: &Value) {
+        let request = self.request(Method::PUT, &format!("/v1/teams/{team}/grants")).bearer_auth(&self.token);
+        Reply::to(request.header("if-match", "*").json(grants)).await.expect(200);
+    }
+
     /// Sets a plugin's settings, and grants their origins on loopback.
     pub async fn configure(&self, plugin: &str, settings: Value) -> Value {
-        let path = format!("/v1/teams/default/plugins/{plugin}/settings?approve=true&private=true");
+        let path = format!("/v1/teams/{}/plugins/{plugin}/settings?approve=true&private=true", self.team);
         self.send(Method::PATCH, &path, settings.to_string()).await.expect(200)
     }
 
@@ -141,7 +174,7 @@ impl Api {
     }
 
     pub async fn upload(&self, component: Vec<u8>) -> Reply {
-        self.send(Method::POST, "/v1/teams/default/plugins?approve=true", component).await
+        self.send(Method::POST, &format!("/v1/teams/{}/plugins?approve=true", self.team), component).await
     }
 
     pub async fn install(&self, package: &str) -> Value {
@@ -149,11 +182,11 @@ impl Api {
     }
 
     pub async fn plugin(&self, name: &str) -> Value {
-        self.get(&format!("/v1/teams/default/plugins/{name}")).await
+        self.get(&format!("/v1/teams/{}/plugins/{name}", self.team)).await
     }
 
     pub fn trigger(&self, plugin: &str, trigger: &str) -> Trigger {
-        Trigger { api: self.clone(), path: format!("/v1/teams/default/plugins/{plugin}/triggers/{trigger}") }
+        Trigger { api: self.clone(), path: format!("/v1/teams/{}/plugins/{plugin}/triggers/{trigger}", self.team) }
     }
 
     /// The sum of the samples whose lines contain all of these.

@@ -18,12 +18,29 @@ CREATE TABLE tickhost.token (
     expires_at bigint
 );
 
+-- It holds names, so that it outlives what they name.
+CREATE TABLE tickhost.audit (
+    id      bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    at      bigint NOT NULL,
+    actor   text NOT NULL,
+    action  text NOT NULL,
+    team_id bigint,
+    subject text NOT NULL,
+    detail  text NOT NULL
+);
+
+CREATE INDEX audit_by_team ON tickhost.audit (team_id, id);
+
 CREATE TABLE tickhost.plugin (
     id              bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     team_id         bigint NOT NULL REFERENCES tickhost.team,
     name            text NOT NULL,
     active_version  bigint,
     waiting_version bigint,
+    -- What a rollback activates.
+    earlier_version bigint,
+    -- The role that has disabled it.
+    disabled_by     text,
     revision        bigint NOT NULL DEFAULT 1,
     UNIQUE (team_id, name)
 );

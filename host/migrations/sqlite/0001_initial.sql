@@ -18,12 +18,26 @@ CREATE TABLE tickhost_token (
     expires_at INTEGER
 );
 
+CREATE TABLE tickhost_audit (
+    id      INTEGER PRIMARY KEY AUTOINCREMENT,
+    at      INTEGER NOT NULL,
+    actor   TEXT NOT NULL,
+    action  TEXT NOT NULL,
+    team_id INTEGER,
+    subject TEXT NOT NULL,
+    detail  TEXT NOT NULL
+);
+
+CREATE INDEX tickhost_audit_by_team ON tickhost_audit (team_id);
+
 CREATE TABLE tickhost_plugin (
     id              INTEGER PRIMARY KEY AUTOINCREMENT,
     team_id         INTEGER NOT NULL REFERENCES tickhost_team,
     name            TEXT NOT NULL,
     active_version  INTEGER,
     waiting_version INTEGER,
+    earlier_version INTEGER,
+    disabled_by     TEXT,
     revision        INTEGER NOT NULL DEFAULT 1,
     UNIQUE (team_id, name)
 );

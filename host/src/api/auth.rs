@@ -2,29 +2,33 @@
 
 use axum::{
     Extension,
-    extract::{FromRequest, Request},
-    http::{HeaderMap, Method, StatusCode, header},
+    extract::{FromRequestParts, Request},
+    http::{HeaderMap, Method, StatusCode, header, request::Parts},
     middleware::Next,
     response::Response,
 };
 
 use super::{
     Problem, Result, State,
-    extract::{Body, Path},
+    extract::{self, Path},
 };
 use crate::{
     domain::{
-        document,
-        grant::Approval,
         signature,
-        token::{Need, Role, Subject, Token},
+        token::{Need, Subject, Token},
     },
-    service::{Host, signing, triggers::TriggerName},
+    service::{Host, change::Caller, signing, triggers::TriggerName},
     store,
 };
 
-/// The token that a request came with.
-pub type Caller = Extension<Token>;
+/// The layers below have put it there.
+impl<S: Sync> FromRequestParts<S> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        parts.extensions.remove().ok_or_else(|| unauthorized("this needs a token"))
+    }
+}
 
 /// What a route needs for reading, and for anything else.
 #[derive(Clone, Copy)]
@@ -47,7 +51,7 @@ pub async fn by_token(
             format!("token `{name}` has the role {role}{team}, which may not do this"),
         ));
     }
-    request.extensions_mut().insert(token);
+    request.extensions_mut().insert(Caller { host: host.0, token });
     Ok(next.run(request).await)
 }
 
@@ -60,29 +64,28 @@ pub async fn by_signature_or_token(
     request: Request,
     next: Next,
 ) -> Result<Response> {
-    if request.headers().contains_key(header::AUTHORIZATION) || !request.headers().contains_key(signature::SIGNATURE) {
+    if bearer(request.headers()).is_some() || !request.headers().contains_key(signature::SIGNATURE) {
         return by_token(host, needs, subject, request, next).await;
+    }
+    if request.uri().query().is_some() {
+        return Err(Problem::new(StatusCode::FORBIDDEN, "a signature does not cover the query, so `at` needs a token"));
     }
     let keys = signing::intake_keys(&host, &name).await?;
     let keys = keys.ok_or_else(|| unauthorized("there is no queue here that has a signing secret"))?;
     let (head, body) = request.into_parts();
-    let Body(body) = Body::<{ document::MAX_MIB }>::from_request(Request::new(body), &()).await?;
+    let body = extract::read(&host, body, host.config.limits.request_size).await?;
     keys.verify(&head.headers, host.db.clock().now(), &body).map_err(|error| unauthorized(error.0))?;
     Ok(next.run(Request::from_parts(head, body.into())).await)
 }
 
-pub fn check_approval(caller: &Token, approval: Approval) -> Result<Approval> {
-    if approval.approve && caller.role != Role::Admin {
-        return Err(Problem::new(StatusCode::FORBIDDEN, "only an admin may approve"));
-    }
-    Ok(approval)
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, secret) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(secret)
 }
 
 async fn identify(host: &Host, headers: &HeaderMap) -> Result<Token> {
-    let credentials = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    let (_, secret) = credentials
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-        .ok_or_else(|| unauthorized("send a token in the header `Authorization: Bearer TOKEN`"))?;
+    let secret =
+        bearer(headers).ok_or_else(|| unauthorized("send a token in the header `Authorization: Bearer TOKEN`"))?;
     let token = store::token::find(&mut host.db.read().await?, secret.trim()).await?;
     let token = token.ok_or_else(|| unauthorized("the token is not known"))?;
     match token.expires_at {

@@ -1,19 +1,27 @@
 //! Extractors whose refusals are problem documents.
 
+use std::sync::Arc;
+
 use axum::{
-    body::Bytes,
-    extract::{self, DefaultBodyLimit, FromRequest, FromRequestParts, Request},
+    body::{Body, Bytes, HttpBody},
+    extract::{self, FromRequest, FromRequestParts, Request},
     http::{StatusCode, request::Parts},
 };
+use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
+use tokio::time::{Instant, timeout_at};
 
 use super::{Problem, Result};
-use crate::{domain::document, service};
+use crate::{
+    config::Size,
+    domain::document,
+    service::{self, Host},
+};
+
+const MIB: usize = 1 << 20;
 
 pub struct Path<T>(pub T);
 pub struct Query<T>(pub T);
-/// A body of `MIB` mebibytes at the most.
-pub struct Body<const MIB: usize>(pub Bytes);
 /// A JSON body, whatever its `Content-Type`.
 pub struct JsonBody<T>(pub T);
 /// The same, for one that holds secrets. A refusal quotes none of it.
@@ -23,8 +31,8 @@ impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Path<T>
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
-        if parts.uri.path().contains("%00") {
-            return Err(Problem::new(StatusCode::BAD_REQUEST, "a path cannot contain NUL"));
+        if parts.uri.path_and_query().is_some_and(|target| target.as_str().contains("%00")) {
+            return Err(Problem::new(StatusCode::BAD_REQUEST, "a URL cannot contain NUL"));
         }
         Ok(Self(extract::Path::from_request_parts(parts, state).await?.0))
     }
@@ -38,25 +46,31 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
     }
 }
 
-impl<S: Send + Sync, const MIB: usize> FromRequest<S> for Body<MIB> {
-    type Rejection = Problem;
-
-    async fn from_request(mut request: Request, state: &S) -> Result<Self> {
-        DefaultBodyLimit::max(MIB << 20).apply(&mut request);
-        Bytes::from_request(request, state).await.map(Self).map_err(|rejection| match rejection.status() {
-            status @ StatusCode::PAYLOAD_TOO_LARGE => {
-                Problem::new(status, format!("this request's body may be {MIB} MiB at the most"))
-            }
-            status => Problem::new(status, rejection.body_text()),
-        })
+/// Reads a body, unless it is too long or comes too slowly.
+pub async fn read(host: &Host, mut body: Body, limit: Size) -> Result<Bytes> {
+    let (began, time, mut bytes) = (Instant::now(), host.config.limits.client_time, Vec::new());
+    let too_slow =
+        |_| Problem::new(StatusCode::REQUEST_TIMEOUT, format!("each MiB of a body must arrive within {time}"));
+    loop {
+        if bytes.len() as u64 + body.size_hint().lower() > limit.0 as u64 {
+            return Err(Problem::new(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                format!("this request's body may be {limit} at the most"),
+            ));
+        }
+        let deadline = began + time.duration() * (1 + bytes.len() / MIB) as u32;
+        let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(too_slow)? else { return Ok(bytes.into()) };
+        let frame =
+            frame.map_err(|error| Problem::new(StatusCode::BAD_REQUEST, format!("the body broke off: {error}")))?;
+        bytes.extend_from_slice(&frame.into_data().unwrap_or_default());
     }
 }
 
-impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
+impl<T: DeserializeOwned> FromRequest<Arc<Host>> for JsonBody<T> {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self> {
-        let Body(bytes) = Body::<1>::from_request(request, state).await?;
+    async fn from_request(request: Request, host: &Arc<Host>) -> Result<Self> {
+        let bytes = read(host, request.into_body(), Size(MIB)).await?;
         let json = document::decode(&bytes).map_err(service::Error::from)?;
         let parsed = axum::Json::from_bytes(json.as_bytes())
             .map_err(|rejection| Problem::new(rejection.status(), rejection.body_text()))?;
@@ -64,11 +78,11 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
     }
 }
 
-impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Hushed<T> {
+impl<T: DeserializeOwned> FromRequest<Arc<Host>> for Hushed<T> {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self> {
-        let JsonBody(json) = JsonBody::from_request(request, state).await?;
+    async fn from_request(request: Request, host: &Arc<Host>) -> Result<Self> {
+        let JsonBody(json) = JsonBody::from_request(request, host).await?;
         let wrong_shape = |_| {
             Problem::new(
                 StatusCode::UNPROCESSABLE_ENTITY,

@@ -14,7 +14,7 @@ pub async fn live() -> &'static str {
 }
 
 /// Tells that the database answers.
-#[utoipa::path(get, path = "/readyz", security(()), responses((status = 200, body = String), (status = 503, body = Problem)))]
+#[utoipa::path(get, path = "/readyz", security(()), responses((status = 200, body = String)))]
 pub async fn ready(host: State) -> Result<&'static str> {
     // Anyone may ask, so the error's own text stays out of the answer.
     host.db

@@ -2,6 +2,7 @@
 
 use axum::{
     Json,
+    body::Body,
     http::{HeaderMap, StatusCode},
 };
 use serde::Deserialize;
@@ -9,12 +10,12 @@ use serde_json::value::RawValue;
 use utoipa::{IntoParams, ToSchema};
 
 use super::{
-    Problem, Result, State,
-    extract::{Body, JsonBody, Path, Query},
+    Result, State,
+    extract::{self, JsonBody, Path, Query},
 };
 use crate::{
     domain::{
-        document, signature,
+        signature,
         time::{self, Timestamp},
     },
     service::{desk::Receipt, intake, triggers::TriggerName},
@@ -54,25 +55,26 @@ pub struct TimerKey {
     post, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/events", 
     params(TriggerName, EnqueueOptions, ("Idempotency-Key" = Option<String>, Header, description = "A repeat of the request stores nothing")),
     request_body(content((Object = "application/json"), (String = "application/jsonl"))),
-    responses((status = 202, description = "They are durable", body = Receipt), (status = "4XX", body = Problem)),
+    responses((status = 202, description = "They are durable", body = Receipt)),
 )]
 pub async fn enqueue(
     host: State,
     Path(name): Path<TriggerName>,
     Query(options): Query<EnqueueOptions>,
     headers: HeaderMap,
-    Body(body): Body<{ document::MAX_MIB }>,
+    body: Body,
 ) -> Result<(StatusCode, Json<Receipt>)> {
     // The signed id comes first, so that a captured request cannot be replayed under another key.
     let key = headers.get(signature::ID).or(headers.get("idempotency-key"));
     let key = key.map(|key| key.as_bytes().escape_ascii().to_string());
+    let body = extract::read(&host, body, host.config.limits.request_size).await?;
     Ok((StatusCode::ACCEPTED, Json(intake::enqueue(&host, &name, body, key, options.at).await?)))
 }
 
 /// Sets a timer, or moves it. A run of its old time that has not committed never will.
 #[utoipa::path(
     put, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/timers/{key}", params(TriggerName, TimerKey), request_body = Timer,
-    responses((status = 204, description = "It is durable"), (status = "4XX", body = Problem)),
+    responses((status = 204, description = "It is durable")),
 )]
 pub async fn set_timer(
     host: State,
@@ -87,7 +89,7 @@ pub async fn set_timer(
 /// Cancels a timer. A run of it that has not committed never will.
 #[utoipa::path(
     delete, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/timers/{key}", params(TriggerName, TimerKey),
-    responses((status = 204, description = "It is cancelled"), (status = "4XX", body = Problem)),
+    responses((status = 204, description = "It is cancelled")),
 )]
 pub async fn cancel_timer(
     host: State,

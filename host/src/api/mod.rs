@@ -1,6 +1,7 @@
 //! The HTTP API. Handlers only translate between HTTP and [`crate::service`].
 
 mod auth;
+mod configuration;
 mod console;
 mod extract;
 mod health;
@@ -8,6 +9,7 @@ mod intake;
 mod plugins;
 mod problem;
 mod schedules;
+mod server;
 mod settings;
 mod tasks;
 mod teams;
@@ -20,10 +22,14 @@ use std::sync::Arc;
 use axum::{Extension, Json, Router, http::StatusCode, middleware, routing::get};
 use utoipa::{
     OpenApi,
-    openapi::security::{Http, HttpAuthScheme, SecurityScheme},
+    openapi::{
+        self, Content, Ref, ResponseBuilder,
+        security::{Http, HttpAuthScheme, SecurityScheme},
+    },
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
+pub use self::server::serve;
 use self::{auth::Needs, problem::Problem};
 use crate::{domain::token::Need, service::Host};
 
@@ -35,13 +41,17 @@ type Result<T> = std::result::Result<T, Problem>;
 #[openapi(info(title = "Tickhost"), security(("token" = [])), components(schemas(Problem)))]
 struct Api;
 
-pub fn router(host: Arc<Host>) -> Router {
+fn router(host: Arc<Host>) -> Router {
     let by_token = middleware::from_fn_with_state(Arc::clone(&host), auth::by_token);
     let guard =
         |read, write, routes: Routes| routes.route_layer(by_token.clone()).route_layer(Extension(Needs(read, write)));
     let for_teams = Routes::new()
         .routes(routes!(plugins::upload, plugins::list))
-        .routes(routes!(plugins::show))
+        .routes(routes!(plugins::show, plugins::disable, plugins::remove))
+        .routes(routes!(plugins::versions))
+        .routes(routes!(plugins::activate))
+        .routes(routes!(plugins::rollback))
+        .routes(routes!(teams::team_audit))
         .routes(routes!(settings::list, settings::patch))
         .routes(routes!(settings::set_signing_secret, settings::remove_signing_secret))
         .routes(routes!(tasks::runs, schedules::run_now))
@@ -57,6 +67,9 @@ pub fn router(host: Arc<Host>) -> Router {
     let for_admins = Routes::new()
         .routes(routes!(tokens::list, tokens::create))
         .routes(routes!(tokens::revoke))
+        .routes(routes!(teams::remove))
+        .routes(routes!(teams::audit))
+        .routes(routes!(configuration::export, configuration::apply))
         .routes(routes!(time_columns::list))
         .routes(routes!(time_columns::set, time_columns::remove))
         .routes(routes!(health::metrics));
@@ -67,7 +80,11 @@ pub fn router(host: Arc<Host>) -> Router {
 
     let mut api = Routes::with_openapi(Api::openapi())
         .merge(Routes::new().routes(routes!(health::live)).routes(routes!(health::ready)))
-        .merge(guard(Need::Nothing, Need::Nothing, Routes::new().routes(routes!(schedules::preview))))
+        .merge(guard(
+            Need::Nothing,
+            Need::Admin,
+            Routes::new().routes(routes!(schedules::preview)).routes(routes!(teams::list, teams::create)),
+        ))
         .merge(guard(
             Need::Intake,
             Need::Intake,
@@ -77,9 +94,7 @@ pub fn router(host: Arc<Host>) -> Router {
         .merge(guard(Need::View, Need::Develop, for_teams))
         .merge(guard(Need::View, Need::Admin, shown_to_teams))
         .merge(guard(Need::Admin, Need::Admin, for_admins));
-    let mut document = api.to_openapi();
-    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    document.components.get_or_insert_default().add_security_scheme("token", bearer);
+    let document = complete(api.to_openapi());
 
     Router::from(api.merge(guard(
         Need::Nothing,
@@ -90,4 +105,24 @@ pub fn router(host: Arc<Host>) -> Router {
     .fallback(Problem::new(StatusCode::NOT_FOUND, "there is no such path: /openapi.json lists them"))
     .method_not_allowed_fallback(Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this path does not take that method"))
     .with_state(host)
+}
+
+/// Adds what holds for every route.
+fn complete(mut document: openapi::OpenApi) -> openapi::OpenApi {
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("token", bearer);
+    let problem = Content::new(Some(Ref::from_schema_name("Problem")));
+    let problem =
+        ResponseBuilder::new().description("What went wrong").content("application/problem+json", problem).build();
+    for path in document.paths.paths.values_mut() {
+        for operation in
+            [&mut path.get, &mut path.post, &mut path.put, &mut path.patch, &mut path.delete].into_iter().flatten()
+        {
+            operation
+                .responses
+                .responses
+                .extend(["4XX", "5XX"].map(|status| (status.to_owned(), problem.clone().into())));
+        }
+    }
+    document
 }

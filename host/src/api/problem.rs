@@ -41,6 +41,7 @@ impl From<Error> for Problem {
             Error::Forbidden(_) => StatusCode::FORBIDDEN,
             Error::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Error::Full(_) => StatusCode::TOO_MANY_REQUESTS,
+            Error::Outdated(_) => StatusCode::PRECONDITION_FAILED,
             Error::NotFound(_) => StatusCode::NOT_FOUND,
             Error::Malformed(_) => StatusCode::BAD_REQUEST,
             Error::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,

@@ -5,7 +5,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{
-    Problem, Result, State,
+    Result, State,
     extract::{JsonBody, Path, Query},
 };
 use crate::{
@@ -14,6 +14,7 @@ use crate::{
         time::Timestamp,
     },
     service::{
+        change::Caller,
         schedule::{self, Backfill, Backfilled},
         triggers::TriggerName,
     },
@@ -29,7 +30,7 @@ pub struct Started {
 /// Shows what a cron expression means, and when it fires.
 #[utoipa::path(
     get, path = "/v1/cron/next", operation_id = "preview_cron", params(Question),
-    responses((status = 200, body = Preview), (status = "4XX", body = Problem)),
+    responses((status = 200, body = Preview)),
 )]
 pub async fn preview(host: State, Query(question): Query<Question>) -> Result<Json<Preview>> {
     Ok(Json(question.answer(host.db.clock().now())?))
@@ -38,21 +39,21 @@ pub async fn preview(host: State, Query(question): Query<Question>) -> Result<Js
 /// Runs a schedule's handler now. The schedule's own occurrences are not moved.
 #[utoipa::path(
     post, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/runs", params(TriggerName),
-    responses((status = 202, body = Started), (status = "4XX", body = Problem)),
+    responses((status = 202, body = Started)),
 )]
-pub async fn run_now(host: State, Path(name): Path<TriggerName>) -> Result<(StatusCode, Json<Started>)> {
-    Ok((StatusCode::ACCEPTED, Json(Started { scheduled_at: schedule::run_now(&host, &name).await? })))
+pub async fn run_now(caller: Caller, Path(name): Path<TriggerName>) -> Result<(StatusCode, Json<Started>)> {
+    Ok((StatusCode::ACCEPTED, Json(Started { scheduled_at: schedule::run_now(&caller, &name).await? })))
 }
 
 /// Runs a schedule's occurrences in a past range, in order.
 #[utoipa::path(
     post, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/backfills", params(TriggerName), request_body = Backfill,
-    responses((status = 202, body = Backfilled), (status = "4XX", body = Problem)),
+    responses((status = 202, body = Backfilled)),
 )]
 pub async fn backfill(
-    host: State,
+    caller: Caller,
     Path(name): Path<TriggerName>,
     JsonBody(range): JsonBody<Backfill>,
 ) -> Result<(StatusCode, Json<Backfilled>)> {
-    Ok((StatusCode::ACCEPTED, Json(schedule::backfill(&host, &name, range).await?)))
+    Ok((StatusCode::ACCEPTED, Json(schedule::backfill(&caller, &name, range).await?)))
 }

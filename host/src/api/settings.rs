@@ -6,13 +6,13 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::{
-    Problem, Result, State,
-    auth::{self, Caller},
+    Result, State,
     extract::{Hushed, Path, Query},
 };
 use crate::{
     domain::grant::Approval,
     service::{
+        change::Caller,
         plugins::PluginName,
         settings::{self, SettingStatus},
         signing,
@@ -30,7 +30,7 @@ pub struct SigningSecret {
 /// Lists a plugin's settings. The values of secrets are left out.
 #[utoipa::path(
     get, path = "/v1/teams/{team}/plugins/{plugin}/settings", operation_id = "list_settings", params(PluginName),
-    responses((status = 200, body = Vec<SettingStatus>), (status = "4XX", body = Problem)),
+    responses((status = 200, body = Vec<SettingStatus>)),
 )]
 pub async fn list(host: State, Path(name): Path<PluginName>) -> Result<Json<Vec<SettingStatus>>> {
     Ok(Json(settings::list(&host, &name).await?))
@@ -40,38 +40,37 @@ pub async fn list(host: State, Path(name): Path<PluginName>) -> Result<Json<Vec<
 #[utoipa::path(
     patch, path = "/v1/teams/{team}/plugins/{plugin}/settings", operation_id = "set_settings", params(PluginName, Approval),
     request_body = Object,
-    responses((status = 200, body = Vec<SettingStatus>), (status = "4XX", body = Problem)),
+    responses((status = 200, body = Vec<SettingStatus>)),
 )]
 pub async fn patch(
-    host: State,
     caller: Caller,
     Path(name): Path<PluginName>,
     Query(approval): Query<Approval>,
     Hushed(patch): Hushed<serde_json::Map<String, Value>>,
 ) -> Result<Json<Vec<SettingStatus>>> {
-    Ok(Json(settings::patch(&host, &name, patch, auth::check_approval(&caller, approval)?).await?))
+    Ok(Json(settings::patch(&caller, &name, patch, approval).await?))
 }
 
 /// Sets the secret with which a queue's senders sign, or with which an outbox does.
 #[utoipa::path(
     put, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/signing-secret", params(TriggerName), request_body = SigningSecret,
-    responses((status = 204, description = "It is in force"), (status = "4XX", body = Problem)),
+    responses((status = 204, description = "It is in force")),
 )]
 pub async fn set_signing_secret(
-    host: State,
+    caller: Caller,
     Path(name): Path<TriggerName>,
     Hushed(body): Hushed<SigningSecret>,
 ) -> Result<StatusCode> {
-    signing::set(&host, &name, Some(&body.secret)).await?;
+    signing::set(&caller, &name, Some(&body.secret)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 /// Takes a trigger's signing secret away.
 #[utoipa::path(
     delete, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/signing-secret", params(TriggerName),
-    responses((status = 204, description = "It has none now"), (status = "4XX", body = Problem)),
+    responses((status = 204, description = "It has none now")),
 )]
-pub async fn remove_signing_secret(host: State, Path(name): Path<TriggerName>) -> Result<StatusCode> {
-    signing::set(&host, &name, None).await?;
+pub async fn remove_signing_secret(caller: Caller, Path(name): Path<TriggerName>) -> Result<StatusCode> {
+    signing::set(&caller, &name, None).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -5,24 +5,26 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::{
-    Problem, Result, State,
+    Result, State,
     extract::{Path, Query},
 };
 use crate::{
-    domain::{id::TaskId, require, task},
+    domain::{id::TaskId, record::Outcome, task},
     service::{
+        change::Caller,
+        paging,
         tasks::{self, TaskStatus},
         triggers::TriggerName,
     },
     store::run::Run,
 };
 
-const MAX_PAGE: u32 = 1000;
-
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 pub struct RunPage {
+    #[param(inline)]
+    outcome: Option<Outcome>,
     /// The id of the last record on the page before.
     before: Option<i64>,
     #[param(default = 100, minimum = 1, maximum = 1000)]
@@ -35,6 +37,7 @@ pub struct RunPage {
 pub struct TaskPage {
     #[param(inline)]
     state: Option<task::State>,
+    key: Option<String>,
     /// The id of the last task on the page before.
     after: Option<i64>,
     #[param(default = 100, minimum = 1, maximum = 1000)]
@@ -47,45 +50,48 @@ pub struct TaskNumber {
     id: i64,
 }
 
-fn page_size(limit: Option<u32>) -> Result<u32> {
-    let limit = limit.unwrap_or(100);
-    require!((1..=MAX_PAGE).contains(&limit), "`limit` must be from 1 to {MAX_PAGE}");
-    Ok(limit)
-}
-
 /// Lists the records of runs, skips and cancellations, the newest first.
 #[utoipa::path(
     get, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/runs", operation_id = "list_runs", params(TriggerName, RunPage),
-    responses((status = 200, body = Vec<Run>), (status = "4XX", body = Problem)),
+    responses((status = 200, body = Vec<Run>)),
 )]
 pub async fn runs(host: State, Path(name): Path<TriggerName>, Query(page): Query<RunPage>) -> Result<Json<Vec<Run>>> {
-    Ok(Json(tasks::runs(&host, &name, page.before.unwrap_or(i64::MAX), page_size(page.limit)?).await?))
+    Ok(Json(tasks::runs(&host, &name, page.outcome, page.before.unwrap_or(i64::MAX), paging::size(page.limit)?).await?))
 }
 
 /// Lists stored tasks, the oldest first.
 #[utoipa::path(
     get, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/tasks", operation_id = "list_tasks", params(TriggerName, TaskPage),
-    responses((status = 200, body = Vec<TaskStatus>), (status = "4XX", body = Problem)),
+    responses((status = 200, body = Vec<TaskStatus>)),
 )]
 pub async fn list(
     host: State,
     Path(name): Path<TriggerName>,
     Query(page): Query<TaskPage>,
 ) -> Result<Json<Vec<TaskStatus>>> {
-    Ok(Json(tasks::list(&host, &name, page.state, TaskId(page.after.unwrap_or(0)), page_size(page.limit)?).await?))
+    Ok(Json(
+        tasks::list(
+            &host,
+            &name,
+            (page.state, page.key.as_deref()),
+            TaskId(page.after.unwrap_or(0)),
+            paging::size(page.limit)?,
+        )
+        .await?,
+    ))
 }
 
-/// Gives a dead task all of its attempts again.
+/// Gives a task that is dead, or waiting for a retry, all of its attempts again, from now.
 #[utoipa::path(
     post, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/tasks/{id}/retry", operation_id = "retry_task", params(TriggerName, TaskNumber),
-    responses((status = 204, description = "It is due"), (status = "4XX", body = Problem)),
+    responses((status = 204, description = "It is due")),
 )]
 pub async fn retry(
-    host: State,
+    caller: Caller,
     Path(name): Path<TriggerName>,
     Path(TaskNumber { id }): Path<TaskNumber>,
 ) -> Result<StatusCode> {
-    tasks::retry(&host, &name, TaskId(id)).await?;
+    tasks::retry(&caller, &name, Some(TaskId(id))).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -97,22 +103,22 @@ pub struct Retried {
 /// Gives every dead task of the trigger all of its attempts again.
 #[utoipa::path(
     post, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/retries", operation_id = "retry_dead_tasks", params(TriggerName),
-    responses((status = 200, body = Retried), (status = "4XX", body = Problem)),
+    responses((status = 200, body = Retried)),
 )]
-pub async fn retry_all(host: State, Path(name): Path<TriggerName>) -> Result<Json<Retried>> {
-    Ok(Json(Retried { retried: tasks::retry_all(&host, &name).await? }))
+pub async fn retry_all(caller: Caller, Path(name): Path<TriggerName>) -> Result<Json<Retried>> {
+    Ok(Json(Retried { retried: tasks::retry(&caller, &name, None).await? }))
 }
 
-/// Discards a dead task.
+/// Discards a task that is dead, or waiting for a retry.
 #[utoipa::path(
     delete, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/tasks/{id}", operation_id = "discard_task", params(TriggerName, TaskNumber),
-    responses((status = 204, description = "It is cancelled"), (status = "4XX", body = Problem)),
+    responses((status = 204, description = "It is cancelled")),
 )]
 pub async fn discard(
-    host: State,
+    caller: Caller,
     Path(name): Path<TriggerName>,
     Path(TaskNumber { id }): Path<TaskNumber>,
 ) -> Result<StatusCode> {
-    tasks::discard(&host, &name, TaskId(id)).await?;
+    tasks::discard(&caller, &name, TaskId(id)).await?;
     Ok(StatusCode::NO_CONTENT)
 }

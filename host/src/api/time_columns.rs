@@ -5,10 +5,14 @@ use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 
 use super::{
-    Problem, Result, State,
+    Result, State,
     extract::{JsonBody, Path},
 };
-use crate::{domain::time_format::TimeFormat, service::time_columns, store::time_column::TimeColumn};
+use crate::{
+    domain::time_format::TimeFormat,
+    service::{change::Caller, time_columns},
+    store::time_column::TimeColumn,
+};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -34,22 +38,22 @@ pub async fn list(host: State) -> Result<Json<Vec<TimeColumn>>> {
 /// Says how a column's times are written. It comes before `--column-zone`.
 #[utoipa::path(
     put, path = "/v1/time-columns/{table}/{column}", operation_id = "set_time_column", params(ColumnName), request_body = Format,
-    responses((status = 200, body = TimeColumn), (status = "4XX", body = Problem)),
+    responses((status = 200, body = TimeColumn)),
 )]
 pub async fn set(
-    host: State,
+    caller: Caller,
     Path(name): Path<ColumnName>,
     JsonBody(Format { format }): JsonBody<Format>,
 ) -> Result<Json<TimeColumn>> {
-    Ok(Json(time_columns::set(&host, &name.table, name.column, format).await?))
+    Ok(Json(time_columns::set(&caller, &name.table, name.column, format).await?))
 }
 
 /// Takes a column's format away.
 #[utoipa::path(
     delete, path = "/v1/time-columns/{table}/{column}", operation_id = "remove_time_column", params(ColumnName),
-    responses((status = 204, description = "It has none now"), (status = "4XX", body = Problem)),
+    responses((status = 204, description = "It has none now")),
 )]
-pub async fn remove(host: State, Path(name): Path<ColumnName>) -> Result<StatusCode> {
-    time_columns::remove(&host, &name.table, &name.column).await?;
+pub async fn remove(caller: Caller, Path(name): Path<ColumnName>) -> Result<StatusCode> {
+    time_columns::remove(&caller, &name.table, &name.column).await?;
     Ok(StatusCode::NO_CONTENT)
 }

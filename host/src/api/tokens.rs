@@ -3,36 +3,39 @@
 use axum::{Json, http::StatusCode};
 
 use super::{
-    Problem, Result, State,
-    auth::Caller,
-    extract::{JsonBody, Path},
+    Result, State,
+    extract::{JsonBody, Path, Query},
 };
 use crate::{
     domain::token::Token,
-    service::tokens::{self, NewToken},
+    service::{
+        change::Caller,
+        paging::ByName,
+        tokens::{self, NewToken},
+    },
 };
 
 /// Lists the tokens, without their secrets.
-#[utoipa::path(get, path = "/v1/tokens", operation_id = "list_tokens", responses((status = 200, body = Vec<Token>), (status = "4XX", body = Problem)))]
-pub async fn list(host: State) -> Result<Json<Vec<Token>>> {
-    Ok(Json(tokens::list(&host).await?))
+#[utoipa::path(get, path = "/v1/tokens", operation_id = "list_tokens", params(ByName), responses((status = 200, body = Vec<Token>)))]
+pub async fn list(host: State, Query(page): Query<ByName>) -> Result<Json<Vec<Token>>> {
+    Ok(Json(tokens::list(&host, &page).await?))
 }
 
 /// Makes a token.
 #[utoipa::path(
     post, path = "/v1/tokens", operation_id = "create_token", request_body = Token,
-    responses((status = 201, body = NewToken), (status = "4XX", body = Problem)),
+    responses((status = 201, body = NewToken)),
 )]
-pub async fn create(host: State, JsonBody(token): JsonBody<Token>) -> Result<(StatusCode, Json<NewToken>)> {
-    Ok((StatusCode::CREATED, Json(tokens::create(&host, token).await?)))
+pub async fn create(caller: Caller, JsonBody(token): JsonBody<Token>) -> Result<(StatusCode, Json<NewToken>)> {
+    Ok((StatusCode::CREATED, Json(tokens::create(&caller, token).await?)))
 }
 
 /// Revokes a token, on every host at once.
 #[utoipa::path(
     delete, path = "/v1/tokens/{name}", operation_id = "revoke_token", params(("name" = String, Path)),
-    responses((status = 204, description = "It is revoked"), (status = "4XX", body = Problem)),
+    responses((status = 204, description = "It is revoked")),
 )]
-pub async fn revoke(host: State, caller: Caller, Path(name): Path<String>) -> Result<StatusCode> {
-    tokens::revoke(&host, &caller, &name).await?;
+pub async fn revoke(caller: Caller, Path(name): Path<String>) -> Result<StatusCode> {
+    tokens::revoke(&caller, &name).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -4,13 +4,14 @@ use axum::{Json, http::StatusCode};
 use serde_json::{Map, Value};
 
 use super::{
-    Problem, Result, State,
+    Result, State,
     extract::{JsonBody, Path},
 };
 use crate::{
     domain::settings::Settings,
     service::{
         additions::{self, Addition, Removed},
+        change::Caller,
         plugins::PluginName,
         triggers::{self, TriggerName, TriggerStatus},
     },
@@ -19,7 +20,7 @@ use crate::{
 /// Shows a trigger's settings and backlog.
 #[utoipa::path(
     get, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}", operation_id = "show_trigger", params(TriggerName),
-    responses((status = 200, body = TriggerStatus), (status = "4XX", body = Problem)),
+    responses((status = 200, body = TriggerStatus)),
 )]
 pub async fn show(host: State, Path(name): Path<TriggerName>) -> Result<Json<TriggerStatus>> {
     Ok(Json(triggers::status(&host, &triggers::find(&host, &name).await?).await?))
@@ -29,35 +30,35 @@ pub async fn show(host: State, Path(name): Path<TriggerName>) -> Result<Json<Tri
 #[utoipa::path(
     patch, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}", operation_id = "override_trigger", params(TriggerName),
     request_body = Settings,
-    responses((status = 200, body = TriggerStatus), (status = "4XX", body = Problem)),
+    responses((status = 200, body = TriggerStatus)),
 )]
 pub async fn patch(
-    host: State,
+    caller: Caller,
     Path(name): Path<TriggerName>,
     JsonBody(patch): JsonBody<Map<String, Value>>,
 ) -> Result<Json<TriggerStatus>> {
-    Ok(Json(triggers::patch(&host, &name, patch).await?))
+    Ok(Json(triggers::patch(&caller, &name, patch).await?))
 }
 
 /// Adds another trigger for a handler: of the declared kind, or of any if that is `open`. It outlives uploads.
 #[utoipa::path(
     post, path = "/v1/teams/{team}/plugins/{plugin}/triggers", operation_id = "add_trigger",
     params(PluginName), request_body = Addition,
-    responses((status = 201, body = TriggerStatus), (status = "4XX", body = Problem)),
+    responses((status = 201, body = TriggerStatus)),
 )]
 pub async fn add(
-    host: State,
+    caller: Caller,
     Path(name): Path<PluginName>,
     JsonBody(addition): JsonBody<Addition>,
 ) -> Result<(StatusCode, Json<TriggerStatus>)> {
-    Ok((StatusCode::CREATED, Json(additions::add(&host, name, addition).await?)))
+    Ok((StatusCode::CREATED, Json(additions::add(&caller, name, addition).await?)))
 }
 
 /// Removes a trigger that an admin added, with its tasks and records.
 #[utoipa::path(
     delete, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}", operation_id = "remove_trigger", params(TriggerName),
-    responses((status = 200, body = Removed), (status = "4XX", body = Problem)),
+    responses((status = 200, body = Removed)),
 )]
-pub async fn remove(host: State, Path(name): Path<TriggerName>) -> Result<Json<Removed>> {
-    Ok(Json(additions::remove(&host, &name).await?))
+pub async fn remove(caller: Caller, Path(name): Path<TriggerName>) -> Result<Json<Removed>> {
+    Ok(Json(additions::remove(&caller, &name).await?))
 }

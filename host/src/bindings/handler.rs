@@ -37,6 +37,7 @@ impl TryFrom<wit::Failure> for Complaint {
         let kind = match failure.outcome {
             wit::Outcome::Retry(after) => FailureKind::Retry(after.map(delay).transpose()?),
             wit::Outcome::Snooze(after) => FailureKind::Snooze(delay(after)?),
+            wit::Outcome::Dead => FailureKind::Dead,
             wit::Outcome::Permanent => FailureKind::Permanent,
         };
         Ok(Self { task: failure.task.map(|index| index as usize), failure: Failure::new(kind, failure.message) })

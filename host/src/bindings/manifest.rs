@@ -138,7 +138,7 @@ fn source_and_settings(source: wit::Source, declared: wit::Settings) -> Result<(
         wit::Source::Deadline(wit::Deadline { table, base, column, filter, columns, offset, since }) => {
             settings.offset = Some(Period::from_micros(offset)?);
             settings.since = instant(since)?;
-            Source::Deadline(Deadline { table, base, column, filter: filter.try_into()?, columns, chosen_key: None })
+            Source::Deadline(Deadline { table, base, column, filter: filter.try_into()?, columns, chosen: None })
         }
         wit::Source::Timer => Source::Timer,
         wit::Source::Queue(wit::Queue { order_key, id }) => Source::Queue(Pointers { order_key, id }),

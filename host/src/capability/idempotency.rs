@@ -3,15 +3,16 @@
 use super::{Answer, Capabilities};
 use crate::{
     bindings::wit::idempotency,
-    domain::{event::check_key, invalid, operation::check_rows, time::Period},
+    domain::{event::check_key, invalid, time::Period},
     store::{self, idempotency::Scope},
 };
 
 impl idempotency::Host for Capabilities {
     async fn claim(&mut self, keys: Vec<String>, keep_for: Option<u64>) -> Answer<Vec<bool>> {
         answer!(self, |session| {
-            check_rows(keys.len())?;
+            session.limits().check_rows(keys.len())?;
             keys.iter().try_for_each(|key| check_key(key))?;
+            session.afford_state(keys.iter().map(String::len)).await?;
             let (plugin, now) = (session.reach.plugin, session.now());
             let expires_at = keep_for.map(Period::from_micros).transpose()?.map(|period| now + period.delta());
             let claims: Vec<_> = keys.iter().map(|key| (key.as_str(), None)).collect();

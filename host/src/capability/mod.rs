@@ -11,18 +11,20 @@ macro_rules! answer {
 
 mod http;
 mod idempotency;
-mod limits;
+mod quota;
 mod read;
 mod report;
 mod session;
 mod settings;
 mod state;
+mod stopwatch;
 mod tasks;
 mod time;
 mod write;
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
+pub use quota::{Quota, Quotas};
 pub use report::Report;
 pub use session::{Interrupt, Run, Session};
 
@@ -42,6 +44,7 @@ use crate::{
 
 /// All that one version of a plugin can reach.
 pub struct Reach {
+    pub quota: Arc<Quota>,
     pub values: Values,
     pub outlet: Outlet,
     pub plugin: PluginId,

@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use super::Capabilities;
 use crate::{
     bindings::wit::report::{self, Level},
-    domain::excerpt,
+    domain::{excerpt, plugin_settings},
     telemetry::MAX_COUNTERS,
 };
 
-const MAX_LOG_BYTES: usize = 16 * 1024;
 const MAX_ERROR_BYTES: usize = 1000;
 
 /// What a guest has logged and counted.
@@ -31,7 +30,9 @@ impl Report {
 
 impl report::Host for Capabilities {
     async fn log(&mut self, level: Level, message: String) -> wasmtime::Result<()> {
-        let message = self.mask(message);
+        let most = self.session.as_ref().map_or(0, |session| session.limits().log_size.0);
+        // With room for a secret that starts in the part that is kept, however it is escaped.
+        let message = self.mask(excerpt(&message, most + 8 * plugin_settings::MAX_BYTES));
         let Report { log, last_error, .. } = &mut self.report;
         let label = match level {
             Level::Debug => "debug",
@@ -42,8 +43,11 @@ impl report::Host for Capabilities {
         if level == Level::Error {
             *last_error = Some(excerpt(&message, MAX_ERROR_BYTES));
         }
-        if let Some(room) = MAX_LOG_BYTES.checked_sub(log.len()) {
+        if let Some(room) = most.checked_sub(log.len()) {
             log.extend([label, ": ", &excerpt(&message, room), "\n"]);
+            if log.len() > most {
+                log.push_str("The rest of the log is left out.\n");
+            }
         }
         Ok(())
     }

@@ -2,8 +2,9 @@
 
 use std::{collections::HashMap, ops::Range, sync::Arc};
 
-use super::{Fault, Reach, http::Calls, limits::Limits, tasks::FollowUps};
+use super::{Fault, Reach, http::Calls, stopwatch::Stopwatch, tasks::FollowUps};
 use crate::{
+    config::Limits,
     domain::{
         clock::RunClock,
         id::LeaseToken,
@@ -31,6 +32,8 @@ pub enum Interrupt {
     Stale(Vec<usize>),
     #[error("a task that makes checkpoints needs a run of its own")]
     NeedsOwnRun,
+    #[error("the host's guests together have used up their memory")]
+    Crowded,
     #[error("the lease was lost")]
     LeaseLost,
     #[error("a timer was moved or cancelled while it ran")]
@@ -57,7 +60,7 @@ pub struct Run {
 pub struct Session {
     /// Its tasks are as the last checkpoint stored them.
     pub run: Run,
-    pub limits: Limits,
+    pub stopwatch: Stopwatch,
     pub(super) reach: Arc<Reach>,
     pub(super) follow_ups: FollowUps,
     pub(super) calls: Calls,
@@ -75,7 +78,10 @@ pub struct Session {
 impl Session {
     pub fn new(db: Db, signals: Signals, reach: Arc<Reach>, run: Run) -> Self {
         Self {
-            limits: Limits::start(run.trigger.policy().timeout, db.transaction_limit()),
+            stopwatch: Stopwatch::start(
+                run.trigger.policy().timeout.min(db.limits().run_time),
+                db.dialect().transaction_time(db.limits()),
+            ),
             run,
             reach,
             db,
@@ -92,6 +98,10 @@ impl Session {
 
     pub fn now(&self) -> Timestamp {
         self.run.clock.now()
+    }
+
+    pub(super) fn limits(&self) -> &Limits {
+        self.db.limits()
     }
 
     /// Rises with every call that may have changed something.
@@ -169,7 +179,7 @@ impl Session {
             self.run.tasks = Arc::new([task]);
         }
         committed?;
-        self.limits.restart();
+        self.stopwatch.restart();
         self.calls.made = 0;
         Ok(self.admit(0..1).await?)
     }
@@ -183,8 +193,12 @@ impl Session {
     }
 
     /// The transaction if it is open, or else a connection that is put in `spare`.
-    pub(super) async fn reader<'a>(&'a mut self, spare: &'a mut Option<Conn>) -> Result<&'a mut Conn, Interrupt> {
-        if self.transaction.is_some() { self.transaction().await } else { Ok(spare.insert(self.db.read().await?)) }
+    pub(super) async fn reader<'a>(&'a mut self, spare: &'a mut Option<Conn>) -> db::Result<&'a mut Conn> {
+        match (&mut self.transaction, &self.doom) {
+            (Some(_), Some(error)) => Err(error.clone()),
+            (Some(transaction), None) => Ok(transaction),
+            (None, _) => Ok(spare.insert(self.db.read().await?)),
+        }
     }
 
     pub(super) fn is_in_transaction(&self) -> bool {
@@ -210,7 +224,7 @@ impl Session {
         }
         if self.transaction.is_none() {
             self.transaction = Some(self.db.begin(Purpose::Run).await?);
-            self.limits.transaction_opened();
+            self.stopwatch.transaction_opened();
             self.check_rows().await?;
         }
         Ok(self.transaction.as_mut().expect("it has just been opened"))

@@ -23,6 +23,11 @@ impl state::Host for Capabilities {
         answer!(self, |session| {
             check_keys(swaps.iter().map(|swap| &swap.key))?;
             swaps.iter().filter_map(|swap| swap.new.as_deref()).try_for_each(check_value)?;
+            // An entry that does not grow can always be changed, so that a team can make room.
+            let growing = swaps
+                .iter()
+                .filter(|swap| swap.new.as_ref().map(String::len) > swap.expected.as_ref().map(String::len));
+            session.afford_state(growing.map(|swap| swap.key.len() + swap.new.as_ref().map_or(0, String::len))).await?;
             let swaps =
                 swaps.into_iter().map(|state::Swap { key, expected, new }| Swap { key, expected, new }).collect();
             let plugin = session.reach.plugin;

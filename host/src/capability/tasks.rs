@@ -9,13 +9,13 @@ use serde_json::value::RawValue;
 use super::{Answer, Capabilities, Fault, Session};
 use crate::{
     bindings::wit::{outbox, tasks},
+    config::Limits,
     domain::{
         Invalid,
         event::{self, Event},
         id::{TriggerId, VersionId},
         invalid,
         message::Message,
-        operation::MAX_ROWS,
         require,
         task::Task,
         time::{self, Timestamp},
@@ -23,8 +23,6 @@ use crate::{
     },
     store::{Conn, Result as StoreResult, data, queue, timer},
 };
-
-const MAX_BYTES: usize = 64 << 20;
 
 /// The tasks that a run adds, moves and cancels.
 #[derive(Default)]
@@ -41,11 +39,20 @@ impl FollowUps {
         self.timers.get(&trigger).is_some_and(|timers| timers.contains_key(key))
     }
 
-    fn reserve<'a>(&mut self, count: usize, tasks: impl IntoIterator<Item = &'a Task>) -> Result<(), Invalid> {
+    fn reserve<'a>(
+        &mut self,
+        limits: Limits,
+        count: usize,
+        tasks: impl IntoIterator<Item = &'a Task>,
+    ) -> Result<(), Invalid> {
         let bytes =
             self.bytes + tasks.into_iter().filter_map(|task| task.payload.as_ref()).map(String::len).sum::<usize>();
-        require!(self.count + count <= MAX_ROWS, "a run may add, move or cancel {MAX_ROWS} tasks at the most");
-        require!(bytes <= MAX_BYTES, "a run may add {MAX_BYTES} bytes of payloads at the most");
+        require!(
+            self.count + count <= limits.follow_ups as usize,
+            "a run may add, move or cancel {} tasks at the most",
+            limits.follow_ups
+        );
+        require!(bytes <= limits.call_size.0, "a run may add {} of payloads at the most", limits.call_size);
         (self.count, self.bytes) = (self.count + count, bytes);
         Ok(())
     }
@@ -75,7 +82,10 @@ impl FollowUps {
 
 impl outbox::Host for Capabilities {
     async fn send(&mut self, outbox: String, messages: Vec<outbox::Message>) -> Answer<()> {
-        answer!(self, |session| session.send(&outbox, messages))
+        answer!(self, |session| {
+            session.afford_tasks(messages.len()).await?;
+            session.send(&outbox, messages)
+        })
     }
 }
 
@@ -85,11 +95,17 @@ impl tasks::Host for Capabilities {
     }
 
     async fn enqueue(&mut self, queue: String, events: Vec<tasks::Event>) -> Answer<()> {
-        answer!(self, |session| session.enqueue(&queue, &events))
+        answer!(self, |session| {
+            session.afford_tasks(events.len()).await?;
+            session.enqueue(&queue, &events)
+        })
     }
 
     async fn set_timers(&mut self, trigger: String, timers: Vec<tasks::Timer>) -> Answer<()> {
-        answer!(self, |session| session.set_timers(&trigger, timers))
+        answer!(self, |session| {
+            session.afford_tasks(timers.len()).await?;
+            session.set_timers(&trigger, timers)
+        })
     }
 
     async fn cancel_timers(&mut self, trigger: String, keys: Vec<String>) -> Answer<()> {
@@ -122,7 +138,7 @@ impl Session {
     }
 
     fn add(&mut self, trigger: TriggerId, events: Vec<Event>) -> Result<(), Fault> {
-        self.follow_ups.reserve(events.len(), events.iter().map(|event| &event.task))?;
+        self.follow_ups.reserve(*self.limits(), events.len(), events.iter().map(|event| &event.task))?;
         self.follow_ups.events.entry(trigger).or_default().extend(events);
         self.note_write();
         Ok(())
@@ -133,14 +149,14 @@ impl Session {
             event::timer(timer.key, time::from_micros(timer.at)?, timer.payload.as_deref().map(json).transpose()?)
         };
         let timers: Vec<_> = timers.into_iter().map(task).try_collect()?;
-        self.follow_ups.reserve(timers.len(), &timers)?;
+        self.follow_ups.reserve(*self.limits(), timers.len(), &timers)?;
         self.timers(trigger)?.extend(timers.into_iter().filter_map(|timer| Some((timer.key.clone()?, Some(timer)))));
         Ok(())
     }
 
     fn cancel_timers(&mut self, trigger: &str, keys: Vec<String>) -> Result<(), Fault> {
         keys.iter().try_for_each(|key| event::check_key(key))?;
-        self.follow_ups.reserve(keys.len(), [])?;
+        self.follow_ups.reserve(*self.limits(), keys.len(), [])?;
         self.timers(trigger)?.extend(keys.into_iter().map(|key| (key, None)));
         Ok(())
     }

@@ -81,7 +81,7 @@ impl call::Host for Capabilities {
             let (reach, now) = (Arc::clone(&session.reach), session.now());
             let time_limit = reach.schema.time_limit(&function)?;
             session.writer().await?;
-            let _suspended = session.limits.suspend(time_limit);
+            let _suspended = session.stopwatch.suspend(time_limit);
             let results = data::call(session.writer().await?, &reach.schema, now, &function, &arguments).await?;
             Ok(results.into_iter().map(Into::into).collect())
         })

@@ -4,6 +4,7 @@ pub mod checkout;
 mod cron;
 mod demo;
 mod doctor;
+mod remote;
 
 use std::process::ExitCode;
 
@@ -15,33 +16,41 @@ use crate::{Clock, Config, Server, domain::zone::RULES, runtime::compiler, telem
 #[command(version, about)]
 enum Command {
     /// Run a host
-    Serve(Config),
+    Serve(Box<Config>),
     /// Build the example plugins, and watch them work on a scratch database
     Demo(demo::Options),
     /// Check a database for what would stop, mislead or slow a host
     Doctor(doctor::Options),
+    #[command(flatten)]
+    Remote(remote::Command),
     /// Work with cron expressions
     #[command(subcommand)]
     Cron(cron::Command),
     /// Compile the component on standard input. The host runs this itself
     #[command(hide = true)]
-    Compile,
+    Compile { memory: u64 },
 }
 
 pub fn main() -> ExitCode {
     run(Command::parse()).unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        eprintln!("error: {}", printable(&format!("{error:#}"), true));
         ExitCode::FAILURE
     })
 }
 
+/// Text from plugins and from the application's rows must not steer the terminal.
+fn printable(text: &str, keep_lines: bool) -> String {
+    text.replace(|c: char| c.is_control() && !(keep_lines && c == '\n'), " ")
+}
+
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Serve(config) => block_on("info,sqlx=error", serve(config)),
+        Command::Serve(config) => block_on("info,sqlx=error", serve(*config)),
         Command::Demo(options) => block_on("warn,sqlx=error", demo::run(options)),
         Command::Doctor(options) => block_on("error", doctor::run(options)),
+        Command::Remote(command) => block_on("error", remote::run(command)),
         Command::Cron(command) => cron::run(command).map(|()| ExitCode::SUCCESS),
-        Command::Compile => compiler::child().map_err(|error| anyhow::anyhow!("{error:#}")),
+        Command::Compile { memory } => compiler::child(memory).map_err(|error| anyhow::anyhow!("{error:#}")),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use utoipa::ToSchema;
 
@@ -15,7 +15,7 @@ use super::{
     value::Value,
 };
 
-#[derive(Debug, Deserialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Choice {
     Cron,
@@ -27,18 +27,21 @@ pub enum Choice {
 }
 
 /// The rows that a deadline watches.
-#[derive(Debug, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Rows {
     table: String,
     /// The columns of a primary key or unique index.
-    key: Vec<String>,
+    pub key: Vec<String>,
     /// The column that holds the time.
     column: String,
-    /// What other columns must hold: a value, one of a list of values, or null.
+    /// What other columns must hold: a value, or one of a list of values.
     #[serde(default, rename = "where")]
     #[schema(value_type = Object)]
     conditions: BTreeMap<String, Json>,
+    /// Columns that must be null.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    is_null: Vec<String>,
 }
 
 impl TryFrom<Choice> for Source {
@@ -51,13 +54,24 @@ impl TryFrom<Choice> for Source {
             Choice::FixedDelay => Self::FixedDelay,
             Choice::Timer => Self::Timer,
             Choice::Queue => Self::Queue(Pointers::default()),
-            Choice::Deadline(Rows { table, key, column, conditions }) => {
-                let columns: Vec<_> = conditions.keys().cloned().collect();
-                let terms = conditions.into_iter().map(condition).chain([Ok(Term::All(columns.len()))]);
+            Choice::Deadline(rows) => {
+                let Rows { table, column, conditions, is_null, .. } = rows.clone();
+                let columns: Vec<_> = conditions.keys().chain(&is_null).cloned().collect();
+                let nulls = is_null.into_iter().map(|column| Ok(Term::Leaf(Filter::IsNull { column })));
+                let terms = conditions.into_iter().map(condition).chain(nulls).chain([Ok(Term::All(columns.len()))]);
                 let filter = Filter::from_postfix(terms.collect::<Result<_, _>>()?)?;
-                Self::Deadline(Deadline { table, base: None, column, filter, columns, chosen_key: Some(key) })
+                Self::Deadline(Deadline { table, base: None, column, filter, columns, chosen: Some(rows.into()) })
             }
         })
+    }
+}
+
+impl Choice {
+    /// The choice that makes this source.
+    pub fn of(source: &Source) -> Option<Self> {
+        let plain = [Self::Cron, Self::FixedRate, Self::FixedDelay, Self::Timer, Self::Queue];
+        let rows = source.deadline().and_then(|deadline| deadline.chosen.as_deref()).cloned().map(Self::Deadline);
+        rows.or(plain.into_iter().find(|choice| Source::try_from(choice.clone()).as_ref() == Ok(source)))
     }
 }
 
@@ -66,10 +80,9 @@ fn condition((column, wanted): (String, Json)) -> Result<Term, Invalid> {
         Json::Bool(flag) => Ok(Value::Boolean(flag)),
         Json::Number(number) => Ok(number.as_i64().map_or_else(|| Value::Decimal(number.to_string()), Value::Integer)),
         Json::String(text) => Ok(Value::Text(text)),
-        _ => Err(invalid!("`where` takes a value, a list of values or null for column `{column}`")),
+        _ => Err(invalid!("`where` takes a value or a list of values for column `{column}`: for null, use `is-null`")),
     };
     let values = match wanted {
-        Json::Null => return Ok(Term::Leaf(Filter::IsNull { column })),
         Json::Array(values) => values.into_iter().map(value).collect::<Result<_, _>>()?,
         one => vec![value(one)?],
     };

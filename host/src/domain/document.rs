@@ -3,6 +3,7 @@
 use std::{borrow::Cow, io::Read};
 
 use flate2::read::MultiGzDecoder;
+use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{
@@ -12,8 +13,6 @@ use super::{
     time::Timestamp,
 };
 
-/// As sent, and again once unpacked.
-pub const MAX_MIB: usize = 16;
 const MAX_EVENTS: usize = 100_000;
 /// No JSON text starts like this.
 const GZIP: [u8; 2] = [0x1f, 0x8b];
@@ -22,8 +21,10 @@ const GZIP: [u8; 2] = [0x1f, 0x8b];
 pub enum Unreadable {
     #[error("{0}")]
     Malformed(String),
-    #[error("a request may have {MAX_EVENTS} events and {MAX_MIB} MiB of JSON: send them in several")]
-    TooLarge,
+    #[error("a request may have {MAX_EVENTS} events: send them in several")]
+    TooMany,
+    #[error("unpacked, the body is longer than {0} bytes: send the events in several requests")]
+    TooLong(usize),
     #[error(transparent)]
     Invalid(#[from] Invalid),
 }
@@ -32,6 +33,7 @@ pub struct Reader<'a> {
     pub pointers: &'a Pointers,
     /// A JSON pointer to the events inside each document.
     pub envelope: Option<&'a str>,
+    pub max_bytes: usize,
     pub at: Option<Timestamp>,
     pub now: Timestamp,
 }
@@ -39,28 +41,34 @@ pub struct Reader<'a> {
 impl Reader<'_> {
     /// Reads one JSON value, an array of them, or JSON Lines. Each event's text is kept as it is.
     pub fn read(&self, body: &[u8]) -> Result<Vec<Event>, Unreadable> {
-        let body = unpack(body)?;
+        let body = unpack(body, self.max_bytes)?;
         let text = decode(&body)?;
         if text.trim().is_empty() {
             return Err(Unreadable::Malformed("the body is empty: send a JSON object, an array or JSON Lines".into()));
         }
-        let malformed = |error| Unreadable::Malformed(format!("the body is not JSON or JSON Lines: {error}"));
-        let line = |part: &RawValue| line_at(&text, part.get().as_ptr().addr() - text.as_ptr().addr());
-        let mut events = Vec::new();
-        for document in serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>() {
-            let mut content = document.map_err(malformed)?;
+        let line = |part: &str| line_at(&text, part.as_ptr().addr() - text.as_ptr().addr());
+        let (mut rest, mut events) = (&*text, Vec::new());
+        // Files that have been joined have a byte-order mark each.
+        while let start = rest.trim_start_matches([' ', '\t', '\r', '\n', '\u{feff}'])
+            && !start.is_empty()
+        {
+            let malformed = |error| malformed(line(start), &error);
+            let mut content =
+                <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(start)).map_err(malformed)?;
+            rest = &start[content.get().len()..];
             if let Some(pointer) = self.envelope {
                 content = event::follow(content, pointer)
-                    .ok_or_else(|| invalid!("the document on line {} has no events at `{pointer}`", line(content)))?;
+                    .ok_or_else(|| invalid!("the document on line {} has no events at `{pointer}`", line(start)))?;
             }
             let is_array = content.get().starts_with('[');
             let items = if is_array { serde_json::from_str(content.get()).map_err(malformed)? } else { vec![content] };
             if events.len() + items.len() > MAX_EVENTS {
-                return Err(Unreadable::TooLarge);
+                return Err(Unreadable::TooMany);
             }
             for json in items {
-                let place =
-                    |error: Invalid| error.within(format_args!("event {} on line {}", events.len() + 1, line(json)));
+                let place = |error: Invalid| {
+                    error.within(format_args!("event {} on line {}", events.len() + 1, line(json.get())))
+                };
                 events.push(self.pointers.event(json, self.at, self.now).map_err(place)?);
             }
         }
@@ -68,14 +76,14 @@ impl Reader<'_> {
     }
 }
 
-fn unpack(body: &[u8]) -> Result<Cow<'_, [u8]>, Unreadable> {
+fn unpack(body: &[u8], limit: usize) -> Result<Cow<'_, [u8]>, Unreadable> {
     if !body.starts_with(&GZIP) {
         return Ok(body.into());
     }
-    let (mut unpacked, limit) = (Vec::new(), MAX_MIB << 20);
+    let mut unpacked = Vec::new();
     let read = MultiGzDecoder::new(body).take(limit as u64 + 1).read_to_end(&mut unpacked);
     read.map_err(|error| Unreadable::Malformed(format!("the gzip data is damaged: {error}")))?;
-    if unpacked.len() > limit { Err(Unreadable::TooLarge) } else { Ok(unpacked.into()) }
+    if unpacked.len() > limit { Err(Unreadable::TooLong(limit)) } else { Ok(unpacked.into()) }
 }
 
 /// UTF-8, or the encoding that a byte-order mark names.
@@ -88,6 +96,16 @@ pub fn decode(body: &[u8]) -> Result<Cow<'_, str>, Unreadable> {
     Ok(text)
 }
 
+/// The parser counts lines from the start of the document, which is on line `first`.
+fn malformed(first: usize, error: &serde_json::Error) -> Unreadable {
+    let (message, line, column) = (error.to_string(), first + error.line().saturating_sub(1), error.column());
+    let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
+    Unreadable::Malformed(format!(
+        "the document from line {first} on is not JSON: {cause} at line {line} column {column}"
+    ))
+}
+
 fn line_at(text: &str, offset: usize) -> usize {
-    text[..offset].matches('\n').count() + 1
+    let before = &text[..offset];
+    1 + before.matches('\n').count().max(before.matches('\r').count())
 }

@@ -34,6 +34,8 @@ pub enum FailureKind {
     /// Charged. Comes back after the backoff, or after this delay if that is longer.
     Deter(TimeDelta),
     Snooze(TimeDelta),
+    /// Charged, and not worth another attempt until someone has looked at it.
+    Dead,
     Permanent,
     /// No fault of the task's: a lock conflict or a lost connection.
     Setback,
@@ -136,7 +138,7 @@ impl Judge<'_> {
             charged => {
                 standing.attempts += 1;
                 let backoff = backoff(self.policy.backoff.delta(), standing.attempts);
-                (standing.attempts < self.policy.attempts).then(|| match charged {
+                (standing.attempts < self.policy.attempts && charged != FailureKind::Dead).then(|| match charged {
                     FailureKind::Retry(Some(named)) => named,
                     FailureKind::Deter(least) => backoff.max(least),
                     _ => backoff,

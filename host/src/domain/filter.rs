@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::{Invalid, invalid, require, value::Value};
 
 const MAX_TERMS: usize = 256;
-const MAX_DEPTH: usize = 16;
+/// The most that a host's own limit can be raised to.
+const MAX_DEPTH: usize = 64;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -53,6 +54,14 @@ pub enum Term {
 }
 
 impl Filter {
+    pub fn depth(&self) -> u32 {
+        1 + match self {
+            Self::All(filters) | Self::Any(filters) => filters.iter().map(Self::depth).max().unwrap_or(0),
+            Self::Not(filter) | Self::Exists { filter, .. } => filter.depth(),
+            _ => 0,
+        }
+    }
+
     /// The columns that every matching row has certain values in, with those values.
     pub fn pinned(&self) -> Vec<(String, Vec<Value>)> {
         match self {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use super::{
     manifest::{Access, Manifest},
@@ -14,15 +15,15 @@ use super::{
 #[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Grants {
     #[schema(value_type = BTreeMap<String, BTreeMap<Access, Vec<String>>>)]
-    tables: BTreeMap<String, BTreeMap<Access, BTreeSet<String>>>,
+    pub tables: BTreeMap<String, BTreeMap<Access, BTreeSet<String>>>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    functions: BTreeSet<String>,
+    pub functions: BTreeSet<String>,
     /// Origins at public addresses.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    origins: BTreeSet<Origin>,
+    pub origins: BTreeSet<Origin>,
     /// Origins that may also be at private and loopback addresses.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    private_origins: BTreeSet<Origin>,
+    pub private_origins: BTreeSet<Origin>,
 }
 
 /// An admin's word that a request may grant what it needs.
@@ -95,14 +96,47 @@ impl Grants {
 
     /// Grants all that the manifest asks for.
     pub fn approve(&mut self, manifest: &Manifest, network: Network) {
-        let more = self.lacking(manifest);
+        self.extend(Self { origins: BTreeSet::new(), ..self.lacking(manifest) });
         manifest.origins_with(&manifest.defaults()).for_each(|origin| self.add_origin(origin, network));
+    }
+
+    pub fn extend(&mut self, more: Self) {
         self.functions.extend(more.functions);
+        more.origins.into_iter().for_each(|origin| self.add_origin(origin, Network::Public));
+        more.private_origins.into_iter().for_each(|origin| self.add_origin(origin, Network::Private));
         for (table, accesses) in more.tables {
             for (access, columns) in accesses {
                 self.columns(table.clone(), access).extend(columns);
             }
         }
+    }
+
+    /// Takes these away. An origin goes whichever way it is granted, and a table with no access named goes whole.
+    pub fn withdraw(&mut self, less: &Self) {
+        self.functions.retain(|function| !less.functions.contains(function));
+        self.origins.retain(|origin| less.network(origin).is_none());
+        self.private_origins.retain(|origin| less.network(origin).is_none());
+        self.tables.retain(|table, accesses| {
+            let Some(withdrawn) = less.tables.get(table) else { return true };
+            accesses.retain(|access, columns| {
+                withdrawn.get(access).is_none_or(|withdrawn| {
+                    columns.retain(|column| !withdrawn.contains(column));
+                    !columns.is_empty()
+                })
+            });
+            !accesses.is_empty() && !withdrawn.is_empty()
+        });
+    }
+
+    pub fn includes(&self, other: &Self) -> bool {
+        let mut both = self.clone();
+        both.extend(other.clone());
+        both == *self
+    }
+
+    /// Changes whenever the grants do.
+    pub fn tag(&self) -> String {
+        format!("\"{}\"", hex::encode(&Sha256::digest(serde_json::json!(self).to_string())[..8]))
     }
 
     pub fn is_empty(&self) -> bool {

@@ -125,10 +125,10 @@ impl Manifest {
 
     /// Adds what a trigger needs if an admin chose its table.
     pub fn include(&mut self, trigger: &Declaration) -> Result<(), Invalid> {
-        let Some(Deadline { table: name, column, columns, chosen_key: Some(key), .. }) = trigger.source.deadline()
-        else {
+        let Some(Deadline { table: name, column, columns, chosen: Some(rows), .. }) = trigger.source.deadline() else {
             return Ok(());
         };
+        let key = &rows.key;
         let known = self.tables.iter().position(|table| table.name == *name);
         let new = || Table { name: name.clone(), key: key.clone(), columns: Vec::new(), delete: false };
         let mut table = known.map_or_else(new, |index| self.tables.remove(index));

@@ -1,19 +1,9 @@
 //! What a guest asks of the application's tables.
 
 use super::{
-    Invalid,
     filter::{Filter, Operand},
-    require,
     value::Value,
 };
-
-/// The most rows that one call takes or returns.
-pub const MAX_ROWS: usize = 100_000;
-
-pub fn check_rows(count: usize) -> Result<(), Invalid> {
-    require!(count <= MAX_ROWS, "a call may take or return {MAX_ROWS} rows at the most");
-    Ok(())
-}
 
 /// Rows by column: one list for each column, each with one value for each row.
 pub type Columns = Vec<Vec<Value>>;

@@ -1,9 +1,8 @@
 //! A plugin's own settings and secrets, which its team provides.
 
-use std::{cmp::Reverse, collections::HashMap};
+use std::{cmp::Reverse, collections::HashMap, ops::Range};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{Invalid, invalid, manifest::check_name, require, signature::SigningKeys};
@@ -29,7 +28,7 @@ pub type Given = HashMap<String, (String, bool)>;
 pub struct Values {
     values: HashMap<String, Option<String>>,
     signing: HashMap<String, SigningKeys>,
-    /// Each secret's name, with a spelling in which it may turn up. The longest come first.
+    /// Each secret's name, with its text or the Base64 of that. The longest come first.
     spellings: Vec<(String, String)>,
 }
 
@@ -54,7 +53,10 @@ impl Values {
         for Setting { name, default, secret, .. } in declared {
             let value = given.remove(name);
             if let Some((text, _)) = value.as_ref().filter(|(_, sealed)| *sealed || *secret) {
-                values.spellings.extend(spellings(text).map(|spelling| (name.clone(), spelling)));
+                let spellings = [text.clone(), BASE64_STANDARD.encode(text)];
+                values.spellings.extend(
+                    spellings.into_iter().filter(|text| !text.is_empty()).map(|spelling| (name.clone(), spelling)),
+                );
             }
             values.values.insert(name.clone(), value.map(|(text, _)| text).or(default.clone()));
         }
@@ -73,27 +75,47 @@ impl Values {
 
     /// The name of a secret that shows in the text.
     pub fn secret_in(&self, text: &str) -> Option<&str> {
-        self.spellings.iter().find(|(_, spelling)| text.contains(spelling)).map(|(name, _)| name.as_str())
+        self.spellings.iter().find(|(_, spelling)| find(text, spelling).is_some()).map(|(name, _)| name.as_str())
     }
 
     /// Text must be masked before it is cut short, or the start of a secret may be left.
     pub fn mask(&self, text: String) -> String {
-        self.spellings.iter().fold(text, |text, (name, spelling)| text.replace(spelling, &format!("[secret {name}]")))
+        let hide = |text: String, (name, secret): &(String, String)| {
+            let (mut masked, mut rest) = (String::new(), text.as_str());
+            while let Some(found) = find(rest, secret) {
+                masked.extend([&rest[..found.start], "[secret ", name, "]"]);
+                rest = &rest[found.end..];
+            }
+            masked + rest
+        };
+        self.spellings.iter().fold(text, hide)
     }
 }
 
-fn spellings(secret: &str) -> impl Iterator<Item = String> {
-    let unquoted = |quoted: String| quoted[1..quoted.len() - 1].to_owned();
-    let in_query: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
-    let all = [
-        secret.to_owned(),
-        unquoted(format!("{secret:?}")),
-        unquoted(serde_json::Value::from(secret).to_string()),
-        in_query.replace('+', "%20"),
-        in_query,
-        BASE64_STANDARD.encode(secret),
-    ];
-    all.into_iter().filter(|spelling| !spelling.is_empty()).unique()
+/// Finds a secret as it is, or with any of its characters escaped for JSON or a URL. Each library escapes others.
+fn find(text: &str, secret: &str) -> Option<Range<usize>> {
+    let first = secret.chars().next()?;
+    text.match_indices([first, '\\', '%', '+']).find_map(|(start, _)| {
+        let here = &text[start..];
+        let rest = here.strip_prefix(secret).or_else(|| secret.chars().try_fold(here, after))?;
+        Some(start..text.len() - rest.len())
+    })
+}
+
+/// The text after one character of a secret.
+fn after(text: &str, wanted: char) -> Option<&str> {
+    let escaped = match text.as_bytes().first()? {
+        b'%' => wanted.encode_utf8(&mut [0; 4]).bytes().map(|byte| format!("%{byte:02x}")).collect(),
+        b'\\' if text.starts_with("\\u") => {
+            wanted.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()
+        }
+        b'\\' if wanted.is_control() => wanted.escape_default().to_string(),
+        b'\\' => format!("\\{wanted}"),
+        b'+' if wanted == ' ' => "+".to_owned(),
+        _ => return text.strip_prefix(wanted),
+    };
+    let split = text.split_at_checked(escaped.len()).filter(|(start, _)| start.eq_ignore_ascii_case(&escaped));
+    split.map(|(_, rest)| rest).or(text.strip_prefix(wanted))
 }
 
 #[cfg(test)]
@@ -104,7 +126,15 @@ mod tests {
     fn masks_a_secret_in_its_usual_spellings() {
         let declared = Setting { name: "key".into(), description: String::new(), default: None, secret: true };
         let values = Values::new(&[declared], [("key".into(), ("a \"b\"/c&d".into(), true))].into());
-        for text in ["a \"b\"/c&d", r#"a \"b\"/c&d"#, "a+%22b%22%2Fc%26d", "a%20%22b%22%2Fc%26d", "YSAiYiIvYyZk"] {
+        for text in [
+            "a \"b\"/c&d",
+            r#"a \"b\"/c&d"#,
+            "a+%22b%22%2Fc%26d",
+            "a%20%22b%22%2Fc%26d",
+            r#"a \u0022b\u0022\/c\u0026d"#,
+            "a+%22b%22%2fc&d",
+            "YSAiYiIvYyZk",
+        ] {
             assert_eq!(values.mask(format!("<{text}>")), "<[secret key]>");
         }
     }

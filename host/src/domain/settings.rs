@@ -122,7 +122,7 @@ impl Settings {
     pub fn policy(&self, declared: &Declaration) -> Policy {
         let (source, is_outbox) = (&declared.source, declared.source == Source::Outbox);
         let batch = match declared.delivery {
-            _ if is_outbox => 16,
+            _ if is_outbox => 8,
             _ if source.is_schedule() || declared.never_shares() => 1,
             Delivery::Batch => 100,
             Delivery::Each => 1000,
@@ -131,7 +131,7 @@ impl Settings {
         Policy {
             paused: self.paused.unwrap_or(false),
             batch: self.batch.unwrap_or(batch),
-            concurrency: if one_at_a_time { 1 } else { self.concurrency.unwrap_or(4) },
+            concurrency: if one_at_a_time { 1 } else { self.concurrency.unwrap_or(if is_outbox { 16 } else { 4 }) },
             // Forty last for over a day, so that messages outlive a receiver's outage.
             attempts: self.attempts.unwrap_or(if is_outbox { 40 } else { 10 }),
             backoff: self.backoff.unwrap_or(Period::seconds(1)),

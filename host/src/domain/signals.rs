@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 use super::{id::TriggerId, time::Timestamp};
 
@@ -16,6 +16,7 @@ struct Shared {
     due: Mutex<HashMap<TriggerId, Timestamp>>,
     something_due: Notify,
     something_changed: Notify,
+    edits: watch::Sender<()>,
 }
 
 impl Signals {
@@ -28,6 +29,15 @@ impl Signals {
     /// Says that triggers have been added or edited.
     pub fn changed(&self) {
         self.0.something_changed.notify_one();
+    }
+
+    /// Tells the runs that an edit has come to light, on this host or another.
+    pub fn edited(&self) {
+        self.0.edits.send_replace(());
+    }
+
+    pub fn edits(&self) -> watch::Receiver<()> {
+        self.0.edits.subscribe()
     }
 
     /// The earliest time named for each trigger since the last call.

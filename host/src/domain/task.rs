@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{id::TaskId, time::Timestamp, value::Value};
 
+/// A batch takes no more tasks once their payloads and rows are this long.
+pub const BATCH_BYTES: usize = 16 << 20;
+
 /// One unit of due work.
 #[derive(Debug, Clone)]
 pub struct Task {

@@ -5,6 +5,7 @@ use sha2::{Digest, Sha256};
 
 use super::{
     Invalid,
+    choice::Rows,
     event::{Pointers, check_pointer},
     filter::Filter,
     id::{PluginId, TeamId, TriggerId, VersionId},
@@ -51,8 +52,8 @@ pub struct Deadline {
     pub column: String,
     pub filter: Filter,
     pub columns: Vec<String>,
-    /// The key of a table that an admin chose, and so the manifest does not declare.
-    pub chosen_key: Option<Vec<String>>,
+    /// What an admin said, if an admin chose the table and so the manifest does not declare it.
+    pub chosen: Option<Box<Rows>>,
 }
 
 impl Deadline {
@@ -139,6 +140,8 @@ pub struct Owner {
     pub version: VersionId,
     /// Rises when the plugin's settings, grants or added triggers change.
     pub revision: i64,
+    /// All of its triggers count as paused.
+    pub disabled: bool,
 }
 
 impl Trigger {
@@ -147,7 +150,8 @@ impl Trigger {
     }
 
     pub fn settings(&self) -> Settings {
-        self.overrides.over(&self.declared.settings)
+        let settings = self.overrides.over(&self.declared.settings);
+        Settings { paused: self.owner.disabled.then_some(true).or(settings.paused), ..settings }
     }
 
     pub fn policy(&self) -> Policy {

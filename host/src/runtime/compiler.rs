@@ -5,33 +5,46 @@ use std::{
     io::{Read, Write},
     path::PathBuf,
     process::Stdio,
-    time::Duration,
 };
 
+use prometheus_client::metrics::counter::Counter;
 use tokio::{io::AsyncWriteExt, process::Command, sync::Semaphore};
 use wasmtime::{Engine, component::Component};
 
-use super::LoadError;
-use crate::domain::{excerpt, invalid, require};
+use super::{LoadError, cache::Cache};
+use crate::{
+    config::Limits,
+    domain::{excerpt, invalid, require},
+};
 
-const TIME_LIMIT: Duration = Duration::from_secs(60);
-const MEMORY_LIMIT: u64 = 2 << 30;
 const AT_ONCE: usize = 2;
 /// The child's exit code for input that it has found invalid.
 const INVALID: u8 = 3;
 
 pub struct Compiler {
     binary: PathBuf,
+    limits: Limits,
+    cache: Option<Cache>,
     turns: Semaphore,
+    compilations: Counter,
 }
 
 impl Compiler {
-    pub fn new(binary: PathBuf) -> Self {
-        Self { binary, turns: Semaphore::new(AT_ONCE) }
+    pub fn new(binary: PathBuf, limits: Limits, cache: Option<Cache>, compilations: Counter) -> Self {
+        Self { binary, limits, cache, turns: Semaphore::new(AT_ONCE), compilations }
+    }
+
+    /// The component with this digest, if it has been compiled before.
+    #[allow(unsafe_code)]
+    pub async fn cached(&self, engine: &Engine, digest: &str) -> Option<Component> {
+        let (cache, engine, digest) = (self.cache.clone()?, engine.clone(), digest.to_owned());
+        // SAFETY: the cache gives back only what `compile` has put there.
+        let load = move || unsafe { Component::deserialize(&engine, cache.get(&digest)?) }.ok();
+        tokio::task::spawn_blocking(load).await.ok()?
     }
 
     #[allow(unsafe_code)]
-    pub async fn compile(&self, engine: &Engine, component: &[u8]) -> Result<Component, LoadError> {
+    pub async fn compile(&self, engine: &Engine, digest: &str, component: &[u8]) -> Result<Component, LoadError> {
         require!(
             component.starts_with(b"\0asm"),
             "the upload is not a WebAssembly component: send the bytes of a .wasm file"
@@ -41,20 +54,34 @@ impl Compiler {
             "the upload is a core WebAssembly module, not a component: build it for the target wasm32-wasip2"
         );
         let _turn = self.turns.acquire().await;
-        let compiled = tokio::time::timeout(TIME_LIMIT, self.run_child(component)).await;
-        let compiled = compiled.map_err(|_| invalid!("the component took more than {TIME_LIMIT:?} to compile"))??;
+        self.compilations.inc();
+        let limit = self.limits.compile_time;
+        let compiled = tokio::time::timeout(limit.duration(), self.run_child(component)).await;
+        let compiled = compiled.map_err(|_| invalid!("the component took more than {limit} to compile"))??;
         // SAFETY: the bytes are the output of our own compiler, and came over a pipe that nothing
         // else can write to.
-        let component = unsafe { Component::deserialize(engine, compiled) };
+        let component = unsafe { Component::deserialize(engine, &compiled) };
+        if let Some(cache) = self.cache.clone() {
+            let digest = digest.to_owned();
+            if let Ok(Err(error)) = tokio::task::spawn_blocking(move || cache.put(&digest, &compiled)).await {
+                tracing::warn!(%error, "cannot keep a compiled component");
+            }
+        }
         Ok(component.map_err(|error| std::io::Error::other(format!("{error:#}")))?)
     }
 
     async fn run_child(&self, component: &[u8]) -> Result<Vec<u8>, LoadError> {
         let mut command = Command::new(&self.binary);
-        command.arg("compile").env_clear().stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .args(["compile", &self.limits.compile_memory.0.to_string()])
+            .env_clear()
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         let mut child = command.kill_on_drop(true).spawn()?;
         // The child reads all of its input before it writes, so the pipes cannot block each other.
-        child.stdin.take().expect("it is piped").write_all(component).await?;
+        // If it has died meanwhile, its status says why.
+        let _ = child.stdin.take().expect("it is piped").write_all(component).await;
         let output = child.wait_with_output().await?;
         let reason = excerpt(String::from_utf8_lossy(&output.stderr).trim(), 1000);
         match output.status.code() {
@@ -63,8 +90,8 @@ impl Compiler {
                 Err(invalid!("the upload is not a valid component: {reason}").into())
             }
             _ => Err(invalid!(
-                "the compiler gave up on the component, which may use {} MiB ({}): {reason}",
-                MEMORY_LIMIT >> 20,
+                "the compiler gave up on the component, which may use {} ({}): {reason}",
+                self.limits.compile_memory,
                 output.status
             )
             .into()),
@@ -73,10 +100,10 @@ impl Compiler {
 }
 
 /// The child's side: a component on standard input becomes machine code on standard output.
-pub fn child() -> wasmtime::Result<std::process::ExitCode> {
+pub fn child(memory: u64) -> wasmtime::Result<std::process::ExitCode> {
     // Not every system has this limit. The time limit holds on all.
     #[cfg(unix)]
-    let _ = rlimit::Resource::DATA.set(MEMORY_LIMIT, MEMORY_LIMIT);
+    let _ = rlimit::Resource::DATA.set(memory, memory);
     let mut component = Vec::new();
     std::io::stdin().read_to_end(&mut component)?;
     match super::engine()?.precompile_component(&component) {

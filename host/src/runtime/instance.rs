@@ -6,17 +6,16 @@ use wasmtime::{Store, UpdateDeadline, component::ResourceTable};
 use wasmtime_wasi::{HostWallClock, WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
-use super::{limits::MemoryLimit, ticker::Ticking};
+use super::{memory::MemoryLimit, ticker::Ticking};
 use crate::{
     bindings::{self, Complaint, Plugin, PluginPre, wit},
     capability::{Capabilities, Interrupt},
+    config::Size,
     domain::clock::RunClock,
 };
 
 const MAX_RESOURCES: usize = 10_000;
 const MAX_RANDOM_BYTES: u64 = 1 << 20;
-/// The most that one call may copy out of a guest.
-const MAX_CALL_BYTES: usize = 64 << 20;
 
 pub struct Guest {
     pub capabilities: Capabilities,
@@ -46,7 +45,8 @@ impl Instance {
     pub(super) fn new(
         program: PluginPre<Guest>,
         capabilities: Capabilities,
-        memory_limit: usize,
+        memory: MemoryLimit,
+        call_size: Size,
         ticking: Ticking,
     ) -> Self {
         let mut wasi = WasiCtx::builder();
@@ -57,16 +57,10 @@ impl Instance {
         let mut resources = ResourceTable::new();
         resources.set_max_capacity(MAX_RESOURCES);
 
-        let guest = Guest {
-            capabilities,
-            wasi: wasi.build(),
-            http: WasiHttpCtx::new(),
-            resources,
-            memory: MemoryLimit::new(memory_limit),
-        };
+        let guest = Guest { capabilities, wasi: wasi.build(), http: WasiHttpCtx::new(), resources, memory };
         let mut store = Store::new(program.engine(), guest);
         store.limiter(|guest| &mut guest.memory);
-        store.set_hostcall_fuel(MAX_CALL_BYTES);
+        store.set_hostcall_fuel(call_size.0);
         store.set_epoch_deadline(1);
         // Tokio's own yield, unlike Wasmtime's, lets timers and sockets go first.
         store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));

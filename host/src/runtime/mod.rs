@@ -1,24 +1,30 @@
 //! The sandbox: compiles components and makes instances of them.
 
+mod cache;
 pub mod compiler;
 mod instance;
-mod limits;
+mod memory;
 mod ticker;
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    sync::{Arc, atomic::AtomicUsize},
+    time::Duration,
+};
 
 use wasmtime::{
     Engine,
-    component::{HasSelf, Linker},
+    component::{Component, HasSelf, Linker},
 };
 
 pub use instance::{Instance, Stop};
 
-use self::{compiler::Compiler, instance::Guest, ticker::Ticker};
+use self::{cache::Cache, compiler::Compiler, instance::Guest, memory::MemoryLimit, ticker::Ticker};
 use crate::{
     bindings::{Plugin, PluginPre},
     capability::Capabilities,
+    config::{Config, Limits},
     domain::{Invalid, invalid, manifest::Manifest},
+    telemetry::Metrics,
 };
 
 const DESCRIBE_LIMIT: Duration = Duration::from_secs(5);
@@ -27,7 +33,8 @@ pub struct Runtime {
     linker: Linker<Guest>,
     compiler: Compiler,
     ticker: Ticker,
-    memory_limit: usize,
+    limits: Limits,
+    guest_memory: Arc<AtomicUsize>,
 }
 
 /// A component that is compiled and linked, ready to be instantiated.
@@ -48,19 +55,43 @@ fn engine() -> wasmtime::Result<Engine> {
 }
 
 impl Runtime {
-    /// `compiler` is the `tickhost` binary.
-    pub fn new(compiler: PathBuf, memory_limit: usize) -> wasmtime::Result<Self> {
+    pub fn new(config: &Config, metrics: &Metrics) -> wasmtime::Result<Self> {
         let engine = engine()?;
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
         Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest: &mut Guest| &mut guest.capabilities)?;
-        Ok(Self { linker, compiler: Compiler::new(compiler), ticker: Ticker::start(engine)?, memory_limit })
+        let cache = config.cache_folder().and_then(|folder| {
+            let opened = Cache::open(folder.clone(), &engine);
+            opened.inspect_err(|error| tracing::warn!(?folder, %error, "compiled plugins will not be cached")).ok()
+        });
+        let binary = config.compiler.clone().map_or_else(std::env::current_exe, Ok)?;
+        let compiler = Compiler::new(binary, config.limits, cache, metrics.compilations.clone());
+        Ok(Self {
+            linker,
+            compiler,
+            ticker: Ticker::start(engine)?,
+            limits: config.limits,
+            guest_memory: Arc::default(),
+        })
     }
 
-    pub async fn load(&self, component: &[u8]) -> Result<Program, LoadError> {
-        let component = self.compiler.compile(self.linker.engine(), component).await?;
-        let linked = self.linker.instantiate_pre(&component).and_then(PluginPre::new);
+    /// Loads the component that has this digest. Its bytes are asked for only if it must be compiled.
+    pub async fn load<E: From<LoadError>>(
+        &self,
+        digest: &str,
+        bytes: impl Future<Output = Result<impl AsRef<[u8]>, E>>,
+    ) -> Result<Program, E> {
+        let engine = self.linker.engine();
+        let component = match self.compiler.cached(engine, digest).await {
+            Some(component) => component,
+            None => self.compiler.compile(engine, digest, bytes.await?.as_ref()).await?,
+        };
+        Ok(self.link(&component)?)
+    }
+
+    fn link(&self, component: &Component) -> Result<Program, LoadError> {
+        let linked = self.linker.instantiate_pre(component).and_then(PluginPre::new);
         let wrong_world =
             |error| invalid!("the component does not fit the world `tickhost:job/plugin@0.1.0`: {error:#}");
         Ok(Program(linked.map_err(wrong_world)?))
@@ -68,7 +99,8 @@ impl Runtime {
 
     /// A fresh instance. It starts at its first call.
     pub fn instance(&self, program: &Program, capabilities: Capabilities) -> Instance {
-        Instance::new(program.0.clone(), capabilities, self.memory_limit, self.ticker.keep_ticking())
+        let memory = MemoryLimit::new(self.limits, Arc::clone(&self.guest_memory));
+        Instance::new(program.0.clone(), capabilities, memory, self.limits.call_size, self.ticker.keep_ticking())
     }
 
     pub async fn describe(&self, program: &Program) -> Result<Manifest, Invalid> {

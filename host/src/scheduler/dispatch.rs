@@ -99,6 +99,9 @@ impl Dispatcher {
                     slot.bookmark.window = pace.window(slot.bookmark.window);
                     slot.wake(Some(now));
                 }
+                if self.slots.breaker(&trigger).observe(trigger.owner.version, pace, now) {
+                    tracing::warn!(%trigger, "the plugin keeps failing, and backs off until one of its runs succeeds");
+                }
             }
             Step::Claimed(_, Err(_)) | Step::Panicked => {
                 if let Step::Claimed(_, Err(error)) = step {

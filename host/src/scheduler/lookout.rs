@@ -41,6 +41,11 @@ pub async fn run(host: &Host, news: &mpsc::Sender<News>, mut deadlines: watch::R
         let triggers: Vec<_> = deadlines.borrow_and_update().iter().map(|(trigger, _)| Arc::clone(trigger)).collect();
         let mut loaded = Vec::new();
         for trigger in triggers {
+            // Compiling one must not hold up the look for the others. A claim does it, and finds its rows.
+            if !host.registry.is_compiled(&trigger.owner) {
+                host.signals.due(trigger.id, now);
+                continue;
+            }
             match registry::load(host, &trigger.owner).await {
                 Ok(plugin) => loaded.push((trigger, plugin)),
                 Err(error) => tracing::warn!(%trigger, %error, "cannot look for due rows"),

@@ -3,6 +3,7 @@
 //! The database knows what is due. The loops here only guess when asking it is worthwhile, so a
 //! wrong guess costs a claim that finds nothing, or a delay until the next survey.
 
+mod breaker;
 mod dispatch;
 mod lookout;
 mod remains;

@@ -49,7 +49,7 @@ async fn run_once(host: &Host, trigger: &Trigger, state: State, cursor: &mut Str
     let mut tx = host.db.begin(Purpose::Claim).await?;
     let is_current =
         store::trigger::lock(&mut tx, trigger.id).await?.is_some_and(|locked| locked.revision == trigger.revision);
-    let mut page = store::task::after_key(&mut tx, trigger.id, state, cursor, PAGE).await?;
+    let mut page = store::task::after_key(&mut tx, trigger.id, state, cursor, PAGE).await?.rows;
     *cursor = page.get(PAGE - 1).and_then(|last| last.key.clone()).unwrap_or_default();
 
     let current = watch.current(&mut tx, &page.iter().collect_vec()).await?;

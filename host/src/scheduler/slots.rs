@@ -2,12 +2,12 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::Sighting;
+use super::{Sighting, breaker::Breaker};
 use crate::{
     domain::{
-        id::{TeamId, TriggerId},
+        id::{PluginId, TeamId, TriggerId},
         time::Timestamp,
-        trigger::Trigger,
+        trigger::{Source, Trigger},
     },
     worker::Bookmark,
 };
@@ -33,26 +33,36 @@ struct Share {
 }
 
 pub struct Slots {
-    pool: Pool,
     slots: HashMap<TriggerId, Slot>,
-    teams: HashMap<TeamId, Share>,
+    workers: Pool,
+    /// An outbox's run has no guest and mostly waits, so it takes no worker.
+    couriers: Pool,
+    breakers: HashMap<PluginId, Breaker>,
     turns: u64,
 }
 
-/// The host's workers.
-#[derive(Debug, Clone, Copy)]
+#[derive(Default)]
 struct Pool {
     size: usize,
     reserve: usize,
     busy: usize,
+    teams: HashMap<TeamId, Share>,
 }
 
 impl Pool {
+    fn of(size: u32, reserve: u32) -> Self {
+        Self { size: size as usize, reserve: reserve as usize, ..Self::default() }
+    }
+
+    /// The team's share, if the trigger may have a worker.
+    ///
     /// Runs cannot be put aside once they have started, so the reserve is what keeps slow ones from
     /// making others late. It is for triggers that have no worker, and one team gets only half of it.
-    fn admits(self, team: Share, trigger: Share) -> bool {
-        let Self { size, reserve, busy } = self;
-        busy < size || busy < size + reserve && trigger.workers == 0 && team.workers < size + reserve / 2
+    fn admit(&self, slot: &Slot) -> Option<Share> {
+        let Self { size, reserve, busy, .. } = *self;
+        let team = self.teams.get(&slot.trigger.owner.team_id).copied().unwrap_or_default();
+        (busy < size || busy < size + reserve && slot.share.workers == 0 && team.workers < size + reserve / 2)
+            .then_some(team)
     }
 }
 
@@ -73,12 +83,16 @@ impl Slot {
 
 impl Slots {
     pub fn new(workers: u32, reserve: u32) -> Self {
-        let pool = Pool { size: workers as usize, reserve: reserve as usize, busy: 0 };
-        Self { pool, slots: HashMap::new(), teams: HashMap::new(), turns: 0 }
+        let (workers, couriers) = (Pool::of(workers, reserve), Pool::of(workers * 8, reserve * 8));
+        Self { slots: HashMap::new(), workers, couriers, breakers: HashMap::new(), turns: 0 }
     }
 
     pub fn get(&mut self, id: TriggerId) -> Option<&mut Slot> {
         self.slots.get_mut(&id)
+    }
+
+    pub fn breaker(&mut self, trigger: &Trigger) -> &mut Breaker {
+        self.breakers.entry(trigger.owner.plugin_id).or_default()
     }
 
     /// Takes in a survey.
@@ -116,9 +130,11 @@ impl Slots {
     /// The triggers that could have a worker, each with the time from which it wants one and its team's share.
     fn candidates(&self) -> impl Iterator<Item = (&Slot, Timestamp, Share)> {
         self.slots.values().filter_map(|slot| {
-            let (at, team) =
-                (slot.ready_at()?, self.teams.get(&slot.trigger.owner.team_id).copied().unwrap_or_default());
-            self.pool.admits(team, slot.share).then_some((slot, at, team))
+            let (owner, at) = (&slot.trigger.owner, slot.ready_at()?);
+            let at =
+                self.breakers.get(&owner.plugin_id).map_or(Some(at), |breaker| breaker.admit(owner.version, at))?;
+            let pool = if *slot.trigger.source() == Source::Outbox { &self.couriers } else { &self.workers };
+            Some((slot, at, pool.admit(slot)?))
         })
     }
 
@@ -133,9 +149,12 @@ impl Slots {
         let ready = self.candidates().filter(|(_, at, _)| *at <= now);
         let chosen = ready.min_by_key(|(slot, _, team)| (*team, slot.share))?.0.trigger.id;
         let slot = self.slots.get_mut(&chosen)?;
-        self.pool.busy += 1;
+        let (owner, is_outbox) = (&slot.trigger.owner, *slot.trigger.source() == Source::Outbox);
+        let pool = if is_outbox { &mut self.couriers } else { &mut self.workers };
+        pool.busy += 1;
+        self.breakers.entry(owner.plugin_id).or_default().workers += usize::from(!is_outbox);
         self.turns += 1;
-        for share in [self.teams.entry(slot.trigger.owner.team_id).or_default(), &mut slot.share] {
+        for share in [pool.teams.entry(owner.team_id).or_default(), &mut slot.share] {
             *share = Share { workers: share.workers + 1, last_turn: self.turns };
         }
         (slot.due, slot.claiming) = (None, true);
@@ -143,9 +162,12 @@ impl Slots {
     }
 
     pub fn end_turn(&mut self, trigger: &Trigger) {
-        self.pool.busy -= 1;
+        let is_outbox = *trigger.source() == Source::Outbox;
+        self.breaker(trigger).workers -= usize::from(!is_outbox);
+        let pool = if is_outbox { &mut self.couriers } else { &mut self.workers };
+        pool.busy -= 1;
         let own = self.slots.get_mut(&trigger.id).map(|slot| &mut slot.share);
-        for share in own.into_iter().chain(self.teams.get_mut(&trigger.owner.team_id)) {
+        for share in own.into_iter().chain(pool.teams.get_mut(&trigger.owner.team_id)) {
             share.workers = share.workers.saturating_sub(1);
         }
     }

@@ -1,7 +1,11 @@
 //! The slow poll. It finds what no hint has told of: other hosts' edits and tasks, and leases that
 //! have run out.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use tokio::sync::{mpsc, watch};
 
@@ -68,16 +72,20 @@ async fn run_once(host: &Arc<Host>, known: &mut HashMap<TriggerId, Arc<Trigger>>
     let is_news =
         |outlook: &&Outlook| known.get(&outlook.id).is_none_or(|trigger| trigger.revision != outlook.revision);
     let changed: Vec<_> = outlooks.iter().filter(is_news).map(|outlook| outlook.id).collect();
-    if changed.is_empty() {
+    if changed.is_empty() && known.len() == outlooks.len() {
         return Ok(outlooks);
     }
+    host.signals.edited();
+    let in_use: HashSet<_> = outlooks.iter().map(|outlook| outlook.id).collect();
+    known.retain(|id, _| in_use.contains(id));
     let mut owners = HashMap::new();
     for trigger in store::trigger::by_ids(conn, changed).await? {
         owners.insert(trigger.owner.plugin_id, trigger.owner.clone());
         known.insert(trigger.id, Arc::new(trigger));
     }
+    host.registry.retain(&known.values().map(|trigger| trigger.owner.plugin_id).collect());
     // Compiled ahead, so that the first task is not late. A failure shows when a claim tries again.
-    for owner in owners.into_values() {
+    for owner in owners.into_values().filter(|owner| !owner.disabled) {
         let host = Arc::clone(host);
         tokio::spawn(async move { registry::load(&host, &owner).await.map(drop) });
     }

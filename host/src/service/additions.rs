@@ -1,12 +1,16 @@
 //! Triggers that an admin adds beside those that a plugin declares.
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use utoipa::ToSchema;
 
 use super::{
-    Error, Host, Result, install,
-    plugins::PluginName,
-    registry,
+    Error, Result,
+    change::{Caller, Change},
+    install,
+    plugins::{self, PluginName},
+    registry::{self, Loaded},
+    teams,
     triggers::{self, TriggerName, TriggerStatus},
 };
 use crate::{
@@ -20,98 +24,107 @@ use crate::{
         settings::Settings,
         trigger::{Source, Trigger},
     },
-    store::{self, Conn, db::Purpose},
+    store::{self, plugin::Plugin},
 };
 
-#[derive(Debug, Deserialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Addition {
-    name: String,
+    pub name: String,
     /// The declared trigger whose handler and settings it takes.
-    handler: String,
+    pub handler: String,
     /// For a handler that is declared as `open`, and for no other.
-    source: Option<Choice>,
+    pub source: Option<Choice>,
     /// Its overrides.
     #[serde(default)]
-    settings: Settings,
+    pub settings: Settings,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Removed {
     /// Tasks that had not ended, and now never will.
-    cancelled: u64,
+    pub cancelled: u64,
 }
 
-pub async fn add(
-    host: &Host,
-    PluginName { team, plugin }: PluginName,
-    Addition { name, handler, source, settings }: Addition,
-) -> Result<TriggerStatus> {
-    check_name(&name)?;
-    check_name(&handler)?;
-    let model =
-        triggers::find(host, &TriggerName { team: team.clone(), plugin: plugin.clone(), trigger: handler }).await?;
-    let loaded = registry::load(host, &model.owner).await.ok();
-    let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
+pub async fn add(caller: &Caller, name: PluginName, addition: Addition) -> Result<TriggerStatus> {
+    let (host, trigger) = (&*caller.host, addition.name.clone());
+    let loaded = registry::load_named(host, &name).await;
+    let mut change = caller.change().await?;
     // An upload takes the same lock, so it either sees the new trigger or is seen by it.
-    store::team::lock(&mut tx, model.owner.team_id).await?;
-    let (model, _, now) = triggers::lock(host, &mut tx, model.id).await?;
-    triggers::check_in_use(&model)?;
-    if store::trigger::find(&mut tx, &team, &plugin, &name).await?.is_some() {
-        return Err(Error::Conflict(format!("plugin `{plugin}` has a trigger `{name}` already")));
+    let (plugin, _) = plugins::lock(&mut change.tx, &name).await?;
+    create(&mut change, &plugin, loaded.as_ref(), addition).await?;
+    change.commit().await?;
+    triggers::status(host, &triggers::find(host, &TriggerName { team: name.team, plugin: name.plugin, trigger }).await?)
+        .await
+}
+
+/// The change holds the team's lock.
+pub(super) async fn create(
+    change: &mut Change<'_>,
+    plugin: &Plugin,
+    loaded: Option<&Loaded>,
+    addition: Addition,
+) -> Result<()> {
+    let (detail, Addition { name, handler, source, settings }) = (json!(addition), addition);
+    check_name(&name)?;
+    let installed = store::trigger::of_plugin(&mut change.tx, plugin.id).await?;
+    if installed.iter().any(|trigger| trigger.name == name) {
+        return Err(Error::Conflict(format!("plugin `{}` has a trigger `{name}` already", plugin.name)));
     }
-    let mut added = Trigger { name, overrides: settings, ..model };
-    require!(*added.source() != Source::Outbox, "an outbox has no handler to add a trigger for");
+    let model = installed.iter().find(|trigger| trigger.name == handler);
+    let model = model.ok_or_else(|| Error::NotFound(format!("plugin `{}` has no trigger `{handler}`", plugin.name)))?;
+    triggers::check_in_use(model)?;
+    require!(*model.source() != Source::Outbox, "an outbox has no handler to add a trigger for");
     require!(
-        source.is_some() == (*added.source() == Source::Open),
+        source.is_some() == (*model.source() == Source::Open),
         "`source` must be given for an `open` handler, and for no other"
     );
+
+    let mut added = Trigger { name, overrides: settings, ..model.clone() };
     if let Some(choice) = source {
         added.declared.source = choice.try_into()?;
     }
     added.validate()?;
     match added.source().deadline() {
-        Some(deadline) if deadline.chosen_key.is_some() => grant_table(host, &mut tx, &added).await?,
-        _ => triggers::check_against(loaded.as_ref(), &added)?,
+        Some(deadline) if deadline.chosen.is_some() => grant_table(change, &added, &installed).await?,
+        _ => triggers::check_against(loaded, &added)?,
     }
-    store::trigger::create(&mut tx, added.owner.plugin_id, &added.name, &added.declared, &added.overrides, now).await?;
-    store::plugin::touch(&mut tx, added.owner.plugin_id).await?;
-    tx.commit().await?;
-    host.signals.changed();
-    triggers::status(host, &triggers::find(host, &TriggerName { team, plugin, trigger: added.name }).await?).await
+    let now = change.host.db.clock().now();
+    store::trigger::create(&mut change.tx, plugin.id, &added.name, &added.declared, &added.overrides, now).await?;
+    store::plugin::touch(&mut change.tx, plugin.id).await?;
+    change.note(plugin.team_id, "trigger.add", &added, detail).await
 }
 
 /// Checks the table that an admin has chosen for a deadline, and lets the team read what that needs.
-async fn grant_table(host: &Host, tx: &mut Conn, added: &Trigger) -> Result<()> {
-    let installed = store::trigger::of_plugin(tx, added.owner.plugin_id).await?;
-    let mut manifest = registry::manifest(tx, added.owner.version, &installed).await?;
-    manifest.triggers.clear();
-    manifest.include(&added.as_declared())?;
-    if let Some(obstacle) = install::obstacle(host, tx, &manifest).await? {
+async fn grant_table(change: &mut Change<'_>, added: &Trigger, installed: &[Trigger]) -> Result<()> {
+    let (owner, tx) = (&added.owner, &mut change.tx);
+    let mut whole = registry::manifest(tx, owner.version, installed).await?;
+    let mut alone = Manifest::default();
+    whole.include(&added.as_declared()).and(alone.include(&added.as_declared()))?;
+    if let Some(obstacle) = install::obstacle(change.host, tx, &alone).await? {
         return Err(invalid!("{obstacle}").into());
     }
-    let mut grants = store::team::grants(tx, added.owner.team_id).await?;
-    manifest.tables.drain(..manifest.tables.len() - 1);
-    grants.approve(&Manifest { tables: manifest.tables, ..Manifest::default() }, Network::Public);
-    Ok(store::team::set_grants(tx, added.owner.team_id, &grants).await?)
+    let mut grants = store::team::grants(tx, owner.team_id).await?;
+    grants.approve(&alone, Network::Public);
+    teams::set_grants(change, owner.team_id, &owner.team, &grants).await
 }
 
-pub async fn remove(host: &Host, name: &TriggerName) -> Result<Removed> {
-    let trigger = triggers::find(host, name).await?;
+pub async fn remove(caller: &Caller, name: &TriggerName) -> Result<Removed> {
+    let trigger = triggers::find(&caller.host, name).await?;
     if !trigger.is_added() {
         return Err(Error::Conflict(format!(
             "the plugin declares trigger `{}`: pause it, or upload a version without it",
             trigger.name
         )));
     }
-    let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
-    store::team::lock(&mut tx, trigger.owner.team_id).await?;
-    triggers::lock(host, &mut tx, trigger.id).await?;
-    let cancelled = store::trigger::remove(&mut tx, trigger.id).await?;
-    store::setting::remove(&mut tx, trigger.owner.plugin_id, &signing_name(&trigger.name)).await?;
-    store::plugin::touch(&mut tx, trigger.owner.plugin_id).await?;
-    tx.commit().await?;
-    host.signals.changed();
-    tracing::info!(%trigger, cancelled, "removed");
+    let mut change = caller.change().await?;
+    let tx = &mut change.tx;
+    store::team::lock(tx, trigger.owner.team_id).await?;
+    triggers::lock(&caller.host, tx, trigger.id).await?;
+    let cancelled = store::trigger::remove(tx, trigger.id).await?;
+    store::setting::remove(tx, trigger.owner.plugin_id, &signing_name(&trigger.name)).await?;
+    store::plugin::touch(tx, trigger.owner.plugin_id).await?;
+    change.note(trigger.owner.team_id, "trigger.remove", &trigger, json!({ "cancelled": cancelled })).await?;
+    change.commit().await?;
     Ok(Removed { cancelled })
 }

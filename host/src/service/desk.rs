@@ -3,13 +3,12 @@
 use std::{
     collections::{HashMap, VecDeque},
     sync::Arc,
-    time::Duration,
 };
 
 use itertools::Itertools;
 use parking_lot::Mutex;
 use serde::Serialize;
-use tokio::{sync::oneshot, time::Instant};
+use tokio::sync::oneshot;
 
 use super::{Error, Host, Result};
 use crate::{
@@ -23,16 +22,13 @@ use crate::{
     store::{
         self, Conn,
         db::Purpose,
+        gauge::Gauge,
         idempotency::{self, Scope},
     },
 };
 
 /// A commit takes further requests until it has so many events.
 const GROUP: usize = 10_000;
-/// How long a count of a queue is trusted, with this host's own additions, while there is room.
-const RECOUNT: Duration = Duration::from_secs(1);
-/// Counting takes one part in this many of the time, at the most.
-const DUTY: u32 = 20;
 
 #[derive(Default)]
 pub struct Desk(Mutex<HashMap<TriggerId, Arc<Line>>>);
@@ -59,14 +55,6 @@ struct Line {
     gauge: tokio::sync::Mutex<Gauge>,
 }
 
-/// About how many events a queue holds. A count for each commit would take longer the more there are.
-#[derive(Default)]
-struct Gauge {
-    depth: u64,
-    /// When it last counted, and how long that took.
-    counted: Option<(Instant, Duration)>,
-}
-
 /// Returns once the events are durable.
 pub async fn submit(host: &Arc<Host>, trigger: Trigger, request: Request) -> Result<Receipt> {
     let line = Arc::clone(host.desk.0.lock().entry(trigger.id).or_default());
@@ -86,13 +74,13 @@ impl Line {
         while events < GROUP
             && let Some((request, reply)) = self.next()
         {
-            match gauge.make_room(host, trigger, events, request.events.len()).await {
+            match make_room(host, gauge, trigger, events, request.events.len()).await {
                 Ok(()) => {
                     events += request.events.len();
                     requests.push(request);
                     replies.push(reply);
                 }
-                Err(error) => drop(reply.send(Err(error))),
+                Err(refusal) => drop(reply.send(repeat_or(host, trigger.id, &request, refusal).await)),
             }
         }
         if requests.is_empty() {
@@ -102,7 +90,6 @@ impl Line {
             .await
             .unwrap_or_else(|error| replies.iter().map(|_| Err(error.clone())).collect());
         for (reply, receipt) in replies.into_iter().zip(receipts) {
-            gauge.depth += receipt.as_ref().map_or(0, |receipt| receipt.accepted as u64);
             let _ = reply.send(receipt);
         }
     }
@@ -112,27 +99,26 @@ impl Line {
     }
 }
 
-impl Gauge {
-    /// Checks that `more` events fit beside those that are stored and those that are `promised` a place.
-    async fn make_room(&mut self, host: &Host, trigger: &Trigger, promised: usize, more: usize) -> Result<()> {
-        let limit = trigger.policy().depth;
-        if more > limit as usize {
-            return Err(Error::TooLarge(format!(
-                "the queue holds {limit} events at the most, and the request has {more}"
-            )));
-        }
-        let fits = |depth: u64| depth + (promised + more) as u64 <= limit.into();
-        let trusted = if fits(self.depth) { RECOUNT } else { Duration::ZERO };
-        if self.counted.is_none_or(|(at, took)| at.elapsed() > trusted.max(took * DUTY)) {
-            let (conn, began) = (&mut host.db.read().await?, Instant::now());
-            self.depth = store::queue::depth(conn, trigger.id, limit).await?;
-            self.counted = Some((Instant::now(), began.elapsed()));
-        }
-        match fits(self.depth) {
-            true => Ok(()),
-            false => Err(Error::Full(format!("the queue is at its depth of {limit} events: send these again later"))),
-        }
+/// Checks that `more` events fit beside those that are stored and those that are `promised` a place.
+async fn make_room(host: &Host, gauge: &mut Gauge, trigger: &Trigger, promised: usize, more: usize) -> Result<()> {
+    let limit = trigger.policy().depth;
+    if more > limit as usize {
+        return Err(Error::TooLarge(format!("the queue holds {limit} events at the most, and the request has {more}")));
     }
+    let count = async { store::queue::depth(&mut host.db.read().await?, trigger.id, limit).await };
+    match gauge.admit(more as u64, promised as u64, limit.into(), count).await? {
+        true => Ok(()),
+        false => Err(Error::Full(format!("the queue is at its depth of {limit} events: send these again later"))),
+    }
+}
+
+/// A request that has been stored before needs no room.
+async fn repeat_or(host: &Host, trigger: TriggerId, request: &Request, refusal: Error) -> Result<Receipt> {
+    let Some((key, digest)) = &request.identity else { return Err(refusal) };
+    let known =
+        idempotency::digests(&mut host.db.read().await?, Scope::Request(trigger), vec![key], host.db.clock().now())
+            .await?;
+    (known.get(key) == Some(digest)).then_some(Receipt { accepted: 0, duplicates: request.events.len() }).ok_or(refusal)
 }
 
 async fn commit(host: &Host, trigger: TriggerId, requests: Vec<Request>) -> Result<Vec<Result<Receipt>>> {
@@ -167,7 +153,7 @@ async fn sort_out(
         (Scope::Request(trigger), identities.map(|(key, digest)| (key.as_str(), Some(digest.as_str()))).collect_vec());
     let claimed = idempotency::claim(tx, scope, &claims, Some(now + IDS_KEPT), now).await?;
     let repeated = claims.iter().zip(&claimed).filter(|(_, is_new)| !**is_new).map(|((key, _), _)| *key).collect();
-    let (digests, mut claimed) = (idempotency::digests(tx, scope, repeated).await?, claimed.into_iter());
+    let (digests, mut claimed) = (idempotency::digests(tx, scope, repeated, now).await?, claimed.into_iter());
     let sort = |request: &Request| match &request.identity {
         None => Ok(true),
         Some(_) if claimed.next() == Some(true) => Ok(true),

@@ -1,13 +1,25 @@
-//! Takes an upload, and activates it if it may run.
+//! Takes an upload or a stored version, and activates it if it may run.
 
+use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::{Error, Host, Result, plugins, triggers};
+use super::{
+    Error, Host, Result,
+    change::{Caller, Change},
+    plugins::{self, PluginName},
+    registry, teams, triggers,
+};
 use crate::{
-    domain::{grant::Approval, id::VersionId, manifest::Manifest, settings::Settings, trigger::Trigger},
+    domain::{
+        grant::Approval,
+        id::{TeamId, VersionId},
+        manifest::Manifest,
+        settings::Settings,
+        trigger::Trigger,
+    },
+    runtime::Program,
     store::{
         self, Conn, data,
-        db::Purpose,
         plugin::{Plugin, Version},
     },
 };
@@ -19,65 +31,136 @@ pub enum Installed {
     Unchanged,
 }
 
-/// Installs a component, and returns its plugin's name.
-pub async fn upload(host: &Host, team: &str, component: &[u8], approval: Approval) -> Result<(Installed, String)> {
-    let team = plugins::find_team(&mut host.db.read().await?, team).await?;
-    host.metrics.compilations.inc();
-    let program = host.runtime.load(component).await?;
-    let manifest = host.runtime.describe(&program).await?;
-    let obstacle = obstacle(host, &mut host.db.read().await?, &manifest).await?;
-    let version =
-        Version { digest: hex::encode(Sha256::digest(component)), manifest, uploaded_at: host.db.clock().now() };
+/// A version that has been compiled and looked over.
+struct Candidate<'a> {
+    manifest: &'a Manifest,
+    program: Program,
+    approval: Approval,
+    /// Nothing but a lack of grants can keep it waiting.
+    is_ready: bool,
+}
 
-    let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
-    let mut grants = store::team::lock(&mut tx, team).await?;
-    let mut plugin = store::plugin::find_or_create(&mut tx, team, &version.manifest.name).await?;
-    let id = store::plugin::add_version(&mut tx, plugin.id, &version, component).await?;
-    let before = grants.clone();
-    if let Some(network) = approval.network() {
-        grants.approve(&version.manifest, network);
+/// Installs a component, and returns its plugin's name.
+pub async fn upload(
+    caller: &Caller,
+    team: String,
+    component: &[u8],
+    approval: Approval,
+) -> Result<(Installed, PluginName)> {
+    let host = &*caller.host;
+    caller.check(approval)?;
+    let team_id = teams::find(&mut host.db.read().await?, &team).await?;
+    let _turn = host.registry.upload_turn(team_id).await;
+    let digest = hex::encode(Sha256::digest(component));
+    let program = host.runtime.load::<Error>(&digest, async { Ok(component) }).await?;
+    let version =
+        Version { digest, manifest: host.runtime.describe(&program).await?, uploaded_at: host.db.clock().now() };
+    let candidate = Candidate::examine(caller, team_id, &version.manifest, program, approval).await?;
+
+    let (mut change, name) = (caller.change().await?, PluginName { team, plugin: version.manifest.name.clone() });
+    store::team::lock(&mut change.tx, team_id).await?;
+    store::plugin::create(&mut change.tx, team_id, &name.plugin).await?;
+    let plugin = plugins::find(&mut change.tx, &name).await?;
+    let id = store::plugin::add_version(&mut change.tx, plugin.id, &version, component).await?;
+    if plugin.active != Some(id) {
+        change.note(team_id, "plugin.upload", &plugin, json!({"version": id, "digest": version.digest})).await?;
     }
-    if grants != before {
-        store::team::set_grants(&mut tx, team, &grants).await?;
-        store::plugin::touch(&mut tx, plugin.id).await?;
+    Ok((candidate.install(change, plugin, id).await?, name))
+}
+
+/// Activates a stored version, or else the one that was active before.
+pub async fn choose(
+    caller: &Caller,
+    name: &PluginName,
+    version: Option<VersionId>,
+    approval: Approval,
+) -> Result<Installed> {
+    caller.check(approval)?;
+    let mut conn = caller.host.db.read().await?;
+    let seen = plugins::find(&mut conn, name).await?;
+    let id = version
+        .or(seen.earlier)
+        .ok_or_else(|| Error::Conflict(format!("plugin `{}` has had no other active version", seen.name)))?;
+    if !store::plugin::versions(&mut conn, seen.id).await?.contains(&id) {
+        return Err(Error::NotFound(format!("plugin `{}` has no version {}", seen.name, id.0)));
     }
-    if plugin.active == Some(id) {
-        tx.commit().await?;
-        host.signals.changed();
-        return Ok((Installed::Unchanged, plugin.name));
+    let manifest = store::plugin::version(&mut conn, id).await?.manifest;
+    drop(conn);
+    let candidate =
+        Candidate::examine(caller, seen.team_id, &manifest, registry::program(&caller.host, id).await?, approval)
+            .await?;
+
+    let mut change = caller.change().await?;
+    let (plugin, _) = plugins::lock(&mut change.tx, name).await?;
+    if plugin.id != seen.id || version.is_none() && plugin.active != seen.active {
+        return Err(Error::Conflict("the plugin has just changed: look at it again".into()));
     }
-    if !grants.lacking(&version.manifest).is_empty() || obstacle.is_some() {
-        plugin.waiting = Some(id);
-        store::plugin::save(&mut tx, &plugin).await?;
-        tx.commit().await?;
-        return Ok((Installed::Waiting, plugin.name));
+    candidate.install(change, plugin, id).await
+}
+
+impl<'a> Candidate<'a> {
+    async fn examine(
+        caller: &Caller,
+        team: TeamId,
+        manifest: &'a Manifest,
+        program: Program,
+        approval: Approval,
+    ) -> Result<Self> {
+        let conn = &mut caller.host.db.read().await?;
+        // What is wrong with a table tells something about it, so a team hears only of those that it is granted.
+        let may_know = caller.is_admin() || store::team::grants(conn, team).await?.lacking(manifest).is_empty();
+        let is_ready = may_know && obstacle(&caller.host, conn, manifest).await?.is_none();
+        Ok(Self { manifest, program, approval, is_ready })
     }
-    activate(host, &mut tx, &mut plugin, id, &version.manifest).await?;
-    // Before the commit, so that no survey finds the version first and compiles it again.
-    host.registry.put(plugin.id, id, program).await;
-    tx.commit().await?;
-    host.signals.changed();
-    tracing::info!(plugin = plugin.name, version = id.0, "activated");
-    Ok((Installed::Activated, plugin.name))
+
+    /// The change holds the team's lock.
+    async fn install(self, mut change: Change<'_>, mut plugin: Plugin, id: VersionId) -> Result<Installed> {
+        let mut grants = store::team::grants(&mut change.tx, plugin.team_id).await?;
+        if let Some(network) = self.approval.network() {
+            grants.approve(self.manifest, network);
+            teams::set_grants(&mut change, plugin.team_id, &plugin.team, &grants).await?;
+        }
+        let installed = if plugin.active == Some(id) {
+            Installed::Unchanged
+        } else if self.is_ready && grants.lacking(self.manifest).is_empty() {
+            activate(&mut change, &mut plugin, id, self.manifest).await?;
+            // Before the commit, so that no survey finds the version first and loads it again.
+            change.host.registry.put(plugin.id, id, self.program).await;
+            Installed::Activated
+        } else {
+            plugin.waiting = Some(id);
+            store::plugin::save(&mut change.tx, &plugin).await?;
+            change
+                .note(
+                    plugin.team_id,
+                    "plugin.wait",
+                    &plugin,
+                    json!({"version": id, "needs": grants.lacking(self.manifest)}),
+                )
+                .await?;
+            Installed::Waiting
+        };
+        change.commit().await?;
+        Ok(installed)
+    }
 }
 
 /// Activates the versions that were waiting for something which has since been put right.
-pub async fn activate_waiting(host: &Host) -> Result<()> {
+pub async fn activate_waiting(host: &Host, actor: &str) -> Result<()> {
     let plugins = store::plugin::all(&mut host.db.read().await?).await?;
     for Plugin { team, name, .. } in plugins.into_iter().filter(|plugin| plugin.waiting.is_some()) {
-        let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
-        let grants = store::team::lock(&mut tx, team).await?;
-        let mut plugin = store::plugin::find_or_create(&mut tx, team, &name).await?;
+        let mut change = Change::begin(host, actor).await?;
+        let (mut plugin, grants) = plugins::lock(&mut change.tx, &PluginName { team, plugin: name }).await?;
         let Some(id) = plugin.waiting else { continue };
-        let manifest = store::plugin::version(&mut tx, id).await?.manifest;
-        if !grants.lacking(&manifest).is_empty() || !matches!(obstacle(host, &mut tx, &manifest).await, Ok(None)) {
+        let manifest = store::plugin::version(&mut change.tx, id).await?.manifest;
+        if !grants.lacking(&manifest).is_empty() || !matches!(obstacle(host, &mut change.tx, &manifest).await, Ok(None))
+        {
             continue;
         }
-        match activate(host, &mut tx, &mut plugin, id, &manifest).await {
-            Ok(()) => tx.commit().await?,
-            Err(error) => tracing::warn!(plugin = name, %error, "cannot activate the waiting version"),
+        match activate(&mut change, &mut plugin, id, &manifest).await {
+            Ok(()) => change.commit().await?,
+            Err(error) => tracing::warn!(%plugin, %error, "cannot activate the waiting version"),
         }
-        host.signals.changed();
     }
     Ok(())
 }
@@ -110,13 +193,8 @@ fn check_kinds(installed: &[Trigger], manifest: &Manifest) -> Result<()> {
     Ok(())
 }
 
-async fn activate(
-    host: &Host,
-    tx: &mut Conn,
-    plugin: &mut Plugin,
-    version: VersionId,
-    manifest: &Manifest,
-) -> Result<()> {
+async fn activate(change: &mut Change<'_>, plugin: &mut Plugin, version: VersionId, manifest: &Manifest) -> Result<()> {
+    let (host, tx) = (change.host, &mut change.tx);
     let installed = store::trigger::of_plugin(tx, plugin.id).await?;
     check_kinds(&installed, manifest)?;
     for old in &installed {
@@ -134,7 +212,9 @@ async fn activate(
             store::trigger::create(tx, plugin.id, &declared.name, declared, &Settings::default(), now).await?;
         }
     }
-    (plugin.active, plugin.waiting) = (Some(version), None);
+    (plugin.earlier, plugin.active, plugin.waiting) = (plugin.active, Some(version), None);
     store::plugin::save(tx, plugin).await?;
-    Ok(tx.announce().await?)
+    change
+        .note(plugin.team_id, "plugin.activate", &*plugin, json!({"version": version, "before": plugin.earlier}))
+        .await
 }

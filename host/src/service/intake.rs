@@ -33,9 +33,10 @@ pub async fn enqueue(
     let Source::Queue(pointers) = trigger.source().clone() else { return Err(wrong_kind(&trigger, "queue")) };
     check_in_use(&trigger)?;
     key.as_deref().map(event::check_key).transpose()?;
-    let (envelope, now) = (trigger.settings().envelope, host.db.clock().now());
+    let (envelope, max_bytes, now) =
+        (trigger.settings().envelope, host.config.limits.request_size.0, host.db.clock().now());
     let read = tokio::task::spawn_blocking(move || {
-        let events = Reader { pointers: &pointers, envelope: envelope.as_deref(), at, now }.read(&body)?;
+        let events = Reader { pointers: &pointers, envelope: envelope.as_deref(), max_bytes, at, now }.read(&body)?;
         // Of the events, because gzip packs the same text differently each second.
         let digest =
             || events.iter().flat_map(|event| &event.task.payload).fold(Sha256::new(), Sha256::chain_update).finalize();

@@ -1,22 +1,27 @@
 //! The operations that users ask for, whichever way they ask.
 
 pub mod additions;
+pub mod change;
+pub mod configuration;
 pub mod desk;
 pub mod doctor;
-pub mod grants;
 pub mod install;
 pub mod intake;
+pub mod paging;
 pub mod plugins;
 pub mod registry;
 pub mod schedule;
 pub mod settings;
 pub mod signing;
 pub mod tasks;
+pub mod teams;
 pub mod time_columns;
 pub mod tokens;
 pub mod triggers;
+pub mod versions;
 
 use crate::{
+    capability::Quotas,
     config::Config,
     domain::{Invalid, document::Unreadable, manifest::Manifest, signals::Signals, vault::Vault},
     egress::Egress,
@@ -40,6 +45,7 @@ pub struct Host {
     pub egress: Egress,
     pub vault: Vault,
     pub desk: desk::Desk,
+    pub quotas: Quotas,
 }
 
 impl Host {
@@ -70,6 +76,9 @@ pub enum Error {
     /// The request is sound, but not in the present state.
     #[error("{0}")]
     Conflict(String),
+    /// What the request builds on has changed since it was read.
+    #[error("{0}")]
+    Outdated(String),
     #[error(transparent)]
     Database(#[from] db::Error),
     #[error("{0}")]
@@ -98,7 +107,7 @@ impl From<Unreadable> for Error {
     fn from(error: Unreadable) -> Self {
         match error {
             Unreadable::Malformed(message) => Self::Malformed(message),
-            Unreadable::TooLarge => Self::TooLarge(error.to_string()),
+            Unreadable::TooMany | Unreadable::TooLong(_) => Self::TooLarge(error.to_string()),
             Unreadable::Invalid(invalid) => invalid.into(),
         }
     }

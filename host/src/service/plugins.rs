@@ -1,22 +1,21 @@
-//! Shows a team's plugins.
+//! Shows, disables and deletes a team's plugins.
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{
-    Error, Host, Result, install, registry,
+    Error, Host, Result,
+    additions::Removed,
+    change::Caller,
+    paging::ByName,
+    registry, teams,
     triggers::{self, TriggerStatus},
+    versions::{self, VersionStatus, Waiting},
 };
 use crate::{
-    domain::{
-        grant::Grants,
-        id::{TeamId, VersionId},
-        time::Timestamp,
-    },
-    store::{
-        self, Conn,
-        plugin::{Plugin, Version},
-    },
+    domain::{grant::Grants, token::Role},
+    store::{self, Conn, plugin::Plugin},
 };
 
 /// How users name a plugin.
@@ -31,54 +30,15 @@ pub struct PluginName {
 pub struct PluginStatus {
     pub name: String,
     pub active: Option<VersionStatus>,
+    pub disabled: bool,
     /// Why the active version cannot run at present.
     pub problem: Option<String>,
     pub waiting: Option<Waiting>,
     pub triggers: Vec<TriggerStatus>,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
-#[serde(rename_all = "kebab-case")]
-pub struct VersionStatus {
-    pub version: i64,
-    /// The component's SHA-256.
-    pub digest: String,
-    #[schema(value_type = String, format = DateTime)]
-    pub uploaded_at: Timestamp,
-}
-
-/// An upload that is not active yet.
-#[derive(Debug, Serialize, ToSchema)]
-pub struct Waiting {
-    #[serde(flatten)]
-    pub version: VersionStatus,
-    pub reason: String,
-    /// What it asks for beyond the team's grants.
-    pub needs: Grants,
-}
-
-impl VersionStatus {
-    fn new(id: VersionId, version: Version) -> Self {
-        Self { version: id.0, digest: version.digest, uploaded_at: version.uploaded_at }
-    }
-}
-
-pub(super) async fn find_team(conn: &mut Conn, name: &str) -> Result<TeamId> {
-    store::team::find(conn, name).await?.ok_or_else(|| Error::NotFound(format!("there is no team `{name}`")))
-}
-
-pub async fn list(host: &Host, team: &str) -> Result<Vec<PluginStatus>> {
-    let team = find_team(&mut host.db.read().await?, team).await?;
-    let plugins = store::plugin::list(&mut host.db.read().await?, team).await?;
-    let mut statuses = Vec::new();
-    for plugin in plugins {
-        statuses.push(status(host, team, plugin).await?);
-    }
-    Ok(statuses)
-}
-
 pub(super) async fn find(conn: &mut Conn, PluginName { team, plugin }: &PluginName) -> Result<Plugin> {
-    let id = find_team(conn, team).await?;
+    let id = teams::find(conn, team).await?;
     store::plugin::find(conn, id, plugin)
         .await?
         .ok_or_else(|| Error::NotFound(format!("team `{team}` has no plugin `{plugin}`")))
@@ -86,25 +46,36 @@ pub(super) async fn find(conn: &mut Conn, PluginName { team, plugin }: &PluginNa
 
 /// Waits for the team's other changes, and returns the plugin and the grants as they are then.
 pub(super) async fn lock(tx: &mut Conn, name: &PluginName) -> Result<(Plugin, Grants)> {
-    let team = find_team(tx, &name.team).await?;
+    let team = teams::find(tx, &name.team).await?;
     let grants = store::team::lock(tx, team).await?;
     Ok((find(tx, name).await?, grants))
 }
 
-pub async fn show(host: &Host, name: &PluginName) -> Result<PluginStatus> {
-    let plugin = find(&mut host.db.read().await?, name).await?;
-    status(host, plugin.team, plugin).await
+pub async fn list(host: &Host, team: &str, page: &ByName) -> Result<Vec<PluginStatus>> {
+    let team = teams::find(&mut host.db.read().await?, team).await?;
+    let plugins = store::plugin::list(&mut host.db.read().await?, team).await?;
+    let mut statuses = Vec::new();
+    for plugin in page.of(plugins, |plugin| &plugin.name)? {
+        statuses.push(status(host, plugin).await?);
+    }
+    Ok(statuses)
 }
 
-async fn status(host: &Host, team: TeamId, plugin: Plugin) -> Result<PluginStatus> {
+pub async fn show(host: &Host, name: &PluginName) -> Result<PluginStatus> {
+    let plugin = find(&mut host.db.read().await?, name).await?;
+    status(host, plugin).await
+}
+
+async fn status(host: &Host, plugin: Plugin) -> Result<PluginStatus> {
+    let disabled = plugin.disabled_by.is_some();
     let mut status =
-        PluginStatus { name: plugin.name, active: None, problem: None, waiting: None, triggers: Vec::new() };
+        PluginStatus { name: plugin.name, active: None, disabled, problem: None, waiting: None, triggers: Vec::new() };
     let mut conn = host.db.read().await?;
     if let Some(id) = plugin.active {
-        status.active = Some(VersionStatus::new(id, store::plugin::version(&mut conn, id).await?));
+        status.active = Some(versions::status(&mut conn, plugin.team_id, id).await?);
     }
     if let Some(id) = plugin.waiting {
-        status.waiting = Some(waiting(host, &mut conn, team, id).await?);
+        status.waiting = Some(versions::waiting(host, &mut conn, plugin.team_id, id).await?);
     }
     let installed = store::trigger::of_plugin(&mut conn, plugin.id).await?;
     drop(conn);
@@ -118,11 +89,54 @@ async fn status(host: &Host, team: TeamId, plugin: Plugin) -> Result<PluginStatu
     Ok(status)
 }
 
-async fn waiting(host: &Host, conn: &mut Conn, team: TeamId, id: VersionId) -> Result<Waiting> {
-    let version = store::plugin::version(conn, id).await?;
-    let needs = store::team::grants(conn, team).await?.lacking(&version.manifest);
-    let obstacle =
-        install::obstacle(host, conn, &version.manifest).await.unwrap_or_else(|error| Some(error.to_string()));
-    let reason = obstacle.unwrap_or_else(|| "it needs an admin's approval: upload it again with ?approve=true".into());
-    Ok(Waiting { version: VersionStatus::new(id, version), reason, needs })
+/// A disabled plugin starts no runs, as if each of its triggers were paused.
+pub async fn disable(caller: &Caller, name: &PluginName, disabled: bool) -> Result<PluginStatus> {
+    let mut change = caller.change().await?;
+    let (mut plugin, _) = lock(&mut change.tx, name).await?;
+    check_word(caller, &plugin)?;
+    for trigger in store::trigger::of_plugin(&mut change.tx, plugin.id).await? {
+        triggers::edit(change.host, &mut change.tx, trigger.id, |trigger| {
+            trigger.owner.disabled = disabled;
+            Ok(())
+        })
+        .await?;
+    }
+    plugin.disabled_by = disabled.then_some(caller.token.role);
+    store::plugin::save(&mut change.tx, &plugin).await?;
+    change
+        .note(plugin.team_id, if disabled { "plugin.disable" } else { "plugin.enable" }, &plugin, Value::Null)
+        .await?;
+    change.commit().await?;
+    show(&caller.host, name).await
+}
+
+/// Deletes a plugin with its versions, settings, state and records. Its tasks go only with `discard_tasks`.
+pub async fn remove(caller: &Caller, name: &PluginName, discard_tasks: bool) -> Result<Removed> {
+    let mut change = caller.change().await?;
+    let (plugin, _) = lock(&mut change.tx, name).await?;
+    check_word(caller, &plugin)?;
+    let mut cancelled = 0;
+    for trigger in store::trigger::of_plugin(&mut change.tx, plugin.id).await? {
+        store::trigger::lock(&mut change.tx, trigger.id).await?;
+        cancelled += store::trigger::remove(&mut change.tx, trigger.id).await?;
+    }
+    if cancelled > 0 && !discard_tasks {
+        return Err(Error::Conflict(format!(
+            "the plugin has {cancelled} tasks that have not ended: add ?discard-tasks=true to lose them"
+        )));
+    }
+    store::plugin::remove(&mut change.tx, plugin.id).await?;
+    change.note(plugin.team_id, "plugin.delete", &plugin, json!({ "cancelled": cancelled })).await?;
+    change.commit().await?;
+    Ok(Removed { cancelled })
+}
+
+/// A team cannot undo what an admin has said.
+fn check_word(caller: &Caller, plugin: &Plugin) -> Result<()> {
+    if plugin.disabled_by == Some(Role::Admin) && !caller.is_admin() {
+        return Err(Error::Forbidden(
+            "an admin has disabled the plugin, so only an admin may enable or delete it".into(),
+        ));
+    }
+    Ok(())
 }

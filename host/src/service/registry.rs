@@ -1,15 +1,23 @@
 //! The plugins that this host has compiled and matched with the live tables.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use parking_lot::Mutex;
-use tokio::sync::OwnedMutexGuard;
+use tokio::time::Instant;
 
-use super::{Host, Result, settings};
+use super::{
+    Error, Host, Result,
+    plugins::{self, PluginName},
+    settings,
+};
 use crate::{
     capability::Reach,
     domain::{
-        id::{PluginId, VersionId},
+        id::{PluginId, TeamId, VersionId},
         manifest::Manifest,
         plugin_settings::Values,
         require,
@@ -22,21 +30,26 @@ use crate::{
 /// The active version and the one before it, which claims that have not heard of an upload still ask for.
 const VERSIONS_KEPT: usize = 2;
 
-/// Each version has a lock of its own, so that compiling one does not hold up the others.
-type Slot = Arc<tokio::sync::Mutex<Entry>>;
+/// How long a version that could not be compiled is set aside.
+const SET_ASIDE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Registry {
-    plugins: Mutex<HashMap<PluginId, Vec<(VersionId, Slot)>>>,
+    plugins: Mutex<HashMap<PluginId, Vec<(VersionId, Arc<Entry>)>>>,
+    /// A team compiles one upload at a time, so that it cannot keep the compiler from others.
+    uploads: Mutex<HashMap<TeamId, Arc<tokio::sync::Mutex<()>>>>,
 }
 
+/// Each version has locks of its own, so that compiling or binding one does not hold up the others.
 #[derive(Default)]
 struct Entry {
-    program: Option<Program>,
-    reach: Option<Arc<Reach>>,
-    /// The plugin's revision that `reach` has caught up with.
-    revision: i64,
+    program: Mutex<Option<Compiled>>,
+    compiling: tokio::sync::Mutex<()>,
+    /// With the plugin's revision that it has caught up with.
+    reach: tokio::sync::Mutex<Option<(Arc<Reach>, i64)>>,
 }
+
+type Compiled = std::result::Result<Program, (Error, Instant)>;
 
 /// A version of a plugin that is ready to run.
 #[derive(Clone)]
@@ -46,56 +59,92 @@ pub struct Loaded {
 }
 
 impl Registry {
-    async fn lock(&self, plugin: PluginId, version: VersionId) -> OwnedMutexGuard<Entry> {
-        let slot = {
-            let mut plugins = self.plugins.lock();
-            let versions = plugins.entry(plugin).or_default();
-            let known = versions.iter().position(|(known, _)| *known == version);
-            let slot = known.map(|index| versions.remove(index).1).unwrap_or_default();
-            versions.insert(0, (version, Arc::clone(&slot)));
-            versions.truncate(VERSIONS_KEPT);
-            slot
-        };
-        slot.lock_owned().await
+    fn entry(&self, plugin: PluginId, version: VersionId) -> Arc<Entry> {
+        let mut plugins = self.plugins.lock();
+        let versions = plugins.entry(plugin).or_default();
+        let known = versions.iter().position(|(known, _)| *known == version);
+        let entry = known.map(|index| versions.remove(index).1).unwrap_or_default();
+        versions.insert(0, (version, Arc::clone(&entry)));
+        versions.truncate(VERSIONS_KEPT);
+        entry
     }
 
-    /// Keeps a program that an upload has just compiled.
+    /// Keeps a program that has just been loaded for its activation.
     pub async fn put(&self, plugin: PluginId, version: VersionId, program: Program) {
-        *self.lock(plugin, version).await = Entry { program: Some(program), ..Entry::default() };
+        let entry = self.entry(plugin, version);
+        *entry.program.lock() = Some(Ok(program));
+        *entry.reach.lock().await = None;
     }
 
     /// Makes the next load look at the tables again.
     pub async fn forget_schema(&self, owner: &Owner) {
-        self.lock(owner.plugin_id, owner.version).await.reach = None;
+        *self.entry(owner.plugin_id, owner.version).reach.lock().await = None;
+    }
+
+    /// Lets go of the plugins that have been deleted.
+    pub fn retain(&self, in_use: &HashSet<PluginId>) {
+        self.plugins.lock().retain(|plugin, _| in_use.contains(plugin));
+    }
+
+    /// Whether a load needs no compiler.
+    pub fn is_compiled(&self, owner: &Owner) -> bool {
+        matches!(*self.entry(owner.plugin_id, owner.version).program.lock(), Some(Ok(_)))
+    }
+
+    pub async fn upload_turn(&self, team: TeamId) -> tokio::sync::OwnedMutexGuard<()> {
+        let turns = Arc::clone(self.uploads.lock().entry(team).or_default());
+        turns.lock_owned().await
     }
 }
 
 /// The owner's version, compiled and bound at its first use.
 pub async fn load(host: &Host, owner: &Owner) -> Result<Loaded> {
-    let entry = &mut *host.registry.lock(owner.plugin_id, owner.version).await;
-    let has_more_to_learn = match &entry.reach {
-        Some(reach) => reach.schema.has_more_to_learn(&host.db).await.unwrap_or(true),
-        None => false,
-    };
-    if has_more_to_learn || entry.revision < owner.revision {
-        (entry.reach, entry.revision) = (None, owner.revision.max(entry.revision));
+    let entry = host.registry.entry(owner.plugin_id, owner.version);
+    let program = entry.program(host, owner.version).await?;
+    let known = &mut *entry.reach.lock().await;
+    if let Some((reach, revision)) = known
+        && *revision >= owner.revision
+        && !reach.schema.has_more_to_learn(&host.db).await.unwrap_or(true)
+    {
+        return Ok(Loaded { program, reach: Arc::clone(reach) });
     }
-    let program = match &mut entry.program {
-        Some(program) => program,
-        missing => {
-            let component = store::plugin::component(&mut host.db.read().await?, owner.version).await?;
-            host.metrics.compilations.inc();
-            missing.insert(host.runtime.load(&component).await?)
-        }
-    };
-    let reach = match &mut entry.reach {
-        Some(reach) => reach,
-        missing => missing.insert(Arc::new(bind(host, owner).await?)),
-    };
-    Ok(Loaded { program: program.clone(), reach: Arc::clone(reach) })
+    *known = None;
+    let (reach, _) = known.insert((Arc::new(bind(host, owner).await?), owner.revision));
+    Ok(Loaded { program, reach: Arc::clone(reach) })
 }
 
-/// The same, after checking that the tables have not changed since it was bound.
+impl Entry {
+    async fn program(&self, host: &Host, version: VersionId) -> Result<Program> {
+        let _turn = self.compiling.lock().await;
+        match &*self.program.lock() {
+            Some(Ok(program)) => return Ok(program.clone()),
+            Some(Err((error, since))) if since.elapsed() < SET_ASIDE => return Err(error.clone()),
+            _ => {}
+        }
+        let loaded = program(host, version).await;
+        if !matches!(loaded, Err(Error::Database(_))) {
+            *self.program.lock() = Some(loaded.clone().map_err(|error| (error, Instant::now())));
+        }
+        loaded
+    }
+}
+
+/// Loads a stored version, from the cache if it can.
+pub(super) async fn program(host: &Host, version: VersionId) -> Result<Program> {
+    let digest = store::plugin::version(&mut host.db.read().await?, version).await?.digest;
+    host.runtime.load(&digest, async { Ok(store::plugin::component(&mut host.db.read().await?, version).await?) }).await
+}
+
+/// A plugin's active version, if it has one that can run at present.
+pub(super) async fn load_named(host: &Host, name: &PluginName) -> Option<Loaded> {
+    let mut conn = host.db.read().await.ok()?;
+    let plugin = plugins::find(&mut conn, name).await.ok()?;
+    let owner = store::trigger::of_plugin(&mut conn, plugin.id).await.ok()?.pop()?.owner;
+    drop(conn);
+    load(host, &owner).await.ok()
+}
+
+/// Like [`load`], after checking that the tables have not changed since it was bound.
 pub async fn load_current(host: &Host, owner: &Owner) -> Result<Loaded> {
     let loaded = load(host, owner).await?;
     if loaded.reach.schema.is_current(&mut host.db.read().await?).await.unwrap_or(false) {
@@ -120,11 +169,8 @@ async fn bind(host: &Host, owner: &Owner) -> Result<Reach> {
     let installed = store::trigger::of_plugin(conn, owner.plugin_id).await?;
     let manifest = manifest(conn, owner.version, &installed).await?;
     let grants = store::team::grants(conn, owner.team_id).await?;
-    require!(
-        grants.lacking(&manifest).is_empty(),
-        "team `{}` is no longer granted all that the plugin declares",
-        owner.team
-    );
+    let lacking = grants.lacking(&manifest);
+    require!(lacking.is_empty(), "team `{}` is no longer granted {}", owner.team, serde_json::json!(lacking));
     let schema = host.bind(conn, &manifest).await?;
     let values = Values::new(&manifest.settings, settings::given(host, conn, owner.plugin_id).await?);
     let outlet = host.egress.outlet(grants.destinations(manifest.origins_with(&values)));
@@ -132,5 +178,12 @@ async fn bind(host: &Host, owner: &Owner) -> Result<Reach> {
         let declared = manifest.triggers.iter().find(|declared| declared.name == trigger.name)?;
         Some((trigger.name.clone(), (trigger.id, declared.source.clone())))
     });
-    Ok(Reach { plugin: owner.plugin_id, triggers: triggers.collect(), schema, values, outlet })
+    Ok(Reach {
+        plugin: owner.plugin_id,
+        triggers: triggers.collect(),
+        schema,
+        values,
+        outlet,
+        quota: host.quotas.of(owner.team_id),
+    })
 }

@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use super::{
-    Error, Host, Result,
+    Error, Result,
+    change::Caller,
     triggers::{self, TriggerName},
 };
 use crate::{
@@ -18,7 +20,7 @@ use crate::{
         time::{self, Timestamp},
         trigger::Trigger,
     },
-    store::{self, Conn, db::Purpose},
+    store::{self, Conn},
 };
 
 #[derive(Debug, Deserialize, ToSchema)]
@@ -96,38 +98,43 @@ pub(super) async fn hand_over(
 }
 
 /// Adds a run, apart from the schedule's own, and returns the time that it is scheduled for.
-pub async fn run_now(host: &Host, name: &TriggerName) -> Result<Timestamp> {
-    let (trigger, schedule) = runnable(triggers::find(host, name).await?)?;
-    let now = host.db.clock().now();
-    let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
-    store::task::insert(&mut tx, trigger.id, &[schedule.by_hand(now)]).await?;
-    tx.commit().await?;
-    host.signals.due(trigger.id, now);
+pub async fn run_now(caller: &Caller, name: &TriggerName) -> Result<Timestamp> {
+    let (trigger, schedule) = runnable(triggers::find(&caller.host, name).await?)?;
+    let (now, mut change) = (caller.host.db.clock().now(), caller.change().await?);
+    store::task::insert(&mut change.tx, trigger.id, &[schedule.by_hand(now)]).await?;
+    change.note(trigger.owner.team_id, "trigger.run", &trigger, Value::Null).await?;
+    change.commit().await?;
     Ok(now)
 }
 
-pub async fn backfill(host: &Host, name: &TriggerName, Backfill { from, to, rerun }: Backfill) -> Result<Backfilled> {
+pub async fn backfill(
+    caller: &Caller,
+    name: &TriggerName,
+    Backfill { from, to, rerun }: Backfill,
+) -> Result<Backfilled> {
+    let (host, asked) = (&*caller.host, json!({"from": from, "to": to, "rerun": rerun}));
     let id = triggers::find(host, name).await?.id;
-    let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
-    let (trigger, cursor, now) = triggers::lock(host, &mut tx, id).await?;
+    let mut change = caller.change().await?;
+    let tx = &mut change.tx;
+    let (trigger, cursor, now) = triggers::lock(host, tx, id).await?;
     let (trigger, schedule) = runnable(trigger)?;
     // First the schedule catches up, so that it cannot add the same occurrences afterwards.
-    let cursor = advance(&mut tx, &trigger, &schedule, cursor, now).await?;
+    let cursor = advance(tx, &trigger, &schedule, cursor, now).await?;
     let all = schedule.backfill(cursor, from, to, now)?;
 
     // Tasks before records: one that succeeds in between is then seen in one or the other.
     let near = schedule.tolerance();
     let (from, to) = (from - near, to + near);
-    let mut known: BTreeSet<_> = store::task::scheduled_between(&mut tx, id, from, to).await?.into_iter().collect();
+    let mut known: BTreeSet<_> = store::task::scheduled_between(tx, id, from, to).await?.into_iter().collect();
     if !rerun {
-        known.extend(store::run::succeeded_between(&mut tx, id, from, to).await?);
+        known.extend(store::run::succeeded_between(tx, id, from, to).await?);
     }
     let (left_out, new): (Vec<Task>, Vec<Task>) = all
         .into_iter()
         .partition(|task| known.range(task.scheduled_at - near..=task.scheduled_at + near).next().is_some());
-    store::task::insert(&mut tx, id, &new).await?;
-    tx.commit().await?;
-    host.signals.due(id, now);
+    store::task::insert(tx, id, &new).await?;
+    change.note(trigger.owner.team_id, "trigger.backfill", &trigger, asked).await?;
+    change.commit().await?;
     Ok(Backfilled { accepted: new.len(), left_out: left_out.len() })
 }
 
@@ -136,7 +143,7 @@ fn runnable(trigger: Trigger) -> Result<(Trigger, Schedule)> {
     let schedule = trigger.schedule().ok_or_else(|| triggers::wrong_kind(&trigger, "schedule"))?;
     if trigger.policy().paused {
         return Err(Error::Conflict(format!(
-            "trigger `{}` is paused, so nothing would run: resume it first",
+            "trigger `{}` is paused or its plugin is disabled, so nothing would run",
             trigger.name
         )));
     }

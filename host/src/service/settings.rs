@@ -7,7 +7,9 @@ use utoipa::ToSchema;
 
 use super::{
     Error, Host, Result,
+    change::{Caller, Change},
     plugins::{self, PluginName},
+    teams,
 };
 use crate::{
     domain::{
@@ -69,19 +71,35 @@ pub async fn list(host: &Host, name: &PluginName) -> Result<Vec<SettingStatus>> 
 
 /// Sets the values in a JSON merge patch. A null goes back to the default.
 pub async fn patch(
-    host: &Host,
+    caller: &Caller,
     name: &PluginName,
     patch: Map<String, Value>,
     approval: Approval,
 ) -> Result<Vec<SettingStatus>> {
-    let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
-    let (plugin, mut grants) = plugins::lock(&mut tx, name).await?;
-    let manifests = manifests(&mut tx, &plugin).await?;
+    caller.check(approval)?;
+    let mut change = caller.change().await?;
+    let (plugin, _) = plugins::lock(&mut change.tx, name).await?;
+    set(&mut change, &plugin, patch, approval).await?;
+    change.commit().await?;
+    list(&caller.host, name).await
+}
+
+/// The change holds the team's lock.
+pub(super) async fn set(
+    change: &mut Change<'_>,
+    plugin: &Plugin,
+    patch: Map<String, Value>,
+    approval: Approval,
+) -> Result<()> {
+    let (host, tx) = (change.host, &mut change.tx);
+    let (manifests, mut grants) = (manifests(tx, plugin).await?, store::team::grants(tx, plugin.team_id).await?);
+    let mut noted = Map::new();
     for (name, value) in patch {
         let text = match value {
             Value::Null => {
                 check_name(&name)?;
-                store::setting::remove(&mut tx, plugin.id, &name).await?;
+                store::setting::remove(tx, plugin.id, &name).await?;
+                noted.insert(name, Value::Null);
                 continue;
             }
             Value::String(text) => text,
@@ -102,13 +120,25 @@ pub async fn patch(
         if manifests.iter().any(|manifest| manifest.url_settings.contains(&name)) {
             admit_url(&setting, text, &mut grants, approval)?;
         }
-        put(host, &mut tx, Place(plugin.id, &name), text, setting.secret).await?;
+        put(host, tx, Place(plugin.id, &name), text, setting.secret).await?;
+        noted.insert(name, if setting.secret { "(secret)" } else { text }.into());
     }
-    store::team::set_grants(&mut tx, plugin.team, &grants).await?;
-    store::plugin::touch(&mut tx, plugin.id).await?;
-    tx.commit().await?;
-    host.signals.changed();
-    list(host, name).await
+    store::plugin::touch(tx, plugin.id).await?;
+    teams::set_grants(change, plugin.team_id, &plugin.team, &grants).await?;
+    change.note(plugin.team_id, "plugin.set", plugin, noted.into()).await
+}
+
+/// The values that have been set and may be shown, and the names of the secrets.
+pub(super) async fn in_the_clear(conn: &mut Conn, plugin: &Plugin) -> Result<(Map<String, Value>, Vec<String>)> {
+    let secrets = declared(&manifests(conn, plugin).await?)
+        .filter(|setting| setting.secret)
+        .map(|setting| setting.name)
+        .collect_vec();
+    let shown = store::setting::of_plugin(conn, plugin.id)
+        .await?
+        .into_iter()
+        .filter(|stored| !stored.sealed && !secrets.contains(&stored.name));
+    Ok((shown.map(|stored| (stored.name, stored.value.into())).collect(), secrets))
 }
 
 fn admit_url(setting: &Setting, text: &str, grants: &mut Grants, approval: Approval) -> Result<()> {

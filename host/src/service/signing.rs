@@ -1,34 +1,39 @@
 //! The secrets with which a queue's senders sign their requests, and an outbox its messages.
 
+use serde_json::json;
+
 use super::{
-    Host, Result, settings,
+    Host, Result,
+    change::Caller,
+    settings,
     triggers::{self, TriggerName},
 };
 use crate::{
     domain::{plugin_settings::signing_name, signature::SigningKeys, vault::Place},
-    store::{self, db::Purpose},
+    store,
 };
 
 /// Sets a trigger's signing secret, or takes it away.
-pub async fn set(host: &Host, name: &TriggerName, secret: Option<&str>) -> Result<()> {
+pub async fn set(caller: &Caller, name: &TriggerName, secret: Option<&str>) -> Result<()> {
+    let host = &*caller.host;
     let trigger = triggers::find(host, name).await?;
     if !trigger.is_ordered() {
         return Err(triggers::wrong_kind(&trigger, "queue or an outbox"));
     }
     let (plugin, name) = (trigger.owner.plugin_id, signing_name(&trigger.name));
-    let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
-    store::team::lock(&mut tx, trigger.owner.team_id).await?;
+    let mut change = caller.change().await?;
+    let tx = &mut change.tx;
+    store::team::lock(tx, trigger.owner.team_id).await?;
     match secret {
         Some(secret) => {
             secret.parse::<SigningKeys>()?;
-            settings::put(host, &mut tx, Place(plugin, &name), secret, true).await?;
+            settings::put(host, tx, Place(plugin, &name), secret, true).await?;
         }
-        None => store::setting::remove(&mut tx, plugin, &name).await?,
+        None => store::setting::remove(tx, plugin, &name).await?,
     }
-    store::plugin::touch(&mut tx, plugin).await?;
-    tx.commit().await?;
-    host.signals.changed();
-    Ok(())
+    store::plugin::touch(tx, plugin).await?;
+    change.note(trigger.owner.team_id, "trigger.sign", &trigger, json!({"signed": secret.is_some()})).await?;
+    change.commit().await
 }
 
 /// The keys that senders may sign with, if there is such a queue and it has any.

@@ -1,21 +1,23 @@
 //! Lists tasks and runs, and retries or discards dead tasks.
 
 use serde::Serialize;
+use serde_json::json;
 use utoipa::ToSchema;
 
 use super::{
     Error, Host, Result,
+    change::{Caller, Change},
     triggers::{self, TriggerName},
 };
 use crate::{
     domain::{
         id::TaskId,
-        record::Record,
+        record::{Outcome, Record},
         task::{Standing, State, Task},
         time::Timestamp,
         trigger::Trigger,
     },
-    store::{self, Conn, db::Purpose, run::Run},
+    store::{self, Conn, run::Run},
 };
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -46,60 +48,63 @@ impl From<Task> for TaskStatus {
 pub async fn list(
     host: &Host,
     name: &TriggerName,
-    state: Option<State>,
+    chosen: (Option<State>, Option<&str>),
     after: TaskId,
     limit: u32,
 ) -> Result<Vec<TaskStatus>> {
     let trigger = triggers::find(host, name).await?;
-    let tasks = store::task::list(&mut host.db.read().await?, trigger.id, state, after, limit).await?;
+    let tasks = store::task::list(&mut host.db.read().await?, trigger.id, chosen, after, limit).await?;
     Ok(tasks.into_iter().map(Into::into).collect())
 }
 
-pub async fn runs(host: &Host, name: &TriggerName, before: i64, limit: u32) -> Result<Vec<Run>> {
+pub async fn runs(
+    host: &Host,
+    name: &TriggerName,
+    outcome: Option<Outcome>,
+    before: i64,
+    limit: u32,
+) -> Result<Vec<Run>> {
     let trigger = triggers::find(host, name).await?;
-    Ok(store::run::list(&mut host.db.read().await?, trigger.id, before, limit).await?)
+    Ok(store::run::list(&mut host.db.read().await?, trigger.id, outcome, before, limit).await?)
 }
 
-/// Gives a dead task all of its attempts again.
-pub async fn retry(host: &Host, name: &TriggerName, id: TaskId) -> Result<()> {
-    let (tx, trigger, _) = lock_dead(host, name, id).await?;
-    revive(host, tx, &trigger, Some(id)).await.map(drop)
+/// Gives a dead task all of its attempts again, or every dead task. Tells how many there were.
+pub async fn retry(caller: &Caller, name: &TriggerName, id: Option<TaskId>) -> Result<u64> {
+    let (mut change, trigger) = lock(caller, name).await?;
+    if let Some(id) = id {
+        find_failing(&mut change.tx, &trigger, id).await?;
+    }
+    let retried = store::task::revive(&mut change.tx, trigger.id, id, caller.host.db.clock().now()).await?;
+    change.note(trigger.owner.team_id, "task.retry", &trigger, json!({"task": id, "retried": retried})).await?;
+    change.commit().await?;
+    Ok(retried)
 }
 
-/// The same for all of a trigger's dead tasks. Tells how many there were.
-pub async fn retry_all(host: &Host, name: &TriggerName) -> Result<u64> {
-    let trigger = triggers::find(host, name).await?;
-    revive(host, host.db.begin(Purpose::Bookkeeping).await?, &trigger, None).await
-}
-
-async fn revive(host: &Host, mut tx: Conn, trigger: &Trigger, id: Option<TaskId>) -> Result<u64> {
-    let now = host.db.clock().now();
-    let revived = store::task::revive(&mut tx, trigger.id, id, now).await?;
-    tx.commit().await?;
-    host.signals.due(trigger.id, now);
-    Ok(revived)
-}
-
-pub async fn discard(host: &Host, name: &TriggerName, id: TaskId) -> Result<()> {
-    let (mut tx, trigger, task) = lock_dead(host, name, id).await?;
-    let now = host.db.clock().now();
-    let record = Record::cancelled(std::slice::from_ref(&task), "discarded", now);
-    store::run::insert(&mut tx, trigger.id, trigger.owner.version, &record).await?;
+pub async fn discard(caller: &Caller, name: &TriggerName, id: TaskId) -> Result<()> {
+    let (mut change, trigger) = lock(caller, name).await?;
+    let task = find_failing(&mut change.tx, &trigger, id).await?;
+    let record = Record::cancelled(std::slice::from_ref(&task), "discarded", caller.host.db.clock().now());
+    store::run::insert(&mut change.tx, trigger.id, trigger.owner.version, &record).await?;
     let mut changes = store::Changes::new(&trigger);
     changes.end(&task, true);
-    changes.store(&mut tx).await?;
-    tx.commit().await?;
-    host.signals.due(trigger.id, now);
-    Ok(())
+    changes.store(&mut change.tx).await?;
+    change.note(trigger.owner.team_id, "task.discard", &trigger, json!({"task": id, "key": task.key})).await?;
+    change.commit().await
 }
 
-async fn lock_dead(host: &Host, name: &TriggerName, id: TaskId) -> Result<(Conn, Trigger, Task)> {
-    let trigger = triggers::find(host, name).await?;
-    let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
-    store::trigger::lock(&mut tx, trigger.id).await?;
-    match store::task::find(&mut tx, trigger.id, id).await? {
-        Some(task) if task.standing.state == State::Dead => Ok((tx, trigger, task)),
-        Some(_) => Err(Error::Conflict(format!("task {} is not dead", id.0))),
+async fn lock<'a>(caller: &'a Caller, name: &TriggerName) -> Result<(Change<'a>, Trigger)> {
+    let trigger = triggers::find(&caller.host, name).await?;
+    let mut change = caller.change().await?;
+    store::trigger::lock(&mut change.tx, trigger.id).await?;
+    Ok((change, trigger))
+}
+
+async fn find_failing(tx: &mut Conn, trigger: &Trigger, id: TaskId) -> Result<Task> {
+    let is_leased = store::lease::list(tx, trigger.id).await?.iter().any(|lease| lease.held.ids.contains(&id));
+    match store::task::find(tx, trigger.id, id).await? {
+        Some(task) if task.standing.state == State::Dead => Ok(task),
+        Some(task) if task.standing.state == State::Pending && task.standing.error.is_some() && !is_leased => Ok(task),
+        Some(_) => Err(Error::Conflict(format!("task {} is not dead, nor waiting for a retry", id.0))),
         None => Err(Error::NotFound(format!("trigger `{}` has no task {}", trigger.name, id.0))),
     }
 }

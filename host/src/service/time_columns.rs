@@ -1,9 +1,11 @@
 //! Lets an admin say how one column's times are written. Every host notices, as it does a change of type.
 
-use super::{Error, Host, Result, install};
+use serde_json::{Value, json};
+
+use super::{Error, Host, Result, change::Caller, install};
 use crate::{
     domain::time_format::TimeFormat,
-    store::{self, data, db::Purpose, time_column::TimeColumn},
+    store::{self, data, time_column::TimeColumn},
 };
 
 pub async fn list(host: &Host) -> Result<Vec<TimeColumn>> {
@@ -11,20 +13,25 @@ pub async fn list(host: &Host) -> Result<Vec<TimeColumn>> {
 }
 
 /// Also activates the versions that were waiting for it.
-pub async fn set(host: &Host, table: &str, column: String, format: TimeFormat) -> Result<TimeColumn> {
-    let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
-    let named = TimeColumn { table: data::find_time_column(&mut tx, table, &column, &format).await?, column, format };
-    store::time_column::set(&mut tx, &named).await?;
-    tx.commit().await?;
-    install::activate_waiting(host).await?;
+pub async fn set(caller: &Caller, table: &str, column: String, format: TimeFormat) -> Result<TimeColumn> {
+    let mut change = caller.change().await?;
+    let named =
+        TimeColumn { table: data::find_time_column(&mut change.tx, table, &column, &format).await?, column, format };
+    store::time_column::set(&mut change.tx, &named).await?;
+    change
+        .note(None, "time-column.set", format!("{}.{}", named.table, named.column), json!({"format": named.format}))
+        .await?;
+    change.commit().await?;
+    install::activate_waiting(&caller.host, &caller.token.name).await?;
     Ok(named)
 }
 
 /// The table is named as in the list, so that one which has been dropped can be removed too.
-pub async fn remove(host: &Host, table: &str, column: &str) -> Result<()> {
-    let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
-    if !store::time_column::remove(&mut tx, table, column).await? {
+pub async fn remove(caller: &Caller, table: &str, column: &str) -> Result<()> {
+    let mut change = caller.change().await?;
+    if !store::time_column::remove(&mut change.tx, table, column).await? {
         return Err(Error::NotFound(format!("`{table}.{column}` has no format: name it as GET /v1/time-columns does")));
     }
-    Ok(tx.commit().await?)
+    change.note(None, "time-column.remove", format!("{table}.{column}"), Value::Null).await?;
+    change.commit().await
 }

@@ -1,10 +1,14 @@
 //! Makes, lists and revokes tokens.
 
 use serde::Serialize;
+use serde_json::{Value, json};
 use utoipa::ToSchema;
 
 use super::{
-    Error, Host, Result, plugins,
+    Error, Host, Result,
+    change::{Caller, Change, HOST},
+    paging::ByName,
+    teams,
     triggers::{self, TriggerName},
 };
 use crate::{
@@ -15,7 +19,7 @@ use crate::{
         token::{self, Role, Token},
         trigger::Source,
     },
-    store::{self, db::Purpose},
+    store,
 };
 
 /// The name of the token that a host is started with.
@@ -27,14 +31,15 @@ pub struct NewToken {
     secret: String,
 }
 
-pub async fn create(host: &Host, token: Token) -> Result<NewToken> {
+pub async fn create(caller: &Caller, token: Token) -> Result<NewToken> {
+    let host = &*caller.host;
     let Token { name, role, team, plugin, trigger, expires_at } = token.clone();
     [&Some(name.clone()), &team, &plugin, &trigger].into_iter().flatten().try_for_each(|name| check_name(name))?;
     let now = host.db.clock().now();
     require!(expires_at.is_none_or(|at| at > now), "`expires-at` has passed");
     let (team, trigger) = match (role, team, plugin, trigger) {
         (Role::Admin, None, None, None) => (None, None),
-        (Role::Developer | Role::Viewer, Some(team), None, None) => (Some(plugins::find_team(&mut host.db.read().await?, &team).await?), None),
+        (Role::Developer | Role::Viewer, Some(team), None, None) => (Some(teams::find(&mut host.db.read().await?, &team).await?), None),
         (Role::Intake, Some(team), Some(plugin), Some(trigger)) => {
             let trigger = triggers::find(host, &TriggerName { team, plugin, trigger }).await?;
             if !matches!(trigger.source(), Source::Queue(_) | Source::Timer) {
@@ -44,47 +49,50 @@ pub async fn create(host: &Host, token: Token) -> Result<NewToken> {
         }
         _ => return Err(invalid!("an admin's token names no team, a developer's or viewer's only a `team`, and an intake token a `team`, `plugin` and `trigger`").into()),
     };
-    let (mut tx, secret) = (host.db.begin(Purpose::Bookkeeping).await?, token::secret());
-    if !store::token::create(&mut tx, &token, &secret, team, trigger, now).await? {
+    let (mut change, secret) = (caller.change().await?, token::secret());
+    if !store::token::create(&mut change.tx, &token, &secret, team, trigger, now).await? {
         return Err(Error::Conflict(format!("there is a token `{name}` already")));
     }
-    tx.commit().await?;
+    change.note(None, "token.create", name, json!(token)).await?;
+    change.commit().await?;
     Ok(NewToken { secret })
 }
 
-pub async fn list(host: &Host) -> Result<Vec<Token>> {
-    Ok(store::token::list(&mut host.db.read().await?).await?)
+pub async fn list(host: &Host, page: &ByName) -> Result<Vec<Token>> {
+    Ok(page.of(store::token::list(&mut host.db.read().await?).await?, |token| &token.name)?)
 }
 
-pub async fn revoke(host: &Host, caller: &Token, name: &str) -> Result<()> {
-    if caller.name == name {
+pub async fn revoke(caller: &Caller, name: &str) -> Result<()> {
+    if caller.token.name == name {
         return Err(Error::Conflict("a token cannot revoke itself: use another admin's".into()));
     }
-    let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
-    if !store::token::remove(&mut tx, name).await? {
-        return Err(Error::NotFound(format!("there is no token `{name}`")));
-    }
-    Ok(tx.commit().await?)
+    let mut change = caller.change().await?;
+    let token = store::token::by_name(&mut change.tx, name)
+        .await?
+        .ok_or_else(|| Error::NotFound(format!("there is no token `{name}`")))?;
+    store::token::remove(&mut change.tx, name).await?;
+    change.note(None, "token.revoke", name, json!(token)).await?;
+    change.commit().await
 }
 
 /// Stores the admin token that the host was given. Without one, it makes and returns one if the
 /// database has no token at all.
 pub async fn provide_first(host: &Host) -> Result<Option<String>> {
-    let (given, mut tx) = (host.config.admin_token.as_deref(), host.db.begin(Purpose::Bookkeeping).await?);
-    let is_settled = match given {
-        Some(secret) => store::token::find(&mut tx, secret).await?.is_some(),
-        None => !store::token::list(&mut tx).await?.is_empty(),
-    };
-    if is_settled {
-        return Ok(None);
-    }
-    if given.is_some() {
-        store::token::remove(&mut tx, FIRST).await?;
+    let (given, mut change) = (host.config.admin_token.as_deref(), Change::begin(host, HOST).await?);
+    let tx = &mut change.tx;
+    match given {
+        Some(secret) if store::token::find(tx, secret).await?.is_none() => store::token::remove(tx, FIRST).await?,
+        None if store::token::list(tx).await?.is_empty() => {}
+        _ => return Ok(None),
     }
     let first =
         Token { name: FIRST.into(), role: Role::Admin, team: None, plugin: None, trigger: None, expires_at: None };
     let secret = given.map_or_else(token::secret, str::to_owned);
-    let made = store::token::create(&mut tx, &first, &secret, None, None, host.db.clock().now()).await?;
-    tx.commit().await?;
-    Ok((made && given.is_none()).then_some(secret))
+    // Another host that is starting may be first.
+    if !store::token::create(tx, &first, &secret, None, None, host.db.clock().now()).await? {
+        return Ok(None);
+    }
+    change.note(None, "token.create", FIRST, Value::Null).await?;
+    change.commit().await?;
+    Ok(given.is_none().then_some(secret))
 }

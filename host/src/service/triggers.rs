@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{
     Error, Host, Result,
+    change::{Caller, Change},
     registry::{self, Loaded},
     schedule,
 };
@@ -23,7 +24,7 @@ use crate::{
         time::Timestamp,
         trigger::Trigger,
     },
-    store::{self, Conn, data::Watch, db::Purpose},
+    store::{self, Conn, data::Watch},
 };
 
 /// How users name a trigger.
@@ -136,25 +137,44 @@ pub async fn status(host: &Host, trigger: &Trigger) -> Result<TriggerStatus> {
 }
 
 /// Merges a JSON merge patch into the overrides. A null goes back to what the plugin declares.
-pub async fn patch(host: &Host, name: &TriggerName, patch: Map<String, Value>) -> Result<TriggerStatus> {
+pub async fn patch(caller: &Caller, name: &TriggerName, patch: Map<String, Value>) -> Result<TriggerStatus> {
+    let host = &*caller.host;
     let found = find(host, name).await?;
-    let (id, loaded) = (found.id, registry::load(host, &found.owner).await.ok());
-    let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
-    let trigger = edit(host, &mut tx, id, |trigger| {
-        let Ok(Value::Object(mut merged)) = serde_json::to_value(&trigger.overrides) else {
-            unreachable!("settings are an object")
-        };
+    let loaded = registry::load(host, &found.owner).await.ok();
+    let merge = |overrides: &Settings| {
+        let Value::Object(mut merged) = json!(overrides) else { unreachable!("settings are an object") };
         merged.extend(patch);
-        trigger.overrides =
-            serde_path_to_error::deserialize(Value::Object(merged)).map_err(|error| invalid!("{error}"))?;
+        serde_path_to_error::deserialize(Value::Object(merged)).map_err(|error| invalid!("{error}"))
+    };
+    let mut change = caller.change().await?;
+    let trigger = set_overrides(&mut change, found.id, loaded.as_ref(), merge).await?;
+    change.commit().await?;
+    status(host, &trigger).await
+}
+
+pub(super) async fn set_overrides(
+    change: &mut Change<'_>,
+    id: TriggerId,
+    loaded: Option<&Loaded>,
+    new: impl FnOnce(&Settings) -> std::result::Result<Settings, Invalid>,
+) -> Result<Trigger> {
+    let mut before = Settings::default();
+    let trigger = edit(change.host, &mut change.tx, id, |trigger| {
+        let overrides = new(&trigger.overrides)?;
+        before = std::mem::replace(&mut trigger.overrides, overrides);
         Ok(())
     })
     .await?;
-    check_against(loaded.as_ref(), &trigger)?;
-    tx.announce().await?;
-    tx.commit().await?;
-    host.signals.changed();
-    status(host, &trigger).await
+    check_against(loaded, &trigger)?;
+    change
+        .note(
+            trigger.owner.team_id,
+            "trigger.override",
+            &trigger,
+            json!({"before": before, "after": trigger.overrides}),
+        )
+        .await?;
+    Ok(trigger)
 }
 
 /// Checks a trigger's settings against the tables, where its plugin can run at present.

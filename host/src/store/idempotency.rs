@@ -62,13 +62,19 @@ pub async fn claim(
 }
 
 /// The digests with which these keys were claimed.
-pub async fn digests(conn: &mut Conn, scope: Scope, keys: Vec<&str>) -> Result<HashMap<String, String>> {
+pub async fn digests(
+    conn: &mut Conn,
+    scope: Scope,
+    keys: Vec<&str>,
+    now: Timestamp,
+) -> Result<HashMap<String, String>> {
     if keys.is_empty() {
         return Ok(HashMap::new());
     }
     let ((scope, owner), listed) = (scope.columns(), conn.dialect().one_of(Expr::col("key"), List::of(keys)));
     let digests = sql!(
-        "SELECT key, digest FROM tickhost.idempotency WHERE scope = {scope} AND owner_id = {owner} AND {listed}",
+        "SELECT key, digest FROM tickhost.idempotency WHERE scope = {scope} AND owner_id = {owner} AND {listed} AND expires_at > {now}",
+        now,
         scope,
         owner,
         listed

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::db::{Conn, Json, Result, Row, sql};
 use crate::domain::{
-    id::{LeaseToken, TaskId, TriggerId},
+    id::{LeaseToken, PluginId, TaskId, TriggerId},
     task::Task,
     time::Timestamp,
 };
@@ -94,7 +94,20 @@ pub async fn renew(conn: &mut Conn, token: LeaseToken, expires_at: Timestamp) ->
     if conn.execute(renew).await? > 0 {
         return Ok(Some(true));
     }
-    conn.optional(sql!("SELECT false FROM tickhost.lease WHERE token = {token}", token), Row::take).await
+    Ok(exists(conn, token).await?.then_some(false))
+}
+
+pub async fn exists(conn: &mut Conn, token: LeaseToken) -> Result<bool> {
+    conn.one(sql!("SELECT EXISTS (SELECT 1 FROM tickhost.lease WHERE token = {token})", token), Row::take).await
+}
+
+/// Keeps a plugin's runs from committing. Their tasks run again, and are not charged.
+pub async fn revoke(conn: &mut Conn, plugin: PluginId) -> Result<()> {
+    let revoke = sql!(
+        "DELETE FROM tickhost.lease WHERE trigger_id IN (SELECT id FROM tickhost.trigger WHERE plugin_id = {plugin})",
+        plugin
+    );
+    conn.execute(revoke).await.map(drop)
 }
 
 /// For a host that knows that it is the only one.

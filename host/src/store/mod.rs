@@ -1,10 +1,12 @@
 //! Everything that speaks SQL: the host's own tables, one file each, and the application's in [`data`].
 
+pub mod audit;
 mod changes;
 pub mod checkpoint;
 pub mod data;
 pub mod db;
 pub mod diagnosis;
+pub mod gauge;
 pub mod idempotency;
 pub mod lease;
 pub mod plugin;

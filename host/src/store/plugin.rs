@@ -1,20 +1,33 @@
 //! Plugins and their versions, which never change once stored.
 
+use sea_query::{Expr, ExprTrait};
+
 use super::db::{Conn, Json, Result, Row, sql};
 use crate::domain::{
     id::{PluginId, TeamId, VersionId},
     manifest::Manifest,
     time::Timestamp,
+    token::Role,
 };
 
 #[derive(Debug, Clone)]
 pub struct Plugin {
     pub id: PluginId,
-    pub team: TeamId,
+    pub team_id: TeamId,
+    pub team: String,
     pub name: String,
     pub active: Option<VersionId>,
-    /// The latest upload, if it cannot be active yet.
+    /// The version that was last asked for, if it cannot be active yet.
     pub waiting: Option<VersionId>,
+    /// The version that was active before this one.
+    pub earlier: Option<VersionId>,
+    pub disabled_by: Option<Role>,
+}
+
+impl std::fmt::Display for Plugin {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.team, self.name)
+    }
 }
 
 #[derive(Debug)]
@@ -25,53 +38,79 @@ pub struct Version {
     pub uploaded_at: Timestamp,
 }
 
-fn read(row: &mut Row) -> Result<Plugin> {
-    Ok(Plugin { id: row.take()?, team: row.take()?, name: row.take()?, active: row.take()?, waiting: row.take()? })
+async fn select(conn: &mut Conn, condition: Expr) -> Result<Vec<Plugin>> {
+    let select = sql!(
+        "SELECT p.id, team.id, team.name, p.name, active_version, waiting_version, earlier_version, disabled_by
+         FROM tickhost.plugin p JOIN tickhost.team team ON team.id = p.team_id WHERE {condition} ORDER BY team.name, p.name",
+        condition
+    );
+    let read = |row: &mut Row| {
+        Ok(Plugin {
+            id: row.take()?,
+            team_id: row.take()?,
+            team: row.take()?,
+            name: row.take()?,
+            active: row.take()?,
+            waiting: row.take()?,
+            earlier: row.take()?,
+            disabled_by: row.take()?,
+        })
+    };
+    conn.all(select, read).await
 }
 
 pub async fn list(conn: &mut Conn, team: TeamId) -> Result<Vec<Plugin>> {
-    let list = sql!(
-        "SELECT id, team_id, name, active_version, waiting_version FROM tickhost.plugin WHERE team_id = {team} ORDER BY name",
-        team
-    );
-    conn.all(list, read).await
+    select(conn, Expr::col("team_id").eq(team.0)).await
 }
 
 pub async fn find(conn: &mut Conn, team: TeamId, name: &str) -> Result<Option<Plugin>> {
-    let find = sql!(
-        "SELECT id, team_id, name, active_version, waiting_version FROM tickhost.plugin WHERE team_id = {team} AND name = {name}",
-        team,
-        name
-    );
-    conn.optional(find, read).await
+    Ok(select(conn, Expr::col("team_id").eq(team.0).and(Expr::col(("p", "name")).eq(name))).await?.pop())
 }
 
 /// Those of every team.
 pub async fn all(conn: &mut Conn) -> Result<Vec<Plugin>> {
-    conn.all(sql!("SELECT id, team_id, name, active_version, waiting_version FROM tickhost.plugin ORDER BY id"), read)
-        .await
+    select(conn, Expr::Constant(true.into())).await
 }
 
-pub async fn find_or_create(conn: &mut Conn, team: TeamId, name: &str) -> Result<Plugin> {
-    let upsert = sql!(
-        "INSERT INTO tickhost.plugin (team_id, name) VALUES ({team}, {name})
-         ON CONFLICT (team_id, name) DO UPDATE SET name = excluded.name
-         RETURNING id, team_id, name, active_version, waiting_version",
+/// Does nothing if there is one.
+pub async fn create(conn: &mut Conn, team: TeamId, name: &str) -> Result<()> {
+    conn.execute(sql!(
+        "INSERT INTO tickhost.plugin (team_id, name) VALUES ({team}, {name}) ON CONFLICT DO NOTHING",
         team,
-        name,
-    );
-    conn.one(upsert, read).await
+        name
+    ))
+    .await
+    .map(drop)
 }
 
 pub async fn save(conn: &mut Conn, plugin: &Plugin) -> Result<()> {
-    let Plugin { id, active, waiting, .. } = *plugin;
+    let Plugin { id, active, waiting, earlier, disabled_by, .. } = *plugin;
     let save = sql!(
-        "UPDATE tickhost.plugin SET active_version = {active}, waiting_version = {waiting} WHERE id = {id}",
-        id,
-        active,
-        waiting
+        "UPDATE tickhost.plugin SET active_version = {active}, waiting_version = {waiting}, earlier_version = {earlier}, disabled_by = {disabled_by}
+         WHERE id = {id}",
+        id, active, waiting, earlier, disabled_by,
     );
     conn.execute(save).await.map(drop)
+}
+
+/// Deletes a plugin that has no triggers, and all that is its.
+pub async fn remove(conn: &mut Conn, id: PluginId) -> Result<()> {
+    for statement in [
+        "DELETE FROM tickhost.idempotency WHERE scope = 'plugin' AND owner_id = {id}",
+        "DELETE FROM tickhost.state WHERE plugin_id = {id}",
+        "DELETE FROM tickhost.setting WHERE plugin_id = {id}",
+        "DELETE FROM tickhost.version WHERE plugin_id = {id}",
+        "DELETE FROM tickhost.plugin WHERE id = {id}",
+    ] {
+        conn.execute(sql!(statement, id)).await?;
+    }
+    Ok(())
+}
+
+/// The ids of a plugin's versions, the newest first.
+pub async fn versions(conn: &mut Conn, plugin: PluginId) -> Result<Vec<VersionId>> {
+    conn.all(sql!("SELECT id FROM tickhost.version WHERE plugin_id = {plugin} ORDER BY id DESC", plugin), Row::take)
+        .await
 }
 
 /// Stores a version, or finds the one that has the same bytes.
@@ -105,6 +144,5 @@ pub async fn component(conn: &mut Conn, id: VersionId) -> Result<Vec<u8>> {
 /// Makes every host read the plugin's settings and grants again before it starts another run.
 pub async fn touch(conn: &mut Conn, id: PluginId) -> Result<()> {
     conn.execute(sql!("UPDATE tickhost.plugin SET revision = revision + 1 WHERE id = {id}", id)).await?;
-    conn.execute(sql!("UPDATE tickhost.trigger SET revision = revision + 1 WHERE plugin_id = {id}", id)).await?;
-    conn.announce().await
+    conn.execute(sql!("UPDATE tickhost.trigger SET revision = revision + 1 WHERE plugin_id = {id}", id)).await.map(drop)
 }

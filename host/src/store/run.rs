@@ -1,9 +1,11 @@
 //! Run records.
 
+use sea_query::{Expr, ExprTrait};
+
 use super::db::{Conn, Json, Result, Row, sql};
 use crate::domain::{
     id::{TriggerId, VersionId},
-    record::Record,
+    record::{Outcome, Record},
     schedule::Skip,
     time::Timestamp,
 };
@@ -51,11 +53,18 @@ pub async fn skip(conn: &mut Conn, trigger: TriggerId, version: VersionId, skip:
 }
 
 /// A page of a trigger's records, the newest first.
-pub async fn list(conn: &mut Conn, trigger: TriggerId, before: i64, limit: u32) -> Result<Vec<Run>> {
+pub async fn list(
+    conn: &mut Conn,
+    trigger: TriggerId,
+    outcome: Option<Outcome>,
+    before: i64,
+    limit: u32,
+) -> Result<Vec<Run>> {
     let list = sql!(
         "SELECT id, version_id, outcome, tasks, succeeded, scheduled_at, started_at, ended_at, reason, keys, failures, log
-         FROM tickhost.run WHERE trigger_id = {trigger} AND id < {before} ORDER BY id DESC LIMIT {limit}",
+         FROM tickhost.run WHERE trigger_id = {trigger} AND {chosen} AND id < {before} ORDER BY id DESC LIMIT {limit}",
         trigger, before, limit,
+        chosen = outcome.map_or(Expr::Constant(true.into()), |outcome| Expr::col("outcome").eq(<&str>::from(outcome))),
     );
     let read = |row: &mut Row| {
         Ok(Run {

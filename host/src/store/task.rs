@@ -2,10 +2,10 @@
 
 use sea_query::{Expr, ExprTrait, SelectStatement};
 
-use super::db::{Conn, Dialect, List, Result, Row, sql};
+use super::db::{Conn, Dialect, List, Page, Result, Row, sql};
 use crate::domain::{
     id::{TaskId, TriggerId},
-    task::{Standing, State, Task},
+    task::{BATCH_BYTES, Standing, State, Task},
     time::Timestamp,
     trigger::{Source, Trigger},
 };
@@ -160,7 +160,7 @@ pub async fn due(
         // A timer that an open transaction has moved is left until that ends.
         unless_moving = Expr::cust(if *trigger.source() == Source::Timer { dialect.phrase("share_unless_locked") } else { "" }),
     );
-    conn.all(due, read).await
+    Ok(conn.page(due, BATCH_BYTES, read).await?.rows)
 }
 
 /// Tasks in one state whose keys sort after `after`, key by key.
@@ -170,7 +170,7 @@ pub async fn after_key(
     state: State,
     after: &str,
     limit: usize,
-) -> Result<Vec<Task>> {
+) -> Result<Page<Task>> {
     let page = sql!(
         "SELECT {columns} FROM tickhost.task WHERE trigger_id = {trigger} AND state = {state} AND key > {after}
          ORDER BY key, id LIMIT {limit}",
@@ -180,7 +180,7 @@ pub async fn after_key(
         limit,
         columns = columns(),
     );
-    conn.all(page, read).await
+    conn.page(page, BATCH_BYTES, read).await
 }
 
 /// The first due time after `now`.
@@ -244,19 +244,20 @@ pub async fn scheduled_between(
 pub async fn list(
     conn: &mut Conn,
     trigger: TriggerId,
-    state: Option<State>,
+    (state, key): (Option<State>, Option<&str>),
     after: TaskId,
     limit: u32,
 ) -> Result<Vec<Task>> {
     let list = sql!(
-        "SELECT {columns} FROM tickhost.task WHERE trigger_id = {trigger} AND {in_state} AND id > {after} ORDER BY id LIMIT {limit}",
+        "SELECT {columns} FROM tickhost.task WHERE trigger_id = {trigger} AND {in_state} AND {keyed} AND id > {after} ORDER BY id LIMIT {limit}",
         trigger,
         after,
         limit,
         columns = columns(),
+        keyed = key.map_or(Expr::Constant(true.into()), |key| Expr::col("key").eq(key)),
         in_state = state.map_or(Expr::Constant(true.into()), |state| Expr::col("state").eq(<&str>::from(state))),
     );
-    conn.all(list, read).await
+    Ok(conn.page(list, BATCH_BYTES, read).await?.rows)
 }
 
 /// Counts the tasks in each state. `earliest` is the earliest time for which one was scheduled.
@@ -268,14 +269,14 @@ pub async fn tally(conn: &mut Conn, trigger: TriggerId) -> Result<Vec<Tally>> {
     conn.all(tally, |row| Ok(Tally { state: row.take()?, count: row.take()?, earliest: row.take()? })).await
 }
 
-/// Gives dead tasks all of their attempts again: one, or else all of the trigger's. Tells how many.
+/// Gives tasks all of their attempts again, from now: one, or else the trigger's dead ones. Tells how many.
 pub async fn revive(conn: &mut Conn, trigger: TriggerId, id: Option<TaskId>, now: Timestamp) -> Result<u64> {
     let revive = sql!(
         "UPDATE tickhost.task SET state = 'pending', due_at = {now}, attempts = 0, setbacks = 0, error = NULL
-         WHERE trigger_id = {trigger} AND state = 'dead' AND {chosen}",
+         WHERE trigger_id = {trigger} AND {chosen}",
         trigger,
         now,
-        chosen = id.map_or(Expr::Constant(true.into()), |id| Expr::col("id").eq(id.0)),
+        chosen = id.map_or(Expr::col("state").eq("dead"), |id| Expr::col("id").eq(id.0)),
     );
     conn.execute(revive).await
 }

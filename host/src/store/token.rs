@@ -40,6 +40,10 @@ pub async fn find(conn: &mut Conn, secret: &str) -> Result<Option<Token>> {
     Ok(select(conn, Expr::col("hash").eq(hash(secret))).await?.pop())
 }
 
+pub async fn by_name(conn: &mut Conn, name: &str) -> Result<Option<Token>> {
+    Ok(select(conn, Expr::col(("token", "name")).eq(name)).await?.pop())
+}
+
 pub async fn list(conn: &mut Conn) -> Result<Vec<Token>> {
     select(conn, Expr::Constant(true.into())).await
 }
@@ -66,7 +70,6 @@ pub async fn create(
     Ok(conn.execute(create).await? > 0)
 }
 
-/// Tells whether there was one.
-pub async fn remove(conn: &mut Conn, name: &str) -> Result<bool> {
-    Ok(conn.execute(sql!("DELETE FROM tickhost.token WHERE name = {name}", name)).await? > 0)
+pub async fn remove(conn: &mut Conn, name: &str) -> Result<()> {
+    conn.execute(sql!("DELETE FROM tickhost.token WHERE name = {name}", name)).await.map(drop)
 }

@@ -36,7 +36,8 @@ pub struct Outlook {
 
 async fn select(conn: &mut Conn, condition: Expr) -> Result<Vec<Trigger>> {
     let select = sql!(
-        "SELECT t.id, t.revision, team.id, team.name, p.id, p.name, p.active_version, p.revision, t.name, t.declared, t.overrides, t.retired
+        "SELECT t.id, t.revision, team.id, team.name, p.id, p.name, p.active_version, p.revision, p.disabled_by IS NOT NULL,
+                t.name, t.declared, t.overrides, t.retired
          FROM tickhost.trigger t
          JOIN tickhost.plugin p ON p.id = t.plugin_id
          JOIN tickhost.team team ON team.id = p.team_id
@@ -54,6 +55,7 @@ async fn select(conn: &mut Conn, condition: Expr) -> Result<Vec<Trigger>> {
                 plugin: row.take()?,
                 version: row.take()?,
                 revision: row.take()?,
+                disabled: row.take()?,
             },
             name: row.take()?,
             declared: row.json()?,

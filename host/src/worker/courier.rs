@@ -8,6 +8,8 @@ use itertools::Itertools;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use url::Url;
+
 use super::drive::Verdict;
 use crate::{
     capability::{Reach, Run},
@@ -16,6 +18,7 @@ use crate::{
         fate::{Ending, Failure, FailureKind},
         invalid,
         message::{self, Message},
+        origin::Origin,
         plugin_settings,
         task::Task,
     },
@@ -50,7 +53,7 @@ impl Courier<'_> {
             }
         });
         self.abort.run_until_cancelled(join_all(rounds)).await;
-        Verdict { endings, rollback: None }
+        Verdict::commit(endings)
     }
 
     async fn attempt(&self, task: &Task) -> Ending {
@@ -84,7 +87,18 @@ impl Courier<'_> {
             .headers()
             .get(header::RETRY_AFTER)
             .and_then(|value| message::retry_after(value.to_str().ok()?, clock.now()));
+        let quoted = match response.headers().get(header::LOCATION).and_then(|place| origin_of(response.url(), place)) {
+            Some(origin) if status.is_redirection() => {
+                format!("(to {origin}, which a message follows only for 307 and 308)")
+            }
+            _ => quoted,
+        };
         let kind = wait.map_or(FailureKind::Retry(None), FailureKind::Deter);
         Ok(Ending::Failed(Failure::new(kind, format!("the receiver answered {status} {quoted}").trim_end())))
     }
+}
+
+/// The rest of a URL may hold a secret.
+fn origin_of(base: &Url, location: &HeaderValue) -> Option<Origin> {
+    Some(Origin::of(&base.join(location.to_str().ok()?).ok()?))
 }

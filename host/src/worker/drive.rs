@@ -25,6 +25,14 @@ pub struct Verdict {
     pub endings: Vec<Ending>,
     /// Why the run's writes must be rolled back, if they must.
     pub rollback: Option<String>,
+    /// The guest trapped, or went past a limit.
+    pub misbehaved: bool,
+}
+
+impl Verdict {
+    pub fn commit(endings: Vec<Ending>) -> Self {
+        Self { endings, rollback: None, misbehaved: false }
+    }
 }
 
 /// Why a run cannot go on or cannot commit.
@@ -33,6 +41,8 @@ pub enum Upset {
     Complaints(Vec<Complaint>),
     /// Any of the tasks may be the cause.
     Failure(Failure),
+    /// The same, and the host has had to stop the guest.
+    Misbehaviour(Failure),
     /// The rows of these tasks are not as they were.
     Stale(Vec<usize>),
     /// A task wants to make a checkpoint.
@@ -54,6 +64,7 @@ impl From<Interrupt> for Upset {
             Interrupt::Database(error) => error.into(),
             Interrupt::Stale(tasks) => Self::Stale(tasks),
             Interrupt::NeedsOwnRun => Self::NeedsOwnRun,
+            Interrupt::Crowded => Self::Failure(Failure::new(FailureKind::Setback, interrupt)),
             Interrupt::LeaseLost | Interrupt::TimerChanged | Interrupt::SchemaChanged => {
                 Self::Blameless(interrupt.to_string())
             }
@@ -65,7 +76,7 @@ impl From<Stop> for Upset {
     fn from(stop: Stop) -> Self {
         match stop {
             Stop::Interrupted(interrupt) => interrupt.into(),
-            Stop::Trapped(_) => Self::Failure(Failure::retry(stop)),
+            Stop::Trapped(_) => Self::Misbehaviour(Failure::retry(stop)),
         }
     }
 }
@@ -76,6 +87,7 @@ impl Upset {
         let mut endings = vec![Ending::Unfinished; total];
         let mut blame =
             |tasks: &[usize], ending: Ending| tasks.iter().for_each(|&index| endings[index] = ending.clone());
+        let misbehaved = matches!(self, Self::Misbehaviour(_));
         let reason = match self {
             Self::Blameless(reason) => reason,
             Self::Stale(tasks) => {
@@ -86,7 +98,7 @@ impl Upset {
                 blame(suspects, Ending::Split(1));
                 Interrupt::NeedsOwnRun.to_string()
             }
-            Self::Failure(failure) => {
+            Self::Failure(failure) | Self::Misbehaviour(failure) => {
                 blame(suspects, Ending::shared(failure.clone(), suspects.len()));
                 failure.message
             }
@@ -100,7 +112,7 @@ impl Upset {
                 complaints.into_iter().next().map(|complaint| complaint.failure.message).unwrap_or_default()
             }
         };
-        Verdict { endings, rollback: Some(reason) }
+        Verdict { endings, rollback: Some(reason), misbehaved }
     }
 }
 
@@ -118,10 +130,10 @@ impl<'a> Driver<'a> {
 
     /// `abort` ends the run without blaming a task.
     pub async fn drive(mut self, abort: &CancellationToken) -> Verdict {
-        let exceeded = self.session().limits.exceeded();
+        let exceeded = self.session().stopwatch.exceeded();
         let limit = async {
             match abort.run_until_cancelled(exceeded).await {
-                Some(limit) => Upset::Failure(Failure::retry(limit)),
+                Some(limit) => Upset::Misbehaviour(Failure::retry(limit)),
                 None => Upset::Blameless("the host is shutting down, or has lost the lease".into()),
             }
         };
@@ -135,7 +147,7 @@ impl<'a> Driver<'a> {
     async fn all_at_once(&mut self, limit: &mut (impl Future<Output = Upset> + Unpin)) -> Verdict {
         let total = self.run.tasks.len();
         match self.call(0..total, limit).await {
-            Ok(()) => Verdict { endings: vec![Ending::Done; total], rollback: None },
+            Ok(()) => Verdict::commit(vec![Ending::Done; total]),
             Err(upset) => upset.verdict(total, &Vec::from_iter(0..total)),
         }
     }
@@ -166,7 +178,7 @@ impl<'a> Driver<'a> {
                 Err(upset) => return Self::spoilt_by(index, upset, tasks.len()),
             };
         }
-        Verdict { endings, rollback: None }
+        Verdict::commit(endings)
     }
 
     /// After a task has spoilt a shared transaction, those before it get a run of their own, and

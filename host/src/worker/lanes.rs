@@ -22,6 +22,7 @@ use crate::{
     store::{
         self, Conn, Result,
         data::{Schema, Watch},
+        db::Page,
         lease::Lease,
         queue,
     },
@@ -203,11 +204,17 @@ impl<'a> Lanes<'a> {
         let mut from_start = last_key.is_empty();
         let mut withheld = 0;
         while withheld < MAX_WITHHELD {
-            let mut page = store::task::after_key(tx, self.trigger.id, State::Queued, last_key, limit).await?;
-            let full = page.len() == limit;
+            let Page { rows: mut page, is_cut } =
+                store::task::after_key(tx, self.trigger.id, State::Queued, last_key, limit).await?;
+            let full = is_cut || page.len() == limit;
             let end = page.last().and_then(|task| task.key.clone()).filter(|_| full);
             page.retain(|task| !self.is_leased(task));
             withheld += self.withhold_blocked(tx, &mut page).await?;
+            // A run holds its keys until its slowest message has been answered, so it takes only one.
+            if *self.trigger.source() == Source::Outbox && !page.is_empty() {
+                page.truncate(page.iter().take_while(|task| task.key == page[0].key).count());
+                return Ok(Found { tasks: page, more: true });
+            }
             if !page.is_empty() {
                 return Ok(Found { tasks: page, more: full || !from_start || unpromoted });
             }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use chrono::TimeDelta;
 use tokio_util::sync::CancellationToken;
 
 use super::{Batch, Worker, courier::Courier, drive::Driver};
@@ -11,11 +12,14 @@ use crate::{
     store::{self, db::Purpose},
 };
 
-/// How much of its batch a run got to.
+/// What the scheduler learns from a run.
 #[derive(Debug, Clone, Copy)]
 pub struct Pace {
     offered: usize,
     reached: usize,
+    pub succeeded: bool,
+    /// How long the guest ran before the host had to stop it, if it had to.
+    pub wasted: Option<TimeDelta>,
 }
 
 impl Pace {
@@ -44,13 +48,20 @@ impl Worker {
             (Driver::new(run, &mut instance).drive(&over).await, instance.into_capabilities())
         };
         // A renewal that is under way finishes first, so that the fence never finds the lease locked.
-        let ((verdict, Capabilities { session, report }), ()) =
-            tokio::join!(drive, self.keep_lease(run, &driven, &over));
+        let ((verdict, Capabilities { session, report }), (), _) = tokio::join!(
+            drive,
+            self.keep_lease(run, &driven, &over),
+            driven.run_until_cancelled(self.watch_lease(run, &over))
+        );
 
         let reached = verdict.endings.iter().filter(|ending| **ending != Ending::Unfinished).count();
         let session = session.expect("it was put there above");
+        // A peer that is slow to answer is no fault of the plugin's.
+        let wasted = (verdict.misbehaved && !trigger.declared.calls_http).then(|| run.clock.now() - started_at);
+        let mut succeeded = false;
         match self.settle(plugin, session, verdict, report, started_at).await {
             Ok(Some(record)) => {
+                succeeded = record.succeeded > 0;
                 host.metrics.observe_run(trigger, &record);
                 let error = record.failures.first().map(|failure| &failure.message).or(record.reason.as_ref());
                 match record.outcome {
@@ -65,7 +76,17 @@ impl Worker {
                 tracing::warn!(%trigger, %error, "cannot record a run; its tasks come back when its lease runs out")
             }
         }
-        Pace { offered: run.tasks.len(), reached }
+        Pace { offered: run.tasks.len(), reached, succeeded, wasted }
+    }
+
+    /// An admin's change may have taken the lease away, and then the guest must stop at once.
+    async fn watch_lease(&self, run: &Run, lost: &CancellationToken) {
+        let mut edits = self.host.signals.edits();
+        while edits.changed().await.is_ok() {
+            if let Ok(false) = async { store::lease::exists(&mut self.host.db.read().await?, run.token).await }.await {
+                return lost.cancel();
+            }
+        }
     }
 
     /// Renews the lease until the guest is `driven`, and cancels `lost` if it has gone.

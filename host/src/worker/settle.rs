@@ -41,7 +41,7 @@ impl Worker {
         let log = Some(std::mem::take(&mut report.log)).filter(|log| !log.is_empty());
         let account = |reason| Account { started_at, reason, log: log.clone() };
         let committed = match verdict {
-            Verdict { endings, rollback: None } => {
+            Verdict { endings, rollback: None, .. } => {
                 let suspects = endings.iter().positions(|ending| *ending != Ending::Unfinished).collect_vec();
                 let committed = commit(plugin, &mut session, endings, account(None)).await;
                 committed
@@ -51,7 +51,7 @@ impl Worker {
             rolled_back => Err(rolled_back),
         };
         self.host.metrics.observe_counters(&session.run.trigger, &report.committed);
-        let Verdict { endings, rollback } = match committed {
+        let Verdict { endings, rollback, .. } = match committed {
             Ok(record) => return Ok(Some(record)),
             Err(verdict) => verdict,
         };

@@ -45,7 +45,7 @@ fn plugin() -> Plugin {
         .each(Trigger::fixed_rate("sweep", Duration::from_secs(60)), |_| close(Filter::all()))
         .batch(CLOSE_AT.trigger().batch_size(1000), close_at)
         .batch(SETTLE.trigger().batch_size(500), settle::settle)
-        .batch(RESULT.trigger().batch_size(500), settle::follow_engine)
+        .batch(RESULT.trigger().batch_size(500).on_dead(OnDead::Continue), settle::follow_engine)
 }
 
 /// Closes those of these auctions that have ended.

@@ -1,9 +1,10 @@
 //! Keeps rates and stock at the newest value that a partner has sent, in whatever order they arrive.
 
+mod lenient;
 mod tables;
 
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 use tables::inventory::{self, PRICE, PROPERTY_ID, ROOM_ID, STAY_DATE, STOCK, UPDATED_AT};
 use tickhost_sdk::prelude::*;
 
@@ -19,18 +20,32 @@ const PARTNER_TOKEN: Setting = Setting::new("partner-token", "The bearer token f
 struct Page {
     items: Vec<Box<RawValue>>,
     /// The cursor of the next page, if there is one.
-    next: Option<String>,
+    #[serde(default)]
+    next: Value,
+}
+
+/// What an update needs to join the queue.
+#[derive(Deserialize)]
+struct Keyed {
+    #[serde(rename = "property_id", deserialize_with = "lenient::whole")]
+    _property_id: i64,
 }
 
 tickhost_sdk::row! {
     /// A partner's webhook, and the row that it becomes.
     #[derive(Deserialize)]
     struct Update {
+        #[serde(deserialize_with = "lenient::whole")]
         property_id: i64 = PROPERTY_ID,
+        #[serde(deserialize_with = "lenient::whole")]
         room_id: i64 = ROOM_ID,
+        #[serde(deserialize_with = "lenient::date")]
         stay_date: NaiveDate = STAY_DATE,
+        #[serde(deserialize_with = "lenient::whole")]
         price: i64 = PRICE,
+        #[serde(deserialize_with = "lenient::whole")]
         stock: i64 = STOCK,
+        #[serde(deserialize_with = "lenient::instant")]
         updated_at: Instant = UPDATED_AT,
     }
 }
@@ -45,7 +60,7 @@ fn plugin() -> Plugin {
         .update((PRICE, STOCK, UPDATED_AT));
     // An update that the database refuses must not keep its property's other rooms out of date.
     // If it is retried later, its `updated_at` keeps it from undoing a newer one.
-    let updates = UPDATES.trigger().attempts(3).on_dead(OnDead::Continue);
+    let updates = UPDATES.trigger().on_dead(OnDead::Continue);
 
     Plugin::new("inventory-sync")
         .table(rows)
@@ -56,8 +71,9 @@ fn plugin() -> Plugin {
 }
 
 fn apply(updates: Vec<Task<Update>>) -> Result<()> {
-    let fresh =
-        inventory::TABLE.upsert_if_newer(Update::COLUMNS, updates.into_iter().map(|task| task.data), UPDATED_AT)?;
+    let fresh = inventory::TABLE
+        .upsert_if_newer(Update::COLUMNS, updates.into_iter().map(|task| task.data), UPDATED_AT)
+        .map_err(|error| if error.constraint().is_some() { Error::dead(error) } else { error })?;
     report::count("stale_updates", fresh.iter().filter(|&&fresh| !fresh).count());
     Ok(())
 }
@@ -73,8 +89,15 @@ fn reconcile(_: Task<Tick>) -> Result<()> {
     loop {
         let request = cursor.iter().fold(first.clone(), |request, cursor| request.query("cursor", cursor));
         let page: Page = request.send()?.json()?;
-        UNREAD.enqueue(page.items)?;
-        match page.next.filter(|next| !next.is_empty()) {
+        let (items, strays): (Vec<_>, Vec<_>) = page
+            .items
+            .into_iter()
+            .partition(|item| item.get().starts_with('{') && serde_json::from_str::<Keyed>(item.get()).is_ok());
+        strays.iter().for_each(|item| report::warn(format_args!("an item has no property: {item}")));
+        report::count("stray_items", strays.len());
+        UNREAD.enqueue(items)?;
+        let next = page.next.as_number().map(ToString::to_string).or(page.next.as_str().map(str::to_owned));
+        match next.filter(|next| !next.is_empty()) {
             None => return Ok(()),
             next if next == cursor => return Err(Error::retry("the partner's next page is the same page")),
             next => cursor = next,

@@ -46,7 +46,7 @@ struct Binder<'a> {
 impl Schema {
     /// `zone` is that of the zone-less time columns for which no admin has said otherwise.
     pub async fn bind(conn: &mut Conn, manifest: &Manifest, zone: Option<&Zone>) -> Result<Self> {
-        let dialect = conn.dialect();
+        let (dialect, limits) = (conn.dialect(), conn.limits());
         let (tables, functions) = look_up(conn, manifest).await?;
         let names = (
             tables.into_iter().map(|table| table.name).collect_vec(),
@@ -67,6 +67,7 @@ impl Schema {
         };
         let mut schema = Self {
             dialect,
+            limits,
             tables: HashMap::new(),
             functions: HashMap::new(),
             fingerprint: (expression, fingerprint),
@@ -255,7 +256,7 @@ impl Binder<'_> {
             arguments,
             result: self.parameter(format!("{}, result", declared.name), result).await?,
             returns_rows: live.returns_rows,
-            time_limit: declared.time_limit.duration(),
+            time_limit: Ord::min(declared.time_limit, self.conn.limits().run_time).duration(),
         })
     }
 

@@ -6,18 +6,13 @@ use itertools::Itertools;
 use sea_query::{Expr, Func, Query};
 
 use super::{
-    Result,
+    Error, Result,
     column::Column,
     schema::Schema,
     scope::{self, INPUT, Scope},
 };
 use crate::{
-    domain::{
-        operation::{Columns, MAX_ROWS, check_rows},
-        require,
-        time::Timestamp,
-        value::Value,
-    },
+    domain::{operation::Columns, require, time::Timestamp, value::Value},
     store::db::{self, Conn},
 };
 
@@ -39,7 +34,6 @@ pub async fn call(
     let expected = function.arguments.len();
     require!(arguments.len() == expected, "function `{name}` takes {expected} arguments, not {}", arguments.len());
     let rows = (0..arguments.first().map_or(0, Vec::len)).collect_vec();
-    check_rows(rows.len())?;
 
     let mut scope = Scope::new(schema, now).with_rows(rows.len(), &rows);
     let mut called = Func::cust(function.name.quoted());
@@ -61,13 +55,17 @@ pub async fn call(
     let select = Query::select()
         .expr(function.result.output(result))
         .from_subquery(calls, "calls")
-        .limit(MAX_ROWS as u64 + 1)
+        .limit(u64::from(schema.limits.call_rows) + 1)
         .take();
 
     conn.limit_statements(Some(function.time_limit)).await?;
-    let results = scope::fetch(conn, select, &[&function.result]).await?.remove(0);
+    let results = match scope::fetch(conn, select, &[&function.result]).await {
+        // What a granted function says is as much its result as what it returns.
+        Err(Error::Database(db::Error::Raised(message))) => return Err(db::Error::Other(message).into()),
+        fetched => fetched?.remove(0),
+    };
     conn.limit_statements(None).await?;
     // The function has run by now, so this must be an error that dooms the run.
-    check_rows(results.len()).map_err(|error| db::Error::Other(error.0))?;
+    schema.limits.check_rows(results.len()).map_err(|error| db::Error::Other(error.0))?;
     Ok(results)
 }

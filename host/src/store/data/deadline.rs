@@ -21,7 +21,7 @@ use crate::{
         operation::Columns,
         require,
         settings::Settings,
-        task::Task,
+        task::{BATCH_BYTES, Task},
         time::Timestamp,
         timing::Timing,
         trigger::{Deadline, Trigger},
@@ -125,7 +125,7 @@ impl<'a> Watch<'a> {
             .and_where(self.is_new(trigger))
             .order_by_expr(self.time.of(MAIN), Order::Asc)
             .limit(limit as u64);
-        self.fetch(conn, select).await
+        self.fetch_up_to(conn, select, BATCH_BYTES).await
     }
 
     /// The rows of these tasks as they are now, where they still match the filter.
@@ -335,7 +335,11 @@ impl<'a> Watch<'a> {
         Expr::from(tasks).is_null().or(Expr::from(of_row).is_null())
     }
 
-    async fn fetch(&self, conn: &mut Conn, mut select: SelectStatement) -> Result<Vec<Task>> {
+    async fn fetch(&self, conn: &mut Conn, select: SelectStatement) -> Result<Vec<Task>> {
+        self.fetch_up_to(conn, select, usize::MAX).await
+    }
+
+    async fn fetch_up_to(&self, conn: &mut Conn, mut select: SelectStatement, bytes: usize) -> Result<Vec<Task>> {
         let columns = [self.time].into_iter().chain(self.columns.iter().copied());
         select.expr(self.key_text()).exprs(columns.map(|column| column.output(column.of(MAIN))));
         let read = |row: &mut Row| {
@@ -347,7 +351,7 @@ impl<'a> Watch<'a> {
                 self.columns.iter().map(|column| row.take().map(|value| column.kind().decode(value))).try_collect()?;
             Ok(Some(task))
         };
-        let tasks = conn.all(select, read).await?.into_iter().flatten();
+        let tasks = conn.page(select, bytes, read).await?.rows.into_iter().flatten();
         // Nothing keeps a view from showing a row twice.
         Ok(if self.base.is_some() {
             tasks.unique_by(|task| (task.key.clone(), task.scheduled_at)).collect()

@@ -9,7 +9,7 @@ use crate::{
     domain::{
         invalid,
         manifest::check_distinct,
-        operation::{Columns, Series, check_rows},
+        operation::{Columns, Series},
         require,
         value::Value,
     },
@@ -20,7 +20,6 @@ pub fn row_count(rows: &[Series]) -> Result<usize> {
     check_distinct("column", rows.iter().map(|series| &series.column))?;
     let count = rows.first().ok_or_else(|| invalid!("rows need a column"))?.values.len();
     require!(rows.iter().all(|series| series.values.len() == count), "the columns of a call must have one length");
-    check_rows(count)?;
     Ok(count)
 }
 

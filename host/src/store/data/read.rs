@@ -17,7 +17,7 @@ use crate::{
         filter::Comparator,
         invalid,
         manifest::Access,
-        operation::{Columns, MAX_ROWS, Output, Selection, check_rows},
+        operation::{Columns, Output, Selection},
         require,
         time::Timestamp,
         value::{Kind, Value},
@@ -73,10 +73,12 @@ pub async fn select(conn: &mut Conn, schema: &Schema, now: Timestamp, selection:
     let (outputs, kinds): (Vec<_>, Vec<_>) =
         selection.outputs.iter().map(|output| output_of(table, output, grouped)).collect::<Result<_>>()?;
     // One row more than is allowed shows that there are too many.
-    select.exprs(outputs).limit(Ord::min(selection.limit.map_or(u64::MAX, u64::from), MAX_ROWS as u64 + 1));
+    select
+        .exprs(outputs)
+        .limit(Ord::min(selection.limit.map_or(u64::MAX, u64::from), u64::from(schema.limits.call_rows) + 1));
 
     let rows = scope::fetch_kinds(conn, select, &kinds).await?;
-    check_rows(rows[0].len())?;
+    schema.limits.check_rows(rows[0].len())?;
     Ok(rows)
 }
 

@@ -10,6 +10,7 @@ use super::{
     column::Column,
 };
 use crate::{
+    config::Limits,
     domain::{manifest::Access, require, time_format::TimeFormat},
     store::db::{self, Conn, Db, Dialect, Row},
 };
@@ -17,6 +18,7 @@ use crate::{
 #[derive(Debug)]
 pub struct Schema {
     pub(super) dialect: Dialect,
+    pub(super) limits: Limits,
     pub(super) tables: HashMap<String, Table>,
     pub(super) functions: HashMap<String, Function>,
     /// The expression that shows changes, and what it gave when the schema was bound.

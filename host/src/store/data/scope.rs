@@ -14,12 +14,12 @@ use crate::{
         filter::{Filter, Operand},
         invalid,
         manifest::Access,
-        operation::{Columns, check_rows},
+        operation::Columns,
         require,
         time::Timestamp,
         value::{Kind, Value},
     },
-    store::db::{Conn, List, Statement},
+    store::db::{self, Conn, List, Row, Statement},
 };
 
 /// The alias of a statement's main table.
@@ -63,6 +63,8 @@ impl<'a> Scope<'a> {
     }
 
     pub fn condition(&mut self, row: Subject<'_>, filter: &Filter) -> Result<Expr> {
+        let most = self.schema.limits.filter_depth;
+        require!(filter.depth() <= most, "a filter may be nested {most} levels deep");
         let column = |name| row.table.column(name, Access::Read);
         Ok(match filter {
             Filter::Compare { column: name, comparator, operand } => {
@@ -74,7 +76,7 @@ impl<'a> Scope<'a> {
                 }
             }
             Filter::OneOf { column: name, values } => {
-                check_rows(values.len())?;
+                self.schema.limits.check_rows(values.len())?;
                 let column = column(name)?;
                 column.one_of(row.alias, values.iter().map(|value| column.fit(value.clone())).try_collect()?)
             }
@@ -117,6 +119,7 @@ impl<'a> Scope<'a> {
     pub fn input(&mut self, column: &Column, values: &[Value], fit: Fit) -> Result<Expr> {
         let (total, picked) = self.rows.ok_or_else(|| invalid!("per-row values need a call that takes rows by key"))?;
         require!(values.len() == total, "column `{}` has {} values for {total} rows", column.label, values.len());
+        self.schema.limits.check_rows(total)?;
         let name = input_name(self.inputs.len());
         self.inputs.push(
             picked.iter().map(|&row| fit(column, values[row].clone())).process_results(|values| column.list(values))?,
@@ -181,13 +184,17 @@ pub async fn fetch(conn: &mut Conn, statement: impl Into<Statement>, columns: &[
 
 pub async fn fetch_kinds(conn: &mut Conn, statement: impl Into<Statement>, kinds: &[Kind]) -> Result<Columns> {
     let mut result = vec![Vec::new(); kinds.len()];
-    conn.all(statement, |row| {
+    let size = conn.limits().call_size;
+    let add = |row: &mut Row| {
         for (values, kind) in result.iter_mut().zip(kinds) {
             values.push(kind.decode(row.take()?));
         }
         Ok(())
-    })
-    .await?;
+    };
+    if conn.page(statement, size.0, add).await?.is_cut {
+        // The statement may have changed rows, so this must be an error that dooms the run.
+        return Err(db::Error::Other(format!("a call may return {size} at the most")).into());
+    }
     Ok(result)
 }
 

@@ -15,7 +15,7 @@ use crate::{
         filter::{Comparator, Filter, Operand},
         invalid,
         manifest::{Access, check_distinct},
-        operation::{Action, Change, Columns, Mutation, Series, Step, check_rows},
+        operation::{Action, Change, Columns, Mutation, Series, Step},
         require,
         time::Timestamp,
         value::{Kind, Value},
@@ -36,12 +36,12 @@ pub async fn change_where(
     let returned = table.readable(returning)?;
     let mut draft = Draft::new(&mut Scope::new(schema, now), table, mutation)?;
     if let Some(limit) = limit {
-        check_rows(limit as usize)?;
+        schema.limits.check_rows(limit as usize)?;
         draft.narrow(|rows| rows.limit(limit.into()))?;
     }
     let rows = scope::fetch(conn, draft.finish(None, &returned), &returned).await?;
     // The rows have changed by now, so this must be an error that dooms the run.
-    check_rows(rows.first().map_or(0, Vec::len)).map_err(|error| db::Error::Other(error.0))?;
+    schema.limits.check_rows(rows.first().map_or(0, Vec::len)).map_err(|error| db::Error::Other(error.0))?;
     Ok(rows)
 }
 

@@ -1,65 +1,104 @@
 //! A connection or a transaction, on either database.
+//!
+//! Dropping one is always safe: a statement under way is cancelled in the database, and an open
+//! transaction is rolled back before the connection serves anyone else.
 
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
-use sqlx::{Postgres, Sqlite, Transaction, pool::PoolConnection};
 
-use super::{Dialect, Error, Result, Row, Statement, bell, postgres, sql, sql::Query, sqlite};
-use crate::domain::time::Timestamp;
+use super::{Dialect, Error, Result, Row, Statement, bell, postgres, sql, sqlite};
+use crate::{config::Limits, domain::time::Timestamp};
 
-/// The last resort against a connection that has gone silent. The database's own limits are shorter.
-const REPLY_LIMIT: Duration = Duration::from_secs(30);
+/// How long after the database's own limit a connection counts as gone silent.
+const SILENCE: Duration = Duration::from_secs(5);
 
 pub struct Conn {
-    link: Link,
+    /// Empty only while it is being dropped.
+    link: Option<Link>,
+    limits: Limits,
     statements: Counter,
+    in_transaction: bool,
+    /// A statement has been sent and not answered.
+    busy: bool,
     /// A statement failed or was abandoned. PostgreSQL would answer `COMMIT` by rolling back, and
     /// SQLite by committing the rest, and neither would report an error.
     spoilt: bool,
-    reply_limit: Duration,
+    statement_time: Duration,
 }
 
 pub(super) enum Link {
-    Postgres(PoolConnection<Postgres>),
-    /// Behind a pooler, where each statement needs a transaction of its own.
-    PostgresPooled(PoolConnection<Postgres>),
-    PostgresTransaction(Transaction<'static, Postgres>),
-    Sqlite(PoolConnection<Sqlite>),
-    SqliteTransaction(Transaction<'static, Sqlite>, sqlite::Turn),
+    Postgres(postgres::Link),
+    Sqlite(sqlite::Link),
 }
 
 /// What a statement gave back.
-#[derive(Default)]
 pub(super) struct Reply {
     pub rows: Vec<Row>,
     pub affected: u64,
+    /// How many more bytes of rows are wanted. `None` once there have been too many.
+    room: Option<usize>,
+}
+
+/// The first rows of a result.
+pub struct Page<T> {
+    pub rows: Vec<T>,
+    /// It was cut short at the size that was asked for.
+    pub is_cut: bool,
+}
+
+impl Reply {
+    pub fn with_room(bytes: usize) -> Self {
+        Self { rows: Vec::new(), affected: 0, room: Some(bytes) }
+    }
+
+    /// Tells whether there is room for another.
+    pub fn add(&mut self, row: Row) -> bool {
+        self.room = self.room.and_then(|room| room.checked_sub(row.size()));
+        self.rows.push(row);
+        self.room.is_some()
+    }
 }
 
 impl Conn {
-    pub(super) fn new(link: Link, statements: Counter) -> Self {
-        Self { link, statements, spoilt: false, reply_limit: REPLY_LIMIT }
+    pub(super) fn new(link: Link, limits: Limits, statements: Counter) -> Self {
+        let statement_time = limits.read_time.duration();
+        Self { link: Some(link), limits, statements, in_transaction: false, busy: false, spoilt: false, statement_time }
     }
 
     pub fn dialect(&self) -> Dialect {
-        match self.link {
-            Link::Postgres(_) | Link::PostgresPooled(_) | Link::PostgresTransaction(_) => Dialect::Postgres,
-            Link::Sqlite(_) | Link::SqliteTransaction(..) => Dialect::Sqlite,
-        }
+        if let Some(Link::Postgres(_)) = self.link { Dialect::Postgres } else { Dialect::Sqlite }
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.limits
     }
 
     /// Runs a statement, and returns how many rows it changed.
     pub async fn execute(&mut self, statement: impl Into<Statement>) -> Result<u64> {
-        Ok(self.send(statement.into().render(self.dialect())).await?.affected)
+        Ok(self.send(statement.into(), usize::MAX).await?.affected)
     }
 
     pub async fn all<T>(
         &mut self,
         statement: impl Into<Statement>,
-        mut read: impl FnMut(&mut Row) -> Result<T>,
+        read: impl FnMut(&mut Row) -> Result<T>,
     ) -> Result<Vec<T>> {
-        let reply = self.send(statement.into().render(self.dialect())).await?;
-        reply.rows.into_iter().map(|mut row| read(&mut row)).collect()
+        Ok(self.page(statement, usize::MAX, read).await?.rows)
+    }
+
+    /// Reads rows until they are more than `bytes` long.
+    pub async fn page<T>(
+        &mut self,
+        statement: impl Into<Statement>,
+        bytes: usize,
+        mut read: impl FnMut(&mut Row) -> Result<T>,
+    ) -> Result<Page<T>> {
+        let Reply { rows, room, .. } = self.send(statement.into(), bytes).await?;
+        Ok(Page {
+            rows: rows.into_iter().map(|mut row| read(&mut row)).collect::<Result<_>>()?,
+            is_cut: room.is_none(),
+        })
     }
 
     pub async fn optional<T>(
@@ -85,8 +124,9 @@ impl Conn {
 
     /// Gives a PostgreSQL transaction's next statements a time limit of their own, or the usual one.
     pub async fn limit_statements(&mut self, limit: Option<Duration>) -> Result<()> {
-        self.reply_limit = REPLY_LIMIT + limit.unwrap_or_default();
-        let millis = limit.unwrap_or(postgres::TRANSACTION_LIMIT).as_millis().to_string();
+        let limit = limit.unwrap_or(self.dialect().transaction_time(&self.limits));
+        self.statement_time = limit.max(self.limits.read_time.duration());
+        let millis = limit.as_millis().to_string();
         self.execute(sql!("SELECT set_config('statement_timeout', {millis}, true)", millis)).await.map(drop)
     }
 
@@ -98,66 +138,96 @@ impl Conn {
         Ok(())
     }
 
-    pub async fn commit(self) -> Result<()> {
+    pub(super) async fn begin(mut self, command: String) -> Result<Self> {
+        self.in_transaction = true;
+        self.command(command).await?;
+        Ok(self)
+    }
+
+    pub async fn commit(mut self) -> Result<()> {
         if self.spoilt {
             return Err(Error::Other("a transaction cannot commit after one of its statements failed".into()));
         }
-        self.statements.inc();
-        answered(async {
-            match self.link {
-                Link::PostgresTransaction(transaction) => transaction.commit().await?,
-                Link::SqliteTransaction(transaction, _turn) => transaction.commit().await?,
-                Link::Postgres(_) | Link::PostgresPooled(_) | Link::Sqlite(_) => {}
-            }
-            Ok(())
+        self.command("COMMIT".into()).await?;
+        self.in_transaction = false;
+        Ok(())
+    }
+
+    /// Unlike dropping it, this waits until the transaction's locks are free, or its statement has been told to stop.
+    pub async fn rollback(mut self) {
+        if let Some(link) = self.link.take() {
+            link.abandon(self.busy).await;
+        }
+    }
+
+    async fn command(&mut self, text: String) -> Result<()> {
+        self.exchange(async |link| match link {
+            Link::Postgres(link) => link.command(text).await,
+            Link::Sqlite(link) => link.command(text).await,
         })
         .await
     }
 
-    /// Unlike dropping it, this returns only once the transaction's locks are free.
-    pub async fn rollback(self) {
-        let rolled_back = answered(async {
-            match self.link {
-                Link::PostgresTransaction(transaction) => transaction.rollback().await,
-                Link::SqliteTransaction(transaction, _turn) => transaction.rollback().await,
-                Link::Postgres(_) | Link::PostgresPooled(_) | Link::Sqlite(_) => Ok(()),
-            }
-        });
-        if let Err(error) = rolled_back.await {
-            tracing::debug!(%error, "a rollback failed, and the connection's end will do it");
-        }
-    }
-
-    async fn send(&mut self, query: Query) -> Result<Reply> {
-        self.statements.inc();
+    async fn send(&mut self, statement: Statement, bytes: usize) -> Result<Reply> {
+        let (query, reply) = (statement.render(self.dialect()), Reply::with_room(bytes));
         tracing::trace!(sql = query.text);
-        let spoilt = std::mem::replace(&mut self.spoilt, true);
-        let reply = answered_within(self.reply_limit, async {
-            match &mut self.link {
-                Link::Postgres(conn) => postgres::send(conn, query).await,
-                Link::PostgresPooled(conn) => postgres::send_alone(conn, query).await,
-                Link::PostgresTransaction(conn) => postgres::send(conn, query).await,
-                Link::Sqlite(conn) => sqlite::send(conn, query).await,
-                Link::SqliteTransaction(conn, _) => sqlite::send(conn, query).await,
-            }
+        self.exchange(async |link| match link {
+            Link::Postgres(link) => link.send(query, reply).await,
+            Link::Sqlite(link) => link.send(query, reply).await,
         })
-        .await?;
+        .await
+    }
+
+    async fn exchange<T>(&mut self, call: impl AsyncFnOnce(&mut Link) -> sqlx::Result<T>) -> Result<T> {
+        self.statements.inc();
+        let (dialect, limit) = (self.dialect(), self.statement_time);
+        let (spoilt, link) =
+            (std::mem::replace(&mut self.spoilt, true), self.link.as_mut().expect("it is not being dropped"));
+        self.busy = true;
+        // SQLite has no time limit of its own, so this one is it.
+        let answer = match dialect {
+            Dialect::Postgres => {
+                tokio::time::timeout(limit + SILENCE, Box::pin(call(link))).await.map_err(|_| silent(limit + SILENCE))
+            }
+            Dialect::Sqlite => tokio::time::timeout(limit, Box::pin(call(link))).await.map_err(|_| too_slow(limit)),
+        }?;
+        self.busy = false;
+        let answer = answer?;
         self.spoilt = spoilt;
-        Ok(reply)
+        Ok(answer)
     }
 }
 
-pub(super) fn answered<T>(call: impl Future<Output = sqlx::Result<T>>) -> impl Future<Output = Result<T>> {
-    answered_within(REPLY_LIMIT, call)
-}
-
-/// Boxed, because sqlx's futures are many kilobytes, and every caller's would grow by as much.
-fn answered_within<T>(limit: Duration, call: impl Future<Output = sqlx::Result<T>>) -> impl Future<Output = Result<T>> {
-    let call = Box::pin(call);
-    async move {
-        match tokio::time::timeout(limit, call).await {
-            Ok(result) => Ok(result?),
-            Err(_) => Err(Error::Unavailable(format!("no reply within {limit:?}"))),
+impl Link {
+    async fn abandon(self, busy: bool) {
+        match self {
+            Self::Postgres(link) => link.abandon(busy).await,
+            Self::Sqlite(link) => link.abandon().await,
         }
     }
+}
+
+impl Drop for Conn {
+    fn drop(&mut self) {
+        if let Some(link) = self.link.take().filter(|_| self.busy || self.in_transaction)
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            runtime.spawn(link.abandon(self.busy));
+        }
+    }
+}
+
+fn silent(limit: Duration) -> Error {
+    Error::Unavailable(format!("no reply within {limit:?}"))
+}
+
+fn too_slow(limit: Duration) -> Error {
+    Error::Other(format!("a statement took longer than {limit:?}"))
+}
+
+/// For calls that should take no time. Boxed, because sqlx's futures are many kilobytes, and every
+/// caller's would grow by as much.
+pub(super) fn answered<T>(call: impl Future<Output = sqlx::Result<T>>) -> impl Future<Output = Result<T>> {
+    let call = Box::pin(call);
+    async { Ok(tokio::time::timeout(SILENCE * 3, call).await.map_err(|_| silent(SILENCE * 3))??) }
 }

@@ -1,9 +1,12 @@
 //! The SQL in which the databases differ.
 
+use std::time::Duration;
+
 use itertools::Itertools;
 use sea_query::{ArrayType, BinOper, Expr, ExprTrait, Func, IntoTableRef, Query, SelectStatement, TableRef, Value};
 
 use super::List;
+use crate::{config::Limits, domain::time::Period};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
@@ -17,6 +20,13 @@ impl Dialect {
             Self::Postgres => "tickhost.",
             Self::Sqlite => "tickhost_",
         }
+    }
+
+    /// How long a run may keep its transaction open. On SQLite, nobody else can write meanwhile.
+    pub fn transaction_time(self, limits: &Limits) -> Duration {
+        limits
+            .transaction_time
+            .map_or(Duration::from_secs(if self == Self::Postgres { 5 } else { 1 }), Period::duration)
     }
 
     /// One of the host's own tables, for a statement that `sql!` does not build.

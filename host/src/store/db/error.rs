@@ -15,6 +15,9 @@ pub enum Error {
     Unavailable(String),
     #[error("{1}")]
     Constraint(Constraint, String),
+    /// The application's own code in the database has raised it, and its text may hold any value.
+    #[error("a trigger or function of the application's refused the statement")]
+    Raised(String),
     #[error("{0}")]
     Other(String),
 }
@@ -45,7 +48,11 @@ impl From<sqlx::Error> for Error {
             other => return Self::Other(other.to_string()),
         };
         let (code, message) = (database.code().unwrap_or_default(), database.message().to_owned());
+        let routine = database.try_downcast_ref::<sqlx::postgres::PgDatabaseError>().and_then(|error| error.routine());
         match database.kind() {
+            _ if matches!(routine, Some("exec_stmt_raise" | "exec_stmt_assert")) && !code.starts_with("40") => {
+                Self::Raised(message)
+            }
             ErrorKind::UniqueViolation => Self::Constraint(Constraint::Unique, message),
             ErrorKind::ForeignKeyViolation => Self::Constraint(Constraint::ForeignKey, message),
             ErrorKind::NotNullViolation => Self::Constraint(Constraint::NotNull, message),
@@ -56,6 +63,11 @@ impl From<sqlx::Error> for Error {
             _ => super::postgres::classify(&code, message),
         }
     }
+}
+
+/// A message up to where it may start to show a value.
+pub(super) fn unquoted(message: &str) -> &str {
+    message.split(|c: char| c.is_ascii_digit() || "\"'«»„“:(".contains(c)).next().unwrap_or_default().trim_end()
 }
 
 /// Why the host cannot start on a database.

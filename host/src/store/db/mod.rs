@@ -11,23 +11,25 @@ mod sql;
 mod sqlite;
 mod sqlite_functions;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use prometheus_client::metrics::counter::Counter;
 
-pub use conn::Conn;
+pub use conn::{Conn, Page};
 pub use dialect::Dialect;
 pub use error::{Constraint, Error, OpenError, Result};
 pub use row::{Json, Row};
 pub use sql::Statement;
 pub(super) use sql::{List, sql};
 
-use crate::domain::clock::Clock;
+use self::conn::Link;
+use crate::{config::Limits, domain::clock::Clock};
 
 /// A handle to the database. Clones share its connections.
 #[derive(Clone)]
 pub struct Db {
     backend: Arc<Backend>,
+    limits: Limits,
     clock: Clock,
     statements: Counter,
 }
@@ -56,30 +58,37 @@ pub enum Purpose {
 
 impl Db {
     /// Connects for a host, and creates or migrates its tables.
-    pub async fn open(url: &str, connections: u32, clock: Clock, statements: Counter) -> Result<Self, OpenError> {
-        Self::connect(url, connections, Role::Host, clock, statements).await
+    pub async fn open(
+        url: &str,
+        connections: u32,
+        limits: Limits,
+        clock: Clock,
+        statements: Counter,
+    ) -> Result<Self, OpenError> {
+        Self::connect(url, connections, Role::Host, limits, clock, statements).await
     }
 
     /// Connects only to read, beside any host that is running.
     pub async fn inspect(url: &str) -> Result<Self, OpenError> {
-        Self::connect(url, 1, Role::Onlooker, Clock::database(), Counter::default()).await
+        Self::connect(url, 1, Role::Onlooker, Limits::default(), Clock::database(), Counter::default()).await
     }
 
     async fn connect(
         url: &str,
         connections: u32,
         role: Role,
+        limits: Limits,
         clock: Clock,
         statements: Counter,
     ) -> Result<Self, OpenError> {
         let backend = match url.split_once(':') {
             Some(("postgres" | "postgresql", _)) => {
-                Backend::Postgres(postgres::Postgres::open(url, connections, role).await?)
+                Backend::Postgres(postgres::Postgres::open(url, connections, role, limits).await?)
             }
             Some(("sqlite", _)) => Backend::Sqlite(sqlite::Sqlite::open(url, connections, role).await?),
             _ => return Err(OpenError::Scheme),
         };
-        let db = Self { backend: Arc::new(backend), clock, statements };
+        let db = Self { backend: Arc::new(backend), limits, clock, statements };
         db.read_clock().await?;
         Ok(db)
     }
@@ -103,20 +112,20 @@ impl Db {
     /// A connection for reading, outside any transaction.
     pub async fn read(&self) -> Result<Conn> {
         let link = match &*self.backend {
-            Backend::Postgres(postgres) => postgres.connection().await?,
-            Backend::Sqlite(sqlite) => sqlite.reader().await?,
+            Backend::Postgres(postgres) => Link::Postgres(postgres.reader().await?),
+            Backend::Sqlite(sqlite) => Link::Sqlite(sqlite.reader().await?),
         };
-        Ok(Conn::new(link, self.statements.clone()))
+        Ok(Conn::new(link, self.limits, self.statements.clone()))
     }
 
     /// A transaction, which rolls back unless [`Conn::commit`] ends it.
     pub async fn begin(&self, purpose: Purpose) -> Result<Conn> {
-        self.statements.inc();
-        let link = match &*self.backend {
-            Backend::Postgres(postgres) => postgres.begin(purpose).await?,
-            Backend::Sqlite(sqlite) => sqlite.begin().await?,
+        let (link, command) = match &*self.backend {
+            Backend::Postgres(postgres) => (Link::Postgres(postgres.writer().await?), postgres.begin_command(purpose)),
+            // A deferred transaction that reads and then writes fails at once, whatever the busy time-out.
+            Backend::Sqlite(sqlite) => (Link::Sqlite(sqlite.writer().await?), "BEGIN IMMEDIATE".to_owned()),
         };
-        Ok(Conn::new(link, self.statements.clone()))
+        Conn::new(link, self.limits, self.statements.clone()).begin(command).await
     }
 
     /// Sets the host's clock by the database's, which also shows that the database answers.
@@ -126,12 +135,8 @@ impl Db {
         Ok(())
     }
 
-    /// How long a run may keep its transaction open.
-    pub fn transaction_limit(&self) -> Duration {
-        match self.dialect() {
-            Dialect::Postgres => postgres::TRANSACTION_LIMIT,
-            Dialect::Sqlite => sqlite::TRANSACTION_LIMIT,
-        }
+    pub fn limits(&self) -> &Limits {
+        &self.limits
     }
 
     /// Whether other hosts may be using the database.

@@ -7,20 +7,26 @@ use sea_query::{ArrayType, Value as Param, ValueType};
 use sqlx::{
     Arguments, AssertSqlSafe, Connection, Either, Executor, PgConnection, PgPool, Row as _, TypeInfo, ValueRef,
     error::BoxDynError,
+    pool::PoolConnection,
     postgres::{PgArguments, PgConnectOptions, PgPoolOptions, PgRow},
 };
 
 use super::{
-    Error, OpenError, Purpose, Result, Role, Row, bell,
-    conn::{Link, Reply, answered},
+    Dialect, Error, OpenError, Purpose, Result, Role, Row, bell,
+    conn::{Reply, answered},
+    error::unquoted,
     pooler,
     sql::Query,
 };
-use crate::domain::{time::Timestamp, value::Value};
+use crate::{
+    config::Limits,
+    domain::{time::Timestamp, value::Value},
+};
 
-pub const TRANSACTION_LIMIT: Duration = Duration::from_secs(5);
-/// For reads outside a transaction, so that a table locked by a migration holds up no other's work.
-const READ_LIMITS: [&str; 3] = ["lock_timeout = '100ms'", "statement_timeout = '25s'", "jit = off"];
+/// Makes the server end a statement whose client has gone. Not every platform's server can.
+const WATCH_CLIENT: &str = "client_connection_check_interval = '100ms'";
+/// For a claim's statements, and for the pauses in the host's own transactions.
+const OWN_TIME: Duration = Duration::from_secs(5);
 /// "tickhost" in ASCII. It is not the lock that sqlx takes for the application's own migrations.
 const MIGRATION_LOCK: i64 = 0x7469_636b_686f_7374;
 /// Microseconds from 1970 to 2000, where PostgreSQL's own count starts.
@@ -30,10 +36,20 @@ pub struct Postgres {
     pool: PgPool,
     /// See [`pooler`].
     pub pooled: bool,
+    limits: Limits,
+    /// For every statement. Reads outside a transaction have only these.
+    settings: Vec<String>,
+}
+
+pub struct Link {
+    conn: PoolConnection<sqlx::Postgres>,
+    /// Behind a pooler, each read needs a transaction of its own, which this begins. Without one, the
+    /// pooler may give the server to another client between preparing a statement and running it.
+    begin_each: Option<String>,
 }
 
 impl Postgres {
-    pub async fn open(url: &str, connections: u32, role: Role) -> Result<Self, OpenError> {
+    pub async fn open(url: &str, connections: u32, role: Role, limits: Limits) -> Result<Self, OpenError> {
         // PgBouncer refuses `extra_float_digits`, which nothing here needs.
         let options = url
             .parse::<PgConnectOptions>()?
@@ -41,9 +57,21 @@ impl Postgres {
             .extra_float_digits(None)
             .statement_cache_capacity(0);
         let pooled = answered(pooler::shares_connections(&options)).await?;
+        let mut conn = answered(PgConnection::connect_with(&options)).await?;
         if role == Role::Host {
-            migrate(&mut answered(PgConnection::connect_with(&options)).await?).await?;
+            migrate(&mut conn).await?;
         }
+        // A table that a migration has locked must hold up no other's work.
+        let mut settings = vec![
+            "lock_timeout = '100ms'".to_owned(),
+            format!("statement_timeout = {}", limits.read_time.duration().as_millis()),
+            "jit = off".to_owned(),
+        ];
+        if answered(conn.execute(AssertSqlSafe(format!("SELECT 1; SET LOCAL {WATCH_CLIENT}")))).await.is_ok() {
+            settings.push(WATCH_CLIENT.to_owned());
+        }
+        let _ = conn.close().await;
+        let for_session = set("SESSION", &settings);
         let pool = PgPoolOptions::new()
             .max_connections(connections)
             .acquire_timeout(Duration::from_secs(10))
@@ -55,39 +83,45 @@ impl Postgres {
         let pool = match pooled {
             true => pool.connect_lazy_with(options),
             false => pool
-                .after_connect(|conn, _| {
-                    Box::pin(async move { conn.execute(AssertSqlSafe(read_limits("SESSION"))).await.map(drop) })
+                .after_connect(move |conn, _| {
+                    let settings = AssertSqlSafe(for_session.clone());
+                    Box::pin(async move { conn.execute(settings).await.map(drop) })
                 })
                 .connect_lazy_with(options.statement_cache_capacity(256)),
         };
-        Ok(Self { pool, pooled })
+        Ok(Self { pool, pooled, limits, settings })
     }
 
-    pub async fn connection(&self) -> Result<Link> {
-        let conn = answered(self.pool.acquire()).await?;
-        Ok(if self.pooled { Link::PostgresPooled(conn) } else { Link::Postgres(conn) })
+    pub async fn reader(&self) -> Result<Link> {
+        let begin_each = self.pooled.then(|| format!("BEGIN; {}", set("LOCAL", &self.settings)));
+        Ok(Link { begin_each, ..self.writer().await? })
+    }
+
+    pub async fn writer(&self) -> Result<Link> {
+        Ok(Link { conn: answered(self.pool.acquire()).await?, begin_each: None })
     }
 
     /// Every setting is local to the transaction, so that none can leak through a pooler.
-    pub async fn begin(&self, purpose: Purpose) -> Result<Link> {
-        let particular = match purpose {
-            Purpose::Run => "SET LOCAL lock_timeout = '100ms'",
+    pub fn begin_command(&self, purpose: Purpose) -> String {
+        let run_time = Dialect::Postgres.transaction_time(&self.limits);
+        let (particular, statement_time) = match purpose {
+            Purpose::Run => ("lock_timeout = '100ms'", run_time),
             // A claim reads the head of an index. With stale statistics the planner would rather
             // sort the whole backlog for each batch.
             Purpose::Claim => {
-                "SET LOCAL lock_timeout = '1s'; SET LOCAL enable_sort = off; SET LOCAL enable_bitmapscan = off"
+                ("lock_timeout = '1s'; SET LOCAL enable_sort = off; SET LOCAL enable_bitmapscan = off", OWN_TIME)
             }
-            Purpose::Bookkeeping => "SET LOCAL lock_timeout = 0",
+            Purpose::Bookkeeping => ("lock_timeout = 0", self.limits.read_time.duration()),
         };
+        let shared = if self.pooled { set("LOCAL", &self.settings) } else { String::new() };
         // A plan made once for all parameters cannot use partial indexes, and goes stale as a queue grows.
-        let limit = TRANSACTION_LIMIT.as_millis();
-        let begin = format!(
-            "BEGIN ISOLATION LEVEL READ COMMITTED;
-             SET LOCAL statement_timeout = {limit}; SET LOCAL idle_in_transaction_session_timeout = {limit};
-             SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL enable_seqscan = off; SET LOCAL jit = off;
-             {particular}"
-        );
-        Ok(Link::PostgresTransaction(answered(self.pool.begin_with(AssertSqlSafe(begin))).await?))
+        format!(
+            "BEGIN ISOLATION LEVEL READ COMMITTED; {shared}
+             SET LOCAL statement_timeout = {}; SET LOCAL idle_in_transaction_session_timeout = {};
+             SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL enable_seqscan = off; SET LOCAL {particular}",
+            statement_time.as_millis(),
+            run_time.max(OWN_TIME).as_millis(),
+        )
     }
 
     pub async fn listen(&self, hint: impl Fn()) {
@@ -120,21 +154,35 @@ async fn migrate(conn: &mut PgConnection) -> Result<(), OpenError> {
     Ok(tx.commit().await?)
 }
 
-fn read_limits(scope: &str) -> String {
-    READ_LIMITS.map(|setting| format!("SET {scope} {setting};")).concat()
+fn set(scope: &str, settings: &[String]) -> String {
+    settings.iter().map(|setting| format!("SET {scope} {setting};")).collect()
 }
 
-/// Without a transaction, a pooler may give the server to another client between preparing a
-/// statement and running it.
-pub async fn send_alone(conn: &mut PgConnection, query: Query) -> sqlx::Result<Reply> {
-    let mut tx = conn.begin_with(AssertSqlSafe(format!("BEGIN; {}", read_limits("LOCAL")))).await?;
-    let reply = send(&mut tx, query).await;
-    tx.rollback().await?;
-    reply
+impl Link {
+    pub async fn command(&mut self, text: String) -> sqlx::Result<()> {
+        self.conn.execute(AssertSqlSafe(text)).await.map(drop)
+    }
+
+    pub(super) async fn send(&mut self, query: Query, reply: Reply) -> sqlx::Result<Reply> {
+        let Some(begin) = self.begin_each.clone() else { return send(&mut self.conn, query, reply).await };
+        self.command(begin).await?;
+        let reply = send(&mut self.conn, query, reply).await;
+        self.command("ROLLBACK".into()).await?;
+        reply
+    }
+
+    /// sqlx cannot cancel a statement, but closing its connection does.
+    pub async fn abandon(mut self, busy: bool) {
+        if busy || answered(self.command("ROLLBACK".into())).await.is_err() {
+            drop(self.conn.detach());
+        }
+    }
 }
 
 pub fn classify(sqlstate: &str, message: String) -> Error {
     match sqlstate {
+        // These quote the value at fault, which may be from a column that is not granted.
+        _ if sqlstate.starts_with("22") => Error::Other(format!("{} (SQLSTATE {sqlstate})", unquoted(&message))),
         // Lock time-out, serialisation failure, deadlock.
         "55P03" | "40001" | "40P01" => Error::Conflict(message),
         // Read-only after a failover, and a transaction that the server ended for idling.
@@ -145,18 +193,19 @@ pub fn classify(sqlstate: &str, message: String) -> Error {
     }
 }
 
-pub async fn send(conn: &mut PgConnection, query: Query) -> sqlx::Result<Reply> {
+async fn send(conn: &mut PgConnection, query: Query, mut reply: Reply) -> sqlx::Result<Reply> {
     let mut arguments = PgArguments::default();
     for value in query.values {
         bind(&mut arguments, value).map_err(sqlx::Error::Encode)?;
     }
-    let mut reply = Reply::default();
     let mut stream = conn.fetch_many(sqlx::query_with(AssertSqlSafe(query.text), arguments));
     while let Some(step) = stream.try_next().await? {
         match step {
             Either::Left(done) => reply.affected += done.rows_affected(),
             Either::Right(row) => {
-                reply.rows.push(Row::new((0..row.len()).map(|index| decode(&row, index)).collect::<Result<_, _>>()?))
+                if !reply.add(Row::new((0..row.len()).map(|index| decode(&row, index)).collect::<Result<_, _>>()?)) {
+                    break;
+                }
             }
         }
     }

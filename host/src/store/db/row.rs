@@ -16,6 +16,16 @@ impl Row {
         Self(values.into_iter())
     }
 
+    /// About how much memory it takes.
+    pub(super) fn size(&self) -> usize {
+        let held = |value: &Value| match value {
+            Value::Text(text) => text.len(),
+            Value::Bytes(bytes) => bytes.len(),
+            _ => 0,
+        };
+        size_of_val(self.0.as_slice()) + self.0.as_slice().iter().map(held).sum::<usize>()
+    }
+
     pub fn take<T: Decode>(&mut self) -> Result<T> {
         let unexpected = || Error::Other(format!("the database did not return a {}", std::any::type_name::<T>()));
         self.0.next().and_then(T::decode).ok_or_else(unexpected)

@@ -3,7 +3,10 @@
 use std::{
     fs::{File, TryLockError},
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -12,6 +15,7 @@ use sea_query::Value as Param;
 use sqlx::{
     Arguments, AssertSqlSafe, Either, Executor, Row as _, SqliteConnection, SqlitePool, TypeInfo, ValueRef,
     error::BoxDynError,
+    pool::PoolConnection,
     sqlite::{
         SqliteArguments, SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteRow, SqliteSynchronous,
     },
@@ -23,13 +27,15 @@ use tokio::{
 
 use super::{
     Error, OpenError, Result, Role, Row, bell,
-    conn::{Link, Reply, answered},
+    conn::{Reply, answered},
+    error::unquoted,
     sql::Query,
     sqlite_functions,
 };
 use crate::domain::value::Value;
 
-pub const TRANSACTION_LIMIT: Duration = Duration::from_secs(1);
+/// How many steps a statement takes between looks at whether it has been abandoned.
+const STEPS: i32 = 10_000;
 /// After writing for this long, the host leaves a gap in which the application can.
 const STREAK: Duration = Duration::from_millis(50);
 /// A share of the streak, because a writer that has waited for long looks only every 100 ms.
@@ -48,11 +54,44 @@ struct Pace {
 }
 
 /// The right to write. Turns are given in the order in which they were asked for.
-pub struct Turn(OwnedMutexGuard<Pace>);
+struct Turn(OwnedMutexGuard<Pace>);
 
 impl Drop for Turn {
     fn drop(&mut self) {
         self.0.last_write_ended = Instant::now();
+    }
+}
+
+pub struct Link {
+    conn: PoolConnection<sqlx::Sqlite>,
+    abandoned: Arc<AtomicBool>,
+    _turn: Option<Turn>,
+}
+
+impl Link {
+    async fn new(pool: &SqlitePool, turn: Option<Turn>) -> Result<Self> {
+        let (mut conn, abandoned) = (answered(pool.acquire()).await?, Arc::<AtomicBool>::default());
+        let flag = Arc::clone(&abandoned);
+        conn.lock_handle().await?.set_progress_handler(STEPS, move || !flag.load(Ordering::Relaxed));
+        Ok(Self { conn, abandoned, _turn: turn })
+    }
+
+    pub async fn command(&mut self, text: String) -> sqlx::Result<()> {
+        self.conn.execute(AssertSqlSafe(text)).await.map(drop)
+    }
+
+    pub(super) async fn send(&mut self, query: Query, reply: Reply) -> sqlx::Result<Reply> {
+        send(&mut self.conn, query, reply).await
+    }
+
+    pub async fn abandon(mut self) {
+        self.abandoned.store(true, Ordering::Relaxed);
+        // This waits for the statement to notice.
+        if let Ok(mut handle) = self.conn.lock_handle().await {
+            handle.remove_progress_handler();
+        }
+        // It fails if there is no transaction, as after an interrupted write or a full disk.
+        let _ = self.command("ROLLBACK".into()).await;
     }
 }
 
@@ -89,10 +128,10 @@ impl Sqlite {
     }
 
     pub async fn reader(&self) -> Result<Link> {
-        Ok(Link::Sqlite(answered(self.readers.acquire()).await?))
+        Link::new(&self.readers, None).await
     }
 
-    pub async fn begin(&self) -> Result<Link> {
+    pub async fn writer(&self) -> Result<Link> {
         let mut pace = Arc::clone(&self.pace).lock_owned().await;
         let streak = pace.last_write_ended.saturating_duration_since(pace.streak_began);
         let gap_ends = pace.last_write_ended + streak.max(STREAK).mul_f64(GAP);
@@ -102,9 +141,7 @@ impl Sqlite {
         if gap_ends <= Instant::now() {
             pace.streak_began = Instant::now();
         }
-        // A deferred transaction that reads and then writes fails at once, whatever the busy time-out.
-        let transaction = answered(self.writer.begin_with("BEGIN IMMEDIATE")).await?;
-        Ok(Link::SqliteTransaction(transaction, Turn(pace)))
+        Link::new(&self.writer, Some(Turn(pace))).await
     }
 
     pub async fn listen(&self, hint: impl Fn()) {
@@ -131,26 +168,32 @@ fn lock_beside(database: &Path) -> Result<File, OpenError> {
 }
 
 pub fn classify(extended_code: &str, message: String) -> Error {
-    use rusqlite::ffi::{SQLITE_BUSY, SQLITE_CANTOPEN, SQLITE_FULL, SQLITE_IOERR, SQLITE_LOCKED};
+    use rusqlite::ffi::{
+        SQLITE_BUSY, SQLITE_CANTOPEN, SQLITE_CONSTRAINT_TRIGGER, SQLITE_FULL, SQLITE_IOERR, SQLITE_LOCKED,
+    };
     match extended_code.parse::<i32>().unwrap_or_default() & 0xff {
         SQLITE_BUSY | SQLITE_LOCKED => Error::Conflict(message),
         SQLITE_IOERR | SQLITE_FULL | SQLITE_CANTOPEN => Error::Unavailable(message),
+        _ if extended_code == SQLITE_CONSTRAINT_TRIGGER.to_string() => Error::Raised(message),
+        // SQLite quotes the value at fault, which may be from a column that is not granted.
+        _ if message.contains(['\'', '"']) => Error::Other(unquoted(&message).to_owned()),
         _ => Error::Other(message),
     }
 }
 
-pub async fn send(conn: &mut SqliteConnection, query: Query) -> sqlx::Result<Reply> {
+async fn send(conn: &mut SqliteConnection, query: Query, mut reply: Reply) -> sqlx::Result<Reply> {
     let mut arguments = SqliteArguments::default();
     for value in query.values {
         bind(&mut arguments, value).map_err(sqlx::Error::Encode)?;
     }
-    let mut reply = Reply::default();
     let mut stream = conn.fetch_many(sqlx::query_with(AssertSqlSafe(query.text), arguments));
     while let Some(step) = stream.try_next().await? {
         match step {
             Either::Left(done) => reply.affected += done.rows_affected(),
             Either::Right(row) => {
-                reply.rows.push(Row::new((0..row.len()).map(|index| decode(&row, index)).collect::<Result<_, _>>()?))
+                if !reply.add(Row::new((0..row.len()).map(|index| decode(&row, index)).collect::<Result<_, _>>()?)) {
+                    break;
+                }
             }
         }
     }

@@ -63,6 +63,15 @@ pub enum Step {
     Spin,
     Sleep,
     Hog,
+    /// Holds so many MiB until this gate is open.
+    Hoard(usize, String),
+    Recurse,
+    Flood,
+    /// Writes an entry of so many MiB.
+    WriteHuge(usize),
+    Nest(u32),
+    /// Reads the whole ledger.
+    ReadAll,
 }
 
 pub fn is_open(gate: &str) -> Result<bool> {
@@ -133,9 +142,26 @@ impl Step {
             },
             Self::Sleep => std::thread::sleep(Duration::from_secs(3600)),
             Self::Hog => drop(std::hint::black_box(vec![1_u8; 1 << 30])),
+            Self::Hoard(mib, gate) => {
+                let _hoard = std::hint::black_box(Vec::<u8>::with_capacity(mib << 20));
+                Self::Await(gate.clone()).perform(task)?;
+            }
+            Self::Recurse => {
+                recurse(u64::MAX);
+            }
+            Self::Flood => (0..100_000).for_each(|_| report::info("x".repeat(1000))),
+            Self::WriteHuge(mib) => LEDGER.insert(ENTRY, ["x".repeat(mib << 20)])?,
+            Self::Nest(levels) => {
+                drop(GATE.select(GATE_NAME).filter((0..*levels).fold(GATE_NAME.is_null(), |inner, _| !inner)).fetch()?)
+            }
+            Self::ReadAll => drop(LEDGER.select(ENTRY).fetch()?),
         }
         Ok(())
     }
+}
+
+fn recurse(depth: u64) -> u64 {
+    if depth == 0 { 0 } else { std::hint::black_box(recurse(std::hint::black_box(depth - 1))) ^ depth }
 }
 
 fn purge<T>(page: u32, pause: Duration, task: &Task<T>) -> Result<()> {

@@ -6,7 +6,7 @@ use tokio::{sync::watch, time::Instant};
 
 use crate::domain::time::Period;
 
-pub struct Limits {
+pub struct Stopwatch {
     timeout: Period,
     transaction: Duration,
     ends: watch::Sender<Ends>,
@@ -31,7 +31,7 @@ impl Ends {
     }
 }
 
-impl Limits {
+impl Stopwatch {
     pub fn start(timeout: Period, transaction: Duration) -> Self {
         Self {
             timeout,

@@ -1,5 +1,9 @@
 //! The host's settings.
 
+mod limits;
+
+pub use limits::{Limits, Size};
+
 use std::{net::SocketAddr, path::PathBuf};
 
 use crate::domain::{
@@ -50,9 +54,9 @@ pub struct Config {
     #[arg(long, env = "TICKHOST_WORKERS", value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u32).range(1..=256))]
     pub workers: u32,
 
-    /// The most memory of one run's guest, in MiB
-    #[arg(long, env = "TICKHOST_GUEST_MEMORY", value_name = "MIB", default_value_t = 128, value_parser = clap::value_parser!(u32).range(2..=4096))]
-    pub guest_memory: u32,
+    /// Where compiled plugins are kept. Only this user may be able to write there [default: ~/.cache/tickhost]
+    #[arg(long, env = "TICKHOST_CACHE", value_name = "FOLDER")]
+    pub cache: Option<PathBuf>,
 
     /// How long after a host stops answering its runs go to another
     #[arg(long, env = "TICKHOST_LEASE", value_name = "DURATION", default_value = "15s", value_parser = at_least::<1000>)]
@@ -65,6 +69,9 @@ pub struct Config {
     /// How long a shutdown waits for runs before it rolls them back
     #[arg(long, env = "TICKHOST_DRAIN", value_name = "DURATION", default_value = "20s", value_parser = at_least::<0>)]
     pub drain: Period,
+
+    #[command(flatten)]
+    pub limits: Limits,
 
     /// The `tickhost` binary that compiles uploads, if it is not the running program.
     #[arg(skip)]
@@ -90,6 +97,13 @@ impl std::fmt::Debug for Hidden {
 impl Config {
     pub(crate) fn vault(&self) -> Result<Vault, Invalid> {
         self.secret_key.as_ref().map_or(Ok(Vault::default()), |keys| keys.0.parse())
+    }
+
+    pub(crate) fn cache_folder(&self) -> Option<PathBuf> {
+        let usual = std::env::var_os("XDG_CACHE_HOME")
+            .map(PathBuf::from)
+            .or_else(|| Some(std::env::home_dir()?.join(".cache")));
+        self.cache.clone().or(usual.map(|folder| folder.join("tickhost")))
     }
 
     /// Workers that only a trigger without any may take, so that slow runs cannot make it late.

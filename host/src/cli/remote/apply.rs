@@ -1,0 +1,58 @@
+//! `tickhost apply` and `tickhost export`.
+
+use std::{io::Write, path::PathBuf};
+
+use anyhow::{Context, Result};
+use reqwest::Method;
+use serde_json::Value;
+
+use super::client::Client;
+use crate::{cli::printable, domain::document};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A TOML file, or `-` for standard input
+    file: PathBuf,
+    /// Check it and show what would change, and change nothing
+    #[arg(long)]
+    diff: bool,
+}
+
+impl Options {
+    pub async fn run(self, client: &Client) -> Result<()> {
+        let bytes = super::read(&self.file)?;
+        let file: toml::Table =
+            document::decode(&bytes)?.parse().with_context(|| format!("{} is not TOML", self.file.display()))?;
+        let request = client.request(Method::PUT, &["configuration"]).flag("diff", self.diff);
+        let (report, _) = request.json(to_json(file.into())).send().await?;
+        if client.json {
+            return client.show(&report, &[]);
+        }
+        match report["changes"].as_array().is_some_and(Vec::is_empty) {
+            true => writeln!(std::io::stdout(), "Nothing to change.")?,
+            false => client.show(&report["changes"], &["path", "before", "after"])?,
+        }
+        for note in report["notes"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+            eprintln!("note: {}", printable(note, false));
+        }
+        Ok(())
+    }
+}
+
+pub async fn export(client: &Client) -> Result<()> {
+    let (configuration, _) = client.request(Method::GET, &["configuration"]).send().await?;
+    if client.json {
+        return client.show(&configuration, &[]);
+    }
+    Ok(std::io::stdout().write_all(toml::to_string(&configuration)?.as_bytes())?)
+}
+
+/// TOML's own dates and times become the text that the API takes.
+fn to_json(value: toml::Value) -> Value {
+    match value {
+        toml::Value::Datetime(time) => time.to_string().into(),
+        toml::Value::Array(items) => items.into_iter().map(to_json).collect(),
+        toml::Value::Table(table) => table.into_iter().map(|(name, value)| (name, to_json(value))).collect(),
+        plain => serde_json::json!(plain),
+    }
+}

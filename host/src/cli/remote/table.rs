@@ -1,0 +1,69 @@
+//! Lays the API's JSON out for people.
+
+use std::io::Write;
+
+use itertools::Itertools;
+use serde_json::Value;
+use tabwriter::TabWriter;
+
+use crate::cli::printable;
+
+const WIDEST_CELL: usize = 100;
+
+/// A column is a JSON pointer without its first slash, after `TITLE=` unless its last step is its title.
+/// They also serve for a list inside an object.
+pub fn render(answer: &Value, columns: &[&str]) -> String {
+    match answer {
+        Value::Null => String::new(),
+        Value::Array(rows) => table(rows, columns),
+        _ => {
+            let (mut lines, mut lists) = (Vec::new(), Vec::new());
+            flatten("", answer, &mut lines, &mut lists);
+            let tables = lists.into_iter().map(|rows| table(rows, columns));
+            [align(lines)].into_iter().chain(tables).filter(|text| !text.is_empty()).join("\n")
+        }
+    }
+}
+
+fn table(rows: &[Value], columns: &[&str]) -> String {
+    let columns = columns
+        .iter()
+        .map(|column| column.split_once('=').unwrap_or((column.rsplit('/').next().unwrap_or(column), column)));
+    let (titles, pointers): (Vec<_>, Vec<_>) =
+        columns.map(|(title, path)| (title.to_uppercase(), format!("/{path}"))).unzip();
+    let shortened = |text: String| match text.char_indices().nth(WIDEST_CELL) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text,
+    };
+    let line = |row: &Value| {
+        pointers.iter().map(|pointer| shortened(row.pointer(pointer).map(cell).unwrap_or_default())).join("\t")
+    };
+    align([titles.join("\t")].into_iter().chain(rows.iter().map(line)))
+}
+
+fn flatten<'a>(path: &str, value: &'a Value, lines: &mut Vec<String>, lists: &mut Vec<&'a [Value]>) {
+    match value {
+        Value::Null => {}
+        Value::Object(fields) => {
+            fields.iter().for_each(|(name, value)| flatten(&format!("{path}.{name}"), value, lines, lists))
+        }
+        Value::Array(items) if items.iter().any(Value::is_object) => lists.push(items),
+        _ => lines.push(format!("{}\t{}", printable(path.trim_start_matches('.'), false), cell(value))),
+    }
+}
+
+fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => printable(text, false),
+        Value::Array(items) => items.iter().map(cell).join(", "),
+        other => printable(&other.to_string(), false),
+    }
+}
+
+fn align(lines: impl IntoIterator<Item = String>) -> String {
+    let mut writer = TabWriter::new(Vec::new());
+    lines.into_iter().for_each(|line| writeln!(writer, "{line}").expect("writing to memory"));
+    let aligned = writer.into_inner().expect("writing to memory");
+    String::from_utf8_lossy(&aligned).lines().map(|line| format!("{}\n", line.trim_end())).collect()
+}

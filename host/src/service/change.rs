@@ -1,0 +1,75 @@
+//! Every change that an admin or a team asks for is one transaction, with its entries in the audit log.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{Error, Host, Result};
+use crate::{
+    domain::{
+        grant::Approval,
+        id::TeamId,
+        token::{Role, Token},
+    },
+    store::{self, Conn, audit::Entry, db::Purpose},
+};
+
+/// The actor of what a host does unasked. No token can have this name.
+pub const HOST: &str = "(host)";
+
+/// Someone whose token has been checked, and the host that they have reached.
+#[derive(Clone)]
+pub struct Caller {
+    pub host: Arc<Host>,
+    pub token: Token,
+}
+
+pub struct Change<'a> {
+    pub host: &'a Host,
+    pub tx: Conn,
+    actor: &'a str,
+}
+
+impl Caller {
+    pub async fn change(&self) -> Result<Change<'_>> {
+        Change::begin(&self.host, &self.token.name).await
+    }
+
+    pub fn is_admin(&self) -> bool {
+        self.token.role == Role::Admin
+    }
+
+    pub fn check(&self, approval: Approval) -> Result<()> {
+        if approval.approve && !self.is_admin() {
+            return Err(Error::Forbidden("only an admin may approve".into()));
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Change<'a> {
+    pub async fn begin(host: &'a Host, actor: &'a str) -> Result<Self> {
+        Ok(Self { host, actor, tx: host.db.begin(Purpose::Bookkeeping).await? })
+    }
+
+    /// The team, if there is one, may read the entry too.
+    pub async fn note(
+        &mut self,
+        team: impl Into<Option<TeamId>>,
+        action: &str,
+        subject: impl ToString,
+        detail: Value,
+    ) -> Result<()> {
+        let (at, actor) = (self.host.db.clock().now(), self.actor.to_owned());
+        let entry = Entry { id: 0, at, actor, action: action.to_owned(), subject: subject.to_string(), detail };
+        Ok(store::audit::add(&mut self.tx, team.into(), entry).await?)
+    }
+
+    /// Also makes every host look at its triggers again.
+    pub async fn commit(mut self) -> Result<()> {
+        self.tx.announce().await?;
+        self.tx.commit().await?;
+        self.host.signals.changed();
+        Ok(())
+    }
+}

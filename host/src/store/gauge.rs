@@ -1,0 +1,43 @@
+//! Keeps something that is stored within a limit, without counting it for each addition.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::Result;
+
+/// A host counts again once it has used this part of the room that it last found, so that several
+/// hosts together stay within the limit.
+const SHARE: u64 = 8;
+/// While there is no room, counting takes one part in this many of the time, at the most.
+const DUTY: u32 = 20;
+
+#[derive(Default)]
+pub struct Gauge {
+    counted: u64,
+    added: u64,
+    /// Until when a count that has found no room is not worth repeating. `None` before the first.
+    rest_until: Option<Instant>,
+}
+
+impl Gauge {
+    /// Tells whether `more` fits, and notes it if so. `pending` has been admitted, and is not stored yet.
+    pub async fn admit(
+        &mut self,
+        more: u64,
+        pending: u64,
+        limit: u64,
+        count: impl Future<Output = Result<u64>>,
+    ) -> Result<bool> {
+        let room = limit.saturating_sub(self.counted);
+        let is_outdated = self.added + more > room / SHARE;
+        if self.rest_until.is_none_or(|until| is_outdated && until <= Instant::now()) {
+            let began = Instant::now();
+            (self.counted, self.added) = (count.await?, pending);
+            self.rest_until = Some(Instant::now() + Duration::min(began.elapsed() * DUTY, Duration::from_secs(10)));
+        }
+        let fits = self.counted + self.added + more <= limit;
+        self.added += if fits { more } else { 0 };
+        Ok(fits)
+    }
+}
