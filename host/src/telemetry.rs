@@ -28,6 +28,8 @@ pub fn init_logs(default: &str) {
         .with_env_filter(filter)
         .with_ansi(std::io::stderr().is_terminal())
         .with_writer(std::io::stderr)
+        // It would panic where the log is on a disk that is full.
+        .log_internal_errors(false)
         .init();
 }
 

@@ -1,5 +1,7 @@
 //! End-to-end tests: the real binary and real components, on SQLite and PostgreSQL.
 
+#[path = "../faults/mod.rs"]
+mod harness;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -19,6 +21,7 @@ mod deadlines;
 mod doctor;
 mod engine;
 mod fairness;
+mod faults;
 mod functions;
 mod holds;
 mod http;
@@ -30,9 +33,11 @@ mod migrations;
 mod model;
 mod order;
 mod orms;
+mod outages;
 mod outbox;
 mod programs;
 mod queues;
+mod retention;
 mod roles;
 mod sandbox;
 mod schedules;
@@ -107,6 +112,7 @@ fn all_tests() -> impl Iterator<Item = Test> {
         doctor::tests,
         engine::tests,
         fairness::tests,
+        faults::tests,
         functions::tests,
         holds::tests,
         http::tests,
@@ -118,7 +124,9 @@ fn all_tests() -> impl Iterator<Item = Test> {
         model::tests,
         order::tests,
         orms::tests,
+        outages::tests,
         outbox::tests,
+        retention::tests,
         roles::tests,
         programs::tests,
         queues::tests,

@@ -133,6 +133,29 @@ impl Database {
         transaction
     }
 
+    /// Keeps SQLite's write lock for the application, until `meanwhile` has completed.
+    pub async fn hold_write_lock(&self, meanwhile: impl Future<Output = ()>) {
+        let Pool::Sqlite(pool) = &self.pool else { panic!("this is for SQLite") };
+        let transaction = pool.begin_with("BEGIN IMMEDIATE").await.unwrap();
+        meanwhile.await;
+        transaction.commit().await.unwrap();
+    }
+
+    /// Runs SQL in a transaction, which is rolled back if it fails.
+    pub async fn try_transaction(&self, sql: &str) -> sqlx::Result<()> {
+        macro_rules! commit {
+            ($begin:expr) => {{
+                let mut transaction = $begin.await?;
+                sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut *transaction).await?;
+                transaction.commit().await
+            }};
+        }
+        match &self.pool {
+            Pool::Sqlite(pool) => commit!(pool.begin_with("BEGIN IMMEDIATE")),
+            Pool::Postgres(pool) => commit!(pool.begin()),
+        }
+    }
+
     /// An instant in SQL.
     pub fn time(&self, at: DateTime<Utc>) -> String {
         if self.orm {

@@ -48,8 +48,10 @@ pub struct Trigger {
 
 impl Host {
     pub fn command(url: &str, flags: &[&str]) -> Command {
-        let mut command = Command::new(BINARY);
+        // The shell becomes the host, which then gets an error from `fill_disk` rather than a signal.
+        let mut command = Command::new("sh");
         command
+            .args(["-c", r#"trap '' XFSZ; exec "$@""#, "sh", BINARY])
             .args(["serve", "--database", url, "--listen", "127.0.0.1:0"])
             .args(flags)
             .kill_on_drop(true)
@@ -67,13 +69,17 @@ impl Host {
     }
 
     pub async fn spawn(command: &mut Command) -> Self {
+        Self::try_spawn(command).await.expect("the host ended before it listened")
+    }
+
+    pub async fn try_spawn(command: &mut Command) -> Option<Self> {
         let mut process = command.spawn().unwrap();
         let (mut lines, mut token) = (BufReader::new(process.stdout.take().unwrap()).lines(), TOKEN.to_owned());
         loop {
-            let line = lines.next_line().await.unwrap().expect("the host ended before it listened");
+            let line = lines.next_line().await.unwrap()?;
             let last_word = line.rsplit(' ').next().unwrap();
             if line.starts_with("Listening") {
-                return Self { process, api: Api { token, ..Api::new(last_word) } };
+                return Some(Self { process, api: Api { token, ..Api::new(last_word) } });
             }
             token = last_word.to_owned();
         }
@@ -99,6 +105,12 @@ impl Host {
     pub async fn signal(&self, name: &str) {
         let sent = Command::new("sh").args(["-c", &format!("kill -{name} {}", self.pid())]).status().await.unwrap();
         assert!(sent.success());
+    }
+
+    /// Makes its writes to files fail, or work again.
+    pub async fn fill_disk(&self, full: bool) {
+        let arguments = [format!("--pid={}", self.pid()), format!("--fsize={}:", if full { "0" } else { "unlimited" })];
+        assert!(Command::new("prlimit").args(arguments).status().await.unwrap().success());
     }
 
     /// `kill -9`.

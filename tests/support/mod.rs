@@ -8,6 +8,7 @@ pub mod guests;
 pub mod host;
 pub mod peer;
 pub mod postgres;
+pub mod proxy;
 
 use std::{
     fmt::Debug,
@@ -17,8 +18,9 @@ use std::{
 pub use database::{Database, Engine};
 pub use host::{Api, Host};
 pub use peer::Peer;
+pub use proxy::Proxy;
 
-pub const PATIENCE: Duration = Duration::from_secs(20);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Waits until `read` gives what is expected, and fails with what it gave last.
 #[track_caller]

@@ -1,6 +1,7 @@
 //! A throw-away PostgreSQL server, from the binaries that are installed.
 
 use std::{
+    io::Write,
     net::TcpListener,
     os::unix::{
         fs::{MetadataExt, PermissionsExt},
@@ -18,11 +19,12 @@ const NOBODY: u32 = 65534;
 pub struct Server {
     /// For a role that may create databases.
     pub url: String,
-    _process: Option<Process>,
+    process: Option<Process>,
 }
 
 /// A program that is stopped when this is dropped, and also if the tests are killed.
 pub struct Process {
+    command: Command,
     shell: Child,
     pub folder: TempDir,
 }
@@ -31,7 +33,7 @@ impl Server {
     /// The server that the environment names, or else a new one. `None` if there is neither.
     pub fn find_or_start(settings: &[&str]) -> Option<Self> {
         if let Ok(url) = std::env::var(URL_VARIABLE) {
-            return Some(Self { url, _process: None });
+            return Some(Self { url, process: None });
         }
         Self::start(shared_folder(), settings)
     }
@@ -52,16 +54,28 @@ impl Server {
                 .to_vec();
         arguments.extend(settings.iter().map(|setting| format!("--{setting}")));
         let process = Process::start(&binaries.join("postgres"), &arguments, folder);
-        let ready = (0..600).any(|_| {
+        let server = Self { url: format!("postgres://postgres@127.0.0.1:{port}/postgres"), process: Some(process) };
+        server.await_ready();
+        Some(server)
+    }
+
+    /// `INT` stops it in order, and `QUIT` as a crash would.
+    pub fn restart(&mut self, signal: &str) {
+        let process = self.process.as_mut().expect("only a server of the test's own may be restarted");
+        writeln!(process.shell.stdin.as_ref().unwrap(), "{signal}").unwrap();
+        process.shell.wait().unwrap();
+        process.shell = process.command.spawn().unwrap();
+        self.await_ready();
+    }
+
+    fn await_ready(&self) {
+        let mut probe = Command::new(binaries().unwrap().join("pg_isready"));
+        probe.args(["-q", "-d", &self.url]);
+        let ready = (0..1200).any(|_| {
             std::thread::sleep(std::time::Duration::from_millis(50));
-            Command::new(binaries.join("pg_isready"))
-                .args(["-q", "-h", "127.0.0.1", "-p", &port.to_string()])
-                .status()
-                .unwrap()
-                .success()
+            probe.status().unwrap().success()
         });
-        assert!(ready, "PostgreSQL did not start: {}", process.log());
-        Some(Self { url: format!("postgres://postgres@127.0.0.1:{port}/postgres"), _process: Some(process) })
+        assert!(ready, "PostgreSQL did not start: {}", self.process.as_ref().unwrap().log());
     }
 }
 
@@ -71,10 +85,10 @@ impl Process {
         // PostgreSQL stops at once on QUIT, and PgBouncer on TERM.
         let mut shell = unprivileged("sh", folder.path());
         shell
-            .args(["-c", r#""$@" >log 2>&1 & read -r _; kill -QUIT $!; kill -TERM $!; wait"#, "sh"])
+            .args(["-c", r#""$@" >log 2>&1 & read -r signal; kill -${signal:-QUIT} $!; kill -TERM $!; wait"#, "sh"])
             .arg(program)
             .args(arguments);
-        Self { shell: shell.stdin(Stdio::piped()).spawn().unwrap(), folder }
+        Self { shell: shell.stdin(Stdio::piped()).spawn().unwrap(), command: shell, folder }
     }
 
     pub fn log(&self) -> String {
@@ -113,21 +127,16 @@ pub fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
+/// Looks on the path, and then where Debian keeps servers, the newest PostgreSQL first.
 pub fn on_path(program: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH")?;
-    std::env::split_paths(&path)
-        .chain(["/usr/sbin".into()])
-        .map(|folder| folder.join(program))
-        .find(|file| file.is_file())
+    let (path, versions) =
+        (std::env::var_os("PATH")?, std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten());
+    let debian =
+        itertools::sorted(versions.map(|version| version.path().join("bin"))).rev().chain(["/usr/sbin".into()]);
+    std::env::split_paths(&path).chain(debian).map(|folder| folder.join(program)).find(|file| file.is_file())
 }
 
-/// The folder of `initdb`: on the path, or else where Debian keeps its newest version.
-fn binaries() -> Option<PathBuf> {
-    let debian = std::fs::read_dir("/usr/lib/postgresql")
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|version| version.path().join("bin/initdb"));
-    let initdb = on_path("initdb").or_else(|| debian.filter(|file| file.is_file()).max())?;
-    Some(initdb.canonicalize().ok()?.parent()?.to_owned())
+/// The folder of the server's programs.
+pub fn binaries() -> Option<PathBuf> {
+    Some(on_path("initdb")?.canonicalize().ok()?.parent()?.to_owned())
 }

@@ -75,6 +75,8 @@ CREATE TABLE tickhost.trigger (
     cursor     bigint,
     -- Under a rate limit, no run starts before this.
     rest_until bigint,
+    -- The latest occurrence whose success is no longer on record.
+    forgotten_until bigint,
     -- The cursor of a tick that did not finish.
     checkpoint text,
     -- From `declared`, for SQL that adds events and timers.
@@ -115,7 +117,7 @@ CREATE TABLE tickhost.lease (
     held       text NOT NULL
 );
 
-CREATE INDEX lease_by_trigger ON tickhost.lease (trigger_id);
+CREATE INDEX lease_by_trigger ON tickhost.lease (trigger_id, token);
 -- It lives for milliseconds, so compressing it is wasted time.
 ALTER TABLE tickhost.lease ALTER held SET STORAGE EXTERNAL;
 
@@ -136,6 +138,8 @@ CREATE TABLE tickhost.run (
 );
 
 CREATE INDEX run_by_trigger ON tickhost.run (trigger_id, id);
+CREATE INDEX run_by_outcome ON tickhost.run (trigger_id, outcome, id);
+CREATE INDEX run_by_age ON tickhost.run (ended_at);
 
 -- The owner is a plugin or a trigger, as the scope says.
 CREATE TABLE tickhost.idempotency (
@@ -147,12 +151,19 @@ CREATE TABLE tickhost.idempotency (
     PRIMARY KEY (scope, owner_id, key)
 );
 
+CREATE INDEX idempotency_by_expiry ON tickhost.idempotency (expires_at) WHERE expires_at IS NOT NULL;
+
 CREATE TABLE tickhost.state (
     plugin_id bigint NOT NULL,
     key       text COLLATE "C" NOT NULL,
     value     text NOT NULL,
     PRIMARY KEY (plugin_id, key)
 );
+
+-- These turn over many times between two vacuums. Giving their space back would lock them whole.
+ALTER TABLE tickhost.task SET (autovacuum_vacuum_scale_factor = 0.05, vacuum_truncate = false);
+ALTER TABLE tickhost.lease SET (vacuum_truncate = false, toast.vacuum_truncate = false);
+ALTER TABLE tickhost.run SET (autovacuum_vacuum_scale_factor = 0.05, vacuum_truncate = false, toast.vacuum_truncate = false);
 
 CREATE TABLE tickhost.time_column (
     table_name  text NOT NULL,

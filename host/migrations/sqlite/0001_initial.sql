@@ -70,6 +70,7 @@ CREATE TABLE tickhost_trigger (
     retired    INTEGER NOT NULL DEFAULT 0,
     cursor     INTEGER,
     rest_until INTEGER,
+    forgotten_until INTEGER,
     checkpoint TEXT,
     kind       TEXT NOT NULL,
     order_path TEXT,
@@ -122,6 +123,8 @@ CREATE TABLE tickhost_run (
 );
 
 CREATE INDEX tickhost_run_by_trigger ON tickhost_run (trigger_id);
+CREATE INDEX tickhost_run_by_outcome ON tickhost_run (trigger_id, outcome);
+CREATE INDEX tickhost_run_by_age ON tickhost_run (ended_at);
 
 CREATE TABLE tickhost_idempotency (
     scope      TEXT NOT NULL,
@@ -131,6 +134,8 @@ CREATE TABLE tickhost_idempotency (
     digest     TEXT,
     PRIMARY KEY (scope, owner_id, key)
 ) WITHOUT ROWID;
+
+CREATE INDEX tickhost_idempotency_by_expiry ON tickhost_idempotency (expires_at) WHERE expires_at IS NOT NULL;
 
 CREATE TABLE tickhost_state (
     plugin_id INTEGER NOT NULL,

@@ -1,6 +1,6 @@
 //! Extractors whose refusals are problem documents.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     body::{Body, Bytes, HttpBody},
@@ -9,7 +9,7 @@ use axum::{
 };
 use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{Problem, Result};
 use crate::{
@@ -19,6 +19,8 @@ use crate::{
 };
 
 const MIB: usize = 1 << 20;
+/// How long the rest of a refused body is read and thrown away.
+const LINGER: Duration = Duration::from_secs(2);
 
 pub struct Path<T>(pub T);
 pub struct Query<T>(pub T);
@@ -53,6 +55,8 @@ pub async fn read(host: &Host, mut body: Body, limit: Size) -> Result<Bytes> {
         |_| Problem::new(StatusCode::REQUEST_TIMEOUT, format!("each MiB of a body must arrive within {time}"));
     loop {
         if bytes.len() as u64 + body.size_hint().lower() > limit.0 as u64 {
+            // Closing a socket that has unread data resets it, and the client would never see the answer.
+            tokio::spawn(timeout(LINGER, async move { while let Some(Ok(_)) = body.frame().await {} }));
             return Err(Problem::new(
                 StatusCode::PAYLOAD_TOO_LARGE,
                 format!("this request's body may be {limit} at the most"),

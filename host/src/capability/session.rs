@@ -223,7 +223,10 @@ impl Session {
             return Err(error.clone().into());
         }
         if self.transaction.is_none() {
+            // Waiting for a turn to write is not the guest's doing, and has a limit of its own.
+            let waiting = self.stopwatch.suspend(db::LONGEST_WAIT * 2);
             self.transaction = Some(self.db.begin(Purpose::Run).await?);
+            drop(waiting);
             self.stopwatch.transaction_opened();
             self.check_rows().await?;
         }

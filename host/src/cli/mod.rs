@@ -22,7 +22,7 @@ enum Command {
     /// Check a database for what would stop, mislead or slow a host
     Doctor(doctor::Options),
     #[command(flatten)]
-    Remote(remote::Command),
+    Remote(Box<remote::Command>),
     /// Work with cron expressions
     #[command(subcommand)]
     Cron(cron::Command),
@@ -48,7 +48,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Serve(config) => block_on("info,sqlx=error", serve(*config)),
         Command::Demo(options) => block_on("warn,sqlx=error", demo::run(options)),
         Command::Doctor(options) => block_on("error", doctor::run(options)),
-        Command::Remote(command) => block_on("error", remote::run(command)),
+        Command::Remote(command) => block_on("error", remote::run(*command)),
         Command::Cron(command) => cron::run(command).map(|()| ExitCode::SUCCESS),
         Command::Compile { memory } => compiler::child(memory).map_err(|error| anyhow::anyhow!("{error:#}")),
     }

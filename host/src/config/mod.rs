@@ -70,6 +70,14 @@ pub struct Config {
     #[arg(long, env = "TICKHOST_DRAIN", value_name = "DURATION", default_value = "20s", value_parser = at_least::<0>)]
     pub drain: Period,
 
+    /// How long run records and their logs are kept
+    #[arg(long, env = "TICKHOST_KEEP_FOR", value_name = "DURATION", default_value = "90d", value_parser = at_least::<1000>)]
+    pub keep_for: Period,
+
+    /// The most records that a trigger keeps of each outcome
+    #[arg(long, env = "TICKHOST_KEEP_RUNS", value_name = "N", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..))]
+    pub keep_runs: u32,
+
     #[command(flatten)]
     pub limits: Limits,
 

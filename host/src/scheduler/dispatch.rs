@@ -19,7 +19,7 @@ const REST: TimeDelta = TimeDelta::seconds(1);
 
 /// A worker's turn is a claim, and then a run if that found tasks.
 enum Step {
-    Claimed(Bookmark, service::Result<Claim>),
+    Claimed(Box<Bookmark>, service::Result<Claim>),
     Ran(Pace),
     Panicked,
 }
@@ -68,7 +68,7 @@ impl Dispatcher {
                 (Arc::clone(&self.worker), Arc::clone(&slot.trigger), slot.bookmark.clone());
             self.spawn(Arc::clone(&trigger), async move {
                 let claim = worker.claim(trigger, &mut bookmark).await;
-                Step::Claimed(bookmark, claim)
+                Step::Claimed(Box::new(bookmark), claim)
             });
         }
         self.slots.next_ready()
@@ -85,7 +85,7 @@ impl Dispatcher {
         match step {
             Step::Claimed(bookmark, Ok(Claim { batch, next })) => {
                 if let Some(slot) = slot {
-                    slot.bookmark.resume_from(bookmark);
+                    slot.bookmark.resume_from(*bookmark);
                     slot.claimed(None);
                     slot.wake(next);
                 }

@@ -7,11 +7,13 @@ mod breaker;
 mod dispatch;
 mod lookout;
 mod remains;
+mod retention;
 mod slots;
 mod survey;
 
-use std::sync::Arc;
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
+use futures_util::FutureExt;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
@@ -45,11 +47,32 @@ pub async fn run(host: Arc<Host>, shutdown: CancellationToken) {
     let (publish, deadlines) = watch::channel(Deadlines::new());
     let informers = async {
         tokio::join!(
-            survey::run(&host, &news, publish),
-            lookout::run(&host, &news, deadlines.clone()),
-            remains::run(&host, deadlines),
-            host.db.listen(|| host.signals.changed()),
+            supervise("survey", || survey::run(&host, &news, &publish)),
+            supervise("lookout", || lookout::run(&host, &news, deadlines.clone())),
+            supervise("remains", || remains::run(&host, deadlines.clone())),
+            supervise("retention", || retention::run(&host)),
+            supervise("listener", || host.db.listen(|| host.signals.changed())),
         )
     };
     tokio::join!(shutdown.run_until_cancelled(informers), dispatch::run(Arc::clone(&host), inbox, &shutdown));
+}
+
+/// Starts a loop afresh if it panics. None of them holds anything that the database does not know.
+async fn supervise<F: Future<Output = ()>>(name: &str, start: impl Fn() -> F) {
+    while AssertUnwindSafe(start()).catch_unwind().await.is_err() {
+        tracing::error!(name, "a loop has panicked, and starts again");
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    #[tokio::test]
+    async fn a_loop_that_panics_starts_again() {
+        let starts = &Cell::new(0);
+        super::supervise("test", || async { assert!(starts.replace(starts.get() + 1) > 0) }).await;
+        assert_eq!(starts.get(), 2);
+    }
 }

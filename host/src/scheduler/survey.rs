@@ -7,7 +7,10 @@ use std::{
     time::Duration,
 };
 
-use tokio::sync::{mpsc, watch};
+use tokio::{
+    sync::{mpsc, watch},
+    time::{Instant, sleep_until},
+};
 
 use super::{Deadlines, News};
 use crate::{
@@ -19,13 +22,15 @@ use crate::{
     store::{self, trigger::Outlook},
 };
 
-const INTERVAL: Duration = Duration::from_secs(5);
+const INTERVAL: Duration = Duration::from_secs(6);
 const INTERVAL_AFTER_ERROR: Duration = Duration::from_secs(1);
+/// However many hints there are, a survey is followed by a rest so many times as long.
+const REST: u32 = 4;
 
-pub async fn run(host: &Arc<Host>, news: &mpsc::Sender<News>, deadlines: watch::Sender<Deadlines>) {
+pub async fn run(host: &Arc<Host>, news: &mpsc::Sender<News>, deadlines: &watch::Sender<Deadlines>) {
     let mut known = HashMap::new();
     loop {
-        let began = host.db.clock().now();
+        let (began, stopwatch) = (host.db.clock().now(), Instant::now());
         let interval = match run_once(host, &mut known).await {
             Ok(outlooks) => {
                 let active = outlooks.iter().filter_map(|outlook| Some((Arc::clone(known.get(&outlook.id)?), outlook)));
@@ -55,8 +60,9 @@ pub async fn run(host: &Arc<Host>, news: &mpsc::Sender<News>, deadlines: watch::
                 INTERVAL_AFTER_ERROR
             }
         };
+        let rested = Instant::now() + (stopwatch.elapsed() * REST).min(interval);
         tokio::select! {
-            () = host.signals.next_change() => {}
+            _ = async { tokio::join!(host.signals.next_change(), sleep_until(rested)) } => {}
             () = host.db.clock().pause(began, interval) => {}
         }
     }
@@ -68,6 +74,11 @@ async fn run_once(host: &Arc<Host>, known: &mut HashMap<TriggerId, Arc<Trigger>>
     let outlooks = store::trigger::survey(conn).await?;
     if let Some(last) = outlooks.last() {
         host.db.clock().observe(last.database_now);
+        if last.needs_watchdog {
+            // A failure must not keep the survey from its own work.
+            let ended = store::watchdog::terminate(conn).await;
+            tracing::warn!(?ended, "ending transactions of Tickhost's that have outlived their limit");
+        }
     }
     let is_news =
         |outlook: &&Outlook| known.get(&outlook.id).is_none_or(|trigger| trigger.revision != outlook.revision);

@@ -35,7 +35,7 @@ const SET_ASIDE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Registry {
-    plugins: Mutex<HashMap<PluginId, Vec<(VersionId, Arc<Entry>)>>>,
+    plugins: Mutex<HashMap<PluginId, Versions>>,
     /// A team compiles one upload at a time, so that it cannot keep the compiler from others.
     uploads: Mutex<HashMap<TeamId, Arc<tokio::sync::Mutex<()>>>>,
 }
@@ -49,6 +49,8 @@ struct Entry {
     reach: tokio::sync::Mutex<Option<(Arc<Reach>, i64)>>,
 }
 
+/// The last used comes first.
+type Versions = Vec<(VersionId, Arc<Entry>)>;
 type Compiled = std::result::Result<Program, (Error, Instant)>;
 
 /// A version of a plugin that is ready to run.

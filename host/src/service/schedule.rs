@@ -56,7 +56,7 @@ pub async fn advance(
     cursor: Option<Timestamp>,
     now: Timestamp,
 ) -> store::Result<Option<Timestamp>> {
-    let leases = store::lease::list(tx, trigger.id).await?;
+    let leases = store::lease::list(tx, trigger.id, None).await?;
     let leased: Vec<_> = leases.iter().flat_map(|lease| &lease.held.ids).copied().collect();
     let (waiting, retrying) = store::task::occurrences(tx, trigger.id, &leased).await?;
     let is_running = leases.iter().any(|lease| lease.held.keys.is_empty());
@@ -127,6 +127,11 @@ pub async fn backfill(
     let (from, to) = (from - near, to + near);
     let mut known: BTreeSet<_> = store::task::scheduled_between(tx, id, from, to).await?.into_iter().collect();
     if !rerun {
+        if let Some(forgotten) = store::retention::forgotten_until(tx, id).await?.filter(|&until| until >= from) {
+            return Err(Error::Conflict(format!(
+                "the records up to {forgotten:?} have been deleted, so an occurrence that has succeeded might run again: start after that, or pass `rerun`"
+            )));
+        }
         known.extend(store::run::succeeded_between(tx, id, from, to).await?);
     }
     let (left_out, new): (Vec<Task>, Vec<Task>) = all

@@ -100,7 +100,7 @@ async fn lock<'a>(caller: &'a Caller, name: &TriggerName) -> Result<(Change<'a>,
 }
 
 async fn find_failing(tx: &mut Conn, trigger: &Trigger, id: TaskId) -> Result<Task> {
-    let is_leased = store::lease::list(tx, trigger.id).await?.iter().any(|lease| lease.held.ids.contains(&id));
+    let is_leased = store::lease::list(tx, trigger.id, None).await?.iter().any(|lease| lease.held.ids.contains(&id));
     match store::task::find(tx, trigger.id, id).await? {
         Some(task) if task.standing.state == State::Dead => Ok(task),
         Some(task) if task.standing.state == State::Pending && task.standing.error.is_some() && !is_leased => Ok(task),

@@ -53,8 +53,13 @@ pub async fn create(conn: &mut Conn, trigger: TriggerId, held: &Held, expires_at
     conn.one(create, Row::take).await
 }
 
-pub async fn list(conn: &mut Conn, trigger: TriggerId) -> Result<Vec<Lease>> {
-    let list = sql!("SELECT token, expires_at, held FROM tickhost.lease WHERE trigger_id = {trigger}", trigger);
+/// A trigger's leases, by token. Its lock makes tokens rise in the order of their commits.
+pub async fn list(conn: &mut Conn, trigger: TriggerId, from: Option<LeaseToken>) -> Result<Vec<Lease>> {
+    let list = sql!(
+        "SELECT token, expires_at, held FROM tickhost.lease WHERE trigger_id = {trigger} AND token >= {from} ORDER BY token",
+        trigger,
+        from = from.unwrap_or(LeaseToken(0)),
+    );
     conn.all(list, |row| Ok(Lease { token: row.take()?, expires_at: row.take()?, held: row.json()? })).await
 }
 

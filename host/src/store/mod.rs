@@ -11,6 +11,7 @@ pub mod idempotency;
 pub mod lease;
 pub mod plugin;
 pub mod queue;
+pub mod retention;
 pub mod run;
 pub mod setting;
 pub mod state;
@@ -20,6 +21,7 @@ pub mod time_column;
 pub mod timer;
 pub mod token;
 pub mod trigger;
+pub mod watchdog;
 
 pub use changes::Changes;
 pub use db::{Conn, Db, Result};

@@ -137,12 +137,13 @@ pub async fn find(conn: &mut Conn, trigger: TriggerId, id: TaskId) -> Result<Opt
     conn.optional(find, read).await
 }
 
-/// Pending tasks that are due, and are leased neither by id nor by key. The longest due come first.
+/// Pending tasks that are due, and are leased neither by id nor by key. The longest due come first,
+/// or those after a due time and id.
 pub async fn due(
     conn: &mut Conn,
     trigger: &Trigger,
-    ids: &[TaskId],
-    keys: &[&str],
+    (ids, keys): (&[TaskId], &[&str]),
+    after: Option<(Timestamp, TaskId)>,
     now: Timestamp,
     limit: usize,
 ) -> Result<Vec<Task>> {
@@ -150,11 +151,14 @@ pub async fn due(
     // `state = 'pending'` would tempt the planner to the index on state, and to sort.
     let due = sql!(
         "SELECT {columns} FROM tickhost.task
-         WHERE trigger_id = {trigger} AND due_at <= {now} AND state <> 'delayed' AND {free_id} AND (key IS NULL OR {free_key})
+         WHERE trigger_id = {trigger} AND due_at <= {now} AND {past_the_start} AND state <> 'delayed' AND {free_id} AND (key IS NULL OR {free_key})
          ORDER BY due_at, id LIMIT {limit} {unless_moving}",
         now, limit,
         trigger = trigger.id,
         columns = columns(),
+        past_the_start = after.map_or(Expr::Constant(true.into()), |(due_at, id)| {
+            Expr::tuple([Expr::col("due_at"), Expr::col("id")]).gt(Expr::tuple([due_at.timestamp_micros(), id.0].map(Expr::val)))
+        }),
         free_id = dialect.none_of(Expr::col("id"), List::of(ids.iter().copied())),
         free_key = dialect.none_of(Expr::col("key"), List::of(keys.iter().copied())),
         // A timer that an open transaction has moved is left until that ends.

@@ -31,7 +31,9 @@ pub struct Outlook {
     pub due: Option<Timestamp>,
     /// It has dead or spent tasks.
     pub has_remains: bool,
+    /// This and the next are the same for every trigger.
     pub database_now: Timestamp,
+    pub needs_watchdog: bool,
 }
 
 async fn select(conn: &mut Conn, condition: Expr) -> Result<Vec<Trigger>> {
@@ -170,8 +172,9 @@ pub async fn survey(conn: &mut Conn) -> Result<Vec<Outlook>> {
                 (SELECT scheduled_at FROM tickhost.task WHERE trigger_id = t.id AND state = 'queued' ORDER BY key LIMIT 1),
                 (SELECT min(expires_at) FROM tickhost.lease WHERE trigger_id = t.id),
                 (SELECT state FROM tickhost.task WHERE trigger_id = t.id AND state IN ('dead', 'spent') ORDER BY state LIMIT 1) IS NOT NULL,
-                {database_now}
-         FROM tickhost.trigger t WHERE NOT retired"
+                {database_now}, {needs_watchdog}
+         FROM tickhost.trigger t WHERE NOT retired",
+        needs_watchdog = super::watchdog::is_needed(conn.dialect()),
     );
     let read = |row: &mut Row| {
         let (id, revision, cursor) = (row.take()?, row.take()?, row.take()?);
@@ -183,6 +186,7 @@ pub async fn survey(conn: &mut Conn) -> Result<Vec<Outlook>> {
             due: times.into_iter().flatten().min(),
             has_remains: row.take()?,
             database_now: row.take()?,
+            needs_watchdog: row.take()?,
         })
     };
     conn.all(survey, read).await

@@ -17,6 +17,7 @@ use crate::{
     domain::{
         clock::RunClock,
         fate::{Ending, Failure},
+        id::LeaseToken,
         time::Timestamp,
         trigger::Trigger,
     },
@@ -58,8 +59,10 @@ impl Worker {
         };
         let now = host.db.clock().observe(locked.database_now);
 
+        bookmark.shortcut.expire(now);
+
         // The leases are read before the tasks, so that a run which ends in between is seen in neither or both.
-        let leases = self.leases(&mut tx, &trigger, now).await?;
+        let leases = self.leases(&mut tx, &trigger, bookmark.shortcut.oldest_lease(), now).await?;
         let mut next = None;
         if let Some(schedule) = trigger.schedule() {
             next = schedule.next(locked.cursor);
@@ -76,7 +79,8 @@ impl Worker {
             let lanes = Lanes::new(&trigger, &plugin.reach.schema, &leases, now)?;
             let taken = lanes.take(&mut tx, bookmark, host.config.horizon(now)).await?;
             let room_left = room > 1 || taken.tasks.is_empty();
-            next = next.into_iter().chain(taken.next.filter(|_| room_left)).min();
+            let owed = taken.reached.and_then(|reached| bookmark.shortcut.advance(reached, now..host.db.clock().now()));
+            next = next.into_iter().chain(taken.next.filter(|_| room_left)).chain(owed).min();
             tasks = taken.tasks;
         }
         if tasks.is_empty() {
@@ -90,7 +94,12 @@ impl Worker {
         let token =
             store::lease::create(&mut tx, trigger.id, &Held::of(&tasks), now + host.config.lease.delta()).await?;
         let lease = self.hold(token);
-        tx.commit().await?;
+        if let Err(error) = tx.commit().await {
+            // It may have gone through all the same, and then its tasks would be charged an attempt.
+            self.persist(|| self.release(token)).await?;
+            return Err(error.into());
+        }
+        bookmark.shortcut.note_oldest_lease(leases.first().map_or(token, |oldest| oldest.token));
         let clock = RunClock { clock: host.db.clock().clone(), claimed_at: now };
         Ok(Claim {
             batch: Some(Batch { run: Run { trigger, tasks: tasks.into(), clock, token }, plugin, _lease: lease }),
@@ -98,10 +107,22 @@ impl Worker {
         })
     }
 
+    async fn release(&self, token: LeaseToken) -> store::Result<()> {
+        let mut tx = self.host.db.begin(Purpose::Claim).await?;
+        store::lease::end(&mut tx, token).await?;
+        tx.commit().await
+    }
+
     /// The trigger's leases, less those that have run out, whose tasks it puts back.
-    async fn leases(&self, tx: &mut Conn, trigger: &Trigger, now: Timestamp) -> store::Result<Vec<Lease>> {
+    async fn leases(
+        &self,
+        tx: &mut Conn,
+        trigger: &Trigger,
+        from: Option<LeaseToken>,
+        now: Timestamp,
+    ) -> store::Result<Vec<Lease>> {
         let mut standing = Vec::new();
-        for lease in store::lease::list(tx, trigger.id).await? {
+        for lease in store::lease::list(tx, trigger.id, from).await? {
             let abandoned = lease.expires_at <= now && !self.live.lock().contains(&lease.token);
             // A lease that cannot be ended is being committed at this moment.
             if !abandoned || !store::lease::end(tx, lease.token).await? {

@@ -10,6 +10,7 @@ use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
+use super::shortcut::{Place, Reached, Shortcut};
 use crate::{
     domain::{
         id::TaskId,
@@ -42,12 +43,13 @@ pub struct Bookmark {
     last_key: String,
     /// The timed lane had more than a batch, so it is the other lane's turn.
     timed_last: bool,
+    pub(super) shortcut: Shortcut,
 }
 
 impl Bookmark {
     /// Takes over what a claim has moved in its copy. The rest may have been set anew meanwhile.
     pub fn resume_from(&mut self, copy: Self) {
-        (self.last_key, self.timed_last) = (copy.last_key, copy.timed_last);
+        *self = Self { window: self.window, floor: self.floor, ..copy };
     }
 }
 
@@ -55,6 +57,8 @@ pub struct Taken {
     pub tasks: Vec<Task>,
     /// When there will be more.
     pub next: Option<Timestamp>,
+    /// If the timed lane has been read in the order of its due times.
+    pub reached: Option<Reached>,
 }
 
 #[derive(Default)]
@@ -104,21 +108,25 @@ impl<'a> Lanes<'a> {
             lanes.reverse();
         }
 
-        let mut found = Found::default();
+        let (mut found, mut reached) = (Found::default(), None);
         for lane in lanes {
             if !found.tasks.is_empty() {
                 found.more = true;
                 break;
             }
             let Found { mut tasks, more } = match lane {
-                Lane::Timed => self.timed(tx, limit).await?,
+                Lane::Timed => self.timed(tx, bookmark.shortcut.after(), limit).await?,
                 Lane::Keyed => self.keyed(tx, &mut bookmark.last_key, limit).await?,
                 Lane::Rows => self.rows(tx, bookmark.floor, limit).await?,
             };
             let more = more || batch_len(&tasks) < tasks.len();
             tasks.truncate(batch_len(&tasks));
             match lane {
-                Lane::Timed => bookmark.timed_last = more,
+                Lane::Timed => {
+                    let last = tasks.last().and_then(|task| task.standing.due_at.zip(task.id));
+                    reached = if more { last.map(Reached::Backlog) } else { Some(Reached::End) };
+                    bookmark.timed_last = more;
+                }
                 Lane::Keyed => {
                     bookmark.last_key =
                         tasks.last().and_then(|task| task.key.clone()).unwrap_or(bookmark.last_key.clone())
@@ -128,7 +136,7 @@ impl<'a> Lanes<'a> {
             found = Found { tasks, more: more || found.more };
         }
         let next = if found.more { Some(self.now) } else { self.next(tx, horizon).await? };
-        Ok(Taken { tasks: found.tasks, next })
+        Ok(Taken { tasks: found.tasks, next, reached: reached.filter(|_| !self.trigger.source().is_schedule()) })
     }
 
     async fn next(&self, tx: &mut Conn, horizon: Timestamp) -> Result<Option<Timestamp>> {
@@ -144,12 +152,13 @@ impl<'a> Lanes<'a> {
         task.key.as_deref().is_some_and(|key| self.leased_keys.contains(key))
     }
 
-    async fn timed(&self, tx: &mut Conn, limit: usize) -> Result<Found> {
+    async fn timed(&self, tx: &mut Conn, after: Option<Place>, limit: usize) -> Result<Found> {
         if self.trigger.schedule().is_some_and(|schedule| schedule.runs_in_order()) {
             return self.next_occurrence(tx).await;
         }
         let leased_keys = self.leased_keys.iter().copied().collect_vec();
-        let mut tasks = store::task::due(tx, self.trigger, &self.leased_ids, &leased_keys, self.now, limit).await?;
+        let mut tasks =
+            store::task::due(tx, self.trigger, (&self.leased_ids, &leased_keys), after, self.now, limit).await?;
         let more = tasks.len() == limit;
         if let Some(watch) = self.watch.as_ref().filter(|_| !tasks.is_empty()) {
             tasks = self.with_rows(tx, watch, tasks).await?;

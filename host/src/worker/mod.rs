@@ -12,8 +12,9 @@ mod drive;
 mod lanes;
 mod run;
 mod settle;
+mod shortcut;
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -26,7 +27,11 @@ use crate::{
     capability::Run,
     domain::id::LeaseToken,
     service::{Host, registry::Loaded},
+    store,
 };
+
+/// The pause between attempts to give a lease back.
+const PERSISTENCE: Duration = Duration::from_millis(200);
 
 pub struct Worker {
     host: Arc<Host>,
@@ -61,6 +66,18 @@ impl Worker {
 
     pub fn abort_runs(&self) {
         self.abort.cancel();
+    }
+
+    /// Tries until the database is back, or the host shuts down.
+    async fn persist<T, F: Future<Output = store::Result<T>>>(&self, attempt: impl Fn() -> F) -> store::Result<T> {
+        loop {
+            match attempt().await {
+                Err(error) if error.is_transient() && !self.abort.is_cancelled() => {
+                    tokio::time::sleep(PERSISTENCE).await
+                }
+                outcome => return outcome,
+            }
+        }
     }
 
     fn hold(&self, token: LeaseToken) -> LiveLease {

@@ -96,7 +96,7 @@ impl Worker {
         // Only another host would take the lease away.
         while db.is_shared() && driven.run_until_cancelled(tokio::time::sleep(pause)).await.is_some() {
             let renewal = async {
-                let mut tx = db.begin(Purpose::Bookkeeping).await?;
+                let mut tx = db.begin(Purpose::Claim).await?;
                 let renewed = store::lease::renew(&mut tx, run.token, db.clock().now() + length.delta()).await?;
                 tx.commit().await.map(|()| renewed)
             };

@@ -57,7 +57,8 @@ impl Worker {
         };
         // Until it has ended, the transaction may hold the lease's row, and the fence would take that for lost.
         session.rollback().await;
-        self.give_back(plugin, &session.run, endings, account(rollback)).await
+        let run = session.run;
+        self.persist(|| self.give_back(plugin, &run, endings.clone(), account(rollback.clone()))).await
     }
 
     /// Records a run that was rolled back. If a commit's reply was lost, and the commit went
@@ -76,7 +77,7 @@ impl Worker {
             account.reason = Some(Interrupt::SchemaChanged.to_string());
             self.host.registry.forget_schema(&run.trigger.owner).await;
         }
-        let mut tx = self.host.db.begin(Purpose::Bookkeeping).await?;
+        let mut tx = self.host.db.begin(Purpose::Claim).await?;
         if !store::lease::end(&mut tx, run.token).await? {
             return Ok(None);
         }

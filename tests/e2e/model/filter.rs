@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 
 use super::{COLUMNS, Cell, Row, spell};
 
-const COMPARATORS: [(&str, fn(Ordering) -> bool); 6] = [
+type Holds = fn(Ordering) -> bool;
+
+const COMPARATORS: [(&str, Holds); 6] = [
     ("Eq", Ordering::is_eq),
     ("Ne", Ordering::is_ne),
     ("Lt", Ordering::is_lt),

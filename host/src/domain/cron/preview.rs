@@ -82,14 +82,14 @@ impl Question {
         let (after, count) = (self.after.unwrap_or(now), self.count.unwrap_or(5));
         require!((1..=MAX_COUNT).contains(&count), "`count` must be from 1 to {MAX_COUNT}");
         let expression = Expression::parse(&self.expr, self.dialect)?;
-        expression.check_zone(self.zone.as_ref())?;
+        let two_zones = expression.check_zone(self.zone.as_ref()).err().map(|Invalid(warning)| warning);
         let cron = Cron::new(expression, self.zone, self.on_gap, self.on_repeat);
         Ok(Preview {
             next: cron.after(after).take(count).map(|firing| cron.entry(firing)).collect(),
             words: cron.to_string(),
             dialect: cron.expression.dialect,
             zone_rules: RULES.version.clone(),
-            warnings: cron.warnings(after),
+            warnings: two_zones.into_iter().chain(cron.warnings(after)).collect(),
             zone: cron.zone,
         })
     }

@@ -6,11 +6,14 @@
 
 use std::{convert::Infallible, time::Duration};
 
+use prometheus_client::metrics::counter::Counter;
 use sqlx::{
-    SqlitePool,
+    AssertSqlSafe, Executor, SqlitePool,
     postgres::{PgConnectOptions, PgListener, PgPoolOptions},
 };
 use tokio::time::{Instant, sleep, timeout};
+
+use super::{Error, Result, conn::answered};
 
 pub const CHANNEL: &str = "tickhost";
 /// "tickbell" in ASCII. The migration has it too.
@@ -23,6 +26,9 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 /// How often a host that relies on another's lock checks that the other is still there.
 const TAKE_OVER: Duration = Duration::from_secs(5);
+/// How often the host that has the lock checks its own connection. The server ends one that has
+/// been silent for three times as long, so that a frozen host does not keep the lock.
+const HEARTBEAT: Duration = Duration::from_secs(60);
 /// For where `LISTEN` does not work.
 const POLL: Duration = Duration::from_secs(1);
 const SQLITE_PAUSE: Duration = Duration::from_millis(20);
@@ -34,39 +40,44 @@ pub async fn poll(hint: impl Fn()) {
     }
 }
 
-pub async fn listen(options: &PgConnectOptions, hint: impl Fn()) {
+pub async fn listen(options: &PgConnectOptions, statements: &Counter, hint: impl Fn()) {
     loop {
-        let Err(error) = relay(options, &hint).await;
+        let Err(error) = relay(options, statements, &hint).await;
         tracing::debug!(%error, "cannot listen");
         sleep(POLL).await;
         hint();
     }
 }
 
-async fn relay(options: &PgConnectOptions, hint: &impl Fn()) -> sqlx::Result<Infallible> {
+async fn relay(options: &PgConnectOptions, statements: &Counter, hint: &impl Fn()) -> Result<Infallible> {
     // A pool of its own, so that the lock cannot outlive this function on a connection that is reused.
     let pool = PgPoolOptions::new()
         .max_connections(1)
         .max_lifetime(None)
         .idle_timeout(None)
         .connect_lazy_with(options.clone());
-    let mut listener = PgListener::connect_with(&pool).await?;
-    listener.listen(CHANNEL).await?;
+    let mut listener = answered(PgListener::connect_with(&pool)).await?;
+    listener.eager_reconnect(false);
+    answered(listener.listen(CHANNEL)).await?;
+    let silence = format!("SET idle_session_timeout = {}", (HEARTBEAT * 3).as_millis());
+    answered(listener.execute(AssertSqlSafe(silence))).await?;
+
     let mut awake_until = Instant::now();
     loop {
-        let holds_lock = stay_awake(&mut listener, awake_until, hint).await?;
-        // Also `None`, after a reconnection, when a notification may have been missed.
-        let woken = timeout(if holds_lock { Duration::MAX } else { TAKE_OVER }, listener.try_recv()).await;
-        if woken.ok().transpose()?.is_some() {
-            hint();
-            awake_until = Instant::now() + LINGER;
-            sqlx::query("SELECT pg_advisory_unlock_all()").execute(&mut listener).await?;
-        }
+        let holds_lock = stay_awake(&mut listener, awake_until, statements, hint).await?;
+        match timeout(if holds_lock { HEARTBEAT } else { TAKE_OVER }, listener.try_recv()).await {
+            Ok(woken) => woken?.ok_or_else(|| Error::Unavailable("the connection has closed".into()))?,
+            Err(_) => continue,
+        };
+        hint();
+        awake_until = Instant::now() + LINGER;
+        statements.inc();
+        answered(listener.execute("SELECT pg_advisory_unlock_all()")).await?;
     }
 }
 
 /// Keeps hinting until `until`, and then until some host holds the lock. Tells whether it is this one.
-async fn stay_awake(listener: &mut PgListener, until: Instant, hint: &impl Fn()) -> sqlx::Result<bool> {
+async fn stay_awake(listener: &mut PgListener, until: Instant, statements: &Counter, hint: &impl Fn()) -> Result<bool> {
     let holder = "SELECT CASE WHEN pg_try_advisory_lock($1) THEN true
                               WHEN NOT pg_try_advisory_lock_shared($1) THEN false
                               WHEN pg_advisory_unlock_shared($1) THEN NULL END";
@@ -74,7 +85,10 @@ async fn stay_awake(listener: &mut PgListener, until: Instant, hint: &impl Fn())
     loop {
         if Instant::now() >= until {
             while listener.next_buffered().is_some() {}
-            if let Some(is_this_host) = sqlx::query_scalar(holder).bind(LOCK).fetch_one(&mut *listener).await? {
+            statements.inc();
+            if let Some(is_this_host) =
+                answered(sqlx::query_scalar(holder).bind(LOCK).fetch_one(&mut *listener)).await?
+            {
                 hint();
                 return Ok(is_this_host);
             }
@@ -89,7 +103,8 @@ async fn stay_awake(listener: &mut PgListener, until: Instant, hint: &impl Fn())
 pub async fn watch(readers: &SqlitePool, hint: impl Fn()) {
     let mut heard = None;
     loop {
-        let rings = sqlx::query_scalar::<_, i64>("SELECT rings FROM tickhost_bell").fetch_one(readers).await.ok();
+        let rings =
+            answered(sqlx::query_scalar::<_, i64>("SELECT rings FROM tickhost_bell").fetch_one(readers)).await.ok();
         if std::mem::replace(&mut heard, rings) != rings {
             hint();
         }

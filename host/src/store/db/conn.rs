@@ -6,20 +6,24 @@
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
+use tokio::time::{Instant, timeout};
 
 use super::{Dialect, Error, Result, Row, Statement, bell, postgres, sql, sqlite};
-use crate::{config::Limits, domain::time::Timestamp};
+use crate::{config::Limits, domain::time::Timestamp, store::watchdog};
 
 /// How long after the database's own limit a connection counts as gone silent.
 const SILENCE: Duration = Duration::from_secs(5);
+/// For a connection, or for a turn to write.
+pub const LONGEST_WAIT: Duration = Duration::from_secs(15);
 
 pub struct Conn {
     /// Empty only while it is being dropped.
     link: Option<Link>,
     limits: Limits,
     statements: Counter,
-    in_transaction: bool,
-    /// A statement has been sent and not answered.
+    /// When the transaction began, while one is open.
+    began: Option<Instant>,
+    /// A statement has been sent, and its answer has not been read to the end.
     busy: bool,
     /// A statement failed or was abandoned. PostgreSQL would answer `COMMIT` by rolling back, and
     /// SQLite by committing the rest, and neither would report an error.
@@ -63,7 +67,7 @@ impl Reply {
 impl Conn {
     pub(super) fn new(link: Link, limits: Limits, statements: Counter) -> Self {
         let statement_time = limits.read_time.duration();
-        Self { link: Some(link), limits, statements, in_transaction: false, busy: false, spoilt: false, statement_time }
+        Self { link: Some(link), limits, statements, began: None, busy: false, spoilt: false, statement_time }
     }
 
     pub fn dialect(&self) -> Dialect {
@@ -124,10 +128,15 @@ impl Conn {
 
     /// Gives a PostgreSQL transaction's next statements a time limit of their own, or the usual one.
     pub async fn limit_statements(&mut self, limit: Option<Duration>) -> Result<()> {
-        let limit = limit.unwrap_or(self.dialect().transaction_time(&self.limits));
-        self.statement_time = limit.max(self.limits.read_time.duration());
-        let millis = limit.as_millis().to_string();
-        self.execute(sql!("SELECT set_config('statement_timeout', {millis}, true)", millis)).await.map(drop)
+        let usual = self.dialect().transaction_time(&self.limits);
+        self.statement_time = limit.unwrap_or(usual);
+        let used = self.began.map(|began| began.elapsed()).unwrap_or_default();
+        let set = sql!(
+            "SELECT set_config('statement_timeout', {millis}, true), set_config('application_name', {label}, true)",
+            millis = self.statement_time.as_millis().to_string(),
+            label = watchdog::label(used + limit.unwrap_or_default() + usual),
+        );
+        self.execute(set).await.map(drop)
     }
 
     /// Tells the other hosts, once this commits, that a trigger has changed.
@@ -138,8 +147,8 @@ impl Conn {
         Ok(())
     }
 
-    pub(super) async fn begin(mut self, command: String) -> Result<Self> {
-        self.in_transaction = true;
+    pub(super) async fn begin(mut self, command: String, statement_time: Duration) -> Result<Self> {
+        (self.began, self.statement_time) = (Some(Instant::now()), statement_time);
         self.command(command).await?;
         Ok(self)
     }
@@ -149,7 +158,7 @@ impl Conn {
             return Err(Error::Other("a transaction cannot commit after one of its statements failed".into()));
         }
         self.command("COMMIT".into()).await?;
-        self.in_transaction = false;
+        self.began = None;
         Ok(())
     }
 
@@ -171,11 +180,11 @@ impl Conn {
     async fn send(&mut self, statement: Statement, bytes: usize) -> Result<Reply> {
         let (query, reply) = (statement.render(self.dialect()), Reply::with_room(bytes));
         tracing::trace!(sql = query.text);
-        self.exchange(async |link| match link {
+        let sent = self.exchange(async |link| match link {
             Link::Postgres(link) => link.send(query, reply).await,
             Link::Sqlite(link) => link.send(query, reply).await,
-        })
-        .await
+        });
+        sent.await.inspect(|reply| self.busy = reply.room.is_none())
     }
 
     async fn exchange<T>(&mut self, call: impl AsyncFnOnce(&mut Link) -> sqlx::Result<T>) -> Result<T> {
@@ -184,17 +193,17 @@ impl Conn {
         let (spoilt, link) =
             (std::mem::replace(&mut self.spoilt, true), self.link.as_mut().expect("it is not being dropped"));
         self.busy = true;
-        // SQLite has no time limit of its own, so this one is it.
+        let call = Box::pin(call(link));
         let answer = match dialect {
-            Dialect::Postgres => {
-                tokio::time::timeout(limit + SILENCE, Box::pin(call(link))).await.map_err(|_| silent(limit + SILENCE))
-            }
-            Dialect::Sqlite => tokio::time::timeout(limit, Box::pin(call(link))).await.map_err(|_| too_slow(limit)),
-        }?;
-        self.busy = false;
-        let answer = answer?;
-        self.spoilt = spoilt;
-        Ok(answer)
+            Dialect::Postgres => answered_within(limit + SILENCE, call).await,
+            // SQLite has no time limit of its own, so this one is it.
+            Dialect::Sqlite => timeout(limit, call).await.map_err(|_| too_slow(limit))?.map_err(Error::from),
+        };
+        match (&answer, &self.link) {
+            (Err(Error::Unavailable(_)), Some(Link::Postgres(link))) => link.distrust(),
+            _ => (self.busy, self.spoilt) = (false, spoilt || answer.is_err()),
+        }
+        answer
     }
 }
 
@@ -209,16 +218,12 @@ impl Link {
 
 impl Drop for Conn {
     fn drop(&mut self) {
-        if let Some(link) = self.link.take().filter(|_| self.busy || self.in_transaction)
+        if let Some(link) = self.link.take().filter(|_| self.busy || self.began.is_some())
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             runtime.spawn(link.abandon(self.busy));
         }
     }
-}
-
-fn silent(limit: Duration) -> Error {
-    Error::Unavailable(format!("no reply within {limit:?}"))
 }
 
 fn too_slow(limit: Duration) -> Error {
@@ -228,6 +233,9 @@ fn too_slow(limit: Duration) -> Error {
 /// For calls that should take no time. Boxed, because sqlx's futures are many kilobytes, and every
 /// caller's would grow by as much.
 pub(super) fn answered<T>(call: impl Future<Output = sqlx::Result<T>>) -> impl Future<Output = Result<T>> {
-    let call = Box::pin(call);
-    async { Ok(tokio::time::timeout(SILENCE * 3, call).await.map_err(|_| silent(SILENCE * 3))??) }
+    answered_within(LONGEST_WAIT, Box::pin(call))
+}
+
+pub(super) async fn answered_within<T>(limit: Duration, call: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+    Ok(timeout(limit, call).await.map_err(|_| Error::Unavailable(format!("no reply within {limit:?}")))??)
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use sqlx::error::ErrorKind;
+use sqlx::{error::ErrorKind, migrate::MigrateError};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -87,8 +87,12 @@ pub enum OpenError {
         "the role may not create the schema `tickhost`: have an admin run CREATE SCHEMA tickhost AUTHORIZATION the role"
     )]
     NoSchema,
+    #[error(
+        "its Tickhost tables have format {0}, which is newer than this release: run the release that last used it, or a later one"
+    )]
+    Newer(i64),
     #[error("cannot set up the host's tables: {0}")]
-    Migrate(#[from] sqlx::migrate::MigrateError),
+    Migrate(MigrateError),
     #[error(transparent)]
     Database(#[from] Error),
 }
@@ -96,5 +100,14 @@ pub enum OpenError {
 impl From<sqlx::Error> for OpenError {
     fn from(error: sqlx::Error) -> Self {
         Self::Database(error.into())
+    }
+}
+
+impl From<MigrateError> for OpenError {
+    fn from(error: MigrateError) -> Self {
+        match error {
+            MigrateError::VersionMissing(format) => Self::Newer(format),
+            other => Self::Migrate(other),
+        }
     }
 }

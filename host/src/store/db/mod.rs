@@ -4,8 +4,10 @@ mod bell;
 mod conn;
 mod dialect;
 mod error;
+mod pool;
 mod pooler;
 mod postgres;
+mod postgres_wire;
 mod row;
 mod sql;
 mod sqlite;
@@ -15,7 +17,7 @@ use std::sync::Arc;
 
 use prometheus_client::metrics::counter::Counter;
 
-pub use conn::{Conn, Page};
+pub use conn::{Conn, LONGEST_WAIT, Page};
 pub use dialect::Dialect;
 pub use error::{Constraint, Error, OpenError, Result};
 pub use row::{Json, Row};
@@ -46,11 +48,11 @@ enum Role {
 }
 
 /// What a transaction is for, which decides how long it may wait.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Purpose {
     /// It touches the application's rows, and gives way in any conflict.
     Run,
-    /// It picks due tasks, and waits its turn behind other claims.
+    /// It takes, renews or gives back a lease. Others may be waiting for it, so it must be brief.
     Claim,
     /// It writes only the host's own tables.
     Bookkeeping,
@@ -120,12 +122,16 @@ impl Db {
 
     /// A transaction, which rolls back unless [`Conn::commit`] ends it.
     pub async fn begin(&self, purpose: Purpose) -> Result<Conn> {
-        let (link, command) = match &*self.backend {
-            Backend::Postgres(postgres) => (Link::Postgres(postgres.writer().await?), postgres.begin_command(purpose)),
+        let (link, (command, statement_time)) = match &*self.backend {
+            Backend::Postgres(postgres) => {
+                (Link::Postgres(postgres.writer(purpose).await?), postgres.begin_command(purpose))
+            }
             // A deferred transaction that reads and then writes fails at once, whatever the busy time-out.
-            Backend::Sqlite(sqlite) => (Link::Sqlite(sqlite.writer().await?), "BEGIN IMMEDIATE".to_owned()),
+            Backend::Sqlite(sqlite) => {
+                (Link::Sqlite(sqlite.writer().await?), ("BEGIN IMMEDIATE".to_owned(), self.limits.read_time.duration()))
+            }
         };
-        Conn::new(link, self.limits, self.statements.clone()).begin(command).await
+        Conn::new(link, self.limits, self.statements.clone()).begin(command, statement_time).await
     }
 
     /// Sets the host's clock by the database's, which also shows that the database answers.
@@ -147,7 +153,7 @@ impl Db {
     /// Calls `hint` whenever the application or another host may have changed a trigger or its tasks. Never returns.
     pub async fn listen(&self, hint: impl Fn()) {
         match &*self.backend {
-            Backend::Postgres(postgres) => Box::pin(postgres.listen(hint)).await,
+            Backend::Postgres(postgres) => Box::pin(postgres.listen(&self.statements, hint)).await,
             Backend::Sqlite(sqlite) => Box::pin(sqlite.listen(hint)).await,
         }
     }

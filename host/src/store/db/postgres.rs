@@ -1,27 +1,21 @@
-//! PostgreSQL: connections, time-outs, wake-ups and wire types.
+//! PostgreSQL: transactions, their time-outs, and errors.
 
 use std::time::Duration;
 
-use futures_util::TryStreamExt;
-use sea_query::{ArrayType, Value as Param, ValueType};
-use sqlx::{
-    Arguments, AssertSqlSafe, Connection, Either, Executor, PgConnection, PgPool, Row as _, TypeInfo, ValueRef,
-    error::BoxDynError,
-    pool::PoolConnection,
-    postgres::{PgArguments, PgConnectOptions, PgPoolOptions, PgRow},
-};
+use prometheus_client::metrics::counter::Counter;
+use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, postgres::PgConnectOptions};
+use tokio::time::Instant;
 
 use super::{
-    Dialect, Error, OpenError, Purpose, Result, Role, Row, bell,
-    conn::{Reply, answered},
+    Dialect, Error, OpenError, Purpose, Result, Role, bell,
+    conn::{Reply, answered, answered_within},
     error::unquoted,
+    pool::{self, Pool, Pooled},
     pooler,
+    postgres_wire::send,
     sql::Query,
 };
-use crate::{
-    config::Limits,
-    domain::{time::Timestamp, value::Value},
-};
+use crate::{config::Limits, store::watchdog};
 
 /// Makes the server end a statement whose client has gone. Not every platform's server can.
 const WATCH_CLIENT: &str = "client_connection_check_interval = '100ms'";
@@ -29,11 +23,15 @@ const WATCH_CLIENT: &str = "client_connection_check_interval = '100ms'";
 const OWN_TIME: Duration = Duration::from_secs(5);
 /// "tickhost" in ASCII. It is not the lock that sqlx takes for the application's own migrations.
 const MIGRATION_LOCK: i64 = 0x7469_636b_686f_7374;
-/// Microseconds from 1970 to 2000, where PostgreSQL's own count starts.
-const EPOCH: i64 = 946_684_800_000_000;
+const MIGRATION_TIME: Duration = Duration::from_secs(600);
+/// A transaction that waits looks for a deadlock after a second, and is the victim if it finds one.
+/// So once one waits for a run, that run must itself be waiting as briefly as can be.
+const GIVE_WAY: &str = "SELECT set_config('lock_timeout', '1ms', true) FROM pg_locks
+                        WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid)) LIMIT 1";
+const GIVE_WAY_EVERY: Duration = Duration::from_millis(250);
 
 pub struct Postgres {
-    pool: PgPool,
+    pool: Pool,
     /// See [`pooler`].
     pub pooled: bool,
     limits: Limits,
@@ -42,7 +40,9 @@ pub struct Postgres {
 }
 
 pub struct Link {
-    conn: PoolConnection<sqlx::Postgres>,
+    conn: Pooled,
+    /// For a run: when it last looked whether it is in someone's way.
+    looked_at: Option<Instant>,
     /// Behind a pooler, each read needs a transaction of its own, which this begins. Without one, the
     /// pooler may give the server to another client between preparing a statement and running it.
     begin_each: Option<String>,
@@ -59,50 +59,39 @@ impl Postgres {
         let pooled = answered(pooler::shares_connections(&options)).await?;
         let mut conn = answered(PgConnection::connect_with(&options)).await?;
         if role == Role::Host {
-            migrate(&mut conn).await?;
+            answered_within(MIGRATION_TIME, async { Ok(migrate(&mut conn).await) }).await??;
         }
         // A table that a migration has locked must hold up no other's work.
         let mut settings = vec![
             "lock_timeout = '100ms'".to_owned(),
             format!("statement_timeout = {}", limits.read_time.duration().as_millis()),
             "jit = off".to_owned(),
+            format!("application_name = '{}'", watchdog::label(limits.read_time.duration())),
         ];
         if answered(conn.execute(AssertSqlSafe(format!("SELECT 1; SET LOCAL {WATCH_CLIENT}")))).await.is_ok() {
             settings.push(WATCH_CLIENT.to_owned());
         }
-        let _ = conn.close().await;
-        let for_session = set("SESSION", &settings);
-        let pool = PgPoolOptions::new()
-            .max_connections(connections)
-            .acquire_timeout(Duration::from_secs(10))
-            // A connection that was in use a moment ago is not worth a round trip to test.
-            .test_before_acquire(false)
-            .before_acquire(|conn, meta| {
-                Box::pin(async move { Ok(meta.idle_for < Duration::from_secs(1) || conn.ping().await.is_ok()) })
-            });
+        let _ = answered(conn.close()).await;
         let pool = match pooled {
-            true => pool.connect_lazy_with(options),
-            false => pool
-                .after_connect(move |conn, _| {
-                    let settings = AssertSqlSafe(for_session.clone());
-                    Box::pin(async move { conn.execute(settings).await.map(drop) })
-                })
-                .connect_lazy_with(options.statement_cache_capacity(256)),
+            true => Pool::new(options, String::new(), connections),
+            false => Pool::new(options.statement_cache_capacity(256), set("SESSION", &settings), connections),
         };
         Ok(Self { pool, pooled, limits, settings })
     }
 
     pub async fn reader(&self) -> Result<Link> {
         let begin_each = self.pooled.then(|| format!("BEGIN; {}", set("LOCAL", &self.settings)));
-        Ok(Link { begin_each, ..self.writer().await? })
+        Ok(Link { conn: answered(self.pool.get()).await?, looked_at: None, begin_each })
     }
 
-    pub async fn writer(&self) -> Result<Link> {
-        Ok(Link { conn: answered(self.pool.acquire()).await?, begin_each: None })
+    pub async fn writer(&self, purpose: Purpose) -> Result<Link> {
+        let conn = answered(self.pool.get()).await?;
+        Ok(Link { conn, looked_at: (purpose == Purpose::Run).then(Instant::now), begin_each: None })
     }
 
-    /// Every setting is local to the transaction, so that none can leak through a pooler.
-    pub fn begin_command(&self, purpose: Purpose) -> String {
+    /// Also tells how long a statement may take. Every setting is local to the transaction, so that
+    /// none can leak through a pooler.
+    pub fn begin_command(&self, purpose: Purpose) -> (String, Duration) {
         let run_time = Dialect::Postgres.transaction_time(&self.limits);
         let (particular, statement_time) = match purpose {
             Purpose::Run => ("lock_timeout = '100ms'", run_time),
@@ -115,17 +104,19 @@ impl Postgres {
         };
         let shared = if self.pooled { set("LOCAL", &self.settings) } else { String::new() };
         // A plan made once for all parameters cannot use partial indexes, and goes stale as a queue grows.
-        format!(
-            "BEGIN ISOLATION LEVEL READ COMMITTED; {shared}
+        let command = format!(
+            "BEGIN ISOLATION LEVEL READ COMMITTED; {shared} SET LOCAL application_name = '{}';
              SET LOCAL statement_timeout = {}; SET LOCAL idle_in_transaction_session_timeout = {};
              SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL enable_seqscan = off; SET LOCAL {particular}",
+            watchdog::label(if purpose == Purpose::Bookkeeping { statement_time * 2 } else { statement_time }),
             statement_time.as_millis(),
             run_time.max(OWN_TIME).as_millis(),
-        )
+        );
+        (command, statement_time)
     }
 
-    pub async fn listen(&self, hint: impl Fn()) {
-        if self.pooled { bell::poll(hint).await } else { bell::listen(&self.pool.connect_options(), hint).await }
+    pub async fn listen(&self, statements: &Counter, hint: impl Fn()) {
+        if self.pooled { bell::poll(hint).await } else { bell::listen(self.pool.options(), statements, hint).await }
     }
 
     pub async fn close(&self) {
@@ -138,13 +129,15 @@ async fn migrate(conn: &mut PgConnection) -> Result<(), OpenError> {
     if conn.server_version_num().is_some_and(|version| version < 140_000) {
         return Err(OpenError::TooOld);
     }
-    let mut tx = conn.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await?;
+    let mut tx = conn
+        .begin_with("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '5s'")
+        .await?;
     sqlx::query("SELECT pg_advisory_xact_lock($1)").bind(MIGRATION_LOCK).execute(&mut *tx).await?;
     // `IF NOT EXISTS` needs the right to create schemas even if this one is there.
     let schema = "SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'tickhost'), has_database_privilege(current_database(), 'CREATE')";
     match sqlx::query_as(schema).fetch_one(&mut *tx).await? {
         (true, _) => {}
-        (false, true) => drop(tx.execute("CREATE SCHEMA tickhost").await?),
+        (false, true) => tx.execute("CREATE SCHEMA tickhost").await.map(drop)?,
         (false, false) => return Err(OpenError::NoSchema),
     }
     let mut migrator = sqlx::migrate!("migrations/postgres");
@@ -164,6 +157,10 @@ impl Link {
     }
 
     pub(super) async fn send(&mut self, query: Query, reply: Reply) -> sqlx::Result<Reply> {
+        if let Some(looked_at) = self.looked_at.as_mut().filter(|at| at.elapsed() > GIVE_WAY_EVERY) {
+            *looked_at = Instant::now();
+            self.command(GIVE_WAY.into()).await?;
+        }
         let Some(begin) = self.begin_each.clone() else { return send(&mut self.conn, query, reply).await };
         self.command(begin).await?;
         let reply = send(&mut self.conn, query, reply).await;
@@ -174,8 +171,12 @@ impl Link {
     /// sqlx cannot cancel a statement, but closing its connection does.
     pub async fn abandon(mut self, busy: bool) {
         if busy || answered(self.command("ROLLBACK".into())).await.is_err() {
-            drop(self.conn.detach());
+            drop(Pooled::take(self.conn));
         }
+    }
+
+    pub fn distrust(&self) {
+        pool::distrust(&self.conn);
     }
 }
 
@@ -191,67 +192,4 @@ pub fn classify(sqlstate: &str, message: String) -> Error {
         _ if ["08", "53", "57P"].iter().any(|class| sqlstate.starts_with(class)) => Error::Unavailable(message),
         _ => Error::Other(message),
     }
-}
-
-async fn send(conn: &mut PgConnection, query: Query, mut reply: Reply) -> sqlx::Result<Reply> {
-    let mut arguments = PgArguments::default();
-    for value in query.values {
-        bind(&mut arguments, value).map_err(sqlx::Error::Encode)?;
-    }
-    let mut stream = conn.fetch_many(sqlx::query_with(AssertSqlSafe(query.text), arguments));
-    while let Some(step) = stream.try_next().await? {
-        match step {
-            Either::Left(done) => reply.affected += done.rows_affected(),
-            Either::Right(row) => {
-                if !reply.add(Row::new((0..row.len()).map(|index| decode(&row, index)).collect::<Result<_, _>>()?)) {
-                    break;
-                }
-            }
-        }
-    }
-    Ok(reply)
-}
-
-fn bind(arguments: &mut PgArguments, value: Param) -> Result<(), BoxDynError> {
-    fn items<T: ValueType>(values: Vec<Param>) -> Vec<Option<T>> {
-        values.into_iter().map(|value| <T as ValueType>::try_from(value).ok()).collect()
-    }
-    match value {
-        Param::Bool(flag) => arguments.add(flag),
-        Param::BigInt(number) => arguments.add(number),
-        Param::BigUnsigned(limit) => arguments.add(limit.map(<i64 as TryFrom<_>>::try_from).transpose()?),
-        Param::Double(number) => arguments.add(number),
-        Param::String(text) => arguments.add(text),
-        Param::Bytes(bytes) => arguments.add(bytes),
-        Param::ChronoDateTimeUtc(at) => arguments.add(at),
-        Param::Array(element, Some(values)) => match element {
-            ArrayType::Bool => arguments.add(items::<bool>(*values)),
-            ArrayType::BigInt => arguments.add(items::<i64>(*values)),
-            ArrayType::Double => arguments.add(items::<f64>(*values)),
-            ArrayType::Bytes => arguments.add(items::<Vec<u8>>(*values)),
-            ArrayType::ChronoDateTimeUtc => arguments.add(items::<Timestamp>(*values)),
-            _ => arguments.add(items::<String>(*values)),
-        },
-        other => Err(format!("cannot bind {other:?}").into()),
-    }
-}
-
-/// Statements cast every other type to one of these.
-fn decode(row: &PgRow, index: usize) -> sqlx::Result<Value> {
-    let raw = row.try_get_raw(index)?;
-    Ok(match raw.type_info().name() {
-        _ if raw.is_null() => Value::Null,
-        "INT8" => Value::Integer(row.try_get_unchecked(index)?),
-        "INT4" => Value::Integer(row.try_get_unchecked::<i32, _>(index)?.into()),
-        "BOOL" => Value::Boolean(row.try_get_unchecked(index)?),
-        "FLOAT8" => Value::Float(row.try_get_unchecked(index)?),
-        "BYTEA" => Value::Bytes(row.try_get_unchecked(index)?),
-        // By hand, because sqlx panics on `infinity`.
-        "TIMESTAMPTZ" => match row.try_get_unchecked::<i64, _>(index)? {
-            i64::MAX => Value::Text("infinity".into()),
-            i64::MIN => Value::Text("-infinity".into()),
-            micros => Value::Integer(micros.saturating_add(EPOCH)),
-        },
-        _ => Value::Text(row.try_get(index)?),
-    })
 }

@@ -143,11 +143,13 @@ macro_rules! params {
 
 params! {
     Bool: bool => |flag| flag;
-    BigInt: i64, u32 => |number| number.into();
+    BigInt: i64 => |number| number;
+    BigInt: u32 => |number| number.into();
     BigInt: u64, usize => |count| count.try_into().unwrap_or(i64::MAX);
     BigInt: Timestamp => |at| at.timestamp_micros();
     BigInt: id::TeamId, id::PluginId, id::VersionId, id::TriggerId, id::TaskId, id::LeaseToken => |id| id.0;
-    String: &str, String => |text| text.into();
+    String: String => |text| text;
+    String: &str => |text| text.into();
     String: State, Outcome, Role => |word| <&str>::from(word).into();
     Bytes: &[u8] => |bytes| bytes.into();
 }

@@ -72,7 +72,7 @@ impl Link {
     async fn new(pool: &SqlitePool, turn: Option<Turn>) -> Result<Self> {
         let (mut conn, abandoned) = (answered(pool.acquire()).await?, Arc::<AtomicBool>::default());
         let flag = Arc::clone(&abandoned);
-        conn.lock_handle().await?.set_progress_handler(STEPS, move || !flag.load(Ordering::Relaxed));
+        answered(conn.lock_handle()).await?.set_progress_handler(STEPS, move || !flag.load(Ordering::Relaxed));
         Ok(Self { conn, abandoned, _turn: turn })
     }
 
@@ -132,7 +132,7 @@ impl Sqlite {
     }
 
     pub async fn writer(&self) -> Result<Link> {
-        let mut pace = Arc::clone(&self.pace).lock_owned().await;
+        let mut pace = answered(async { Ok(Arc::clone(&self.pace).lock_owned().await) }).await?;
         let streak = pace.last_write_ended.saturating_duration_since(pace.streak_began);
         let gap_ends = pace.last_write_ended + streak.max(STREAK).mul_f64(GAP);
         if streak > STREAK && gap_ends > Instant::now() {

@@ -1,0 +1,57 @@
+//! Short runs of the fault harness: each fault alone, and all of them mixed.
+
+use crate::{
+    harness::{
+        Scenario,
+        cluster::Cluster,
+        fault::{FLAGS, Fault, ON_POSTGRES, ON_SQLITE},
+    },
+    support::Database,
+};
+
+crate::tests! {
+    Both with "initdb": hosts_are_killed, hosts_are_frozen_past_their_leases, hosts_are_replaced_one_by_one;
+    Postgres with "initdb": postgres_restarts, postgres_crashes, postgres_is_read_only, connections_are_cut,
+        connections_are_left_half_open, replies_to_commits_are_lost, listeners_are_dropped;
+    Postgres with "faketime": clocks_are_wrong_and_step, everything_goes_wrong_on_postgres;
+    Sqlite: the_application_holds_the_write_lock;
+    Sqlite with "prlimit": the_disk_is_full, everything_goes_wrong_on_sqlite;
+}
+
+/// The hosts all have one hostname, as they are on one machine.
+async fn endure(db: &Database, menu: &[Fault], faults: u64) {
+    let cluster = if db.is_postgres() {
+        Cluster::on_postgres(&["fsync=off"], FLAGS).await
+    } else {
+        Cluster::on_sqlite(FLAGS).await
+    };
+    let findings = Scenario { seed: 7, menu, faults, tasks: faults * 500 }.run(&cluster).await;
+    findings.assert_sound();
+    assert!(findings.messages > 0 && findings.occurrences > 0, "{findings:?}");
+}
+
+macro_rules! endure {
+    ($($test:ident: $faults:literal of $menu:expr;)+) => {$(
+        async fn $test(db: Database) {
+            endure(&db, $menu, $faults).await;
+        }
+    )+};
+}
+
+endure! {
+    hosts_are_killed: 6 of &[Fault::Kill];
+    hosts_are_frozen_past_their_leases: 4 of &[Fault::Freeze];
+    hosts_are_replaced_one_by_one: 6 of &[Fault::Replace];
+    postgres_restarts: 3 of &[Fault::Restart];
+    postgres_crashes: 3 of &[Fault::Crash];
+    postgres_is_read_only: 3 of &[Fault::ReadOnly];
+    connections_are_cut: 8 of &[Fault::Cut];
+    connections_are_left_half_open: 2 of &[Fault::HalfOpen];
+    replies_to_commits_are_lost: 10 of &[Fault::LostCommitReply];
+    listeners_are_dropped: 3 of &[Fault::DroppedListener];
+    clocks_are_wrong_and_step: 12 of &[Fault::WrongClock];
+    the_application_holds_the_write_lock: 3 of &[Fault::WriteLock];
+    the_disk_is_full: 4 of &[Fault::FullDisk];
+    everything_goes_wrong_on_postgres: 30 of ON_POSTGRES;
+    everything_goes_wrong_on_sqlite: 12 of ON_SQLITE;
+}

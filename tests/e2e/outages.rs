@@ -1,0 +1,227 @@
+//! What a host does about one fault at one chosen moment.
+
+use reqwest::Method;
+use serde_json::json;
+
+use crate::{
+    rig::{self, SHORT_LEASE, await_ledger, event, ledger, open_gate, write},
+    support::{Database, Host, Proxy, eventually},
+};
+
+crate::tests! {
+    Postgres: a_host_frozen_in_mid_statement_loses_its_locks, a_lost_reply_to_a_runs_commit_repeats_nothing,
+        a_lost_reply_to_a_claims_commit_charges_nothing, an_outage_during_a_run_charges_nothing, a_lone_host_gets_over_half_open_connections,
+        a_dropped_listener_comes_back, a_draining_host_keeps_its_lease, the_application_is_not_the_victim_of_a_deadlock,
+        a_payment_that_races_the_deadline_wins;
+    Sqlite: a_long_write_lock_charges_nothing, the_application_writes_while_a_backlog_drains;
+    Sqlite with "prlimit": a_full_disk_refuses_events_and_charges_nothing;
+}
+
+/// The probe on a host behind a proxy, with one attempt for each task, so that any charge shows.
+async fn behind_proxy(db: &Database, flags: &[&str]) -> (Host, Proxy) {
+    rig::probe_tables(db).await;
+    let proxy = Proxy::start(&db.url).await;
+    let host = Host::spawn(&mut Host::command(&proxy.url, flags)).await;
+    host.install("probe").await;
+    host.trigger("probe", "each").patch(json!({"attempts": 1})).await;
+    (host, proxy)
+}
+
+async fn start_slow_run(host: &Host, steps: serde_json::Value) {
+    let each = host.trigger("probe", "each");
+    each.patch(json!({"attempts": 1})).await;
+    each.enqueue(event("k", steps)).await;
+    each.await_running(1).await;
+}
+
+fn backends(condition: &str) -> String {
+    format!("pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid() AND {condition}")
+}
+
+async fn a_host_frozen_in_mid_statement_loses_its_locks(db: Database) {
+    let (frozen, proxy) = behind_proxy(&db, &["--lease", "2s", "--transaction-time", "2s"]).await;
+    db.run("INSERT INTO account (id) VALUES (1)").await;
+    let steps = json!([{"await": "go"}, {"deposit": {"amounts": [[1, 5]], "up_to": 100}}, {"write": "the cue"}]);
+    frozen.trigger("probe", "loose").enqueue(event("k", steps)).await;
+    frozen.trigger("probe", "loose").await_running(1).await;
+    proxy.stall("the cue");
+    open_gate(&db, "go").await;
+    eventually(true, async || proxy.is_sprung()).await;
+    frozen.signal("STOP").await;
+    // No time-out of the server's applies to it now.
+    eventually(1, async || {
+        db.count(&backends("state = 'active' AND wait_event = 'ClientRead' AND query_start < now() - interval '2.5 s'"))
+            .await
+    })
+    .await;
+
+    let _other = Host::start(&db, SHORT_LEASE).await;
+    await_ledger(&db, &["[true]", "the cue"]).await;
+    frozen.signal("CONT").await;
+    frozen.signal("TERM").await;
+    frozen.exits_cleanly().await;
+    assert_eq!((ledger(&db).await.len(), db.rows("SELECT balance FROM account").await), (2, vec!["5".into()]));
+}
+
+async fn a_lost_reply_to_a_runs_commit_repeats_nothing(db: Database) {
+    let (host, proxy) = behind_proxy(&db, &[]).await;
+    start_slow_run(&host, json!([{"await": "go"}, {"write": "the cue"}])).await;
+    proxy.lose_commit_reply("the cue");
+    open_gate(&db, "go").await;
+    await_ledger(&db, &["the cue"]).await;
+    host.signal("TERM").await;
+    host.exits_cleanly().await;
+    assert!(proxy.is_sprung());
+    assert_eq!(
+        (db.rows("SELECT outcome FROM tickhost.run").await, db.count("tickhost.task").await),
+        (vec!["succeeded".into()], 0)
+    );
+}
+
+async fn a_lost_reply_to_a_claims_commit_charges_nothing(db: Database) {
+    let (host, proxy) = behind_proxy(&db, &["--lease", "1h"]).await;
+    // Only a lease has this in it.
+    proxy.lose_commit_reply(r#""keys":["k"]"#);
+    host.trigger("probe", "each").enqueue(write("k", "done")).await;
+    await_ledger(&db, &["done"]).await;
+    assert!(proxy.is_sprung());
+}
+
+async fn an_outage_during_a_run_charges_nothing(db: Database) {
+    let (host, proxy) = behind_proxy(&db, SHORT_LEASE).await;
+    start_slow_run(&host, json!([{"await": "go"}, {"write": "done"}])).await;
+    let name = db.rows("SELECT current_database()").await.remove(0);
+    db.run(&format!("ALTER DATABASE {name} SET default_transaction_read_only = on")).await;
+    proxy.cut();
+    db.run("BEGIN READ WRITE; INSERT INTO gate VALUES ('go'); COMMIT").await;
+    eventually(1, async || db.count("tickhost.lease WHERE expires_at < tickhost.micros(now())").await).await;
+    host.trigger("probe", "each")
+        .send(Method::POST, "/events", write("k", "no").to_string())
+        .await
+        .refused(503, "read-only");
+
+    db.run(&format!("BEGIN READ WRITE; ALTER DATABASE {name} RESET ALL; COMMIT")).await;
+    await_ledger(&db, &["done"]).await;
+}
+
+async fn a_lone_host_gets_over_half_open_connections(db: Database) {
+    let (_host, proxy) = behind_proxy(&db, &["--read-time", "1s"]).await;
+    proxy.silence();
+    db.run(&format!(
+        "INSERT INTO tickhost.event (plugin, trigger, payload) VALUES ('probe', 'each', '{}')",
+        write("k", "done")
+    ))
+    .await;
+    await_ledger(&db, &["done"]).await;
+}
+
+async fn a_dropped_listener_comes_back(db: Database) {
+    let _host = rig::probe(&db, &[]).await;
+    let asleep = "pg_locks WHERE locktype = 'advisory' AND mode = 'ExclusiveLock' AND objsubid = 1 AND classid = x'7469636b'::int
+                  AND objid = x'62656c6c'::int AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
+    for _ in 0..2 {
+        eventually(["t"], async || db.rows(&format!("SELECT pg_terminate_backend(pid, 10000) FROM {asleep}")).await)
+            .await;
+    }
+}
+
+async fn a_draining_host_keeps_its_lease(db: Database) {
+    let host = rig::probe(&db, &["--lease", "3s"]).await;
+    start_slow_run(&host, json!([{"await": "go"}, {"write": "done"}])).await;
+    let other = Host::start(&db, &[]).await;
+    host.signal("TERM").await;
+    let expiry = db.rows("SELECT expires_at FROM tickhost.lease").await.remove(0);
+    eventually(1, async || db.count(&format!("tickhost.lease WHERE expires_at > {expiry} + 4000000")).await).await;
+    open_gate(&db, "go").await;
+    host.exits_cleanly().await;
+    assert_eq!(other.trigger("probe", "each").outcomes().await, ["succeeded"]);
+}
+
+/// The application looks for a deadlock a second after it starts to wait. Here the run closes the
+/// circle at once, and just before that moment.
+async fn the_application_is_not_the_victim_of_a_deadlock(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    db.run("INSERT INTO account (id) VALUES (1), (2)").await;
+    let deposit = |id| json!({"deposit": {"amounts": [[id, 1]], "up_to": 1000}});
+    for (gate, waited) in [("soon", 0.0), ("late", 0.92)] {
+        let each = host.trigger("probe", "each");
+        each.enqueue(event("k", json!([deposit(1), {"await": gate}, deposit(2)]))).await;
+        eventually(1, async || {
+            db.count("account WHERE id NOT IN (SELECT id FROM account FOR UPDATE SKIP LOCKED)").await
+        })
+        .await;
+
+        let open = format!("SELECT pg_sleep({waited}); INSERT INTO gate VALUES ('{gate}')");
+        let application = "UPDATE account SET balance = balance + 10 WHERE id = 2; UPDATE account SET balance = balance + 10 WHERE id = 1";
+        let close_the_circle = async {
+            eventually(1, async || db.count(&backends("wait_event_type = 'Lock'")).await).await;
+            db.run(&open).await;
+        };
+        tokio::join!(db.run(application), close_the_circle);
+        each.await_idle().await;
+    }
+    eventually(["22", "22"], async || db.rows("SELECT balance FROM account").await).await;
+}
+
+async fn a_payment_that_races_the_deadline_wins(db: Database) {
+    let host = rig::shipped(&db, "hold-expiry").await;
+    db.run("INSERT INTO seat VALUES (1, 'HELD'), (2, 'HELD'); INSERT INTO hold SELECT id, id, 'ACTIVE', now() + interval '1 s' FROM seat").await;
+    let payment = db
+        .begin("UPDATE hold SET status = 'CONFIRMED' WHERE id = 1; UPDATE seat SET status = 'SOLD' WHERE id = 1")
+        .await;
+    eventually(1, async || db.count("hold WHERE status = 'EXPIRED'").await).await;
+    payment.commit().await.unwrap();
+    host.trigger("hold-expiry", "expire").await_idle().await;
+    let ends =
+        db.rows("SELECT hold.status, seat.status FROM hold JOIN seat ON seat.id = seat_id ORDER BY hold.id").await;
+    assert_eq!(ends, ["CONFIRMED|SOLD", "EXPIRED|AVAILABLE"]);
+}
+
+async fn a_long_write_lock_charges_nothing(db: Database) {
+    let host = rig::probe(&db, SHORT_LEASE).await;
+    start_slow_run(&host, json!([{"await": "go"}, {"write": "done"}])).await;
+    host.signal("STOP").await;
+    open_gate(&db, "go").await;
+    db.hold_write_lock(async {
+        host.signal("CONT").await;
+        // By now the run has given up waiting too.
+        host.trigger("probe", "each")
+            .send(Method::POST, "/events", write("k", "no").to_string())
+            .await
+            .refused(503, "locked");
+        host.trigger("probe", "each").send(Method::POST, "/events", write("k", "no").to_string()).await.expect(503);
+    })
+    .await;
+    await_ledger(&db, &["done"]).await;
+}
+
+async fn the_application_writes_while_a_backlog_drains(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    let batch = host.trigger("probe", "batch");
+    batch.pause(true).await;
+    batch.enqueue((0..20_000).map(|n| write(&format!("{}", n % 100), "backlog")).collect()).await;
+    batch.pause(false).await;
+    let mut writes = 0;
+    while db.count("ledger").await < 20_000 {
+        db.run(&format!("PRAGMA busy_timeout = 5000; INSERT INTO gate VALUES ('{writes}')")).await;
+        writes += 1;
+    }
+    assert!(writes > 10, "only {writes} writes got in");
+}
+
+async fn a_full_disk_refuses_events_and_charges_nothing(db: Database) {
+    let host = rig::probe(&db, SHORT_LEASE).await;
+    start_slow_run(&host, json!([{"await": "go"}, {"write": "done"}])).await;
+    host.fill_disk(true).await;
+    open_gate(&db, "go").await;
+    let statements = host.metric(&["tickhost_statements_total"]).await;
+    while host.metric(&["tickhost_statements_total"]).await < statements + 100 {
+        host.trigger("probe", "each")
+            .send(Method::POST, "/events", write("k", "no").to_string())
+            .await
+            .refused(503, "disk");
+    }
+    assert_eq!(db.count("ledger").await, 0);
+    host.fill_disk(false).await;
+    await_ledger(&db, &["done"]).await;
+}

@@ -1,0 +1,148 @@
+//! Waits until the hosts are done, and holds the ledger against what the application has sent.
+
+use std::{
+    collections::{HashMap, HashSet},
+    time::{Duration, Instant},
+};
+
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::{
+    application::{self, KEYS, ROUND},
+    cluster::Cluster,
+};
+use crate::support::PATIENCE;
+
+/// A kind of task, and its number. An occurrence's is its time in microseconds.
+type Entry = (String, u64);
+
+#[derive(Debug, Default)]
+pub struct Findings {
+    pub effects: usize,
+    pub occurrences: usize,
+    pub messages: usize,
+    /// Leases that ran out and were recovered, as far as the records still tell.
+    pub recoveries: u64,
+    /// Each broken promise, with the tasks for which it was broken.
+    pub broken: HashMap<&'static str, Vec<Entry>>,
+}
+
+impl Findings {
+    fn note(&mut self, promise: &'static str, (kind, n): (&str, u64)) {
+        self.broken.entry(promise).or_default().push((kind.to_owned(), n));
+    }
+
+    #[track_caller]
+    pub fn assert_sound(&self) {
+        let mut broken =
+            self.broken.iter().map(|(how, tasks)| format!("{} {how}, such as {:?}", tasks.len(), tasks[0]));
+        assert!(self.broken.is_empty(), "{}", broken.join("; "));
+    }
+}
+
+pub async fn run(cluster: &Cluster, rounds: u64) -> Findings {
+    let until = chrono::Utc::now().timestamp_micros() as u64;
+    await_rest(cluster, until).await;
+
+    let mut findings = Findings::default();
+    let ledger = cluster.insist("SELECT kind, n, at_ms - due_ms FROM effect ORDER BY id").await;
+    let (mut counts, mut last_of_key) = (HashMap::<_, u32>::new(), HashMap::new());
+    for (kind, n, late) in ledger.iter().map(|row| row.split('|').collect_tuple().unwrap()) {
+        let entry = (kind, n.parse::<u64>().unwrap());
+        *counts.entry(entry).or_default() += 1;
+        if late.starts_with('-') {
+            findings.note("early", entry);
+        }
+        if kind == "ordered" && last_of_key.insert(entry.1 % KEYS, entry.1) > Some(entry.1) {
+            findings.note("out of order", entry);
+        }
+    }
+    findings.effects = ledger.len();
+
+    // A failure on record stands in for an effect, and there must be just one of the two.
+    let (failures, mut expected) = (failures(cluster).await, Vec::new());
+    for n in 0..rounds * ROUND {
+        expected.push((application::kind(n), n));
+        expected.extend((application::then(n) == Some("follow-up")).then_some(("follow-up", n)));
+        if application::then(n) == Some("fail-for-good") && counts.contains_key(&(application::kind(n), n)) {
+            findings.note("committed though failed", (application::kind(n), n));
+        }
+    }
+    for (kind, n) in &failures {
+        *counts.entry((kind, *n)).or_default() += 1;
+    }
+    for (schedule, step) in [("cron", 1_000_000), ("rate", 250_000)] {
+        let first = counts.keys().filter(|(kind, _)| *kind == schedule).map(|&(_, at)| at).min().unwrap_or(until);
+        counts.retain(|&(kind, at), _| kind != schedule || at <= until);
+        findings.occurrences += (first..=until).step_by(step).count();
+        expected.extend((first..=until).step_by(step).map(|at| (schedule, at)));
+    }
+    for entry in expected {
+        match counts.remove(&entry) {
+            None => findings.note("lost", entry),
+            Some(1) => {}
+            Some(_) => findings.note("doubled", entry),
+        }
+    }
+    counts.into_keys().for_each(|entry| findings.note("never sent", entry));
+
+    check_messages(cluster, rounds, &mut findings);
+    findings.recoveries =
+        cluster.db.count(&format!("{} WHERE reason LIKE 'the lease ran out%'", cluster.db.own("run"))).await;
+    findings
+}
+
+/// If they never come to rest, what is left shows as lost.
+async fn await_rest(cluster: &Cluster, until: u64) {
+    let [task, trigger] = ["task", "trigger"].map(|table| cluster.db.own(table));
+    let work = format!(
+        "SELECT (SELECT count(*) FROM {task} task JOIN {trigger} t ON t.id = trigger_id
+                 WHERE state <> 'spent' AND (kind NOT IN ('cron', 'fixed-rate') OR scheduled_at <= {until}))
+              + (SELECT count(*) FROM {trigger} WHERE kind IN ('cron', 'fixed-rate') AND cursor <= {until})
+              + (SELECT count(*) FROM (SELECT n FROM reminder EXCEPT SELECT n FROM effect WHERE kind = 'reminder') AS due)"
+    );
+    let (mut least, mut progressed) = (u64::MAX, Instant::now());
+    while least > 0 && progressed.elapsed() < PATIENCE {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        let left = cluster.insist(&work).await[0].parse().unwrap();
+        if left < least {
+            (least, progressed) = (left, Instant::now());
+        }
+    }
+}
+
+/// The tasks that have ended as failed: those that were told to, and fixed-rate ticks whose host died.
+async fn failures(cluster: &Cluster) -> Vec<Entry> {
+    let [run, trigger] = ["run", "trigger"].map(|table| cluster.db.own(table));
+    let records = format!(
+        "SELECT name, scheduled_at, failures FROM {run} JOIN {trigger} t ON t.id = trigger_id WHERE failures LIKE '%\"failed\"%'"
+    );
+    let mut entries = Vec::new();
+    for record in cluster.insist(&records).await {
+        let (kind, at, failures) = record.splitn(3, '|').collect_tuple().unwrap();
+        let failures: Vec<Value> = serde_json::from_str(failures).unwrap();
+        for failure in failures.iter().filter(|failure| failure["outcome"] == "failed") {
+            let job: Value = serde_json::from_str(failure["payload"].as_str().unwrap()).unwrap();
+            entries.push((kind.to_owned(), job["n"].as_u64().unwrap_or_else(|| at.parse().unwrap())));
+        }
+    }
+    entries
+}
+
+/// A message may arrive again, but only under the same key.
+fn check_messages(cluster: &Cluster, rounds: u64, findings: &mut Findings) {
+    let mut keys = HashMap::<u64, HashSet<String>>::new();
+    for seen in cluster.receiver.seen() {
+        keys.entry(seen.body.parse().unwrap()).or_default().insert(seen.header("idempotency-key").to_owned());
+    }
+    findings.messages = keys.len();
+    for n in (0..rounds * ROUND).filter(|&n| application::then(n) == Some("message")) {
+        match keys.remove(&n).map(|keys| keys.len()) {
+            None => findings.note("lost", ("message", n)),
+            Some(1) => {}
+            Some(_) => findings.note("doubled", ("message", n)),
+        }
+    }
+    keys.into_keys().for_each(|n| findings.note("never sent", ("message", n)));
+}

@@ -1,0 +1,127 @@
+//! Three hosts on a PostgreSQL of their own, each behind a proxy, or one host on SQLite.
+
+use std::{process::Stdio, sync::Arc, time::Duration};
+
+use serde_json::json;
+use tempfile::NamedTempFile;
+use tokio::sync::Mutex;
+
+use crate::support::{Api, Database, Engine, Host, PATIENCE, Peer, Proxy, postgres};
+
+/// Clones share it all.
+#[derive(Clone)]
+pub struct Cluster {
+    pub places: Vec<Arc<Mutex<Place>>>,
+    /// How to reach the host that was started last in each place.
+    pub apis: Vec<Arc<parking_lot::Mutex<Api>>>,
+    /// The application's own connections, which pass no proxy.
+    pub db: Database,
+    pub receiver: Arc<Peer>,
+    pub server: Option<Arc<Mutex<postgres::Server>>>,
+}
+
+/// Where one host after another runs.
+pub struct Place {
+    pub host: Option<Host>,
+    pub proxy: Option<Proxy>,
+    url: String,
+    flags: &'static [&'static str],
+    /// How far its clock is off, for libfaketime.
+    clock: Option<NamedTempFile>,
+    api: Arc<parking_lot::Mutex<Api>>,
+}
+
+impl Cluster {
+    pub async fn on_postgres(settings: &[&str], flags: &'static [&'static str]) -> Self {
+        let server = postgres::Server::start(postgres::shared_folder(), settings).expect("PostgreSQL is installed");
+        let db = Database::create(&Engine::Postgres(server.url.clone())).await;
+        Self { server: Some(Arc::new(server.into())), ..Self::start(db, 3, flags).await }
+    }
+
+    pub async fn on_sqlite(flags: &'static [&'static str]) -> Self {
+        Self::start(Database::create(&Engine::Sqlite).await, 1, flags).await
+    }
+
+    async fn start(db: Database, hosts: usize, flags: &'static [&'static str]) -> Self {
+        let key = db.pick("INTEGER PRIMARY KEY", "bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY");
+        let now = db.pick("round(unixepoch('subsec') * 1000)", "floor(extract(epoch FROM clock_timestamp()) * 1000)");
+        db.run(&format!(
+            "CREATE TABLE effect (id {key}, kind text, n bigint, due_ms bigint, at_ms bigint DEFAULT ({now}));
+             CREATE TABLE reminder (n bigint PRIMARY KEY, due_at timestamptz);
+             CREATE INDEX reminder_by_due ON reminder (due_at);
+             CREATE TABLE sent (round bigint PRIMARY KEY)"
+        ))
+        .await;
+
+        let (mut places, mut apis) = (Vec::new(), Vec::new());
+        for _ in 0..hosts {
+            let proxy = if db.is_postgres() { Some(Proxy::start(&db.url).await) } else { None };
+            let url = proxy.as_ref().map_or(&db.url, |proxy| &proxy.url).clone();
+            let mut place = Place { host: None, proxy, url, flags, clock: None, api: Arc::new(Api::new("").into()) };
+            place.start().await;
+            apis.push(Arc::clone(&place.api));
+            places.push(Arc::new(place.into()));
+        }
+        let receiver = Peer::start().await;
+        let api = apis[0].lock().clone();
+        api.install("ledger").await;
+        api.configure("ledger", json!({ "url": receiver.url })).await;
+        Self { places, apis, db, receiver: receiver.into(), server: None }
+    }
+
+    /// Runs SQL for the application, which tries again while the database is away.
+    pub async fn insist(&self, sql: &str) -> Vec<String> {
+        let began = std::time::Instant::now();
+        loop {
+            match self.db.try_rows(sql).await {
+                Ok(rows) => return rows,
+                Err(error) => assert!(began.elapsed() < PATIENCE, "{error}: {sql}"),
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+}
+
+impl Place {
+    pub fn host(&self) -> &Host {
+        self.host.as_ref().unwrap()
+    }
+
+    /// A host that cannot reach its database does not start, so this does what a supervisor would.
+    pub async fn start(&mut self) {
+        let mut command = Host::command(&self.url, self.flags);
+        if std::env::var_os("TICKHOST_LOG").is_none() {
+            command.stderr(Stdio::null());
+        }
+        if let Some(clock) = &self.clock {
+            let library = std::process::Command::new("faketime").args(["-m", "now", "printenv", "LD_PRELOAD"]).output();
+            command
+                .env("LD_PRELOAD", String::from_utf8(library.expect("faketime is installed").stdout).unwrap().trim())
+                .env("FAKETIME_TIMESTAMP_FILE", clock.path())
+                .envs([("FAKETIME_CACHE_DURATION", "1"), ("FAKETIME_DONT_FAKE_MONOTONIC", "1")]);
+        }
+        let began = std::time::Instant::now();
+        while self.host.is_none() {
+            assert!(began.elapsed() < PATIENCE, "no host starts: TICKHOST_LOG=warn shows why");
+            self.host = Host::try_spawn(&mut command).await;
+        }
+        *self.api.lock() = Api::clone(self.host());
+    }
+
+    /// Makes the host's clock so many minutes fast: the first time from its start, and then by a step.
+    pub async fn set_clock(&mut self, minutes: i64) {
+        let is_first = self.clock.is_none();
+        std::fs::write(self.clock.get_or_insert_with(|| NamedTempFile::new().unwrap()), format!("{minutes:+}m"))
+            .unwrap();
+        if is_first {
+            self.host.take().unwrap().kill().await;
+            self.start().await;
+            let reply = self.host().send(reqwest::Method::GET, "/healthz", "").await;
+            let date = chrono::DateTime::parse_from_rfc2822(reply.headers["date"].to_str().unwrap()).unwrap();
+            assert!(
+                ((date.to_utc() - chrono::Utc::now()).num_seconds() - minutes * 60).abs() < 60,
+                "the clock is not off"
+            );
+        }
+    }
+}

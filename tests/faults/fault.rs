@@ -1,0 +1,112 @@
+//! What can go wrong. Each fault has been made good by the time that it returns, but for
+//! connections that have gone silent.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use tokio::{sync::OwnedMutexGuard, time::sleep};
+
+use super::cluster::{Cluster, Place};
+
+/// Short, so that a freeze outlasts it.
+pub const FLAGS: &[&str] = &["--lease", "1s", "--look-every", "200ms"];
+
+#[derive(Debug, Clone, Copy)]
+pub enum Fault {
+    Kill,
+    Freeze,
+    /// `SIGTERM`, and a new host.
+    Replace,
+    Restart,
+    Crash,
+    ReadOnly,
+    Cut,
+    HalfOpen,
+    LostCommitReply,
+    DroppedListener,
+    WrongClock,
+    WriteLock,
+    FullDisk,
+}
+
+use Fault::*;
+
+pub const ON_POSTGRES: &[Fault] = &[
+    Kill,
+    Kill,
+    Kill,
+    Kill,
+    Freeze,
+    Freeze,
+    Freeze,
+    Replace,
+    Replace,
+    Restart,
+    Crash,
+    ReadOnly,
+    Cut,
+    Cut,
+    Cut,
+    HalfOpen,
+    LostCommitReply,
+    LostCommitReply,
+    LostCommitReply,
+    DroppedListener,
+    WrongClock,
+];
+pub const ON_SQLITE: &[Fault] = &[Kill, Kill, Kill, Freeze, Replace, WriteLock, FullDisk];
+
+impl Fault {
+    pub async fn inject(self, cluster: Cluster, mut place: OwnedMutexGuard<Place>, mut random: Rng) {
+        let a_while = Duration::from_millis(random.u64(100..600));
+        match self {
+            Kill => {
+                place.host.take().unwrap().kill().await;
+                place.start().await;
+            }
+            Freeze => {
+                place.host().signal("STOP").await;
+                sleep(Duration::from_millis(1300) + a_while).await;
+                place.host().signal("CONT").await;
+            }
+            Replace => {
+                place.host().signal("TERM").await;
+                place.host.take().unwrap().exits_cleanly().await;
+                place.start().await;
+            }
+            Restart | Crash => {
+                let mut server = cluster.server.unwrap().lock_owned().await;
+                let signal = if let Crash = self { "QUIT" } else { "INT" };
+                tokio::task::spawn_blocking(move || server.restart(signal)).await.unwrap();
+            }
+            ReadOnly => {
+                for setting in ["on", "off"] {
+                    cluster.insist(&format!("ALTER SYSTEM SET default_transaction_read_only = {setting}")).await;
+                    cluster.insist("SELECT pg_reload_conf()").await;
+                    sleep(a_while).await;
+                }
+            }
+            Cut => place.proxy.as_ref().unwrap().cut(),
+            HalfOpen => place.proxy.as_ref().unwrap().silence(),
+            LostCommitReply => {
+                // Any transaction, or a run's.
+                place.proxy.as_ref().unwrap().lose_commit_reply(if random.bool() {
+                    "BEGIN"
+                } else {
+                    "lock_timeout = '100ms'"
+                });
+            }
+            DroppedListener => {
+                let listeners = "pg_stat_activity WHERE datname = current_database() AND query ~ '^(LISTEN|SELECT CASE WHEN pg_try_adv)'";
+                cluster.insist(&format!("SELECT pg_terminate_backend(pid) FROM {listeners}")).await;
+            }
+            WrongClock => place.set_clock(*random.choice(&[-10, 10]).unwrap()).await,
+            WriteLock => cluster.db.hold_write_lock(sleep(a_while * 2)).await,
+            FullDisk => {
+                place.host().fill_disk(true).await;
+                sleep(a_while).await;
+                place.host().fill_disk(false).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! The fault harness: real hosts, an application that gives them work, faults chosen by a seed, and
+//! a checker. The tests make short runs of it, and `cargo bench -- faults` a long one.
+// Each of the two uses a part of it.
+#![allow(dead_code)]
+
+pub mod application;
+pub mod check;
+pub mod cluster;
+pub mod fault;
+
+use std::time::Duration;
+
+use application::{Application, ROUND};
+use check::Findings;
+use cluster::Cluster;
+use fault::Fault;
+use tokio::{sync::watch, task::JoinSet};
+
+pub struct Scenario<'a> {
+    pub seed: u64,
+    /// They are drawn from this, so one that stands twice is twice as likely.
+    pub menu: &'a [Fault],
+    pub faults: u64,
+    pub tasks: u64,
+}
+
+impl Scenario<'_> {
+    /// Each fault strikes while its share of the tasks is on its way.
+    pub async fn run(&self, cluster: &Cluster) -> Findings {
+        let (rounds, mut random) = (self.tasks / ROUND, fastrand::Rng::with_seed(self.seed));
+        let (allowed, sent) = (watch::Sender::new(0), watch::Sender::new(0));
+        let feed = async {
+            let application = Application { cluster, repeats_requests: true };
+            for round in 0..rounds {
+                allowed.subscribe().wait_for(|&allowed| round < allowed).await.unwrap();
+                application.send(round).await;
+                sent.send_replace(round + 1);
+            }
+        };
+        let strike = async {
+            let mut under_way = JoinSet::new();
+            for number in 1..=self.faults {
+                let share = rounds * number / self.faults;
+                allowed.send_replace(share);
+                tokio::time::sleep(Duration::from_millis(random.u64(..200))).await;
+                let (fault, place) = (*random.choice(self.menu).unwrap(), random.choice(&cluster.places).unwrap());
+                let (place, random) = (place.clone().lock_owned().await, random.fork());
+                under_way.spawn(fault.inject(cluster.clone(), place, random));
+                sent.subscribe().wait_for(|&sent| sent >= share).await.unwrap();
+            }
+            under_way.join_all().await;
+        };
+        tokio::join!(feed, strike);
+        check::run(cluster, rounds).await
+    }
+}

@@ -1,0 +1,86 @@
+//! The plugin of the fault harness. Every task appends to a ledger, so any that commits twice shows.
+
+use serde::{Deserialize, Serialize};
+use tickhost_sdk::{Missed, Overlap, prelude::*};
+
+const EFFECT: Table = Table::named("effect");
+const ENTRY: (Column<String>, Column<i64>, Column<i64>) =
+    (EFFECT.column("kind"), EFFECT.column("n"), EFFECT.column("due_ms"));
+
+const REMINDER: Table = Table::named("reminder");
+const NUMBER: Column<i64> = REMINDER.column("n");
+const DUE_AT: Column<Instant> = REMINDER.column("due_at");
+
+const LOOSE: Queue<Job> = Queue::named("loose");
+const FOLLOW_UP: Queue<Job> = Queue::named("follow-up");
+const ORDERED: Queue<Job> = Queue::named("ordered").ordered_by("/key");
+const TIMER: Timers<Job> = Timers::named("timer");
+const OUT: Outbox = Outbox::named("out");
+const URL: Setting = Setting::new("url", "Where messages go").url();
+
+/// The sender says what is to happen, so that the checker alone knows what to expect.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Job {
+    n: i64,
+    due_ms: i64,
+    then: Option<Then>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Then {
+    FollowUp,
+    Message,
+    FailOnce,
+    FailForGood,
+}
+
+tickhost_sdk::export!(plugin);
+
+fn plugin() -> Plugin {
+    fn eager<T>(trigger: Trigger<T>) -> Trigger<T> {
+        trigger.backoff(Duration::from_millis(50))
+    }
+    let every_one = |schedule| eager(schedule).missed(Missed::All).overlap(Overlap::Allow);
+    Plugin::new("ledger")
+        .table(EFFECT.keyless().insert(ENTRY))
+        .table(REMINDER.key(NUMBER).read(DUE_AT))
+        .setting(URL)
+        .outbox(eager(OUT.trigger()))
+        .each(eager(LOOSE.trigger()), |task| perform("loose", &[task]))
+        .each(eager(FOLLOW_UP.trigger()), |task| perform("follow-up", &[task]))
+        .batch(eager(ORDERED.trigger()), |tasks| perform("ordered", &tasks))
+        .each(eager(TIMER.trigger()), |task| perform("timer", &[task]))
+        .batch(eager(Trigger::deadline("reminder", DUE_AT, (NUMBER, DUE_AT))), remind)
+        .each(every_one(Trigger::cron("cron", "* * * * * *")), |tick| note("cron", tick.scheduled_at))
+        .each(every_one(Trigger::fixed_rate("rate", Duration::from_millis(250))), |tick| {
+            note("rate", tick.scheduled_at)
+        })
+}
+
+fn perform(kind: &str, tasks: &[Task<Job>]) -> Result<()> {
+    EFFECT.insert(ENTRY, tasks.iter().map(|task| (kind.to_owned(), task.data.n, task.data.due_ms)))?;
+    for task in tasks {
+        let n = task.data.n;
+        match task.data.then {
+            Some(Then::FollowUp) => FOLLOW_UP.enqueue([Job { n, ..Job::default() }])?,
+            Some(Then::Message) => OUT.send([Message::post(URL).json(&n)?])?,
+            Some(Then::FailOnce) if task.attempt == 1 => return Err(task.blame(Error::retry("told to fail once"))),
+            Some(Then::FailForGood) => return Err(task.blame(Error::permanent("told to fail for good"))),
+            Some(Then::FailOnce) | None => {}
+        }
+    }
+    Ok(())
+}
+
+/// The rows stay as they are, so nothing but the fence keeps a stale run from committing. The pause
+/// gives faults time to make it stale.
+fn remind(rows: Vec<Task<(i64, Instant)>>) -> Result<()> {
+    std::thread::sleep(Duration::from_millis(100));
+    EFFECT.insert(ENTRY, rows.iter().map(|row| ("reminder".to_owned(), row.data.0, row.data.1.timestamp_millis())))
+}
+
+fn note(kind: &str, at: Instant) -> Result<()> {
+    EFFECT.insert(ENTRY, [(kind.to_owned(), at.timestamp_micros(), at.timestamp_millis())])
+}

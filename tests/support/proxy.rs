@@ -1,0 +1,125 @@
+//! A proxy on loopback in front of a test's PostgreSQL, which breaks connections when it is told to.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use reqwest::Url;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+    sync::broadcast,
+    task::JoinSet,
+};
+
+pub struct Proxy {
+    /// The database's URL, through the proxy.
+    pub url: String,
+    orders: broadcast::Sender<Order>,
+    trap: Arc<Mutex<Option<Trap>>>,
+    _server: JoinSet<()>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Order {
+    Cut,
+    Silence,
+}
+
+/// It is sprung by the first connection that sends `cue`.
+#[derive(Clone, Copy)]
+struct Trap {
+    cue: &'static str,
+    harm: Harm,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Harm {
+    LoseCommitReply,
+    Stall,
+}
+
+/// The message that ends a statement. The server counts a client as active until it arrives.
+const SYNC: &[u8] = b"S\0\0\0\x04";
+
+impl Proxy {
+    pub async fn start(database: &str) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut url = Url::parse(database).unwrap();
+        let target = format!("{}:{}", url.host_str().unwrap(), url.port().unwrap_or(5432));
+        url.set_host(Some("127.0.0.1")).unwrap();
+        url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
+        url.set_query(Some("sslmode=disable"));
+
+        let mut proxy =
+            Self { url: url.into(), orders: broadcast::Sender::new(16), trap: Arc::default(), _server: JoinSet::new() };
+        let (orders, trap) = (proxy.orders.clone(), Arc::clone(&proxy.trap));
+        proxy._server.spawn(async move {
+            let mut connections = JoinSet::new();
+            while let Ok((client, _)) = listener.accept().await {
+                connections.spawn(relay(client, target.clone(), orders.subscribe(), Arc::clone(&trap)));
+                while connections.try_join_next().is_some() {}
+            }
+        });
+        proxy
+    }
+
+    /// Closes every connection, also the silent ones.
+    pub fn cut(&self) {
+        let _ = self.orders.send(Order::Cut);
+    }
+
+    /// Leaves every connection half-open: neither side hears anything more. New ones work.
+    pub fn silence(&self) {
+        let _ = self.orders.send(Order::Silence);
+    }
+
+    /// Lets a transaction that contains `cue` commit, and closes its connection in place of the reply.
+    pub fn lose_commit_reply(&self, cue: &'static str) {
+        *self.trap.lock() = Some(Trap { cue, harm: Harm::LoseCommitReply });
+    }
+
+    /// Passes on a statement with `cue` among its values, but not its end, as a client does that freezes.
+    pub fn stall(&self, cue: &'static str) {
+        *self.trap.lock() = Some(Trap { cue, harm: Harm::Stall });
+    }
+
+    pub fn is_sprung(&self) -> bool {
+        self.trap.lock().is_none()
+    }
+}
+
+async fn relay(
+    mut client: TcpStream,
+    target: String,
+    mut orders: broadcast::Receiver<Order>,
+    trap: Arc<Mutex<Option<Trap>>>,
+) -> std::io::Result<()> {
+    let mut server = TcpStream::connect(target).await?;
+    client.set_nodelay(true).and(server.set_nodelay(true))?;
+    let (mut up, mut down, mut harm) = (vec![0; 1 << 16], vec![0; 1 << 16], None);
+    loop {
+        tokio::select! {
+            order = orders.recv() => if order == Ok(Order::Silence) { break } else { return Ok(()) },
+            read = server.read(&mut down) => match read? {
+                0 => return Ok(()),
+                length => client.write_all(&down[..length]).await?,
+            },
+            read = client.read(&mut up) => {
+                let sent = &up[..read?];
+                let has = |text: &str| sent.windows(text.len()).any(|window| window == text.as_bytes());
+                harm = harm.or_else(|| trap.lock().take_if(|trap| has(trap.cue)).map(|trap| trap.harm));
+                match harm {
+                    _ if sent.is_empty() => return Ok(()),
+                    Some(Harm::Stall) => break server.write_all(sent.strip_suffix(SYNC).unwrap_or(sent)).await?,
+                    Some(Harm::LoseCommitReply) if has("COMMIT\0") => {
+                        server.write_all(sent).await?;
+                        return server.read(&mut down).await.map(drop);
+                    }
+                    _ => server.write_all(sent).await?,
+                }
+            }
+        }
+    }
+    while orders.recv().await == Ok(Order::Silence) {}
+    Ok(())
+}
