@@ -51,7 +51,7 @@ async fn each_operation_has_a_command(db: Database) {
         ("plugin disable probe", "", "disabled true"),
         ("plugin list", "", "probe 1 true"),
         ("plugin enable probe", "", "disabled false"),
-        ("plugin show probe", "", "each queue false 0 0"),
+        ("plugin show probe", "", "each queue false false 0 0"),
         ("trigger set probe each attempts=1 timeout=1m", "", "overrides.timeout 1m"),
         ("trigger pause probe each", "", "policy.paused true"),
         ("trigger send probe each - --idempotency-key a", &write("k", "sent").to_string(), "accepted 1"),
@@ -78,7 +78,7 @@ async fn each_operation_has_a_command(db: Database) {
         (
             "team revoke shop --table seat --read status",
             "",
-            "origins https://example.com tables.seat.delete tables.seat.read id",
+            "origins https://example.com tables.seat.delete [] tables.seat.read id",
         ),
         ("team revoke shop --table seat", "", "origins"),
         ("team grants shop --json", "", r#""tables": {}"#),
@@ -94,6 +94,10 @@ async fn each_operation_has_a_command(db: Database) {
     ] {
         shows(&host, line, input, part).await;
     }
+    assert!(attempt(&host, "team revoke default --table LEDGER", b"").await.unwrap_err().contains("has none of that"));
+    host.new_team("odd").await.grant("odd", &json!({"tables": {"t": {"delete": ["id"]}}})).await;
+    shows(&host, "team revoke odd --table t --delete --json", "", r#""tables": {}"#).await;
+    assert!(host.get("/openapi.json").await["components"]["schemas"]["AuditEntry"]["properties"]["actor"].is_object());
     await_ledger(&db, &["sent"]).await;
     let each = host.trigger("probe", "each");
     each.await_tasks("dead", 1).await;

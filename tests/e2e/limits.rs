@@ -155,6 +155,8 @@ async fn a_teams_tasks_and_state_are_bounded(db: Database) {
     }
     assert_contains(&failure(&host, timers(15..40)).await, "20 stored tasks");
     assert_contains(&failure(&host, claims(6..40)).await, "1 KiB of state");
+    let events = Value::from(vec![event("", json!([])); 10]).to_string();
+    host.trigger("probe", "loose").send(Method::POST, "/events", events).await.refused(429, "20 stored tasks");
 }
 
 /// The probe, with a core module that is instantiated beside it.

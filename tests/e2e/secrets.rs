@@ -12,6 +12,7 @@ use crate::{
 };
 
 crate::tests! {
+    Both: a_setting_that_becomes_a_secret_is_sealed;
     Both: settings_have_defaults_and_outlive_uploads, a_secret_shows_nowhere, the_key_can_be_replaced_and_must_be_right;
     Postgres: every_host_runs_with_a_new_value;
 }
@@ -116,4 +117,13 @@ async fn the_key_can_be_replaced_and_must_be_right(db: Database) {
     let host = Host::start(&db, &["--secret-key", &new_key]).await;
     run_script(&host.trigger("probe", "loose"), json!([{"web": {"post": {"body": "x"}}}])).await;
     assert_eq!(peer.await_seen(1).await[0].header("authorization"), format!("Bearer {SECRET}"));
+}
+
+async fn a_setting_that_becomes_a_secret_is_sealed(db: Database) {
+    let (host, _) = rig::web(&db).await;
+    host.configure("probe", json!({"greeting": "soon to be hushed"})).await;
+    host.upload(crate::support::guests::probe_variant("secret greeting")).await.expect(201);
+    host.install("probe").await;
+    assert_eq!(db.count(&format!("{} WHERE value LIKE '%hushed%'", db.own("setting"))).await, 0);
+    assert!(!host.get("/v1/configuration").await.to_string().contains("hushed"));
 }

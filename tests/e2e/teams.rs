@@ -112,6 +112,10 @@ async fn an_upload_learns_nothing_of_other_tables(db: Database) {
             format!("/v1/teams/default/plugins/probe/versions/{}/activate?approve=true", waiting["waiting"]["version"]);
         host.send(Method::POST, &approve, "").await.refused(422, "has no");
     }
+    let grant = host.request(Method::PUT, "/v1/teams/default/grants").bearer_auth(&host.token).header("if-match", "*");
+    Reply::to(grant.json(&json!({"tables": {db.own("token"): {"read": ["hash"]}}})))
+        .await
+        .refused(422, "cannot be granted");
     assert_eq!(host.get("/v1/teams/default/grants").await, json!({"tables": {}}));
 }
 
@@ -144,7 +148,11 @@ async fn teams_have_their_own_state_and_log(db: Database) {
     assert_eq!(say(&page[0]), "admin plugin.activate default/probe");
 
     host.send(Method::DELETE, "/v1/teams/shop", "").await.refused(409, "still has the plugin");
-    developer.send(Method::DELETE, "/v1/teams/shop/plugins/probe?discard-tasks=true", "").await.expect(200);
+    let delete = "/v1/teams/shop/plugins/probe?discard-tasks=true";
+    developer.send(Method::DELETE, delete, "").await.refused(403, "an admin has set up trigger `each`");
+    shop.trigger("probe", "each").patch(json!({"paused": null})).await;
+    developer.send(Method::DELETE, delete, "").await.expect(200);
+    host.send(Method::DELETE, "/v1/teams/default", "").await.refused(409, "cannot be deleted");
     host.send(Method::DELETE, "/v1/teams/shop", "").await.expect(204);
     developer.send(Method::GET, "/v1/teams", "").await.expect(401);
     let again = host.new_team("shop").await;

@@ -10,7 +10,8 @@ use crate::{
 
 crate::tests! {
     Both: twenty_uploads_and_rollbacks_lose_and_double_nothing, an_admin_approves_one_version, a_disabled_plugin_keeps_its_tasks,
-        a_plugin_is_deleted_whole_and_never_by_surprise;
+        a_plugin_is_deleted_whole_and_never_by_surprise,
+        a_waiting_version_can_be_taken_back, a_retired_trigger_can_be_removed;
 }
 
 const PROBE: &str = "/v1/teams/default/plugins/probe";
@@ -101,4 +102,35 @@ async fn a_plugin_is_deleted_whole_and_never_by_surprise(db: Database) {
     host.install("probe").await;
     each.enqueue(write("k", "afresh")).await;
     eventually(["k", "1", "afresh"], async || rig::ledger(&db).await).await;
+}
+
+async fn a_waiting_version_can_be_taken_back(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    let developer = host.member("developer").await;
+    developer.send(Method::POST, "/v1/teams/default/plugins", probe_variant("fixed origin")).await.expect(202);
+    let mut grants = host.get("/v1/teams/default/grants").await;
+    grants["origins"] = json!(["https://api.example.com"]);
+    let file = json!({"teams": {"default": {"grants": grants}}}).to_string();
+    let diff = host.send(Method::PUT, "/v1/configuration?diff=true", file).await.expect(200);
+    assert_contains(&diff["notes"][0], "waiting version 2 of default/probe become active");
+
+    assert!(
+        developer.send(Method::POST, &format!("{PROBE}/versions/1/activate"), "").await.expect(200)["waiting"]
+            .is_null()
+    );
+    host.grant("default", &grants).await;
+    assert_eq!(host.plugin("probe").await["active"]["version"], 1);
+}
+
+async fn a_retired_trigger_can_be_removed(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    let loose = host.trigger("probe", "loose");
+    loose.pause(true).await;
+    loose.enqueue(write("k", "never")).await;
+    loose.send(Method::DELETE, "", "").await.refused(409, "the plugin declares");
+    host.upload(probe_variant("without loose")).await.expect(201);
+    assert_eq!(loose.send(Method::DELETE, "", "").await.expect(200), json!({"cancelled": 1}));
+    host.send(Method::POST, &format!("{PROBE}/rollback"), "").await.expect(201);
+    loose.enqueue(write("k", "afresh")).await;
+    await_ledger(&db, &["afresh"]).await;
 }

@@ -1,4 +1,4 @@
-//! What a team's runs may store in the host's own tables.
+//! What a team may store in the host's own tables.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -26,12 +26,24 @@ impl Quotas {
     }
 }
 
+impl Quota {
+    /// Tells whether so many more tasks fit, and notes them if so.
+    pub async fn admit_tasks(
+        &self,
+        tasks: usize,
+        limit: u32,
+        count: impl Future<Output = store::Result<u64>>,
+    ) -> store::Result<bool> {
+        Ok(tasks == 0 || self.tasks.lock().await.admit(tasks as u64, 0, limit.into(), count).await?)
+    }
+}
+
 impl Session {
     pub(super) async fn afford_tasks(&mut self, tasks: usize) -> Result<(), Fault> {
         let (quota, team, limit) =
             (Arc::clone(&self.reach.quota), self.run.trigger.owner.team_id, self.limits().team_tasks);
         let count = async { store::team::stored_tasks(self.reader(&mut None).await?, team).await };
-        let fits = tasks == 0 || quota.tasks.lock().await.admit(tasks as u64, 0, limit.into(), count).await?;
+        let fits = quota.admit_tasks(tasks, limit, count).await?;
         require!(fits, "the team has {limit} stored tasks, which is the most that its runs may add to");
         Ok(())
     }

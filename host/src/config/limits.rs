@@ -74,7 +74,7 @@ pub struct Limits {
     #[arg(long, env = "TICKHOST_FOLLOW_UPS", value_name = "N", default_value = "100000", value_parser = value_parser!(u32).range(1..))]
     pub follow_ups: u32,
 
-    /// The number of stored tasks at which a team's runs can add no more
+    /// The number of stored tasks at which a team can add no more
     #[arg(long, env = "TICKHOST_TEAM_TASKS", value_name = "N", default_value = "10000000", value_parser = value_parser!(u32).range(1..))]
     pub team_tasks: u32,
 

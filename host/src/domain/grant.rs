@@ -121,7 +121,7 @@ impl Grants {
             accesses.retain(|access, columns| {
                 withdrawn.get(access).is_none_or(|withdrawn| {
                     columns.retain(|column| !withdrawn.contains(column));
-                    !columns.is_empty()
+                    *access != Access::Delete && !columns.is_empty()
                 })
             });
             !accesses.is_empty() && !withdrawn.is_empty()

@@ -109,18 +109,22 @@ async fn grant_table(change: &mut Change<'_>, added: &Trigger, installed: &[Trig
     teams::set_grants(change, owner.team_id, &owner.team, &grants).await
 }
 
+/// Also removes a trigger that the active version no longer declares.
 pub async fn remove(caller: &Caller, name: &TriggerName) -> Result<Removed> {
-    let trigger = triggers::find(&caller.host, name).await?;
-    if !trigger.is_added() {
+    let found = triggers::find(&caller.host, name).await?;
+    let mut change = caller.change().await?;
+    let tx = &mut change.tx;
+    store::team::lock(tx, found.owner.team_id).await?;
+    let (trigger, ..) = triggers::lock(&caller.host, tx, found.id).await?;
+    if trigger.retired {
+        // A run of an older version could still add tasks to it.
+        store::lease::revoke(tx, trigger.owner.plugin_id).await?;
+    } else if !trigger.is_added() {
         return Err(Error::Conflict(format!(
-            "the plugin declares trigger `{}`: pause it, or upload a version without it",
+            "the plugin declares trigger `{}`: pause it, or first upload a version without it",
             trigger.name
         )));
     }
-    let mut change = caller.change().await?;
-    let tx = &mut change.tx;
-    store::team::lock(tx, trigger.owner.team_id).await?;
-    triggers::lock(&caller.host, tx, trigger.id).await?;
     let cancelled = store::trigger::remove(tx, trigger.id).await?;
     store::setting::remove(tx, trigger.owner.plugin_id, &signing_name(&trigger.name)).await?;
     store::plugin::touch(tx, trigger.owner.plugin_id).await?;

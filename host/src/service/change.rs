@@ -27,7 +27,7 @@ pub struct Caller {
 pub struct Change<'a> {
     pub host: &'a Host,
     pub tx: Conn,
-    actor: &'a str,
+    pub actor: &'a str,
 }
 
 impl Caller {

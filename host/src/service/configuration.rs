@@ -156,6 +156,13 @@ pub async fn apply(caller: &Caller, wanted: Configuration, only_diff: bool) -> R
             "the grants of team `{team}` must cover the deadlines that are added"
         );
         for plugin in store::plugin::list(&mut change.tx, id).await? {
+            if let Some(waiting) = plugin.waiting
+                && now_granted.lacking(&store::plugin::version(&mut change.tx, waiting).await?.manifest).is_empty()
+            {
+                report
+                    .notes
+                    .push(format!("these grants let the waiting version {} of {plugin} become active", waiting.0));
+            }
             let Some(version) = plugin.active else { continue };
             let installed = store::trigger::of_plugin(&mut change.tx, plugin.id).await?;
             let lacking = now_granted.lacking(&registry::manifest(&mut change.tx, version, &installed).await?);

@@ -107,8 +107,18 @@ async fn make_room(host: &Host, gauge: &mut Gauge, trigger: &Trigger, promised: 
     }
     let count = async { store::queue::depth(&mut host.db.read().await?, trigger.id, limit).await };
     match gauge.admit(more as u64, promised as u64, limit.into(), count).await? {
-        true => Ok(()),
+        true => afford(host, trigger, more).await,
         false => Err(Error::Full(format!("the queue is at its depth of {limit} events: send these again later"))),
+    }
+}
+
+/// Checks that the trigger's team may store `more` tasks.
+pub(super) async fn afford(host: &Host, trigger: &Trigger, more: usize) -> Result<()> {
+    let (team, limit) = (trigger.owner.team_id, host.config.limits.team_tasks);
+    let count = async { store::team::stored_tasks(&mut host.db.read().await?, team).await };
+    match host.quotas.of(team).admit_tasks(more, limit, count).await? {
+        true => Ok(()),
+        false => Err(Error::Full(format!("the team is at its limit of {limit} stored tasks: send this again later"))),
     }
 }
 

@@ -7,7 +7,7 @@ use super::{
     Error, Host, Result,
     change::{Caller, Change},
     plugins::{self, PluginName},
-    registry, teams, triggers,
+    registry, settings, teams, triggers,
 };
 use crate::{
     domain::{
@@ -121,6 +121,11 @@ impl<'a> Candidate<'a> {
             teams::set_grants(&mut change, plugin.team_id, &plugin.team, &grants).await?;
         }
         let installed = if plugin.active == Some(id) {
+            // Asking for the active version is how a team takes back one that is waiting.
+            if let Some(waiting) = plugin.waiting.take() {
+                store::plugin::save(&mut change.tx, &plugin).await?;
+                change.note(plugin.team_id, "plugin.withdraw", &plugin, json!({ "version": waiting })).await?;
+            }
             Installed::Unchanged
         } else if self.is_ready && grants.lacking(self.manifest).is_empty() {
             activate(&mut change, &mut plugin, id, self.manifest).await?;
@@ -140,7 +145,11 @@ impl<'a> Candidate<'a> {
                 .await?;
             Installed::Waiting
         };
+        let (host, actor) = (change.host, change.actor);
         change.commit().await?;
+        if self.approval.approve {
+            activate_waiting(host, actor).await?;
+        }
         Ok(installed)
     }
 }
@@ -197,6 +206,7 @@ async fn activate(change: &mut Change<'_>, plugin: &mut Plugin, version: Version
     let (host, tx) = (change.host, &mut change.tx);
     let installed = store::trigger::of_plugin(tx, plugin.id).await?;
     check_kinds(&installed, manifest)?;
+    settings::seal_new_secrets(host, tx, plugin.id, manifest).await?;
     for old in &installed {
         let declared = manifest.triggers.iter().find(|declared| declared.name == old.declared.name);
         triggers::edit(host, tx, old.id, |trigger| {

@@ -57,6 +57,7 @@ pub async fn set_timer(
     let trigger = find_timers(host, name).await?;
     check_in_use(&trigger)?;
     let timer = event::timer(key, at, payload)?;
+    desk::afford(host, &trigger, 1).await?;
     let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
     store::timer::set(&mut tx, trigger.id, &[timer]).await?;
     tx.commit().await?;

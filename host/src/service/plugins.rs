@@ -117,6 +117,12 @@ pub async fn remove(caller: &Caller, name: &PluginName, discard_tasks: bool) -> 
     check_word(caller, &plugin)?;
     let mut cancelled = 0;
     for trigger in store::trigger::of_plugin(&mut change.tx, plugin.id).await? {
+        if !caller.is_admin() && (trigger.is_added() || trigger.overrides != Default::default()) {
+            return Err(Error::Forbidden(format!(
+                "an admin has set up trigger `{}`, so only an admin may delete the plugin",
+                trigger.name
+            )));
+        }
         store::trigger::lock(&mut change.tx, trigger.id).await?;
         cancelled += store::trigger::remove(&mut change.tx, trigger.id).await?;
     }

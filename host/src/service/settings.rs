@@ -81,6 +81,9 @@ pub async fn patch(
     let (plugin, _) = plugins::lock(&mut change.tx, name).await?;
     set(&mut change, &plugin, patch, approval).await?;
     change.commit().await?;
+    if approval.approve {
+        super::install::activate_waiting(&caller.host, &caller.token.name).await?;
+    }
     list(&caller.host, name).await
 }
 
@@ -164,6 +167,16 @@ fn admit_url(setting: &Setting, text: &str, grants: &mut Grants, approval: Appro
 pub(super) async fn put(host: &Host, tx: &mut Conn, place: Place<'_>, text: &str, sealed: bool) -> Result<()> {
     let value = if sealed { host.vault.seal(place, text)? } else { text.to_owned() };
     Ok(store::setting::set(tx, Stored { plugin: place.0, name: place.1.to_owned(), value, sealed }).await?)
+}
+
+/// A version may make a secret of a setting that was stored in the clear.
+pub(super) async fn seal_new_secrets(host: &Host, tx: &mut Conn, plugin: PluginId, manifest: &Manifest) -> Result<()> {
+    for stored in store::setting::of_plugin(tx, plugin).await? {
+        if !stored.sealed && manifest.settings.iter().any(|setting| setting.secret && setting.name == stored.name) {
+            put(host, tx, Place(plugin, &stored.name), &stored.value, true).await?;
+        }
+    }
+    Ok(())
 }
 
 /// All that has been set for a plugin, with its secrets opened.

@@ -11,7 +11,7 @@ use super::{
     paging::{self, ByName},
 };
 use crate::{
-    domain::{grant::Grants, id::TeamId, manifest::check_name},
+    domain::{grant::Grants, id::TeamId, manifest::check_name, require},
     store::{self, Conn, audit},
 };
 
@@ -48,6 +48,9 @@ pub(super) async fn add(change: &mut Change<'_>, name: &str) -> Result<TeamId> {
 
 /// Its tokens go with it.
 pub async fn remove(caller: &Caller, name: &str) -> Result<()> {
+    if name == "default" {
+        return Err(Error::Conflict("the team `default` cannot be deleted".into()));
+    }
     let mut change = caller.change().await?;
     let id = find(&mut change.tx, name).await?;
     store::team::lock(&mut change.tx, id).await?;
@@ -87,6 +90,12 @@ pub(super) async fn set_grants(change: &mut Change<'_>, id: TeamId, team: &str, 
     let before = store::team::grants(tx, id).await?;
     if before == *grants {
         return Ok(());
+    }
+    for table in grants.tables.keys() {
+        require!(
+            !tx.dialect().is_reserved(table),
+            "`{table}` is the host's or the database's own, and cannot be granted"
+        );
     }
     store::team::set_grants(tx, id, grants).await?;
     for plugin in store::plugin::list(tx, id).await? {

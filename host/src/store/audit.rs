@@ -7,6 +7,7 @@ use super::db::{Conn, Json, Result, Row, sql};
 use crate::domain::{id::TeamId, time::Timestamp};
 
 #[derive(Debug, serde::Serialize, utoipa::ToSchema)]
+#[schema(as = AuditEntry)]
 pub struct Entry {
     pub id: i64,
     #[schema(value_type = String, format = DateTime)]

@@ -56,7 +56,7 @@ fn cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) => printable(text, false),
-        Value::Array(items) => items.iter().map(cell).join(", "),
+        Value::Array(items) if !items.is_empty() => items.iter().map(cell).join(", "),
         other => printable(&other.to_string(), false),
     }
 }

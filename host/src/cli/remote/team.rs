@@ -103,15 +103,15 @@ impl Teams {
             Self::Create { name } => client.request(Method::POST, &["teams"]).json(json!({ "name": name })),
             Self::Delete { name } => client.request(Method::DELETE, &["teams", &name]),
             Self::Grants { name } => client.request(Method::GET, &["teams", &name, "grants"]),
-            Self::Grant(reach) => return reach.edit(client, Grants::extend).await,
-            Self::Revoke(reach) => return reach.edit(client, |grants, less| grants.withdraw(&less)).await,
+            Self::Grant(reach) => return reach.edit(client, true).await,
+            Self::Revoke(reach) => return reach.edit(client, false).await,
         };
         request.show(&["name"]).await
     }
 }
 
 impl Reach {
-    async fn edit(self, client: &Client, change: impl FnOnce(&mut Grants, Grants)) -> Result<()> {
+    async fn edit(self, client: &Client, adds: bool) -> Result<()> {
         let columns = [(Access::Read, self.read), (Access::Insert, self.insert), (Access::Update, self.update)];
         let accesses = columns
             .into_iter()
@@ -130,8 +130,14 @@ impl Reach {
         let path = ["teams", &self.name, "grants"];
         let (before, headers) = client.request(Method::GET, &path).send().await?;
         let mut grants: Grants = serde_json::from_value(before.clone())?;
-        change(&mut grants, named);
+        if adds {
+            grants.extend(named)
+        } else {
+            grants.withdraw(&named)
+        }
         if json!(grants) == before {
+            // A mistyped name must not look as if a right had been taken away.
+            anyhow::ensure!(adds, "team `{}` has none of that: `tickhost team grants` shows what it has", self.name);
             eprintln!("That changes nothing.");
         }
         let tag = headers.get("etag").context("the answer has no ETag")?.to_str()?;

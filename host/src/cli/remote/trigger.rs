@@ -13,7 +13,7 @@ use super::{
 };
 
 pub const TRIGGERS: &[&str] =
-    &["name", "kind", "policy/paused", "running", "backlog", "tasks/dead", "next", "missing-index"];
+    &["name", "kind", "retired", "policy/paused", "running", "backlog", "tasks/dead", "next", "missing-index"];
 
 #[derive(Args)]
 pub struct Name {

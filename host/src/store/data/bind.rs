@@ -121,9 +121,9 @@ async fn find_table(conn: &mut Conn, name: &str) -> Result<LiveTable> {
 }
 
 fn find_column<'a>(table: &'a LiveTable, name: &str) -> Result<&'a LiveColumn> {
-    let known = || table.columns.iter().map(|column| &column.name).join(", ");
     let column = table.columns.iter().find(|column| column.name == name);
-    Ok(column.ok_or_else(|| invalid!("table `{}` has no column `{name}`; it has {}", table.name.name, known()))?)
+    // It lists none, because they may not be granted.
+    Ok(column.ok_or_else(|| invalid!("table `{}` has no column `{name}`; case counts", table.name.name))?)
 }
 
 async fn look_up(conn: &mut Conn, manifest: &Manifest) -> Result<(Vec<LiveTable>, Vec<LiveFunction>)> {

@@ -22,6 +22,13 @@ impl Dialect {
         }
     }
 
+    /// Whether a table's name shows it to be the host's, or part of a catalogue.
+    pub fn is_reserved(self, table: &str) -> bool {
+        let catalogues: &[_] =
+            if self == Self::Postgres { &["pg_catalog.", "information_schema."] } else { &["sqlite_"] };
+        catalogues.iter().chain([&self.table_prefix()]).any(|prefix| table.to_lowercase().starts_with(prefix))
+    }
+
     /// How long a run may keep its transaction open. On SQLite, nobody else can write meanwhile.
     pub fn transaction_time(self, limits: &Limits) -> Duration {
         limits

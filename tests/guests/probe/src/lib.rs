@@ -74,6 +74,7 @@ fn plugin() -> Plugin {
         "catalogue" => plugin.table(extra("pg_class", "relname")),
         "key not unique" => plugin.table(Table::named("extra").key(Table::named("extra").column::<i64>("id"))),
         "fixed origin" => plugin.origin("https://api.example.com"),
+        "secret greeting" => plugin.setting(Setting::new("greeting", "No longer plain").secret()),
         "wants more" => plugin.table(extra("extra", "id")),
         "with function" => plugin.function(&SPLIT).each(LOOSE.trigger(), |task| task.data.perform(&task)),
         _ => plugin.each(LOOSE.trigger(), |task| task.data.perform(&task)),
