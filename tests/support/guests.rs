@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::LazyLock};
 
 use tickhost::cli::checkout::Checkout;
 
-static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
+pub static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     Checkout { root: root() }.build(&["--quiet", "--workspace", "--exclude=tickhost"]).expect("the plugins build")
 });
 

@@ -113,12 +113,7 @@ impl Session {
             data::Error::Invalid(_) | data::Error::UnknownTimeFormat(_) => Error::Invalid(error.to_string()),
             data::Error::Database(error) if error.is_transient() => return Err(Interrupt::Database(error).into()),
             data::Error::Database(error) => {
-                // The database may quote a value that it was given.
-                let error = match error {
-                    db::Error::Other(message) => db::Error::Other(self.reach.values.mask(message)),
-                    other => other,
-                };
-                self.doom(error.clone());
+                let error = self.doom(error);
                 let db::Error::Constraint(constraint, message) = error else {
                     return Ok(Err(Error::Database(error.to_string())));
                 };

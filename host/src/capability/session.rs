@@ -17,7 +17,7 @@ use crate::{
     store::{
         self, Conn, Db,
         checkpoint::Place,
-        data::{self, Watch},
+        data::{self, Merged, Watch},
         db::{self, Purpose},
     },
 };
@@ -72,6 +72,8 @@ pub struct Session {
     /// Tasks that the guest has been given, whose rows are still to be locked and checked.
     unchecked: Vec<usize>,
     writes: u64,
+    /// It is sent before anything else is.
+    postponed: Option<Merged>,
     doom: Option<db::Error>,
 }
 
@@ -92,6 +94,7 @@ impl Session {
             transaction: None,
             unchecked: Vec::new(),
             writes: 0,
+            postponed: None,
             doom: None,
         }
     }
@@ -122,6 +125,10 @@ impl Session {
     /// Notes that the guest is about to be given these tasks.
     pub async fn admit(&mut self, tasks: Range<usize>) -> Result<(), Interrupt> {
         self.given = tasks.clone();
+        if self.run.trigger.source().deadline().is_none() {
+            return Ok(());
+        }
+        self.catch_up().await?;
         self.unchecked.extend(tasks);
         self.check_rows().await
     }
@@ -184,16 +191,49 @@ impl Session {
         Ok(self.admit(0..1).await?)
     }
 
-    pub(super) fn doom(&mut self, error: db::Error) {
-        self.doom.get_or_insert(error);
+    /// Returns the error as it may be shown: the database may quote a secret that it was given.
+    pub(super) fn doom(&mut self, error: db::Error) -> db::Error {
+        let error = match error {
+            db::Error::Other(message) => db::Error::Other(self.reach.values.mask(message)),
+            other => other,
+        };
+        self.doom.get_or_insert_with(|| error.clone());
+        error
     }
 
     pub(super) fn note_write(&mut self) {
         self.writes += 1;
     }
 
+    /// Whether a write that returns nothing may wait for those of the next tasks. If it then fails,
+    /// the run is split, and a task that runs first is told at the call.
+    pub(super) fn may_postpone(&self) -> bool {
+        self.given.start > 0 && self.transaction.is_some() && self.doom.is_none()
+    }
+
+    pub(super) async fn postpone(&mut self, write: Merged) -> db::Result<()> {
+        self.note_write();
+        let max_rows = self.limits().call_rows;
+        let apart = match &mut self.postponed {
+            Some(earlier) => earlier.absorb(write, max_rows),
+            None => Some(write),
+        };
+        if apart.is_some() {
+            self.catch_up().await?;
+            self.postponed = apart;
+        }
+        Ok(())
+    }
+
+    async fn catch_up(&mut self) -> db::Result<()> {
+        let Some((write, conn)) = self.postponed.take().zip(self.transaction.as_mut()) else { return Ok(()) };
+        let sent = Box::pin(write.send(conn, &self.reach.schema, self.run.clock.now())).await;
+        sent.map_err(|error| self.doom(error.into()))
+    }
+
     /// The transaction if it is open, or else a connection that is put in `spare`.
     pub(super) async fn reader<'a>(&'a mut self, spare: &'a mut Option<Conn>) -> db::Result<&'a mut Conn> {
+        self.catch_up().await?;
         match (&mut self.transaction, &self.doom) {
             (Some(_), Some(error)) => Err(error.clone()),
             (Some(transaction), None) => Ok(transaction),
@@ -222,6 +262,7 @@ impl Session {
         if let Some(error) = &self.doom {
             return Err(error.clone().into());
         }
+        self.catch_up().await?;
         if self.transaction.is_none() {
             // Waiting for a turn to write is not the guest's doing, and has a limit of its own.
             let waiting = self.stopwatch.suspend(db::LONGEST_WAIT * 2);

@@ -18,7 +18,7 @@ use crate::{
         Invalid,
         operation::{Action, Insertion, Mutation},
     },
-    store::data,
+    store::data::{self, Merged},
 };
 
 impl write::Host for Capabilities {
@@ -51,6 +51,10 @@ impl write::Host for Capabilities {
     ) -> Answer<Columns> {
         answer!(self, |session| {
             let insertion = Insertion { table, rows: all(rows)?, ignore_conflicts, returning };
+            if session.may_postpone() && Merged::can_take(&insertion) {
+                session.postpone(Merged::of_insertion(insertion)).await?;
+                return Ok(Columns::new());
+            }
             let (reach, now) = (Arc::clone(&session.reach), session.now());
             Ok(bindings::columns(data::insert(session.writer().await?, &reach.schema, now, &insertion).await?))
         })
@@ -121,6 +125,12 @@ impl Session {
         limit: Option<u32>,
         returning: &[String],
     ) -> Result<Columns, Fault> {
+        if self.may_postpone() && limit.is_none() && returning.is_empty()
+            && let Some(write) = Merged::of_mutation(&self.reach.schema, &mutation)
+        {
+            self.postpone(write).await?;
+            return Ok(Columns::new());
+        }
         let (reach, now) = (Arc::clone(&self.reach), self.now());
         Ok(bindings::columns(
             data::change_where(self.writer().await?, &reach.schema, now, &mutation, limit, returning).await?,

@@ -8,7 +8,7 @@ use super::{
 /// Rows by column: one list for each column, each with one value for each row.
 pub type Columns = Vec<Vec<Value>>;
 
-#[derive(Debug)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Series {
     pub column: String,
     pub values: Vec<Value>,
@@ -48,41 +48,41 @@ pub struct Selection {
     pub lock: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Change {
     To(Operand),
     Add(Operand),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Assignment {
     pub column: String,
     pub change: Change,
 }
 
 /// A move along an edge of a column's state machine.
-#[derive(Debug)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Step {
     pub column: String,
     pub source: String,
     pub target: String,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Action {
     Update { set: Vec<Assignment>, step: Option<Step> },
     Delete,
 }
 
 /// A change to the rows that meet a filter.
-#[derive(Debug)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Mutation {
     pub table: String,
     pub filter: Filter,
     pub action: Action,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Insertion {
     pub table: String,
     pub rows: Vec<Series>,

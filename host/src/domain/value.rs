@@ -28,6 +28,16 @@ pub enum Value {
 }
 
 impl Value {
+    /// About how much memory it takes.
+    pub fn size(&self) -> usize {
+        size_of::<Self>()
+            + match self {
+                Self::Text(text) | Self::Json(text) | Self::Decimal(text) | Self::Uuid(text) => text.len(),
+                Self::Bytes(bytes) => bytes.len(),
+                _ => 0,
+            }
+    }
+
     pub fn kind(&self) -> Option<Kind> {
         Some(match self {
             Self::Null => return None,

@@ -45,8 +45,11 @@ pub(super) fn statement(mut scope: Scope<'_>, table: &Table, rows: &[Series]) ->
         }
         select.expr(column.stored(scope.input(column, values, Column::fit_to_store)?));
     }
+    if let Some(inputs) = scope.into_inputs() {
+        select.from_subquery(inputs, INPUT);
+    }
     // SQLite needs a WHERE to tell a following ON CONFLICT from a join's ON.
-    select.from_subquery(scope.into_inputs(), INPUT).and_where(Expr::Constant(true.into()));
+    select.and_where(Expr::Constant(true.into()));
     let mut insert = Query::insert();
     insert.into_table(table.reference(MAIN)).columns(rows.iter().map(|series| series.column.clone()));
     insert.select_from(select).expect("there is an expression for each column");

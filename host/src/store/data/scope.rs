@@ -120,6 +120,9 @@ impl<'a> Scope<'a> {
         let (total, picked) = self.rows.ok_or_else(|| invalid!("per-row values need a call that takes rows by key"))?;
         require!(values.len() == total, "column `{}` has {} values for {total} rows", column.label, values.len());
         self.schema.limits.check_rows(total)?;
+        if let &[only] = picked {
+            return Ok(column.constant(fit(column, values[only].clone())?));
+        }
         let name = input_name(self.inputs.len());
         self.inputs.push(
             picked.iter().map(|&row| fit(column, values[row].clone())).process_results(|values| column.list(values))?,
@@ -127,9 +130,10 @@ impl<'a> Scope<'a> {
         Ok(column.typed(Expr::col((INPUT, name))))
     }
 
-    /// The table of per-row values.
-    pub fn into_inputs(self) -> SelectStatement {
-        self.schema.dialect.rows(self.inputs.into_iter().enumerate().map(|(index, list)| (input_name(index), list)))
+    /// The table of per-row values. A statement about one row has constants instead.
+    pub fn into_inputs(self) -> Option<SelectStatement> {
+        let columns = self.inputs.into_iter().enumerate().map(|(index, list)| (input_name(index), list));
+        (columns.len() > 0).then(|| self.schema.dialect.rows(columns))
     }
 }
 

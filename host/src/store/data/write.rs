@@ -70,7 +70,7 @@ pub async fn change_if(
                 .compare_with(MAIN, Comparator::Eq, scope.input(column, values, Column::fit)?)
                 .and(draft.condition);
         }
-        let mut inputs = Some(scope.into_inputs());
+        let mut inputs = scope.into_inputs();
         // SQLite's DELETE cannot join.
         if let Some(inputs) = inputs.take_if(|_| draft.set.is_empty()) {
             draft.narrow(|rows| rows.from_subquery(inputs, INPUT))?;

@@ -18,12 +18,7 @@ impl Row {
 
     /// About how much memory it takes.
     pub(super) fn size(&self) -> usize {
-        let held = |value: &Value| match value {
-            Value::Text(text) => text.len(),
-            Value::Bytes(bytes) => bytes.len(),
-            _ => 0,
-        };
-        size_of_val(self.0.as_slice()) + self.0.as_slice().iter().map(held).sum::<usize>()
+        self.0.as_slice().iter().map(Value::size).sum()
     }
 
     pub fn take<T: Decode>(&mut self) -> Result<T> {

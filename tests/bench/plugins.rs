@@ -1,0 +1,108 @@
+//! Tasks per second and lateness for each shipped plugin. `TICKHOST_BENCH_SCALE` multiplies the backlogs.
+
+use chrono::{DateTime, Utc};
+use serde_json::Value;
+
+use crate::{support::{Database, Engine, Host, host::Trigger, postgres}, workloads::Workload};
+
+const ROUNDS: usize = 3;
+/// Tasks for lateness, and the milliseconds between their due times.
+const PACED: (u64, i64) = (1000, 5);
+
+/// `filters` narrow it to the rows whose names contain all of them.
+pub async fn run(filters: &[String]) {
+    let scale: u64 = std::env::var("TICKHOST_BENCH_SCALE").map_or(1, |scale| scale.parse().unwrap());
+    let server = postgres::Server::find_or_start(&[]);
+    let postgres = server.as_ref().map(|server| ("postgres", Engine::Postgres(server.url.clone())));
+    if postgres.is_none() {
+        println!("NOT RUN: PostgreSQL, for lack of its binaries or a URL in {}.\n", postgres::URL_VARIABLE);
+    }
+
+    println!(
+        "{:<9} {:<15} {:>8} {:>9} {:>9} {:>9} {:>9}",
+        "database", "plugin", "tasks", "tasks/s", "late p50", "late p99", "peak RSS"
+    );
+    for (name, engine) in [("sqlite", Engine::Sqlite)].into_iter().chain(postgres) {
+        for workload in Workload::ALL {
+            if !filters.iter().all(|filter| format!("{name} {}", workload.plugin()).contains(filter)) {
+                continue;
+            }
+            let tasks = workload.backlog() * scale;
+            let mut rounds = Vec::new();
+            for _ in 0..ROUNDS {
+                rounds.push(drain(&engine, workload, tasks).await);
+            }
+            rounds.sort();
+            let ((rate, memory), [p50, p99]) = (&rounds[ROUNDS / 2], lateness(&engine, workload).await);
+            println!(
+                "{name:<9} {:<15} {tasks:>8} {rate:>9} {p50:>6.1} ms {p99:>6.1} ms {memory:>9}",
+                workload.plugin()
+            );
+        }
+    }
+}
+
+async fn start(engine: &Engine, workload: Workload) -> (Database, Host, Trigger) {
+    let db = Database::create(engine).await;
+    db.add_schema(workload.plugin()).await;
+    let host = Host::start(&db, &[]).await;
+    let plugin = host.install(workload.plugin()).await;
+    if plugin["triggers"].as_array().unwrap().iter().any(|trigger| trigger["name"] == "sweep") {
+        host.trigger(workload.plugin(), "sweep").pause(true).await;
+    }
+    let trigger = host.trigger(workload.plugin(), workload.triggers()[0]);
+    (db, host, trigger)
+}
+
+fn time(run: &Value, field: &str) -> DateTime<Utc> {
+    run[field].as_str().unwrap().parse().unwrap()
+}
+
+/// Waits, without loading the database, until each of the workload's triggers has done its tasks.
+async fn finish(host: &Host, workload: Workload, tasks: u64) {
+    let expected = tasks * workload.triggers().len() as u64;
+    while host.metric(&["tickhost_tasks_succeeded_total"]).await < expected {
+        tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+    }
+}
+
+/// Tasks per second, from resuming a paused trigger that has a backlog to the end of the last run.
+async fn drain(engine: &Engine, workload: Workload, tasks: u64) -> (u64, String) {
+    let (db, host, trigger) = start(engine, workload).await;
+    trigger.pause(true).await;
+    workload.add(&db, &trigger, tasks, Utc::now() - chrono::TimeDelta::hours(1), 1).await;
+    db.run(db.pick("ANALYZE", "VACUUM ANALYZE")).await;
+    db.run(db.pick("PRAGMA wal_checkpoint", "CHECKPOINT")).await;
+
+    let began = Utc::now();
+    trigger.pause(false).await;
+    finish(&host, workload, tasks).await;
+    let peak = host.peak_mib();
+    let last = host.trigger(workload.plugin(), workload.triggers().last().unwrap());
+    let ended = last.runs().await.iter().map(|run| time(run, "ended-at")).max().unwrap();
+    workload.check(&db, tasks).await;
+
+    host.kill().await;
+    db.remove().await;
+    ((tasks as f64 / (ended - began).as_seconds_f64()) as u64, peak.map_or("?".into(), |mib| format!("{mib} MiB")))
+}
+
+/// Milliseconds from a task's due time to the start of its run. Each counts as its run's latest.
+async fn lateness(engine: &Engine, workload: Workload) -> [f64; 2] {
+    let (db, host, trigger) = start(engine, workload).await;
+    let (tasks, spacing) = PACED;
+    workload.add_paced(&db, &trigger, tasks, spacing).await;
+    finish(&host, workload, tasks).await;
+    workload.check(&db, tasks).await;
+
+    let runs = trigger.runs().await;
+    let of_run = |run: &Value| {
+        let late = (time(run, "started-at") - time(run, "scheduled-at")).as_seconds_f64() * 1000.0;
+        vec![late; run["succeeded"].as_u64().unwrap() as usize]
+    };
+    let mut samples: Vec<_> = runs.iter().flat_map(of_run).collect();
+    samples.sort_by(f64::total_cmp);
+    host.kill().await;
+    db.remove().await;
+    [50, 99].map(|percent| samples[samples.len() * percent / 100])
+}

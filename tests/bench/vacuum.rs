@@ -1,0 +1,81 @@
+//! How fast a backlog drains while an old snapshot keeps PostgreSQL from clearing away ended tasks.
+
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use serde_json::json;
+
+use crate::support::{Database, Engine, Host, eventually, postgres};
+
+const RATE: u64 = 2000;
+const KEYS: u64 = 500;
+const BACKLOG: u64 = 100_000;
+
+/// One queue of the plugin `workloads`, on a database of its own.
+struct Line {
+    queue: &'static str,
+    db: Database,
+    host: Host,
+    sent: u64,
+}
+
+pub async fn run(seconds: u64) {
+    let server = postgres::Server::find_or_start(&[]).expect("it needs PostgreSQL");
+    let (mut lines, mut normal, mut snapshots) = (Vec::new(), Vec::new(), Vec::new());
+    for queue in ["noop", "ordered"] {
+        let db = Database::create(&Engine::Postgres(server.url.clone())).await;
+        db.run(include_str!("../peers/schema.sql")).await;
+        let mut line = Line { queue, host: Host::start(&db, &[]).await, db, sent: 0 };
+        line.host.install("workloads").await;
+        normal.push(line.rate().await);
+        line.db.run("VACUUM ANALYZE").await;
+        snapshots.push(line.db.begin("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1").await);
+        lines.push(line);
+    }
+
+    let mut pace = tokio::time::interval(Duration::from_millis(10));
+    for _ in 0..seconds * 100 {
+        pace.tick().await;
+        join_all(lines.iter_mut().map(|line| line.send(RATE / 100))).await;
+    }
+    for line in &lines {
+        println!("{}: {} tasks behind after {seconds} s at {RATE} a second", line.queue, line.sent - line.done().await);
+    }
+    for (line, normal) in lines.iter_mut().zip(normal) {
+        let pressed = line.rate().await;
+        println!("{}: {normal:.0} tasks/s normally, {pressed:.0} behind the snapshot ({:.0}%)", line.queue, pressed / normal * 100.0);
+    }
+    assert_eq!(lines[1].db.rows("SELECT ordered FROM done").await, [lines[1].sent.to_string()]);
+}
+
+impl Line {
+    async fn send(&mut self, count: u64) {
+        let events = (self.sent..self.sent + count).map(|n| json!({"id": n, "key": n % KEYS, "seq": n / KEYS + 1}));
+        self.host.trigger("workloads", self.queue).enqueue(events.collect()).await;
+        self.sent += count;
+    }
+
+    async fn done(&self) -> u64 {
+        self.host.metric(&["tickhost_tasks_succeeded_total"]).await
+    }
+
+    /// The median of three drains.
+    async fn rate(&mut self) -> f64 {
+        let (trigger, mut rates) = (self.host.trigger("workloads", self.queue), Vec::new());
+        for _ in 0..3 {
+            eventually(self.sent, async || self.done().await).await;
+            trigger.pause(true).await;
+            for _ in 0..BACKLOG / 5000 {
+                self.send(5000).await;
+            }
+            let began = Instant::now();
+            let drained = async {
+                eventually(self.sent, async || self.done().await).await;
+                began.elapsed()
+            };
+            rates.push(BACKLOG as f64 / tokio::join!(trigger.pause(false), drained).1.as_secs_f64());
+        }
+        rates.sort_by(f64::total_cmp);
+        rates[1]
+    }
+}
