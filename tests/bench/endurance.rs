@@ -20,7 +20,8 @@ const SOAK_RATE: u64 = 2000;
 /// A thousand tasks for each fault, and a tenth as much again on SQLite.
 pub async fn faults(faults: u64, seed: u64) {
     for (name, menu, faults) in [("postgres", ON_POSTGRES, faults), ("sqlite", ON_SQLITE, faults / 10)] {
-        let cluster = if name == "sqlite" { Cluster::on_sqlite(FLAGS).await } else { Cluster::on_postgres(&[], FLAGS).await };
+        let cluster =
+            if name == "sqlite" { Cluster::on_sqlite(FLAGS).await } else { Cluster::on_postgres(&[], FLAGS).await };
         let (began, tasks) = (Instant::now(), faults * 1000);
         let findings = Scenario { seed, menu, faults, tasks }.run(&cluster).await;
         let check::Findings { effects, occurrences, messages, recoveries, .. } = findings;
@@ -56,7 +57,8 @@ pub async fn recovery() {
 /// Three hosts with default settings, and steady work of every kind.
 pub async fn soak(minutes: u64) {
     let cluster = Cluster::on_postgres(&[], &[]).await;
-    let (application, per_minute) = (Application { cluster: &cluster, repeats_requests: false }, SOAK_RATE * 60 / ROUND);
+    let (application, per_minute) =
+        (Application { cluster: &cluster, repeats_requests: false }, SOAK_RATE * 60 / ROUND);
     let (mut pace, began) = (tokio::time::interval(Duration::from_secs(60) / per_minute as u32), Instant::now());
     for minute in 1..=minutes {
         for round in (minute - 1) * per_minute..minute * per_minute {
@@ -69,8 +71,13 @@ pub async fn soak(minutes: u64) {
 
         let sizes = "SELECT relname || ' ' || round(pg_total_relation_size(oid) / 1048576.0, 1) FROM pg_class
                      WHERE relnamespace = 'tickhost'::regnamespace AND relname IN ('task', 'lease', 'run', 'idempotency') ORDER BY 1";
-        let memory = cluster.places.iter().filter_map(|place| place.try_lock().ok()?.host().memory_mib("VmRSS:")).join(", ");
-        println!("{:>5.0?}  hosts {memory} MiB  tables {} MiB", began.elapsed(), cluster.db.rows(sizes).await.join(", "));
+        let memory =
+            cluster.places.iter().filter_map(|place| place.try_lock().ok()?.host().memory_mib("VmRSS:")).join(", ");
+        println!(
+            "{:>5.0?}  hosts {memory} MiB  tables {} MiB",
+            began.elapsed(),
+            cluster.db.rows(sizes).await.join(", ")
+        );
     }
     let findings = check::run(&cluster, minutes * per_minute).await;
     findings.assert_sound();

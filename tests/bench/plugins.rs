@@ -3,7 +3,10 @@
 use chrono::{DateTime, Utc};
 use serde_json::Value;
 
-use crate::{support::{Database, Engine, Host, host::Trigger, postgres}, workloads::Workload};
+use crate::{
+    support::{Database, Engine, Host, host::Trigger, postgres},
+    workloads::Workload,
+};
 
 const ROUNDS: usize = 3;
 /// Tasks for lateness, and the milliseconds between their due times.

@@ -52,8 +52,11 @@ async fn populate(db: &Database, size: u64) {
     let id = db.rows(&format!("SELECT id FROM {trigger} WHERE name = 'close-at'")).await.remove(0);
     let [now, later] = [0, 365].map(|days| (Utc::now() + TimeDelta::days(days)).timestamp_micros());
     let timers = format!("{task} (trigger_id, is_timer, state, key, scheduled_at, due_at)");
-    db.fill(&timers, 100_000 * size, &format!("{id}, true, 'pending', CAST(i AS text), {later} + i, {later} + i")).await;
-    let records = format!("{run} (trigger_id, version_id, scheduled_at, started_at, ended_at, tasks, succeeded, outcome, keys, failures)");
+    db.fill(&timers, 100_000 * size, &format!("{id}, true, 'pending', CAST(i AS text), {later} + i, {later} + i"))
+        .await;
+    let records = format!(
+        "{run} (trigger_id, version_id, scheduled_at, started_at, ended_at, tasks, succeeded, outcome, keys, failures)"
+    );
     db.fill(&records, 100_000 * size, &format!("{id}, 1, {now}, {now}, {now}, 1, 1, 'succeeded', '[]', '[]'")).await;
     db.fill("seat", DUE, "i, 'HELD'").await;
     db.run(db.pick("SELECT 1", "ALTER TABLE hold DROP CONSTRAINT hold_seat_id_fkey")).await;
@@ -77,10 +80,14 @@ async fn measure(engine: &Engine, size: u64) -> Vec<(&'static str, f64)> {
 
     // They span more than one survey.
     let first = Utc::now() + TimeDelta::seconds(4);
-    let holds = (1..=DUE).map(|id| format!("({id}, {id}, 'ACTIVE', {})", db.time(first + TimeDelta::milliseconds(70 * id as i64))));
+    let holds = (1..=DUE)
+        .map(|id| format!("({id}, {id}, 'ACTIVE', {})", db.time(first + TimeDelta::milliseconds(70 * id as i64))));
     db.run(&format!("INSERT INTO hold VALUES {}", holds.format(", "))).await;
     tokio::time::sleep(Duration::from_secs(12)).await;
-    let late = format!("SELECT started_at - scheduled_at FROM {} WHERE succeeded > 0 AND version_id = 1 AND keys <> '[]' ORDER BY 1", db.own("run"));
+    let late = format!(
+        "SELECT started_at - scheduled_at FROM {} WHERE succeeded > 0 AND version_id = 1 AND keys <> '[]' ORDER BY 1",
+        db.own("run")
+    );
     let late = db.rows(&late).await.iter().map(|micros| micros.parse::<f64>().unwrap() / 1000.0).collect_vec();
     assert_eq!(db.count("seat WHERE status = 'AVAILABLE'").await, DUE);
     figures.extend([("lateness p50, ms", late[late.len() / 2]), ("lateness p99, ms", late[late.len() * 99 / 100 - 1])]);
@@ -121,6 +128,8 @@ async fn measure(engine: &Engine, size: u64) -> Vec<(&'static str, f64)> {
 /// The host's own, as Linux counts it for each thread.
 fn processor_millis(host: &Host) -> f64 {
     let threads = std::fs::read_dir(format!("/proc/{}/task", host.pid())).into_iter().flatten().flatten();
-    let nanos = threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse::<f64>().ok());
+    let nanos = threads.filter_map(|thread| {
+        std::fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse::<f64>().ok()
+    });
     nanos.sum::<f64>() / 1e6
 }

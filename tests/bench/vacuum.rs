@@ -43,7 +43,11 @@ pub async fn run(seconds: u64) {
     }
     for (line, normal) in lines.iter_mut().zip(normal) {
         let pressed = line.rate().await;
-        println!("{}: {normal:.0} tasks/s normally, {pressed:.0} behind the snapshot ({:.0}%)", line.queue, pressed / normal * 100.0);
+        println!(
+            "{}: {normal:.0} tasks/s normally, {pressed:.0} behind the snapshot ({:.0}%)",
+            line.queue,
+            pressed / normal * 100.0
+        );
     }
     assert_eq!(lines[1].db.rows("SELECT ordered FROM done").await, [lines[1].sent.to_string()]);
 }

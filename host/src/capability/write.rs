@@ -125,7 +125,9 @@ impl Session {
         limit: Option<u32>,
         returning: &[String],
     ) -> Result<Columns, Fault> {
-        if self.may_postpone() && limit.is_none() && returning.is_empty()
+        if self.may_postpone()
+            && limit.is_none()
+            && returning.is_empty()
             && let Some(write) = Merged::of_mutation(&self.reach.schema, &mutation)
         {
             self.postpone(write).await?;

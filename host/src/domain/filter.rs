@@ -75,6 +75,25 @@ impl Filter {
         }
     }
 
+    /// Whether it has an `exists` on a table that passes this test.
+    pub fn reads(&self, test: &impl Fn(&str) -> bool) -> bool {
+        match self {
+            Self::Exists { table, filter } => test(table) || filter.reads(test),
+            Self::All(filters) | Self::Any(filters) => filters.iter().any(|filter| filter.reads(test)),
+            Self::Not(filter) => filter.reads(test),
+            Self::Compare { .. } | Self::OneOf { .. } | Self::IsNull { .. } => false,
+        }
+    }
+
+    /// Whether every matching row has one certain value in this column.
+    pub fn fixes(&self, name: &str) -> bool {
+        match self {
+            Self::All(filters) => filters.iter().any(|filter| filter.fixes(name)),
+            Self::Compare { column, comparator: Comparator::Eq, operand: Operand::Value(_) } => column == name,
+            _ => false,
+        }
+    }
+
     pub fn from_postfix(terms: Vec<Term>) -> Result<Self, Invalid> {
         require!(terms.len() <= MAX_TERMS, "a filter may have {MAX_TERMS} terms, not {}", terms.len());
         let mut stack: Vec<(Self, usize)> = Vec::new();

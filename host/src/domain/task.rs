@@ -48,6 +48,7 @@ pub struct Standing {
     Deserialize,
     strum::IntoStaticStr,
     strum::EnumString,
+    strum::VariantNames,
     utoipa::ToSchema,
 )]
 #[serde(rename_all = "kebab-case")]

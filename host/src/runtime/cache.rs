@@ -40,14 +40,15 @@ impl Cache {
         Ok(Self { folder, flavour: flavour.finish(), user })
     }
 
-    /// `digest` is the component's.
-    pub fn get(&self, digest: &str) -> Option<Vec<u8>> {
+    /// The file for the component with this digest, if it can be trusted. Files are replaced and
+    /// removed, and never changed, so it can be mapped.
+    pub fn get(&self, digest: &str) -> Option<PathBuf> {
         let (mut file, mut code) = (File::open(self.path(digest)).ok()?, Vec::new());
         file.metadata().ok().filter(|file| sole_writer(file) == Some(self.user))?;
         file.read_to_end(&mut code).ok()?;
         let stored = code.split_off(code.len().checked_sub(32)?);
         let _ = file.set_modified(SystemTime::now());
-        (stored == checksum(digest, &code)).then_some(code)
+        (stored == checksum(digest, &code)).then(|| self.path(digest))
     }
 
     pub fn put(&self, digest: &str, code: &[u8]) -> io::Result<()> {

@@ -7,6 +7,7 @@ use std::{
     process::Stdio,
 };
 
+use bytes::Bytes;
 use prometheus_client::metrics::counter::Counter;
 use tokio::{io::AsyncWriteExt, process::Command, sync::Semaphore};
 use wasmtime::{Engine, component::Component};
@@ -34,12 +35,12 @@ impl Compiler {
         Self { binary, limits, cache, turns: Semaphore::new(AT_ONCE), compilations }
     }
 
-    /// The component with this digest, if it has been compiled before.
+    /// The component with this digest, if it has been compiled before. Only the parts that run take up memory.
     #[allow(unsafe_code)]
     pub async fn cached(&self, engine: &Engine, digest: &str) -> Option<Component> {
         let (cache, engine, digest) = (self.cache.clone()?, engine.clone(), digest.to_owned());
         // SAFETY: the cache gives back only what `compile` has put there.
-        let load = move || unsafe { Component::deserialize(&engine, cache.get(&digest)?) }.ok();
+        let load = move || unsafe { Component::deserialize_file(&engine, cache.get(&digest)?) }.ok();
         tokio::task::spawn_blocking(load).await.ok()?
     }
 
@@ -58,15 +59,19 @@ impl Compiler {
         let limit = self.limits.compile_time;
         let compiled = tokio::time::timeout(limit.duration(), self.run_child(component)).await;
         let compiled = compiled.map_err(|_| invalid!("the component took more than {limit} to compile"))??;
-        // SAFETY: the bytes are the output of our own compiler, and came over a pipe that nothing
-        // else can write to.
-        let component = unsafe { Component::deserialize(engine, &compiled) };
+        let compiled = Bytes::from(compiled);
         if let Some(cache) = self.cache.clone() {
-            let digest = digest.to_owned();
-            if let Ok(Err(error)) = tokio::task::spawn_blocking(move || cache.put(&digest, &compiled)).await {
+            let (name, code) = (digest.to_owned(), compiled.clone());
+            if let Ok(Err(error)) = tokio::task::spawn_blocking(move || cache.put(&name, &code)).await {
                 tracing::warn!(%error, "cannot keep a compiled component");
             }
         }
+        if let Some(mapped) = self.cached(engine, digest).await {
+            return Ok(mapped);
+        }
+        // SAFETY: the bytes are the output of our own compiler, and came over a pipe that nothing
+        // else can write to.
+        let component = unsafe { Component::deserialize(engine, &compiled) };
         Ok(component.map_err(|error| std::io::Error::other(format!("{error:#}")))?)
     }
 

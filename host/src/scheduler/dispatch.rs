@@ -41,13 +41,12 @@ pub async fn run(host: Arc<Host>, mut inbox: mpsc::Receiver<News>, shutdown: &Ca
             () = shutdown.cancelled() => break,
             Some(Ok((trigger, step))) = dispatcher.steps.join_next() => dispatcher.after(trigger, step),
             Some(news) = inbox.recv() => match news {
-                News::Survey(survey) => dispatcher.slots.update(survey),
+                News::Survey { due, is_whole } => dispatcher.slots.update(due, is_whole),
                 News::Rows(sightings) => sightings.iter().for_each(|sighting| dispatcher.slots.sight(sighting)),
             },
             due = host.signals.next_due() => for (trigger, at) in due {
-                match dispatcher.slots.get(trigger) {
-                    Some(slot) => slot.wake(Some(at)),
-                    None => host.signals.changed(),
+                if !dispatcher.slots.wake(trigger, Some(at)) {
+                    host.signals.changed();
                 }
             },
             () = host.db.clock().sleep_until(next.unwrap_or(Timestamp::MAX_UTC)), if next.is_some() => {}
@@ -71,7 +70,7 @@ impl Dispatcher {
                 Step::Claimed(Box::new(bookmark), claim)
             });
         }
-        self.slots.next_ready()
+        self.slots.next_ready(now)
     }
 
     fn spawn(&mut self, trigger: Arc<Trigger>, step: impl Future<Output = Step> + Send + 'static) {
@@ -87,8 +86,8 @@ impl Dispatcher {
                 if let Some(slot) = slot {
                     slot.bookmark.resume_from(*bookmark);
                     slot.claimed(None);
-                    slot.wake(next);
                 }
+                self.slots.wake(trigger.id, next);
                 if let Some(batch) = batch {
                     let worker = Arc::clone(&self.worker);
                     return self.spawn(trigger, async move { Step::Ran(worker.run(batch).await) });
@@ -97,8 +96,8 @@ impl Dispatcher {
             Step::Ran(pace) => {
                 if let Some(slot) = slot {
                     slot.bookmark.window = pace.window(slot.bookmark.window);
-                    slot.wake(Some(now));
                 }
+                self.slots.wake(trigger.id, Some(now));
                 if self.slots.breaker(&trigger).observe(trigger.owner.version, pace, now) {
                     tracing::warn!(%trigger, "the plugin keeps failing, and backs off until one of its runs succeeds");
                 }
@@ -109,8 +108,8 @@ impl Dispatcher {
                 }
                 if let Some(slot) = slot {
                     slot.claimed(Some(now + REST));
-                    slot.wake(Some(now));
                 }
+                self.slots.wake(trigger.id, Some(now));
             }
         }
         self.slots.end_turn(&trigger);

@@ -24,8 +24,8 @@ use crate::{
 
 /// What the loops that read the database tell the dispatcher.
 enum News {
-    /// Every trigger that is in use, and when it next has stored work.
-    Survey(Vec<(Arc<Trigger>, Option<Timestamp>)>),
+    /// When triggers next have work. A whole survey has every trigger that is in use.
+    Survey { due: Vec<(Arc<Trigger>, Option<Timestamp>)>, is_whole: bool },
     /// What a look found of each deadline's rows.
     Rows(Vec<Sighting>),
 }

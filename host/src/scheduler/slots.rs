@@ -1,6 +1,9 @@
 //! What the dispatcher knows about each trigger, and whose turn it is.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use super::{Sighting, breaker::Breaker};
 use crate::{
@@ -34,6 +37,8 @@ struct Share {
 
 pub struct Slots {
     slots: HashMap<TriggerId, Slot>,
+    /// Those that are due at some time and are not paused, so that no turn looks at all of them.
+    agenda: BTreeSet<(Timestamp, TriggerId)>,
     workers: Pool,
     /// An outbox's run has no guest and mostly waits, so it takes no worker.
     couriers: Pool,
@@ -67,10 +72,6 @@ impl Pool {
 }
 
 impl Slot {
-    pub fn wake(&mut self, at: Option<Timestamp>) {
-        self.due = self.due.into_iter().chain(at).min();
-    }
-
     pub fn claimed(&mut self, rest_until: Option<Timestamp>) {
         (self.claiming, self.resting) = (false, rest_until);
     }
@@ -84,7 +85,7 @@ impl Slot {
 impl Slots {
     pub fn new(workers: u32, reserve: u32) -> Self {
         let (workers, couriers) = (Pool::of(workers, reserve), Pool::of(workers * 8, reserve * 8));
-        Self { slots: HashMap::new(), workers, couriers, breakers: HashMap::new(), turns: 0 }
+        Self { slots: HashMap::new(), agenda: BTreeSet::new(), workers, couriers, breakers: HashMap::new(), turns: 0 }
     }
 
     pub fn get(&mut self, id: TriggerId) -> Option<&mut Slot> {
@@ -95,11 +96,30 @@ impl Slots {
         self.breakers.entry(trigger.owner.plugin_id).or_default()
     }
 
-    /// Takes in a survey.
-    pub fn update(&mut self, survey: Vec<(Arc<Trigger>, Option<Timestamp>)>) {
-        let mut known = std::mem::take(&mut self.slots);
+    /// Notes that a claim may find something at this time. Tells whether the trigger is known.
+    pub fn wake(&mut self, id: TriggerId, at: Option<Timestamp>) -> bool {
+        let Some(slot) = self.slots.get_mut(&id) else { return false };
+        if let Some(due) = slot.due {
+            self.agenda.remove(&(due, id));
+        }
+        slot.due = slot.due.into_iter().chain(at).min();
+        self.agenda.extend(slot.due.filter(|_| slot.limit > 0).map(|due| (due, id)));
+        true
+    }
+
+    /// Takes in a survey. A whole one replaces what is known.
+    pub fn update(&mut self, survey: Vec<(Arc<Trigger>, Option<Timestamp>)>, is_whole: bool) {
+        let mut known = HashMap::new();
+        if is_whole {
+            (known, self.agenda) = (std::mem::take(&mut self.slots), BTreeSet::new());
+        }
         for (trigger, due) in survey {
-            let mut slot = match known.remove(&trigger.id) {
+            let id = trigger.id;
+            if !is_whole {
+                self.wake(id, due);
+                continue;
+            }
+            let slot = match known.remove(&id) {
                 Some(slot) if slot.trigger.revision == trigger.revision => slot,
                 outdated => Slot {
                     limit: match trigger.policy() {
@@ -115,21 +135,22 @@ impl Slots {
                     trigger,
                 },
             };
-            slot.wake(due);
-            self.slots.insert(slot.trigger.id, slot);
+            self.slots.insert(id, slot);
+            self.wake(id, due);
         }
     }
 
     pub fn sight(&mut self, sighting: &Sighting) {
         if let Some(slot) = self.get(sighting.trigger).filter(|slot| slot.trigger.revision == sighting.revision) {
             slot.bookmark.floor = Some(sighting.floor);
-            slot.wake(sighting.due);
+            self.wake(sighting.trigger, sighting.due);
         }
     }
 
-    /// The triggers that could have a worker, each with the time from which it wants one and its team's share.
-    fn candidates(&self) -> impl Iterator<Item = (&Slot, Timestamp, Share)> {
-        self.slots.values().filter_map(|slot| {
+    /// The due triggers that could have a worker, each with the time from which it wants one and its team's share.
+    fn candidates(&self, now: Timestamp) -> impl Iterator<Item = (&Slot, Timestamp, Share)> {
+        self.agenda.range(..=(now, TriggerId(i64::MAX))).filter_map(|(_, id)| {
+            let slot = self.slots.get(id)?;
             let (owner, at) = (&slot.trigger.owner, slot.ready_at()?);
             let at =
                 self.breakers.get(&owner.plugin_id).map_or(Some(at), |breaker| breaker.admit(owner.version, at))?;
@@ -139,14 +160,15 @@ impl Slots {
     }
 
     /// When the next turn can be taken.
-    pub fn next_ready(&self) -> Option<Timestamp> {
-        self.candidates().map(|(_, at, _)| at).min()
+    pub fn next_ready(&self, now: Timestamp) -> Option<Timestamp> {
+        let later = self.agenda.range((now, TriggerId(i64::MAX))..).next().map(|&(at, _)| at);
+        self.candidates(now).map(|(_, at, _)| at).chain(later).min()
     }
 
     /// Gives a worker to the ready trigger that has least: fairly between teams, and then between
     /// a team's triggers.
     pub fn take_turn(&mut self, now: Timestamp) -> Option<&Slot> {
-        let ready = self.candidates().filter(|(_, at, _)| *at <= now);
+        let ready = self.candidates(now).filter(|(_, at, _)| *at <= now);
         let chosen = ready.min_by_key(|(slot, _, team)| (*team, slot.share))?.0.trigger.id;
         let slot = self.slots.get_mut(&chosen)?;
         let (owner, is_outbox) = (&slot.trigger.owner, *slot.trigger.source() == Source::Outbox);
@@ -157,7 +179,8 @@ impl Slots {
         for share in [pool.teams.entry(owner.team_id).or_default(), &mut slot.share] {
             *share = Share { workers: share.workers + 1, last_turn: self.turns };
         }
-        (slot.due, slot.claiming) = (None, true);
+        self.agenda.remove(&(slot.due.take()?, chosen));
+        slot.claiming = true;
         Some(slot)
     }
 

@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use itertools::Itertools;
 use tokio::{
     sync::{mpsc, watch},
     time::{Instant, sleep_until},
@@ -14,12 +15,9 @@ use tokio::{
 
 use super::{Deadlines, News};
 use crate::{
-    domain::{
-        id::TriggerId,
-        trigger::{Source, Trigger},
-    },
+    domain::{id::TriggerId, trigger::Trigger},
     service::{Host, registry},
-    store::{self, trigger::Outlook},
+    store::{self, Conn, survey::Outlook},
 };
 
 const INTERVAL: Duration = Duration::from_secs(6);
@@ -27,40 +25,26 @@ const INTERVAL_AFTER_ERROR: Duration = Duration::from_secs(1);
 /// However many hints there are, a survey is followed by a rest so many times as long.
 const REST: u32 = 4;
 
+/// The triggers that are in use.
+#[derive(Default)]
+struct Known {
+    edition: String,
+    triggers: HashMap<TriggerId, Arc<Trigger>>,
+}
+
 pub async fn run(host: &Arc<Host>, news: &mpsc::Sender<News>, deadlines: &watch::Sender<Deadlines>) {
-    let mut known = HashMap::new();
+    let mut known = Known::default();
     loop {
         let (began, stopwatch) = (host.db.clock().now(), Instant::now());
-        let interval = match run_once(host, &mut known).await {
-            Ok(outlooks) => {
-                let active = outlooks.iter().filter_map(|outlook| Some((Arc::clone(known.get(&outlook.id)?), outlook)));
-                let active: Vec<_> = active.collect();
-                let survey = active.iter().map(|(trigger, outlook)| {
-                    let planning = trigger
-                        .schedule()
-                        .and_then(|schedule| outlook.cursor.map_or(Some(began), |cursor| schedule.next(Some(cursor))));
-                    (Arc::clone(trigger), planning.into_iter().chain(outlook.due).min())
-                });
-                // The dispatcher hears first, so that it knows every trigger that a look reports.
-                let _ = news.send(News::Survey(survey.collect())).await;
-                let watched = active
-                    .into_iter()
-                    .filter(|(trigger, _)| matches!(trigger.source(), Source::Deadline(_)) && !trigger.policy().paused);
-                let watched: Deadlines = watched.map(|(trigger, outlook)| (trigger, outlook.has_remains)).collect();
-                deadlines.send_if_modified(|old| {
-                    let versions = |list: &Deadlines| {
-                        list.iter().map(|(trigger, _)| (trigger.id, trigger.revision)).collect::<Vec<_>>()
-                    };
-                    versions(&std::mem::replace(old, watched)) != versions(old)
-                });
-                INTERVAL
-            }
+        let (interval, rest) = match run_once(host, &mut known, news, deadlines).await {
+            // Reading edited triggers is no sign that the next survey will be slow.
+            Ok(edited) => (INTERVAL, if edited { Duration::ZERO } else { stopwatch.elapsed() * REST }),
             Err(error) => {
                 tracing::warn!(%error, "cannot survey the triggers");
-                INTERVAL_AFTER_ERROR
+                (INTERVAL_AFTER_ERROR, INTERVAL_AFTER_ERROR / 10)
             }
         };
-        let rested = Instant::now() + (stopwatch.elapsed() * REST).min(interval);
+        let rested = Instant::now() + rest;
         tokio::select! {
             _ = async { tokio::join!(host.signals.next_change(), sleep_until(rested)) } => {}
             () = host.db.clock().pause(began, interval) => {}
@@ -68,37 +52,75 @@ pub async fn run(host: &Arc<Host>, news: &mpsc::Sender<News>, deadlines: &watch:
     }
 }
 
-/// Looks at every trigger, and brings the `known` ones up to date.
-async fn run_once(host: &Arc<Host>, known: &mut HashMap<TriggerId, Arc<Trigger>>) -> store::Result<Vec<Outlook>> {
-    let conn = &mut host.db.read().await?;
-    let outlooks = store::trigger::survey(conn).await?;
-    if let Some(last) = outlooks.last() {
-        host.db.clock().observe(last.database_now);
-        if last.needs_watchdog {
-            // A failure must not keep the survey from its own work.
-            let ended = store::watchdog::terminate(conn).await;
-            tracing::warn!(?ended, "ending transactions of Tickhost's that have outlived their limit");
-        }
+/// Tells whether any trigger had been edited.
+async fn run_once(
+    host: &Arc<Host>,
+    known: &mut Known,
+    news: &mpsc::Sender<News>,
+    deadlines: &watch::Sender<Deadlines>,
+) -> store::Result<bool> {
+    let mut conn = host.db.read().await?;
+    let survey = store::survey::take(&mut conn, &known.edition).await?;
+    let (now, is_whole) = (host.db.clock().observe(survey.database_now), survey.edition != known.edition);
+    if survey.needs_watchdog {
+        // A failure must not keep the survey from its own work.
+        let ended = store::watchdog::terminate(&mut conn).await;
+        tracing::warn!(?ended, "ending transactions of Tickhost's that have outlived their limit");
     }
-    let is_news =
-        |outlook: &&Outlook| known.get(&outlook.id).is_none_or(|trigger| trigger.revision != outlook.revision);
-    let changed: Vec<_> = outlooks.iter().filter(is_news).map(|outlook| outlook.id).collect();
-    if changed.is_empty() && known.len() == outlooks.len() {
-        return Ok(outlooks);
+    if is_whole {
+        reload(host, &mut conn, &mut known.triggers, &survey.outlooks).await?;
+        known.edition = survey.edition;
     }
+    drop(conn);
+
+    let active =
+        survey.outlooks.iter().filter_map(|outlook| Some((known.triggers.get(&outlook.id)?, outlook))).collect_vec();
+    let due = active.iter().map(|&(trigger, outlook)| {
+        let planning = trigger
+            .schedule()
+            .and_then(|schedule| outlook.cursor.map_or(Some(now), |cursor| schedule.next(Some(cursor))));
+        (Arc::clone(trigger), planning.into_iter().chain(outlook.due).min())
+    });
+    // The dispatcher hears first, so that it knows every trigger that a look reports.
+    let _ = news.send(News::Survey { due: due.collect(), is_whole }).await;
+
+    let watched =
+        active.into_iter().filter(|(trigger, _)| trigger.source().deadline().is_some() && !trigger.policy().paused);
+    let watched: Deadlines = watched.map(|(trigger, outlook)| (Arc::clone(trigger), outlook.has_remains)).collect();
+    deadlines.send_if_modified(|old| {
+        *old = watched;
+        is_whole
+    });
+    Ok(is_whole)
+}
+
+/// Brings the triggers up to date with a survey of all.
+async fn reload(
+    host: &Arc<Host>,
+    conn: &mut Conn,
+    triggers: &mut HashMap<TriggerId, Arc<Trigger>>,
+    outlooks: &[Outlook],
+) -> store::Result<()> {
     host.signals.edited();
+    let is_news =
+        |outlook: &&Outlook| triggers.get(&outlook.id).is_none_or(|trigger| trigger.revision != outlook.revision);
+    let changed = outlooks.iter().filter(is_news).map(|outlook| outlook.id).collect_vec();
+    let changed = store::trigger::by_ids(conn, changed).await?;
+    let owners = changed.iter().map(|trigger| &trigger.owner).filter(|owner| !owner.disabled);
+    let owners = owners.unique_by(|owner| owner.plugin_id).cloned().collect_vec();
+
     let in_use: HashSet<_> = outlooks.iter().map(|outlook| outlook.id).collect();
-    known.retain(|id, _| in_use.contains(id));
-    let mut owners = HashMap::new();
-    for trigger in store::trigger::by_ids(conn, changed).await? {
-        owners.insert(trigger.owner.plugin_id, trigger.owner.clone());
-        known.insert(trigger.id, Arc::new(trigger));
-    }
-    host.registry.retain(&known.values().map(|trigger| trigger.owner.plugin_id).collect());
-    // Compiled ahead, so that the first task is not late. A failure shows when a claim tries again.
-    for owner in owners.into_values().filter(|owner| !owner.disabled) {
-        let host = Arc::clone(host);
-        tokio::spawn(async move { registry::load(&host, &owner).await.map(drop) });
-    }
-    Ok(outlooks)
+    triggers.retain(|id, _| in_use.contains(id));
+    triggers.extend(changed.into_iter().map(|trigger| (trigger.id, Arc::new(trigger))));
+    host.registry.retain(&triggers.values().map(|trigger| trigger.owner.plugin_id).collect());
+
+    // Loaded ahead, so that a first task is not late, and one by one, so that those which have work
+    // now go first. A failure shows when a claim tries again.
+    let host = Arc::clone(host);
+    tokio::spawn(async move {
+        for owner in owners {
+            let _ = registry::load(&host, &owner).await;
+        }
+    });
+    Ok(())
 }

@@ -1,14 +1,17 @@
-//! Stores the events of requests. Those that arrive while a queue's commit is under way share its next.
+//! Stores the events of requests. Those that arrive while a queue's commits are under way share its next.
 
 use std::{
     collections::{HashMap, VecDeque},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
 };
 
 use itertools::Itertools;
 use parking_lot::Mutex;
 use serde::Serialize;
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, oneshot};
 
 use super::{Error, Host, Result};
 use crate::{
@@ -29,6 +32,8 @@ use crate::{
 
 /// A commit takes further requests until it has so many events.
 const GROUP: usize = 10_000;
+/// So that the database works on one while the next is on its way.
+const COMMITS_AT_ONCE: usize = 2;
 
 #[derive(Default)]
 pub struct Desk(Mutex<HashMap<TriggerId, Arc<Line>>>);
@@ -48,11 +53,19 @@ pub struct Receipt {
 
 type Waiting = (Request, oneshot::Sender<Result<Receipt>>);
 
-#[derive(Default)]
 struct Line {
     waiting: Mutex<VecDeque<Waiting>>,
-    /// Whoever holds this is the one that commits.
+    turns: Semaphore,
     gauge: tokio::sync::Mutex<Gauge>,
+    /// Events that have a place, and are not stored yet.
+    promised: AtomicUsize,
+}
+
+impl Default for Line {
+    fn default() -> Self {
+        let (waiting, gauge, promised) = Default::default();
+        Self { waiting, turns: Semaphore::new(COMMITS_AT_ONCE), gauge, promised }
+    }
 }
 
 /// Returns once the events are durable.
@@ -69,26 +82,30 @@ pub async fn submit(host: &Arc<Host>, trigger: Trigger, request: Request) -> Res
 impl Line {
     /// Commits the requests at the front. Each request calls this once, so none is left behind.
     async fn serve(&self, host: &Host, trigger: &Trigger) {
-        let gauge = &mut *self.gauge.lock().await;
+        let _turn = self.turns.acquire().await;
+        let mut gauge = self.gauge.lock().await;
         let (mut requests, mut replies, mut events) = (Vec::new(), Vec::new(), 0);
         while events < GROUP
             && let Some((request, reply)) = self.next()
         {
-            match make_room(host, gauge, trigger, events, request.events.len()).await {
+            match make_room(host, &mut gauge, trigger, self.promised.load(Relaxed), request.events.len()).await {
                 Ok(()) => {
                     events += request.events.len();
+                    self.promised.fetch_add(request.events.len(), Relaxed);
                     requests.push(request);
                     replies.push(reply);
                 }
                 Err(refusal) => drop(reply.send(repeat_or(host, trigger.id, &request, refusal).await)),
             }
         }
+        drop(gauge);
         if requests.is_empty() {
             return;
         }
         let receipts = commit(host, trigger.id, requests)
             .await
             .unwrap_or_else(|error| replies.iter().map(|_| Err(error.clone())).collect());
+        self.promised.fetch_sub(events, Relaxed);
         for (reply, receipt) in replies.into_iter().zip(receipts) {
             let _ = reply.send(receipt);
         }

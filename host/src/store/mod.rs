@@ -15,6 +15,7 @@ pub mod retention;
 pub mod run;
 pub mod setting;
 pub mod state;
+pub mod survey;
 pub mod task;
 pub mod team;
 pub mod time_column;

@@ -1,6 +1,8 @@
 //! Stored tasks of every kind of trigger.
 
+use itertools::Itertools;
 use sea_query::{Expr, ExprTrait, SelectStatement};
+use strum::VariantNames;
 
 use super::db::{Conn, Dialect, List, Page, Result, Row, sql};
 use crate::domain::{
@@ -41,11 +43,17 @@ pub(super) fn read(row: &mut Row) -> Result<Task> {
     })
 }
 
-fn standings(tasks: &[Task]) -> [(&'static str, List); 6] {
+fn starts(tasks: &[Task]) -> [(&'static str, List); 2] {
     let standings = || tasks.iter().map(|task| &task.standing);
     [
         ("state", List::of(standings().map(|standing| standing.state))),
         ("due_at", List::of(standings().map(|standing| standing.due_at))),
+    ]
+}
+
+fn histories(tasks: &[Task]) -> [(&'static str, List); 4] {
+    let standings = || tasks.iter().map(|task| &task.standing);
+    [
         ("attempts", List::of(standings().map(|standing| standing.attempts))),
         ("setbacks", List::of(standings().map(|standing| standing.setbacks))),
         ("batch_limit", List::of(standings().map(|standing| standing.batch_limit))),
@@ -53,14 +61,18 @@ fn standings(tasks: &[Task]) -> [(&'static str, List); 6] {
     ]
 }
 
-/// The tasks as a table of `key, scheduled_at, payload` and the columns of their standing.
-pub(super) fn rows(dialect: Dialect, tasks: &[Task]) -> SelectStatement {
-    let fixed = [
+/// The names of the columns in which new tasks differ from the table's defaults, and the tasks as a table of those.
+pub(super) fn rows(dialect: Dialect, tasks: &[Task]) -> (Expr, SelectStatement) {
+    let mut columns = vec![
         ("key", List::of(tasks.iter().map(|task| task.key.as_deref()))),
         ("scheduled_at", List::of(tasks.iter().map(|task| task.scheduled_at))),
         ("payload", List::of(tasks.iter().map(|task| task.payload.as_deref()))),
     ];
-    dialect.rows(fixed.into_iter().chain(standings(tasks)))
+    columns.extend(starts(tasks));
+    if tasks.iter().any(|Task { standing, .. }| *standing != Standing::new(standing.state, standing.due_at)) {
+        columns.extend(histories(tasks));
+    }
+    (Expr::cust(columns.iter().map(|(name, _)| name).join(", ")), dialect.rows(columns))
 }
 
 /// Stores new tasks. Their ids rise in the order given.
@@ -68,10 +80,12 @@ pub async fn insert(conn: &mut Conn, trigger: TriggerId, tasks: &[Task]) -> Resu
     if tasks.is_empty() {
         return Ok(());
     }
+    let (names, rows) = rows(conn.dialect(), tasks);
     let insert = sql!(
-        "INSERT INTO tickhost.task (trigger_id, key, scheduled_at, payload, state, due_at, attempts, setbacks, batch_limit, error)
-         SELECT {trigger}, new.* FROM {rows} AS new",
-        trigger, rows = rows(conn.dialect(), tasks),
+        "INSERT INTO tickhost.task (trigger_id, {names}) SELECT {trigger}, new.* FROM {rows} AS new",
+        trigger,
+        names,
+        rows
     );
     conn.execute(insert).await.map(drop)
 }
@@ -90,7 +104,7 @@ pub async fn update(conn: &mut Conn, tasks: &[Task]) -> Result<u64> {
          FROM {rows} AS new
          WHERE task.id = new.id
            AND EXISTS (SELECT 1 FROM tickhost.task free WHERE free.id = new.id {lock_unless_locked})",
-        rows = conn.dialect().rows([("id", ids)].into_iter().chain(standings(tasks))),
+        rows = conn.dialect().rows([("id", ids)].into_iter().chain(starts(tasks)).chain(histories(tasks))),
     );
     conn.execute(update).await
 }
@@ -259,7 +273,12 @@ pub async fn list(
         limit,
         columns = columns(),
         keyed = key.map_or(Expr::Constant(true.into()), |key| Expr::col("key").eq(key)),
-        in_state = state.map_or(Expr::Constant(true.into()), |state| Expr::col("state").eq(<&str>::from(state))),
+        // Naming every state lets the index on state and key find a key.
+        in_state = match (state, key) {
+            (Some(state), _) => Expr::col("state").eq(<&str>::from(state)),
+            (None, Some(_)) => Expr::col("state").is_in(State::VARIANTS.iter().copied()),
+            (None, None) => Expr::Constant(true.into()),
+        },
     );
     Ok(conn.page(list, BATCH_BYTES, read).await?.rows)
 }

@@ -21,13 +21,16 @@ pub async fn set(conn: &mut Conn, trigger: TriggerId, timers: &[Task]) -> Result
     if timers.is_empty() {
         return Ok(());
     }
+    let (names, rows) = task::rows(conn.dialect(), timers);
     let insert = sql!(
-        "INSERT INTO tickhost.task (trigger_id, is_timer, key, scheduled_at, payload, state, due_at, attempts, setbacks, batch_limit, error)
+        "INSERT INTO tickhost.task (trigger_id, is_timer, {names})
          SELECT {trigger}, true, new.* FROM {rows} AS new WHERE true
          ON CONFLICT (trigger_id, key) WHERE is_timer DO UPDATE
          SET id = excluded.id, scheduled_at = excluded.scheduled_at, payload = excluded.payload, state = excluded.state,
              due_at = excluded.due_at, attempts = 0, setbacks = 0, batch_limit = NULL, error = NULL, checkpoint = NULL",
-        trigger, rows = task::rows(conn.dialect(), timers),
+        trigger,
+        names,
+        rows,
     );
     conn.execute(insert).await.map(drop)
 }

@@ -21,21 +21,6 @@ pub struct Locked {
     pub database_now: Timestamp,
 }
 
-/// What the slow poll learns about a trigger.
-#[derive(Debug)]
-pub struct Outlook {
-    pub id: TriggerId,
-    pub revision: i64,
-    pub cursor: Option<Timestamp>,
-    /// When it next has a task due or a lease that ends.
-    pub due: Option<Timestamp>,
-    /// It has dead or spent tasks.
-    pub has_remains: bool,
-    /// This and the next are the same for every trigger.
-    pub database_now: Timestamp,
-    pub needs_watchdog: bool,
-}
-
 async fn select(conn: &mut Conn, condition: Expr) -> Result<Vec<Trigger>> {
     let select = sql!(
         "SELECT t.id, t.revision, team.id, team.name, p.id, p.name, p.active_version, p.revision, p.disabled_by IS NOT NULL,
@@ -162,32 +147,4 @@ pub async fn set_cursor(conn: &mut Conn, id: TriggerId, cursor: Option<Timestamp
 
 pub async fn rest(conn: &mut Conn, id: TriggerId, until: Option<Timestamp>) -> Result<()> {
     conn.execute(sql!("UPDATE tickhost.trigger SET rest_until = {until} WHERE id = {id}", id, until)).await.map(drop)
-}
-
-/// Looks at every trigger that is in use, in one statement.
-pub async fn survey(conn: &mut Conn) -> Result<Vec<Outlook>> {
-    let survey = sql!(
-        "SELECT id, revision, cursor,
-                (SELECT min(due_at) FROM tickhost.task WHERE trigger_id = t.id AND due_at IS NOT NULL),
-                (SELECT scheduled_at FROM tickhost.task WHERE trigger_id = t.id AND state = 'queued' ORDER BY key LIMIT 1),
-                (SELECT min(expires_at) FROM tickhost.lease WHERE trigger_id = t.id),
-                (SELECT state FROM tickhost.task WHERE trigger_id = t.id AND state IN ('dead', 'spent') ORDER BY state LIMIT 1) IS NOT NULL,
-                {database_now}, {needs_watchdog}
-         FROM tickhost.trigger t WHERE NOT retired",
-        needs_watchdog = super::watchdog::is_needed(conn.dialect()),
-    );
-    let read = |row: &mut Row| {
-        let (id, revision, cursor) = (row.take()?, row.take()?, row.take()?);
-        let times: [Option<Timestamp>; 3] = [row.take()?, row.take()?, row.take()?];
-        Ok(Outlook {
-            id,
-            revision,
-            cursor,
-            due: times.into_iter().flatten().min(),
-            has_remains: row.take()?,
-            database_now: row.take()?,
-            needs_watchdog: row.take()?,
-        })
-    };
-    conn.all(survey, read).await
 }

@@ -6,7 +6,7 @@ use tables::{
     hold::{self, ACTIVE, EXPIRED},
     seat::{self, AVAILABLE, HELD},
 };
-use tickhost_sdk::prelude::*;
+use tickhost_sdk::{Update, prelude::*};
 
 /// The most holds that one sweep expires.
 const SWEEP_LIMIT: u32 = 10_000;
@@ -24,14 +24,18 @@ fn plugin() -> Plugin {
                 .machine(hold::STATUS, [(ACTIVE, EXPIRED)]),
         )
         .table(seat::TABLE.key(seat::ID).machine(seat::STATUS, [(HELD, AVAILABLE)]))
-        .batch(run_out.batch_size(1000), |holds| expire(hold::ID.one_of(holds.iter().map(|task| task.data))))
-        .each(Trigger::fixed_delay("sweep", Duration::from_secs(30)), |_| expire(Filter::all()))
+        .batch(run_out.batch_size(1000), |holds| {
+            expire(run_out_holds().filter(hold::ID.one_of(holds.iter().map(|task| task.data))))
+        })
+        .each(Trigger::fixed_delay("sweep", Duration::from_secs(30)), |_| expire(run_out_holds().limit(SWEEP_LIMIT)))
 }
 
-/// Expires those of these holds that have run out.
-fn expire(holds: Filter) -> Result<()> {
-    let expired = hold::STATUS.transition(ACTIVE, EXPIRED).filter(holds.and(hold::EXPIRES_AT.le(Now)));
-    let seats = seat::ID.one_of(expired.limit(SWEEP_LIMIT).returning(hold::SEAT_ID)?);
+fn run_out_holds() -> Update {
+    hold::STATUS.transition(ACTIVE, EXPIRED).filter(hold::EXPIRES_AT.le(Now))
+}
+
+fn expire(holds: Update) -> Result<()> {
+    let seats = seat::ID.one_of(holds.returning(hold::SEAT_ID)?);
 
     // Without the lock, two runs that expire two holds of one seat would each see the other's
     // hold as active, and the seat would stay held for ever.

@@ -44,7 +44,9 @@ pub async fn call(
     let mut calls = Query::select();
     // The offset keeps the planner from calling it once for each use of its result.
     calls.expr_as(called, "result").offset(0);
-    if let Some(inputs) = scope.into_inputs() { calls.from_subquery(inputs, INPUT); }
+    if let Some(inputs) = scope.into_inputs() {
+        calls.from_subquery(inputs, INPUT);
+    }
     let result = if function.returns_rows {
         Func::cust("to_jsonb").arg(Expr::col("result")).into()
     } else {

@@ -16,7 +16,7 @@ use crate::{
         time::Timestamp,
         value::Value,
     },
-    store::db::Conn,
+    store::db::{Conn, Statement},
 };
 
 pub async fn insert(conn: &mut Conn, schema: &Schema, now: Timestamp, insertion: &Insertion) -> Result<Columns> {
@@ -30,7 +30,7 @@ pub async fn insert(conn: &mut Conn, schema: &Schema, now: Timestamp, insertion:
     if !returned.is_empty() {
         insert.returning(scope::returning(&returned));
     }
-    scope::fetch(conn, insert, &returned).await
+    scope::fetch(conn, Statement::from(insert).point_if(all.len() == 1), &returned).await
 }
 
 pub(super) fn statement(mut scope: Scope<'_>, table: &Table, rows: &[Series]) -> Result<InsertStatement> {

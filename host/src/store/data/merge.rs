@@ -51,11 +51,16 @@ impl Merged {
         flatten(&mutation.filter, &mut conditions)?;
         let mut values = Vec::new();
         for column in key.iter().map(|column| (&column.live.name, column.kind())) {
-            let (index, value) = conditions.iter().enumerate().find_map(|(index, condition)| Some((index, pins(condition, column)?)))?;
+            let (index, value) =
+                conditions.iter().enumerate().find_map(|(index, condition)| Some((index, pins(condition, column)?)))?;
             values.push(vec![value]);
             conditions.remove(index);
         }
-        let mut shape = Mutation { table: mutation.table.clone(), filter: Filter::All(conditions), action: mutation.action.clone() };
+        let mut shape = Mutation {
+            table: mutation.table.clone(),
+            filter: Filter::All(conditions),
+            action: mutation.action.clone(),
+        };
         if let Action::Update { set, .. } = &shape.action
             && set.iter().any(|set| key.iter().any(|column| column.live.name == set.column))
         {
@@ -73,7 +78,8 @@ impl Merged {
 
     /// Takes a later write, or gives it back if it has another shape or there is no room.
     pub fn absorb(&mut self, later: Self, max_rows: u32) -> Option<Self> {
-        let fits = self.bytes + later.bytes <= MAX_BYTES && self.values[0].len() + later.values[0].len() <= max_rows as usize;
+        let fits =
+            self.bytes + later.bytes <= MAX_BYTES && self.values[0].len() + later.values[0].len() <= max_rows as usize;
         if !fits || self.shape != later.shape {
             return Some(later);
         }
@@ -112,8 +118,11 @@ fn flatten(filter: &Filter, conditions: &mut Vec<Filter>) -> Option<()> {
 
 /// The value that a condition asks of a key's column.
 fn pins(condition: &Filter, (name, kind): (&String, Kind)) -> Option<Value> {
-    let Filter::Compare { column, comparator: Comparator::Eq, operand: Operand::Value(value) } = condition else { return None };
-    (column == name && *value != Value::Null && matches!(kind, Kind::Integer | Kind::Text | Kind::Uuid | Kind::Date)).then(|| value.clone())
+    let Filter::Compare { column, comparator: Comparator::Eq, operand: Operand::Value(value) } = condition else {
+        return None;
+    };
+    (column == name && *value != Value::Null && matches!(kind, Kind::Integer | Kind::Text | Kind::Uuid | Kind::Date))
+        .then(|| value.clone())
 }
 
 /// Those of a mutation whose filter has been flattened.

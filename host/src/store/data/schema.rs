@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     config::Limits,
-    domain::{manifest::Access, require, time_format::TimeFormat},
+    domain::{filter::Filter, manifest::Access, require, time_format::TimeFormat},
     store::db::{self, Conn, Db, Dialect, Row},
 };
 
@@ -103,6 +103,14 @@ impl Table {
     pub fn key(&self) -> Result<Vec<&Column>> {
         require!(!self.key.is_empty(), "the manifest declares no key for table `{}`", self.name);
         self.readable(&self.key)
+    }
+
+    /// Whether a filter names one row by its key, and looks at no other.
+    pub fn is_pinpointed(&self, filter: &Filter) -> bool {
+        !self.live.is_view
+            && !self.key.is_empty()
+            && self.key.iter().all(|column| filter.fixes(column))
+            && !filter.reads(&|_| true)
     }
 
     /// Checks for some access to the table, for operations that name no column.

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     domain::{
-        filter::{Comparator, Filter, Operand},
+        filter::{Comparator, Operand},
         invalid,
         manifest::{Access, check_distinct},
         operation::{Action, Change, Columns, Mutation, Series, Step},
@@ -39,7 +39,9 @@ pub async fn change_where(
         schema.limits.check_rows(limit as usize)?;
         draft.narrow(|rows| rows.limit(limit.into()))?;
     }
-    let rows = scope::fetch(conn, draft.finish(None, &returned), &returned).await?;
+    let rows =
+        scope::fetch(conn, draft.finish(None, &returned).point_if(table.is_pinpointed(&mutation.filter)), &returned)
+            .await?;
     // The rows have changed by now, so this must be an error that dooms the run.
     schema.limits.check_rows(rows.first().map_or(0, Vec::len)).map_err(|error| db::Error::Other(error.0))?;
     Ok(rows)
@@ -75,10 +77,11 @@ pub async fn change_if(
         if let Some(inputs) = inputs.take_if(|_| draft.set.is_empty()) {
             draft.narrow(|rows| rows.from_subquery(inputs, INPUT))?;
         }
-        Ok(draft.finish(inputs, &key.columns))
+        Ok(draft.finish(inputs, &key.columns).point_if(rows.len() == 1 && !mutation.filter.reads(&|_| true)))
     };
 
-    let rounds = if reads_table(&mutation.filter, &mutation.table) {
+    // One row's change may decide another row's condition.
+    let rounds = if mutation.filter.reads(&|table| table == mutation.table) {
         (0..total).map(|row| vec![row]).collect()
     } else {
         key.rounds()
@@ -194,15 +197,5 @@ pub(super) fn refuse_machine(column: &Column) -> Result<()> {
             Err(Error::Denied(format!("`{}` has a state machine, so only a transition can change it", column.label)))
         }
         None => Ok(()),
-    }
-}
-
-/// Whether one row's change can decide another row's condition.
-fn reads_table(filter: &Filter, name: &str) -> bool {
-    match filter {
-        Filter::Exists { table, filter } => table == name || reads_table(filter, name),
-        Filter::All(filters) | Filter::Any(filters) => filters.iter().any(|filter| reads_table(filter, name)),
-        Filter::Not(filter) => reads_table(filter, name),
-        Filter::Compare { .. } | Filter::OneOf { .. } | Filter::IsNull { .. } => false,
     }
 }

@@ -30,6 +30,9 @@ const GIVE_WAY: &str = "SELECT set_config('lock_timeout', '1ms', true) FROM pg_l
                         WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid)) LIMIT 1";
 const GIVE_WAY_EVERY: Duration = Duration::from_millis(250);
 
+/// After so many statements in a row about single rows, it pays to let the server keep their plans.
+const STREAK: u32 = 8;
+
 pub struct Postgres {
     pool: Pool,
     /// See [`pooler`].
@@ -43,6 +46,7 @@ pub struct Link {
     conn: Pooled,
     /// For a run: when it last looked whether it is in someone's way.
     looked_at: Option<Instant>,
+    streak: u32,
     /// Behind a pooler, each read needs a transaction of its own, which this begins. Without one, the
     /// pooler may give the server to another client between preparing a statement and running it.
     begin_each: Option<String>,
@@ -81,12 +85,12 @@ impl Postgres {
 
     pub async fn reader(&self) -> Result<Link> {
         let begin_each = self.pooled.then(|| format!("BEGIN; {}", set("LOCAL", &self.settings)));
-        Ok(Link { conn: answered(self.pool.get()).await?, looked_at: None, begin_each })
+        Ok(Link { conn: answered(self.pool.get()).await?, looked_at: None, streak: 0, begin_each })
     }
 
     pub async fn writer(&self, purpose: Purpose) -> Result<Link> {
         let conn = answered(self.pool.get()).await?;
-        Ok(Link { conn, looked_at: (purpose == Purpose::Run).then(Instant::now), begin_each: None })
+        Ok(Link { conn, looked_at: (purpose == Purpose::Run).then(Instant::now), streak: 0, begin_each: None })
     }
 
     /// Also tells how long a statement may take. Every setting is local to the transaction, so that
@@ -157,15 +161,28 @@ impl Link {
     }
 
     pub(super) async fn send(&mut self, query: Query, reply: Reply) -> sqlx::Result<Reply> {
-        if let Some(looked_at) = self.looked_at.as_mut().filter(|at| at.elapsed() > GIVE_WAY_EVERY) {
-            *looked_at = Instant::now();
-            self.command(GIVE_WAY.into()).await?;
+        if self.looked_at.is_some() {
+            self.prepare_run_for(&query).await?;
         }
         let Some(begin) = self.begin_each.clone() else { return send(&mut self.conn, query, reply).await };
         self.command(begin).await?;
         let reply = send(&mut self.conn, query, reply).await;
         self.command("ROLLBACK".into()).await?;
         reply
+    }
+
+    async fn prepare_run_for(&mut self, query: &Query) -> sqlx::Result<()> {
+        if let Some(looked_at) = self.looked_at.as_mut().filter(|at| at.elapsed() > GIVE_WAY_EVERY) {
+            *looked_at = Instant::now();
+            self.command(GIVE_WAY.into()).await?;
+        }
+        let kept_plans = self.streak >= STREAK;
+        self.streak = if query.is_point { self.streak + 1 } else { 0 };
+        match (kept_plans, self.streak >= STREAK) {
+            (false, true) => self.command("SET LOCAL plan_cache_mode = auto".into()).await,
+            (true, false) => self.command("SET LOCAL plan_cache_mode = force_custom_plan".into()).await,
+            _ => Ok(()),
+        }
     }
 
     /// sqlx cannot cancel a statement, but closing its connection does.

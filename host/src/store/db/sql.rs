@@ -37,15 +37,22 @@ pub enum Statement {
     Insert(Box<InsertStatement>),
     Update(Box<UpdateStatement>),
     Delete(Box<DeleteStatement>),
+    /// It is about one row, so no value can call for another plan.
+    Point(Box<Statement>),
 }
 
 /// A statement in one dialect, ready to send.
 pub(super) struct Query {
     pub text: String,
     pub values: Vec<Value>,
+    pub is_point: bool,
 }
 
 impl Statement {
+    pub fn point_if(self, is_point: bool) -> Self {
+        if is_point { Self::Point(Box::new(self)) } else { self }
+    }
+
     pub fn hole(argument: impl Argument) -> Expr {
         argument.into_expr()
     }
@@ -61,6 +68,7 @@ impl Statement {
         let (placeholder, numbered) = builder.placeholder();
         let mut out = SqlWriterValues::new(placeholder, numbered);
         match self {
+            Self::Point(statement) => return Query { is_point: true, ..statement.render_with(dialect, builder) },
             Self::Select(statement) => builder.prepare_select_statement(&statement, &mut out),
             Self::Insert(statement) => builder.prepare_insert_statement(&statement, &mut out),
             Self::Update(statement) => builder.prepare_update_statement(&statement, &mut out),
@@ -80,7 +88,7 @@ impl Statement {
             }
         }
         let (text, values) = out.into_parts();
-        Query { text, values: values.0 }
+        Query { text, values: values.0, is_point: false }
     }
 }
 

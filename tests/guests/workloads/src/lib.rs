@@ -50,7 +50,7 @@ fn plugin() -> Plugin {
         .each(jobs("single"), |task| close().filter(AUCTION_ID.eq(task.data.id)).run())
         .each(jobs("branching"), close_or_fail)
         .batch(jobs("batch").batch_size(1000), |tasks| expire(tasks.iter().map(|task| &task.data)))
-        .each(Queue::<Pack>::named("packed").trigger(), |task| expire(&task.data.jobs))
+        .each(Queue::<Pack>::named("packed").trigger().batch_size(2), |task| expire(&task.data.jobs))
         .batch(Queue::<Change>::named("ordered").ordered_by("/key").trigger().batch_size(1000), project)
         .each(Timers::<()>::named("lateness").trigger(), log_lateness)
 }
