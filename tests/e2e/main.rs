@@ -22,6 +22,7 @@ mod doctor;
 mod engine;
 mod fairness;
 mod faults;
+mod formats;
 mod functions;
 mod holds;
 mod http;
@@ -29,6 +30,7 @@ mod intake;
 mod inventory;
 mod leases;
 mod limits;
+mod merging;
 mod migrations;
 mod model;
 mod order;
@@ -113,6 +115,7 @@ fn all_tests() -> impl Iterator<Item = Test> {
         engine::tests,
         fairness::tests,
         faults::tests,
+        formats::tests,
         functions::tests,
         holds::tests,
         http::tests,
@@ -120,6 +123,7 @@ fn all_tests() -> impl Iterator<Item = Test> {
         inventory::tests,
         leases::tests,
         limits::tests,
+        merging::tests,
         migrations::tests,
         model::tests,
         order::tests,

@@ -33,7 +33,7 @@ async fn select(conn: &mut Conn, condition: Expr) -> Result<Vec<Token>> {
             expires_at: row.take()?,
         })
     };
-    conn.all(select, read).await
+    conn.all(select.point_if(true), read).await
 }
 
 pub async fn find(conn: &mut Conn, secret: &str) -> Result<Option<Token>> {

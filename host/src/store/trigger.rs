@@ -21,7 +21,7 @@ pub struct Locked {
     pub database_now: Timestamp,
 }
 
-async fn select(conn: &mut Conn, condition: Expr) -> Result<Vec<Trigger>> {
+async fn select(conn: &mut Conn, condition: Expr, is_one: bool) -> Result<Vec<Trigger>> {
     let select = sql!(
         "SELECT t.id, t.revision, team.id, team.name, p.id, p.name, p.active_version, p.revision, p.disabled_by IS NOT NULL,
                 t.name, t.declared, t.overrides, t.retired
@@ -50,21 +50,21 @@ async fn select(conn: &mut Conn, condition: Expr) -> Result<Vec<Trigger>> {
             retired: row.take()?,
         })
     };
-    conn.all(select, read).await
+    conn.all(select.point_if(is_one), read).await
 }
 
 pub async fn find(conn: &mut Conn, team: &str, plugin: &str, name: &str) -> Result<Option<Trigger>> {
     let named = |table: &'static str, name: &str| Expr::col((table, "name")).eq(name);
-    Ok(select(conn, named("team", team).and(named("p", plugin)).and(named("t", name))).await?.pop())
+    Ok(select(conn, named("team", team).and(named("p", plugin)).and(named("t", name)), true).await?.pop())
 }
 
 pub async fn by_ids(conn: &mut Conn, ids: impl IntoIterator<Item = TriggerId>) -> Result<Vec<Trigger>> {
     let listed = conn.dialect().one_of(Expr::col(("t", "id")), List::of(ids));
-    select(conn, listed).await
+    select(conn, listed, false).await
 }
 
 pub async fn of_plugin(conn: &mut Conn, plugin: PluginId) -> Result<Vec<Trigger>> {
-    select(conn, Expr::col(("p", "id")).eq(plugin.0)).await
+    select(conn, Expr::col(("p", "id")).eq(plugin.0), false).await
 }
 
 /// A queue's order key and id, for the SQL that adds events.

@@ -13,6 +13,7 @@ use itertools::Itertools;
 use super::shortcut::{Place, Reached, Shortcut};
 use crate::{
     domain::{
+        event::Pointers,
         id::TaskId,
         record::Record,
         schedule,
@@ -104,7 +105,9 @@ impl<'a> Lanes<'a> {
             Source::Deadline(_) => vec![Lane::Timed, Lane::Rows],
             _ => vec![Lane::Timed],
         };
-        if std::mem::take(&mut bookmark.timed_last) {
+        // A queue without an order key has keyed events only if an earlier version had one.
+        let has_keys = !matches!(self.trigger.source(), Source::Queue(Pointers { order_key: None, .. }));
+        if std::mem::take(&mut bookmark.timed_last) && (has_keys || bookmark.shortcut.after().is_none()) {
             lanes.reverse();
         }
 

@@ -44,8 +44,9 @@ pub struct Postgres {
 
 pub struct Link {
     conn: Pooled,
+    purpose: Option<Purpose>,
     /// For a run: when it last looked whether it is in someone's way.
-    looked_at: Option<Instant>,
+    looked_at: Instant,
     streak: u32,
     /// Behind a pooler, each read needs a transaction of its own, which this begins. Without one, the
     /// pooler may give the server to another client between preparing a statement and running it.
@@ -85,12 +86,18 @@ impl Postgres {
 
     pub async fn reader(&self) -> Result<Link> {
         let begin_each = self.pooled.then(|| format!("BEGIN; {}", set("LOCAL", &self.settings)));
-        Ok(Link { conn: answered(self.pool.get()).await?, looked_at: None, streak: 0, begin_each })
+        Ok(Link {
+            conn: answered(self.pool.get()).await?,
+            purpose: None,
+            looked_at: Instant::now(),
+            streak: 0,
+            begin_each,
+        })
     }
 
     pub async fn writer(&self, purpose: Purpose) -> Result<Link> {
         let conn = answered(self.pool.get()).await?;
-        Ok(Link { conn, looked_at: (purpose == Purpose::Run).then(Instant::now), streak: 0, begin_each: None })
+        Ok(Link { conn, purpose: Some(purpose), looked_at: Instant::now(), streak: 0, begin_each: None })
     }
 
     /// Also tells how long a statement may take. Every setting is local to the transaction, so that
@@ -161,19 +168,21 @@ impl Link {
     }
 
     pub(super) async fn send(&mut self, query: Query, reply: Reply) -> sqlx::Result<Reply> {
-        if self.looked_at.is_some() {
+        if self.purpose == Some(Purpose::Run) {
             self.prepare_run_for(&query).await?;
         }
-        let Some(begin) = self.begin_each.clone() else { return send(&mut self.conn, query, reply).await };
+        // Outside a transaction nothing keeps the server from using one plan for all values.
+        let keep = self.purpose.is_some() || query.is_point;
+        let Some(begin) = self.begin_each.clone() else { return send(&mut self.conn, query, keep, reply).await };
         self.command(begin).await?;
-        let reply = send(&mut self.conn, query, reply).await;
+        let reply = send(&mut self.conn, query, keep, reply).await;
         self.command("ROLLBACK".into()).await?;
         reply
     }
 
     async fn prepare_run_for(&mut self, query: &Query) -> sqlx::Result<()> {
-        if let Some(looked_at) = self.looked_at.as_mut().filter(|at| at.elapsed() > GIVE_WAY_EVERY) {
-            *looked_at = Instant::now();
+        if self.looked_at.elapsed() > GIVE_WAY_EVERY {
+            self.looked_at = Instant::now();
             self.command(GIVE_WAY.into()).await?;
         }
         let kept_plans = self.streak >= STREAK;

@@ -14,12 +14,13 @@ use crate::domain::{time::Timestamp, value::Value};
 /// Microseconds from 1970 to 2000, where PostgreSQL's own count starts.
 const EPOCH: i64 = 946_684_800_000_000;
 
-pub(super) async fn send(conn: &mut PgConnection, query: Query, mut reply: Reply) -> sqlx::Result<Reply> {
+/// `keep` leaves the statement prepared.
+pub(super) async fn send(conn: &mut PgConnection, query: Query, keep: bool, mut reply: Reply) -> sqlx::Result<Reply> {
     let mut arguments = PgArguments::default();
     for value in query.values {
         bind(&mut arguments, value).map_err(sqlx::Error::Encode)?;
     }
-    let mut stream = conn.fetch_many(sqlx::query_with(AssertSqlSafe(query.text), arguments));
+    let mut stream = conn.fetch_many(sqlx::query_with(AssertSqlSafe(query.text), arguments).persistent(keep));
     while let Some(step) = stream.try_next().await? {
         match step {
             Either::Left(done) => reply.affected += done.rows_affected(),

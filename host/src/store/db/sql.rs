@@ -37,7 +37,7 @@ pub enum Statement {
     Insert(Box<InsertStatement>),
     Update(Box<UpdateStatement>),
     Delete(Box<DeleteStatement>),
-    /// It is about one row, so no value can call for another plan.
+    /// It is about one row, or otherwise such that no value can call for another plan.
     Point(Box<Statement>),
 }
 
