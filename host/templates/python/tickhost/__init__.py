@@ -1,0 +1,55 @@
+"""Write Tickhost plugins in Python. `plugin.py` makes a `Plugin` named `plugin`, and gives it tables and handlers."""
+
+from . import http, idempotency, json, report, state
+from .column import Column, Columns, columns, record
+from .errors import ConstraintError, Dead, Failure, HostError, Permanent, Retry, Snooze
+from .filters import NOW, Each, Filter
+from .function import Function
+from .outbox import Message, Outbox
+from .plugin import Machine, Plugin
+from .setting import Setting
+from .table import Table
+from .task import Task, Tick
+from .triggers import Cron, Deadline, FixedDelay, FixedRate, Open, Queue, Timers
+from .values import Json
+from .zone import Zone
+
+__all__ = [
+    "NOW",
+    "Column",
+    "Columns",
+    "ConstraintError",
+    "Cron",
+    "Dead",
+    "Deadline",
+    "Each",
+    "Failure",
+    "Filter",
+    "FixedDelay",
+    "FixedRate",
+    "Function",
+    "HostError",
+    "Json",
+    "Machine",
+    "Message",
+    "Open",
+    "Outbox",
+    "Permanent",
+    "Plugin",
+    "Queue",
+    "Retry",
+    "Setting",
+    "Snooze",
+    "Table",
+    "Task",
+    "Tick",
+    "Timers",
+    "Zone",
+    "columns",
+    "http",
+    "idempotency",
+    "json",
+    "record",
+    "report",
+    "state",
+]

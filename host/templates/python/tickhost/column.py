@@ -1,0 +1,186 @@
+"""Columns, and the rows that several of them make."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, fields, is_dataclass
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, overload
+
+from wit_world.imports import query, read, state_machine
+from wit_world.imports import tickhost_job_types as types
+
+from .filters import Expression, Filter, Scope
+from .values import Codec
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+
+T = TypeVar("T")
+A = TypeVar("A")
+B = TypeVar("B")
+C = TypeVar("C")
+D = TypeVar("D")
+
+Operand: TypeAlias = T | Expression[T | None]
+"""A value, another column, a column's `outer()`, `NOW` or `Each`."""
+
+
+class Columns(Generic[T]):
+    """Columns whose rows are `T`: one column, or several put together by `columns` or `record`."""
+
+    def __init__(self, outputs: Sequence[Output[Any]], build: Callable[..., T], split: Callable[[T], Any]) -> None:
+        self._outputs, self._build, self._split = outputs, build, split
+
+    def _names(self, table: str) -> list[str]:
+        return [output._name_in(table) for output in self._outputs]
+
+    def _row(self, values: Iterable[types.Value]) -> T:
+        return self._build(*[output._codec.decode(value) for output, value in zip(self._outputs, values, strict=True)])
+
+    def _rows(self, answer: list[list[types.Value]]) -> list[T]:
+        decoded = (map(output._codec.decode, values) for output, values in zip(self._outputs, answer, strict=True))
+        return [self._build(*values) for values in zip(*decoded, strict=True)]
+
+    def _series(self, table: str, rows: Iterable[T]) -> list[types.Series]:
+        series = [types.Series(name, []) for name in self._names(table)]
+        for row in rows:
+            for output, one, value in zip(self._outputs, series, self._split(row), strict=True):
+                one.values.append(output._codec.encode(value))
+        return series
+
+
+class Output(Columns[T]):
+    """What can be selected: a column or an aggregate."""
+
+    def __init__(self, table: str, selected: read.Output, codec: Codec[T]) -> None:
+        super().__init__([self], lambda value: value, lambda value: (value,))
+        self._table, self._selected, self._codec = table, selected, codec
+
+    def _output_in(self, table: str) -> read.Output:
+        if table != self._table:
+            raise ValueError(f"`{self._codec.label}` is used where a column of `{table}` is needed")
+        return self._selected
+
+    def _name_in(self, table: str) -> str:
+        if not isinstance(selected := self._output_in(table), read.Output_Column):
+            raise TypeError(f"an aggregate of `{self._codec.label}` can only be selected")
+        return selected.value
+
+
+@dataclass(frozen=True)
+class Change:
+    """Something for `Table.update` to do to a column."""
+
+    column: Column[Any]
+    how: query.Change | state_machine.Step
+
+
+@dataclass(frozen=True)
+class Descending:
+    column: Column[Any]
+
+
+class Column(Output[T], Expression[T]):
+    """A column whose values are `T`. `Table.column` makes one."""
+
+    def __init__(self, table: str, name: str, type: TypeForm[T]) -> None:
+        super().__init__(table, read.Output_Column(name), Codec(f"{table}.{name}", type))
+        self.name = name
+
+    def eq(self, other: Operand[T]) -> Filter:
+        return self._compare(query.Comparator.EQ, other)
+
+    def ne(self, other: Operand[T]) -> Filter:
+        return self._compare(query.Comparator.NE, other)
+
+    def lt(self, other: Operand[T]) -> Filter:
+        return self._compare(query.Comparator.LT, other)
+
+    def le(self, other: Operand[T]) -> Filter:
+        return self._compare(query.Comparator.LE, other)
+
+    def gt(self, other: Operand[T]) -> Filter:
+        return self._compare(query.Comparator.GT, other)
+
+    def ge(self, other: Operand[T]) -> Filter:
+        return self._compare(query.Comparator.GE, other)
+
+    def one_of(self, values: Iterable[T]) -> Filter:
+        encoded = [self._codec.encode(value) for value in values]
+        return Filter(lambda scope: [query.Term_OneOf(query.Membership(self._name_in(scope.table), encoded))])
+
+    def is_null(self) -> Filter:
+        return Filter(lambda scope: [query.Term_IsNull(self._name_in(scope.table))])
+
+    def outer(self) -> Expression[T]:
+        """Inside `Table.exists`: this column of the enclosing row."""
+        return _Outer(self)
+
+    def to(self, value: Operand[T]) -> Change:
+        return Change(self, query.Change_To(self._side(value, Scope(self._table, self._table))))
+
+    def plus(self, amount: Operand[T]) -> Change:
+        """Adds to the column's own value. A negative number subtracts."""
+        return Change(self, query.Change_Add(self._side(amount, Scope(self._table, self._table))))
+
+    def transition(self: Column[str], source: str, target: str) -> Change:
+        """Moves along an edge of the column's `Machine`. The update then leaves out rows in any other state."""
+        return Change(self, state_machine.Step(self.name, source, target))
+
+    def descending(self) -> Descending:
+        return Descending(self)
+
+    def sum(self) -> Output[T | None]:
+        return self._aggregate(read.Output_Sum(self.name))
+
+    def min(self) -> Output[T | None]:
+        return self._aggregate(read.Output_Min(self.name))
+
+    def max(self) -> Output[T | None]:
+        return self._aggregate(read.Output_Max(self.name))
+
+    def _aggregate(self, selected: read.Output) -> Output[T | None]:
+        return Output(self._table, selected, self._codec.or_none())
+
+    def _compare(self, comparator: query.Comparator, other: Operand[T]) -> Filter:
+        def terms(scope: Scope) -> list[query.Term]:
+            name = self._name_in(scope.table)
+            return [query.Term_Compare(query.Comparison(name, comparator, self._side(other, scope)))]
+
+        return Filter(terms)
+
+    def _side(self, other: Operand[T], scope: Scope) -> query.Operand:
+        if isinstance(other, Expression):
+            return other._operand(scope, self._codec)
+        return query.Operand_Value(self._codec.encode(other))
+
+    def _operand(self, scope: Scope, codec: Codec[Any]) -> query.Operand:
+        return query.Operand_Column(self._name_in(scope.table))
+
+
+@dataclass(frozen=True)
+class _Outer(Expression[T]):
+    column: Column[T]
+
+    def _operand(self, scope: Scope, codec: Codec[Any]) -> query.Operand:
+        return query.Operand_Outer(self.column._name_in(scope.outer))
+
+
+@overload
+def columns(a: Output[A], b: Output[B], /) -> Columns[tuple[A, B]]: ...
+@overload
+def columns(a: Output[A], b: Output[B], c: Output[C], /) -> Columns[tuple[A, B, C]]: ...
+@overload
+def columns(a: Output[A], b: Output[B], c: Output[C], d: Output[D], /) -> Columns[tuple[A, B, C, D]]: ...
+@overload
+def columns(*outputs: Output[Any]) -> Columns[tuple[Any, ...]]: ...
+def columns(*outputs: Output[Any]) -> Columns[Any]:
+    """Columns whose rows are tuples."""
+    return Columns(outputs, lambda *values: values, lambda row: row)
+
+
+def record(type: type[T], *outputs: Output[Any]) -> Columns[T]:
+    """Columns whose rows are instances of a dataclass, which has a field for each of them, in their order."""
+    if not is_dataclass(type) or len(names := [field.name for field in fields(type)]) != len(outputs):
+        raise TypeError(f"`{type.__name__}` must be a dataclass with {len(outputs)} fields")
+    return Columns(outputs, type, lambda row: [getattr(row, name) for name in names])

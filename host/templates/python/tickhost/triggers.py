@@ -1,0 +1,138 @@
+"""Where a handler's tasks come from. Follow-up events and timers exist once the run commits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from datetime import date, datetime, timedelta
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
+
+from wit_world.imports import handler, manifest, tasks
+
+from . import json
+from ._units import MICROSECOND, duration, instant, optional
+from .column import Column, Columns
+from .errors import Dead, call_host
+from .filters import EVERY_ROW, Filter
+from .options import choice
+from .table import Table
+from .task import Tick
+from .zone import Zone
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+
+T = TypeVar("T")
+
+
+class Trigger(Generic[T]):
+    """A source of tasks whose data is `T`."""
+
+    def __init__(self, name: str, source: manifest.Source, read: Callable[[handler.Task], T]) -> None:
+        self.name, self._source, self._read = name, source, read
+
+
+class Cron(Trigger[Tick]):
+    """At wall-clock times, in the `zone` of the handler's options."""
+
+    def __init__(
+        self,
+        name: str,
+        expression: str,
+        *,
+        dialect: Literal["unix", "spring", "quartz"] | None = None,
+        on_gap: Literal["shift", "skip"] | None = None,
+        on_repeat: Literal["first", "second", "both"] | None = None,
+    ) -> None:
+        rules = choice(manifest.Dialect, dialect), choice(manifest.OnGap, on_gap), choice(manifest.OnRepeat, on_repeat)
+        super().__init__(name, manifest.Source_Cron(manifest.Cron(expression, *rules)), _tick)
+
+
+class FixedRate(Trigger[Tick]):
+    """Every so often, on a grid that does not drift."""
+
+    def __init__(self, name: str, period: timedelta) -> None:
+        super().__init__(name, manifest.Source_FixedRate(duration(period)), _tick)
+
+
+class FixedDelay(Trigger[Tick]):
+    """So long after the last run ended."""
+
+    def __init__(self, name: str, delay: timedelta) -> None:
+        super().__init__(name, manifest.Source_FixedDelay(duration(delay)), _tick)
+
+
+class Deadline(Trigger[T]):
+    """When a row reaches the instant or date in its column `at`, plus `offset`. Each task carries `columns`.
+
+    Rows that were due before `since` are never delivered. For a view, `base` is the table whose row is locked.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        at: Column[Any],
+        columns: Columns[T],
+        *,
+        where: Filter = EVERY_ROW,
+        offset: timedelta = timedelta(),
+        since: datetime | None = None,
+        base: Table | None = None,
+    ) -> None:
+        deadline = manifest.Deadline(
+            table=at._table,
+            base=base.name if base else None,
+            column=at.name,
+            filter=where._on(at._table),
+            columns=columns._names(at._table),
+            offset=offset // MICROSECOND,
+            since=optional(instant, since),
+        )
+        super().__init__(name, manifest.Source_Deadline(deadline), lambda task: columns._row(task.row))
+
+
+class Queue(Trigger[T]):
+    """When an event arrives. `order_key` and `id` are JSON pointers to what orders events and what tells repeats."""
+
+    def __init__(self, name: str, event: TypeForm[T], *, order_key: str | None = None, id: str | None = None) -> None:
+        super().__init__(name, manifest.Source_Queue(manifest.Queue(order_key, id)), _payload(event))
+
+    def enqueue(self, events: Iterable[T], *, at: datetime | None = None) -> None:
+        due = optional(instant, at)
+        call_host(tasks.enqueue, self.name, [tasks.Event(json.dumps(event), due) for event in events])
+
+
+class Timers(Trigger[T]):
+    """Once for each key, at a time that can be set, moved or cancelled. `payload` is `None` if they carry none."""
+
+    def __init__(self, name: str, payload: TypeForm[T]) -> None:
+        super().__init__(name, manifest.Source_Timer(), _payload(payload))
+
+    def set(self, timers: Iterable[tuple[str, datetime] | tuple[str, datetime, T]]) -> None:
+        """Sets timers, or moves those whose keys exist. Each is a key, a time and perhaps a payload."""
+        made = [tasks.Timer(key, instant(at), json.dumps(rest[0]) if rest else None) for key, at, *rest in timers]
+        call_host(tasks.set_timers, self.name, made)
+
+    def cancel(self, *keys: str) -> None:
+        call_host(tasks.cancel_timers, self.name, list(keys))
+
+
+class Open(Trigger[T]):
+    """It never fires by itself. An admin adds triggers of any kind for its handler."""
+
+    def __init__(self, name: str, payload: TypeForm[T]) -> None:
+        super().__init__(name, manifest.Source_Open(), _payload(payload))
+
+
+def _payload(type: TypeForm[T]) -> Callable[[handler.Task], T]:
+    def read(task: handler.Task) -> T:
+        try:
+            return json.loads(task.payload or "null", type)
+        except ValueError as error:
+            raise Dead(f"the payload is not valid: {error}") from None
+
+    return read
+
+
+def _tick(task: handler.Task) -> Tick:
+    tick = json.parse(task.payload or "null")
+    return Tick(date.fromisoformat(tick["date"]), Zone(tick["zone"]))
