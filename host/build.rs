@@ -1,4 +1,6 @@
 fn main() {
-    // `sqlx::migrate!` embeds the files, and cannot tell cargo about new ones.
-    println!("cargo::rerun-if-changed=migrations");
+    // The macros that embed these cannot tell cargo about new files.
+    for folder in ["conformance", "migrations", "templates", "wit"] {
+        println!("cargo::rerun-if-changed={folder}");
+    }
 }

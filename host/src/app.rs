@@ -38,24 +38,7 @@ impl Server {
         let listener =
             TcpListener::bind(config.listen).await.with_context(|| format!("cannot listen on {}", config.listen))?;
         let address = listener.local_addr()?;
-        let (metrics, vault) = (Metrics::default(), config.vault()?);
-        let connections = config.workers + config.reserve() + SPARE_CONNECTIONS;
-        let db = Db::open(&config.database.url, connections, config.limits, clock, metrics.statements.clone()).await;
-        let db = db.context("cannot open the database")?;
-        let runtime = Runtime::new(&config, &metrics).map_err(|error| anyhow::anyhow!("{error:#}"))?;
-        let (registry, signals, desk, quotas) = Default::default();
-        let host = Arc::new(Host {
-            config,
-            db,
-            runtime,
-            metrics,
-            vault,
-            egress: Egress::new(),
-            registry,
-            signals,
-            desk,
-            quotas,
-        });
+        let host = open(config, clock, Egress::new(None)).await?;
         let new_admin_token = prepare(&host).await?;
 
         let (shutdown, mut parts) = (CancellationToken::new(), JoinSet::new());
@@ -88,6 +71,17 @@ impl Server {
         let _ = tokio::time::timeout(CLOSE_LIMIT, self.host.db.close()).await;
         Ok(endings.into_iter().collect::<Result<(), _>>()?)
     }
+}
+
+/// A host's parts, with nothing running yet.
+pub(crate) async fn open(config: Config, clock: Clock, egress: Egress) -> anyhow::Result<Arc<Host>> {
+    let (metrics, vault) = (Metrics::default(), config.vault()?);
+    let connections = config.workers + config.reserve() + SPARE_CONNECTIONS;
+    let db = Db::open(&config.database.url, connections, config.limits, clock, metrics.statements.clone()).await;
+    let db = db.context("cannot open the database")?;
+    let runtime = Runtime::new(&config, &metrics).map_err(|error| anyhow::anyhow!("{error:#}"))?;
+    let (registry, signals, desk, quotas) = Default::default();
+    Ok(Arc::new(Host { config, db, runtime, metrics, vault, egress, registry, signals, desk, quotas }))
 }
 
 /// Returns the admin token if it had to make one.

@@ -29,7 +29,21 @@ const PORTABLE: [&str; 6] =
 
 /// The host's connections. Clones share them.
 #[derive(Clone)]
-pub struct Egress(Arc<[OnceLock<Result<Client, Invalid>>; 2]>);
+pub struct Egress {
+    clients: Arc<[OnceLock<Result<Client, Invalid>>; 2]>,
+    stand_in: Option<Arc<dyn StandIn>>,
+}
+
+/// Answers in place of the network.
+pub trait StandIn: Send + Sync {
+    fn answer(
+        &self,
+        method: &Method,
+        url: &Url,
+        headers: &HeaderMap,
+        body: &[u8],
+    ) -> Result<http::Response<String>, Invalid>;
+}
 
 /// One plugin's way out.
 #[derive(Clone)]
@@ -46,9 +60,9 @@ pub fn use_ring() {
 }
 
 impl Egress {
-    pub fn new() -> Self {
+    pub fn new(stand_in: Option<Arc<dyn StandIn>>) -> Self {
         use_ring();
-        Self(Arc::default())
+        Self { clients: Arc::default(), stand_in }
     }
 
     pub fn outlet(&self, destinations: Destinations) -> Outlet {
@@ -67,7 +81,7 @@ impl Egress {
                 .connect_timeout(CONNECT_LIMIT);
             client.build().map_err(|error| invalid!("cannot make an HTTP client: {}", root_cause(&error)))
         };
-        self.0[network as usize].get_or_init(build).as_ref().map_err(Clone::clone)
+        self.clients[network as usize].get_or_init(build).as_ref().map_err(Clone::clone)
     }
 }
 
@@ -78,6 +92,10 @@ impl Outlet {
         require!(method != Method::CONNECT, "a plugin cannot open a tunnel");
         let mut url = origin::parse_url(&uri.to_string())?;
         FRAMING.iter().for_each(|name| drop(headers.remove(name)));
+        if let Some(stand_in) = &self.egress.stand_in {
+            self.destinations.check(&url)?;
+            return stand_in.answer(&method, &url, &headers, &body).map(Response::from);
+        }
         for _ in 0..=MAX_REDIRECTS {
             let (client, origin) = (self.egress.client(self.destinations.check(&url)?)?, Origin::of(&url));
             let sent = client.request(method.clone(), url).headers(headers.clone()).body(body.clone()).send().await;

@@ -25,6 +25,8 @@ mod scheduler;
 
 mod app;
 
+mod scenario;
+
 pub mod cli;
 
 pub use app::Server;

@@ -1,35 +1,16 @@
 //! The commands that call a host, `apply` among them.
 
-use std::process::Stdio;
-
 use serde_json::{Value, json};
-use tokio::{io::AsyncWriteExt, process::Command};
 
 use crate::{
+    cli::{attempt, shows},
     rig::{self, await_ledger, event, write},
-    support::{Api, Database, Host, guests, host::BINARY},
+    support::{Database, Host, guests},
 };
 
 crate::tests! {
     Sqlite: each_operation_has_a_command;
     Both: a_file_is_applied_whole_or_not_at_all;
-}
-
-/// What a command prints, if it succeeds, and otherwise its error.
-async fn attempt(api: &Api, line: &str, input: &[u8]) -> Result<String, String> {
-    let mut command = Command::new(BINARY);
-    command.args(line.split(' ')).env("TICKHOST_URL", &api.url).env("TICKHOST_TOKEN", &api.token);
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    child.stdin.take().unwrap().write_all(input).await.unwrap();
-    let output = child.wait_with_output().await.unwrap();
-    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    if output.status.success() { Ok(text) } else { Err(text) }
-}
-
-async fn shows(api: &Api, line: &str, input: impl AsRef<[u8]>, part: &str) -> String {
-    let text = attempt(api, line, input.as_ref()).await.unwrap_or_else(|error| panic!("{line}: {error}"));
-    assert!(text.split_whitespace().collect::<Vec<_>>().join(" ").contains(part), "{line}:\n{text}");
-    text
 }
 
 async fn each_operation_has_a_command(db: Database) {

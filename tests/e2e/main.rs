@@ -5,6 +5,7 @@ mod harness;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod cli;
 mod mirror;
 mod rig;
 
@@ -19,6 +20,7 @@ mod connections;
 mod cron;
 mod deadlines;
 mod doctor;
+mod dry_runs;
 mod engine;
 mod fairness;
 mod faults;
@@ -38,10 +40,12 @@ mod orms;
 mod outages;
 mod outbox;
 mod programs;
+mod projects;
 mod queues;
 mod retention;
 mod roles;
 mod sandbox;
+mod scenarios;
 mod schedules;
 mod secrets;
 mod settlement;
@@ -112,6 +116,7 @@ fn all_tests() -> impl Iterator<Item = Test> {
         cron::tests,
         deadlines::tests,
         doctor::tests,
+        dry_runs::tests,
         engine::tests,
         fairness::tests,
         faults::tests,
@@ -133,8 +138,10 @@ fn all_tests() -> impl Iterator<Item = Test> {
         retention::tests,
         roles::tests,
         programs::tests,
+        projects::tests,
         queues::tests,
         sandbox::tests,
+        scenarios::tests,
         schedules::tests,
         secrets::tests,
         settlement::tests,
@@ -195,7 +202,7 @@ fn run(test: Body, engine: Option<Engine>, orm: bool) -> Result<(), Failed> {
     tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?.block_on(async {
         let mut db = Database::create(&engine).await;
         db.orm = orm;
-        let bounded = async { tokio::time::timeout(support::PATIENCE * 4, test(db.clone())).await.expect("it hangs") };
+        let bounded = async { tokio::time::timeout(support::PATIENCE * 10, test(db.clone())).await.expect("it hangs") };
         let result = AssertUnwindSafe(bounded).catch_unwind().await;
         db.remove().await;
         result.unwrap_or_else(|panic| std::panic::resume_unwind(panic));

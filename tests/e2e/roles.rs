@@ -26,6 +26,7 @@ fn admitted(method: &str, path: &str) -> &'static str {
         ("post", "TRIGGER/events") | ("put" | "delete", "TRIGGER/timers/{key}") => "DI",
         ("post", "TEAM/plugins" | "PLUGIN/rollback" | "PLUGIN/versions/{version}/activate")
         | ("post", "TRIGGER/runs" | "TRIGGER/backfills" | "TRIGGER/retries" | "TRIGGER/tasks/{id}/retry")
+        | ("post", "TEAM/versions" | "TRIGGER/dry-runs")
         | ("patch", "PLUGIN" | "PLUGIN/settings")
         | ("put" | "delete", "TRIGGER/signing-secret")
         | ("delete", "PLUGIN" | "TRIGGER/tasks/{id}") => "D",

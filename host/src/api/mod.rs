@@ -3,6 +3,7 @@
 mod auth;
 mod configuration;
 mod console;
+mod dry_runs;
 mod extract;
 mod health;
 mod intake;
@@ -49,6 +50,8 @@ fn router(host: Arc<Host>) -> Router {
         .routes(routes!(plugins::upload, plugins::list))
         .routes(routes!(plugins::show, plugins::disable, plugins::remove))
         .routes(routes!(plugins::versions))
+        .routes(routes!(plugins::stage))
+        .routes(routes!(dry_runs::run))
         .routes(routes!(plugins::activate))
         .routes(routes!(plugins::rollback))
         .routes(routes!(teams::team_audit))

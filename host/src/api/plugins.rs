@@ -13,7 +13,7 @@ use crate::{
     service::{
         additions::Removed,
         change::Caller,
-        install::{self, Installed},
+        install::{self, Installed, Staged},
         paging::{self, ByName},
         plugins::{self, PluginName, PluginStatus},
         versions::{self, VersionStatus},
@@ -85,6 +85,16 @@ pub async fn upload(caller: Caller, Path(team): Path<String>, Query(approval): Q
     let component = extract::read(&caller.host, body, caller.host.config.limits.upload_size).await?;
     let (installed, name) = install::upload(&caller, team, &component, approval).await?;
     installation(&caller, &name, installed).await
+}
+
+/// Stores a component as a version without activating it, for a dry run.
+#[utoipa::path(
+    post, path = "/v1/teams/{team}/versions", operation_id = "stage_version", params(("team" = String, Path)),
+    request_body(content_type = "application/wasm"), responses((status = 200, body = Staged)),
+)]
+pub async fn stage(caller: Caller, Path(team): Path<String>, body: Body) -> Result<Json<Staged>> {
+    let component = extract::read(&caller.host, body, caller.host.config.limits.upload_size).await?;
+    Ok(Json(install::stage(&caller, team, &component).await?))
 }
 
 /// Makes a stored version the active one, on every host. With `approve`, this is how an admin approves it.

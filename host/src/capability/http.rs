@@ -44,6 +44,10 @@ impl Session {
     fn start_call(&mut self) -> Result<Call, Invalid> {
         require!(self.run.trigger.declared.calls_http, "the trigger does not declare that it calls HTTP");
         require!(
+            self.rehearsal.as_ref().is_none_or(|rehearsal| rehearsal.may_call_http),
+            "a dry run sends no request unless it is given `http`"
+        );
+        require!(
             !self.is_in_transaction(),
             "HTTP is refused while the run holds locks: call before the first write, after a checkpoint, or through an outbox"
         );

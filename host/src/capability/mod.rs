@@ -13,6 +13,7 @@ mod http;
 mod idempotency;
 mod quota;
 mod read;
+mod rehearsal;
 mod report;
 mod session;
 mod settings;
@@ -25,6 +26,7 @@ mod write;
 use std::{collections::HashMap, sync::Arc};
 
 pub use quota::{Quota, Quotas};
+pub use rehearsal::{Effects, Rehearsal};
 pub use report::Report;
 pub use session::{Interrupt, Run, Session};
 

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, ops::Range, sync::Arc};
 
-use super::{Fault, Reach, http::Calls, stopwatch::Stopwatch, tasks::FollowUps};
+use super::{Fault, Reach, Rehearsal, http::Calls, stopwatch::Stopwatch, tasks::FollowUps};
 use crate::{
     config::Limits,
     domain::{
@@ -40,6 +40,8 @@ pub enum Interrupt {
     TimerChanged,
     #[error("the application's tables changed during the run")]
     SchemaChanged,
+    #[error("a dry run ends at its first checkpoint")]
+    Rehearsed,
 }
 
 impl From<data::Error> for Interrupt {
@@ -61,12 +63,13 @@ pub struct Session {
     /// Its tasks are as the last checkpoint stored them.
     pub run: Run,
     pub stopwatch: Stopwatch,
+    pub rehearsal: Option<Rehearsal>,
     pub(super) reach: Arc<Reach>,
     pub(super) follow_ups: FollowUps,
     pub(super) calls: Calls,
     /// The tasks that the guest is working on.
     pub(super) given: Range<usize>,
-    db: Db,
+    pub(super) db: Db,
     signals: Signals,
     transaction: Option<Conn>,
     /// Tasks that the guest has been given, whose rows are still to be locked and checked.
@@ -95,6 +98,7 @@ impl Session {
             unchecked: Vec::new(),
             writes: 0,
             postponed: None,
+            rehearsal: None,
             doom: None,
         }
     }
@@ -157,6 +161,10 @@ impl Session {
 
     /// Commits what the run has done so far, and keeps its lease and its task.
     pub(super) async fn checkpoint(&mut self, cursor: &str) -> Result<(), Fault> {
+        if let Some(rehearsal) = &mut self.rehearsal {
+            rehearsal.met_checkpoint = true;
+            return Err(Interrupt::Rehearsed.into());
+        }
         let Run { trigger, tasks, token, .. } = self.run.clone();
         let [task] = &tasks[..] else { return Err(Interrupt::NeedsOwnRun.into()) };
         if self.has_replaced(task) {
@@ -208,7 +216,7 @@ impl Session {
     /// Whether a write that returns nothing may wait for those of the next tasks. If it then fails,
     /// the run is split, and a task that runs first is told at the call.
     pub(super) fn may_postpone(&self) -> bool {
-        self.given.start > 0 && self.transaction.is_some() && self.doom.is_none()
+        self.given.start > 0 && self.transaction.is_some() && self.doom.is_none() && self.rehearsal.is_none()
     }
 
     pub(super) async fn postpone(&mut self, write: Merged) -> db::Result<()> {

@@ -57,6 +57,18 @@ impl FollowUps {
         Ok(())
     }
 
+    /// Each with its trigger and key. A timer that is cancelled has no task.
+    pub(super) fn into_list(self) -> impl Iterator<Item = (TriggerId, Option<String>, Option<Task>)> {
+        let events = self.events.into_iter().flat_map(|(id, events)| {
+            events.into_iter().map(move |event| (id, event.task.key.clone(), Some(event.task)))
+        });
+        events.chain(
+            self.timers
+                .into_iter()
+                .flat_map(|(id, timers)| timers.into_iter().map(move |(key, task)| (id, Some(key), task))),
+        )
+    }
+
     /// Writes them, and returns when each of their triggers has something due.
     pub async fn store(
         self,

@@ -18,7 +18,7 @@ use crate::{
         Invalid,
         operation::{Action, Insertion, Mutation},
     },
-    store::data::{self, Merged},
+    store::data::{self, Merged, Trail},
 };
 
 impl write::Host for Capabilities {
@@ -41,7 +41,7 @@ impl write::Host for Capabilities {
         FilteredDelete { table, filter, limit, returning }: FilteredDelete,
     ) -> Answer<Columns> {
         answer!(self, |session| session
-            .change_where(Mutation { table, filter: filter.try_into()?, action: Action::Delete }, limit, &returning)
+            .change_where(Mutation { table, filter: filter.try_into()?, action: Action::Delete }, limit, returning)
             .await)
     }
 
@@ -49,21 +49,18 @@ impl write::Host for Capabilities {
         &mut self,
         write::Insertion { table, rows, ignore_conflicts, returning }: write::Insertion,
     ) -> Answer<Columns> {
-        answer!(self, |session| {
-            let insertion = Insertion { table, rows: all(rows)?, ignore_conflicts, returning };
-            if session.may_postpone() && Merged::can_take(&insertion) {
-                session.postpone(Merged::of_insertion(insertion)).await?;
-                return Ok(Columns::new());
-            }
-            let (reach, now) = (Arc::clone(&session.reach), session.now());
-            Ok(bindings::columns(data::insert(session.writer().await?, &reach.schema, now, &insertion).await?))
-        })
+        answer!(self, |session| session
+            .insert(Insertion { table, rows: all(rows)?, ignore_conflicts, returning })
+            .await)
     }
 
     async fn upsert_if_newer(&mut self, table: String, rows: Vec<Series>, version: String) -> Answer<Vec<bool>> {
         answer!(self, |session| {
             let (rows, reach, now) = (all(rows)?, Arc::clone(&session.reach), session.now());
-            Ok(data::upsert_if_newer(session.writer().await?, &reach.schema, now, &table, &rows, &version).await?)
+            let fresh =
+                data::upsert_if_newer(session.writer().await?, &reach.schema, now, &table, &rows, &version).await?;
+            session.follow(|trail| trail.note_keyed(&reach.schema, &table, &rows, &fresh))?;
+            Ok(fresh)
         })
     }
 }
@@ -87,6 +84,11 @@ impl call::Host for Capabilities {
             session.writer().await?;
             let _suspended = session.stopwatch.suspend(time_limit);
             let results = data::call(session.writer().await?, &reach.schema, now, &function, &arguments).await?;
+            if let Some(rehearsal) =
+                session.rehearsal.as_mut().filter(|rehearsal| !rehearsal.functions.contains(&function))
+            {
+                rehearsal.functions.push(function);
+            }
             Ok(results.into_iter().map(Into::into).collect())
         })
     }
@@ -110,20 +112,22 @@ impl Session {
         step: Option<Step>,
         FilteredUpdate { table, filter, set, limit, returning }: FilteredUpdate,
     ) -> Result<Columns, Fault> {
-        self.change_where(Mutation { table, filter: filter.try_into()?, action: update(set, step)? }, limit, &returning)
+        self.change_where(Mutation { table, filter: filter.try_into()?, action: update(set, step)? }, limit, returning)
             .await
     }
 
     async fn change_if(&mut self, mutation: Mutation, key: Vec<Series>) -> Result<Vec<bool>, Fault> {
         let (key, reach, now) = (all(key)?, Arc::clone(&self.reach), self.now());
-        Ok(data::change_if(self.writer().await?, &reach.schema, now, &mutation, &key).await?)
+        let changed = data::change_if(self.writer().await?, &reach.schema, now, &mutation, &key).await?;
+        self.follow(|trail| trail.note_keyed(&reach.schema, &mutation.table, &key, &changed))?;
+        Ok(changed)
     }
 
     async fn change_where(
         &mut self,
         mutation: Mutation,
         limit: Option<u32>,
-        returning: &[String],
+        mut returning: Vec<String>,
     ) -> Result<Columns, Fault> {
         if self.may_postpone()
             && limit.is_none()
@@ -133,9 +137,36 @@ impl Session {
             self.postpone(write).await?;
             return Ok(Columns::new());
         }
-        let (reach, now) = (Arc::clone(&self.reach), self.now());
-        Ok(bindings::columns(
-            data::change_where(self.writer().await?, &reach.schema, now, &mutation, limit, returning).await?,
-        ))
+        let (reach, now, asked) = (Arc::clone(&self.reach), self.now(), returning.len());
+        returning.extend(self.marks(&mutation.table)?);
+        let mut rows =
+            data::change_where(self.writer().await?, &reach.schema, now, &mutation, limit, &returning).await?;
+        self.follow(|trail| {
+            trail.note_marks(&reach.schema, &mutation.table, rows.split_off(asked), mutation.action == Action::Delete)
+        })?;
+        Ok(bindings::columns(rows))
+    }
+
+    async fn insert(&mut self, mut insertion: Insertion) -> Result<Columns, Fault> {
+        if self.may_postpone() && Merged::can_take(&insertion) {
+            self.postpone(Merged::of_insertion(insertion)).await?;
+            return Ok(Columns::new());
+        }
+        let (reach, now, asked) = (Arc::clone(&self.reach), self.now(), insertion.returning.len());
+        insertion.returning.extend(self.marks(&insertion.table)?);
+        let mut rows = data::insert(self.writer().await?, &reach.schema, now, &insertion).await?;
+        self.follow(|trail| {
+            trail.note_insertion(&reach.schema, &insertion.table, &insertion.rows, rows.split_off(asked))
+        })?;
+        Ok(bindings::columns(rows))
+    }
+
+    /// The columns that a rehearsal needs of each row that is written.
+    fn marks(&self, table: &str) -> data::Result<Vec<String>> {
+        if self.rehearsal.is_some() { Trail::marks(&self.reach.schema, table) } else { Ok(Vec::new()) }
+    }
+
+    fn follow(&mut self, note: impl FnOnce(&mut Trail) -> data::Result<()>) -> data::Result<()> {
+        self.rehearsal.as_mut().map_or(Ok(()), |rehearsal| note(&mut rehearsal.trail))
     }
 }

@@ -4,11 +4,14 @@ pub mod checkout;
 mod cron;
 mod demo;
 mod doctor;
+mod new;
+mod project;
 mod remote;
+mod test;
 
-use std::process::ExitCode;
+use std::{io::Write, process::ExitCode};
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::{Clock, Config, Server, domain::zone::RULES, runtime::compiler, telemetry};
 
@@ -17,6 +20,10 @@ use crate::{Clock, Config, Server, domain::zone::RULES, runtime::compiler, telem
 enum Command {
     /// Run a host
     Serve(Box<Config>),
+    /// Make a plugin's project
+    New(new::Options),
+    /// Play a plugin's scenarios on a scratch database
+    Test(test::Options),
     /// Build the example plugins, and watch them work on a scratch database
     Demo(demo::Options),
     /// Check a database for what would stop, mislead or slow a host
@@ -26,6 +33,8 @@ enum Command {
     /// Work with cron expressions
     #[command(subcommand)]
     Cron(cron::Command),
+    /// Print the script that completes commands in a shell
+    Completions { shell: clap_complete::Shell },
     /// Compile the component on standard input. The host runs this itself
     #[command(hide = true)]
     Compile { memory: u64 },
@@ -46,6 +55,14 @@ fn printable(text: &str, keep_lines: bool) -> String {
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve(config) => block_on("info,sqlx=error", serve(*config)),
+        Command::New(options) => new::run(options).map(|()| ExitCode::SUCCESS),
+        Command::Test(options) => block_on("error", test::run(options)),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "tickhost", &mut script);
+            std::io::stdout().write_all(&script)?;
+            Ok(ExitCode::SUCCESS)
+        }
         Command::Demo(options) => block_on("warn,sqlx=error", demo::run(options)),
         Command::Doctor(options) => block_on("error", doctor::run(options)),
         Command::Remote(command) => block_on("error", remote::run(*command)),

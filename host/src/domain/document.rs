@@ -109,3 +109,13 @@ fn line_at(text: &str, offset: usize) -> usize {
     let before = &text[..offset];
     1 + before.matches('\n').count().max(before.matches('\r').count())
 }
+
+/// TOML's own dates and times become the text that the API takes.
+pub fn from_toml(value: toml::Value) -> serde_json::Value {
+    match value {
+        toml::Value::Datetime(time) => time.to_string().into(),
+        toml::Value::Array(items) => items.into_iter().map(from_toml).collect(),
+        toml::Value::Table(table) => table.into_iter().map(|(name, value)| (name, from_toml(value))).collect(),
+        plain => serde_json::json!(plain),
+    }
+}

@@ -35,6 +35,15 @@ pub enum Piece {
     Setting(String),
 }
 
+impl std::fmt::Display for Piece {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Text(text) => f.write_str(text),
+            Self::Setting(name) => write!(f, "{{{name}}}"),
+        }
+    }
+}
+
 impl Message {
     pub fn into_event(self, order_key: Option<String>, values: &Values, now: Timestamp) -> Result<Event, Invalid> {
         require!(

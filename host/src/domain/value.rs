@@ -38,6 +38,17 @@ impl Value {
             }
     }
 
+    /// For people. What JSON has no type for becomes text.
+    pub fn to_json(&self) -> serde_json::Value {
+        match *self {
+            Self::Null => serde_json::Value::Null,
+            Self::Boolean(flag) => flag.into(),
+            Self::Integer(number) => number.into(),
+            Self::Float(number) => number.into(),
+            _ => self.to_string().into(),
+        }
+    }
+
     pub fn kind(&self) -> Option<Kind> {
         Some(match self {
             Self::Null => return None,

@@ -8,6 +8,7 @@ use super::{
     change::{Caller, Change},
     plugins::{self, PluginName},
     registry, settings, teams, triggers,
+    versions::{self, VersionStatus},
 };
 use crate::{
     domain::{
@@ -31,6 +32,21 @@ pub enum Installed {
     Unchanged,
 }
 
+#[derive(Debug, serde::Serialize, utoipa::ToSchema)]
+pub struct Staged {
+    plugin: String,
+    #[serde(flatten)]
+    version: VersionStatus,
+}
+
+struct Upload<'a> {
+    team_id: TeamId,
+    name: PluginName,
+    component: &'a [u8],
+    version: Version,
+    program: Program,
+}
+
 /// A version that has been compiled and looked over.
 struct Candidate<'a> {
     manifest: &'a Manifest,
@@ -47,25 +63,55 @@ pub async fn upload(
     component: &[u8],
     approval: Approval,
 ) -> Result<(Installed, PluginName)> {
-    let host = &*caller.host;
     caller.check(approval)?;
-    let team_id = teams::find(&mut host.db.read().await?, &team).await?;
-    let _turn = host.registry.upload_turn(team_id).await;
-    let digest = hex::encode(Sha256::digest(component));
-    let program = host.runtime.load::<Error>(&digest, async { Ok(component) }).await?;
-    let version =
-        Version { digest, manifest: host.runtime.describe(&program).await?, uploaded_at: host.db.clock().now() };
-    let candidate = Candidate::examine(caller, team_id, &version.manifest, program, approval).await?;
+    let upload = Upload::compile(&caller.host, team, component).await?;
+    let candidate =
+        Candidate::examine(caller, upload.team_id, &upload.version.manifest, upload.program.clone(), approval).await?;
+    let mut change = caller.change().await?;
+    let (plugin, id) = upload.store(&mut change).await?;
+    Ok((candidate.install(change, plugin, id).await?, upload.name))
+}
 
-    let (mut change, name) = (caller.change().await?, PluginName { team, plugin: version.manifest.name.clone() });
-    store::team::lock(&mut change.tx, team_id).await?;
-    store::plugin::create(&mut change.tx, team_id, &name.plugin).await?;
-    let plugin = plugins::find(&mut change.tx, &name).await?;
-    let id = store::plugin::add_version(&mut change.tx, plugin.id, &version, component).await?;
-    if plugin.active != Some(id) {
-        change.note(team_id, "plugin.upload", &plugin, json!({"version": id, "digest": version.digest})).await?;
+/// Stores a component as a version, and leaves the active one as it is.
+pub async fn stage(caller: &Caller, team: String, component: &[u8]) -> Result<Staged> {
+    let upload = Upload::compile(&caller.host, team, component).await?;
+    let mut change = caller.change().await?;
+    let (plugin, id) = upload.store(&mut change).await?;
+    let version = versions::status(&mut change.tx, plugin.team_id, id).await?;
+    change.commit().await?;
+    Ok(Staged { plugin: plugin.name, version })
+}
+
+impl<'a> Upload<'a> {
+    async fn compile(host: &Host, team: String, component: &'a [u8]) -> Result<Self> {
+        let team_id = teams::find(&mut host.db.read().await?, &team).await?;
+        let _turn = host.registry.upload_turn(team_id).await;
+        let digest = hex::encode(Sha256::digest(component));
+        let program = host.runtime.load::<Error>(&digest, async { Ok(component) }).await?;
+        let version =
+            Version { digest, manifest: host.runtime.describe(&program).await?, uploaded_at: host.db.clock().now() };
+        Ok(Self {
+            team_id,
+            name: PluginName { team, plugin: version.manifest.name.clone() },
+            component,
+            version,
+            program,
+        })
     }
-    Ok((candidate.install(change, plugin, id).await?, name))
+
+    /// Takes the team's lock.
+    async fn store(&self, change: &mut Change<'_>) -> Result<(Plugin, VersionId)> {
+        store::team::lock(&mut change.tx, self.team_id).await?;
+        store::plugin::create(&mut change.tx, self.team_id, &self.name.plugin).await?;
+        let plugin = plugins::find(&mut change.tx, &self.name).await?;
+        let id = store::plugin::add_version(&mut change.tx, plugin.id, &self.version, self.component).await?;
+        if plugin.active != Some(id) {
+            change
+                .note(self.team_id, "plugin.upload", &plugin, json!({"version": id, "digest": self.version.digest}))
+                .await?;
+        }
+        Ok((plugin, id))
+    }
 }
 
 /// Activates a stored version, or else the one that was active before.
@@ -81,10 +127,7 @@ pub async fn choose(
     let id = version
         .or(seen.earlier)
         .ok_or_else(|| Error::Conflict(format!("plugin `{}` has had no other active version", seen.name)))?;
-    if !store::plugin::versions(&mut conn, seen.id).await?.contains(&id) {
-        return Err(Error::NotFound(format!("plugin `{}` has no version {}", seen.name, id.0)));
-    }
-    let manifest = store::plugin::version(&mut conn, id).await?.manifest;
+    let manifest = versions::manifest(&mut conn, &seen, id).await?;
     drop(conn);
     let candidate =
         Candidate::examine(caller, seen.team_id, &manifest, registry::program(&caller.host, id).await?, approval)

@@ -37,7 +37,7 @@ pub struct PluginStatus {
     pub triggers: Vec<TriggerStatus>,
 }
 
-pub(super) async fn find(conn: &mut Conn, PluginName { team, plugin }: &PluginName) -> Result<Plugin> {
+pub async fn find(conn: &mut Conn, PluginName { team, plugin }: &PluginName) -> Result<Plugin> {
     let id = teams::find(conn, team).await?;
     store::plugin::find(conn, id, plugin)
         .await?

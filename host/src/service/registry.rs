@@ -36,7 +36,7 @@ const SET_ASIDE: Duration = Duration::from_secs(60);
 #[derive(Default)]
 pub struct Registry {
     plugins: Mutex<HashMap<PluginId, Versions>>,
-    /// A team compiles one upload at a time, so that it cannot keep the compiler from others.
+    /// A team has one upload or dry run at a time, so that it cannot keep the compiler or the connections from others.
     uploads: Mutex<HashMap<TeamId, Arc<tokio::sync::Mutex<()>>>>,
 }
 
@@ -111,7 +111,8 @@ pub async fn load(host: &Host, owner: &Owner) -> Result<Loaded> {
         return Ok(Loaded { program, reach: Arc::clone(reach) });
     }
     *known = None;
-    let (reach, _) = known.insert((Arc::new(bind(host, owner).await?), owner.revision));
+    let installed = store::trigger::of_plugin(&mut host.db.read().await?, owner.plugin_id).await?;
+    let (reach, _) = known.insert((Arc::new(bind(host, owner, &installed).await?), owner.revision));
     Ok(Loaded { program, reach: Arc::clone(reach) })
 }
 
@@ -166,10 +167,9 @@ pub(super) async fn manifest(conn: &mut Conn, version: VersionId, installed: &[T
     Ok(manifest)
 }
 
-async fn bind(host: &Host, owner: &Owner) -> Result<Reach> {
+pub(super) async fn bind(host: &Host, owner: &Owner, installed: &[Trigger]) -> Result<Reach> {
     let conn = &mut host.db.read().await?;
-    let installed = store::trigger::of_plugin(conn, owner.plugin_id).await?;
-    let manifest = manifest(conn, owner.version, &installed).await?;
+    let manifest = manifest(conn, owner.version, installed).await?;
     let grants = store::team::grants(conn, owner.team_id).await?;
     let lacking = grants.lacking(&manifest);
     require!(lacking.is_empty(), "team `{}` is no longer granted {}", owner.team, serde_json::json!(lacking));

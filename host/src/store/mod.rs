@@ -13,6 +13,7 @@ pub mod plugin;
 pub mod queue;
 pub mod retention;
 pub mod run;
+pub mod scratch;
 pub mod setting;
 pub mod state;
 pub mod survey;

@@ -65,7 +65,7 @@ impl From<Interrupt> for Upset {
             Interrupt::Stale(tasks) => Self::Stale(tasks),
             Interrupt::NeedsOwnRun => Self::NeedsOwnRun,
             Interrupt::Crowded => Self::Failure(Failure::new(FailureKind::Setback, interrupt)),
-            Interrupt::LeaseLost | Interrupt::TimerChanged | Interrupt::SchemaChanged => {
+            Interrupt::LeaseLost | Interrupt::TimerChanged | Interrupt::SchemaChanged | Interrupt::Rehearsed => {
                 Self::Blameless(interrupt.to_string())
             }
         }

@@ -9,6 +9,7 @@
 mod claim;
 mod courier;
 mod drive;
+pub mod dry_run;
 mod lanes;
 mod run;
 mod settle;

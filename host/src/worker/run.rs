@@ -5,10 +5,15 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 use tokio_util::sync::CancellationToken;
 
-use super::{Batch, Worker, courier::Courier, drive::Driver};
+use super::{
+    Batch, Worker,
+    courier::Courier,
+    drive::{Driver, Verdict},
+};
 use crate::{
-    capability::{Capabilities, Report, Run, Session},
+    capability::{Capabilities, Rehearsal, Report, Run, Session},
     domain::{fate::Ending, record::Outcome, trigger::Source},
+    service::{Host, registry::Loaded},
     store::{self, db::Purpose},
 };
 
@@ -30,32 +35,49 @@ impl Pace {
     }
 }
 
+/// Gives a run's tasks to a fresh instance, or to the courier. Nothing but checkpoints has committed afterwards.
+pub(super) async fn perform(
+    host: &Host,
+    plugin: &Loaded,
+    run: &Run,
+    rehearsal: Option<Rehearsal>,
+    abort: &CancellationToken,
+) -> (Verdict, Session, Report) {
+    let mut session = Session::new(host.db.clone(), host.signals.clone(), Arc::clone(&plugin.reach), run.clone());
+    session.rehearsal = rehearsal;
+    if *run.trigger.source() == Source::Outbox {
+        return (Courier { run, reach: &plugin.reach, abort }.deliver().await, session, Report::default());
+    }
+    let mut instance =
+        host.runtime.instance(&plugin.program, Capabilities { session: Some(session), report: Report::default() });
+    let verdict = Driver::new(run, &mut instance).drive(abort).await;
+    let Capabilities { session, report } = instance.into_capabilities();
+    (verdict, session.expect("it was put there above"), report)
+}
+
 impl Worker {
+    /// Goes through a batch as a host would that died just before the commit.
+    pub async fn rehearse(&self, Batch { run, plugin, .. }: &Batch) {
+        perform(&self.host, plugin, run, Some(Rehearsal::new(true)), &self.abort).await.1.rollback().await;
+    }
+
     pub async fn run(&self, batch: Batch) -> Pace {
         let (host, Batch { run, plugin, .. }) = (&*self.host, &batch);
         let (trigger, started_at) = (&run.trigger, run.clock.now());
-        let session = Session::new(host.db.clone(), host.signals.clone(), Arc::clone(&plugin.reach), run.clone());
-        let capabilities = Capabilities { session: Some(session), report: Report::default() };
-
         let over = self.abort.child_token();
         let driven = CancellationToken::new();
         let drive = async {
             let _stops_renewal = driven.drop_guard_ref();
-            if *trigger.source() == Source::Outbox {
-                return (Courier { run, reach: &plugin.reach, abort: &over }.deliver().await, capabilities);
-            }
-            let mut instance = host.runtime.instance(&plugin.program, capabilities);
-            (Driver::new(run, &mut instance).drive(&over).await, instance.into_capabilities())
+            perform(host, plugin, run, None, &over).await
         };
         // A renewal that is under way finishes first, so that the fence never finds the lease locked.
-        let ((verdict, Capabilities { session, report }), (), _) = tokio::join!(
+        let ((verdict, session, report), (), _) = tokio::join!(
             drive,
             self.keep_lease(run, &driven, &over),
             driven.run_until_cancelled(self.watch_lease(run, &over))
         );
 
         let reached = verdict.endings.iter().filter(|ending| **ending != Ending::Unfinished).count();
-        let session = session.expect("it was put there above");
         // A peer that is slow to answer is no fault of the plugin's.
         let wasted = (verdict.misbehaved && !trigger.declared.calls_http).then(|| run.clock.now() - started_at);
         let mut succeeded = false;

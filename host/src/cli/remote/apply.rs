@@ -24,7 +24,7 @@ impl Options {
         let file: toml::Table =
             document::decode(&bytes)?.parse().with_context(|| format!("{} is not TOML", self.file.display()))?;
         let request = client.request(Method::PUT, &["configuration"]).flag("diff", self.diff);
-        let (report, _) = request.json(to_json(file.into())).send().await?;
+        let (report, _) = request.json(document::from_toml(file.into())).send().await?;
         if client.json {
             return client.show(&report, &[]);
         }
@@ -45,14 +45,4 @@ pub async fn export(client: &Client) -> Result<()> {
         return client.show(&configuration, &[]);
     }
     Ok(std::io::stdout().write_all(toml::to_string(&configuration)?.as_bytes())?)
-}
-
-/// TOML's own dates and times become the text that the API takes.
-fn to_json(value: toml::Value) -> Value {
-    match value {
-        toml::Value::Datetime(time) => time.to_string().into(),
-        toml::Value::Array(items) => items.into_iter().map(to_json).collect(),
-        toml::Value::Table(table) => table.into_iter().map(|(name, value)| (name, to_json(value))).collect(),
-        plain => serde_json::json!(plain),
-    }
 }

@@ -2,6 +2,9 @@
 
 mod apply;
 mod client;
+mod deploy;
+mod dry_run;
+mod logs;
 mod plugin;
 mod table;
 mod task;
@@ -18,11 +21,13 @@ use self::client::Client;
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Build a plugin, upload it, and show what it will do
+    Deploy(Single<deploy::Options>),
     /// Upload, approve, roll back and set up plugins
     Plugin(Group<plugin::Command>),
     /// Show, override, add and feed triggers
     Trigger(Group<trigger::Command>),
-    /// List run records
+    /// List run records, and follow their logs
     Run(Group<task::Runs>),
     /// List, retry and discard tasks
     Task(Group<task::Tasks>),
@@ -69,6 +74,7 @@ pub struct Page {
 
 pub async fn run(command: Command) -> Result<()> {
     match command {
+        Command::Deploy(Single { command, options }) => command.run(&Client::new(options)?).await,
         Command::Plugin(Group { command, options }) => command.run(&Client::new(options)?).await,
         Command::Trigger(Group { command, options }) => command.run(&Client::new(options)?).await,
         Command::Run(Group { command, options }) => command.run(&Client::new(options)?).await,

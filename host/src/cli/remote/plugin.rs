@@ -75,7 +75,7 @@ pub enum Command {
     },
 }
 
-#[derive(Args)]
+#[derive(Clone, Copy, Args)]
 pub struct Approval {
     /// As an admin, grant the team whatever more this asks for
     #[arg(long)]
@@ -86,7 +86,7 @@ pub struct Approval {
 }
 
 impl Approval {
-    fn of(self, request: Request<'_>) -> Request<'_> {
+    pub fn of(self, request: Request<'_>) -> Request<'_> {
         request.flag("approve", self.approve).flag("private", self.private)
     }
 }

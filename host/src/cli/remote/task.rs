@@ -8,6 +8,8 @@ use super::{Page, client::Client, trigger::Name};
 
 #[derive(Subcommand)]
 pub enum Runs {
+    /// Show a plugin's last runs with their logs
+    Logs(super::logs::Options),
     /// List a trigger's runs, skips and cancellations, the newest first
     List {
         #[command(flatten)]
@@ -54,7 +56,10 @@ pub enum Tasks {
 
 impl Runs {
     pub async fn run(self, client: &Client) -> Result<()> {
-        let Self::List { name, outcome, page } = self;
+        let (name, outcome, page) = match self {
+            Self::Logs(options) => return options.run(client).await,
+            Self::List { name, outcome, page } => (name, outcome, page),
+        };
         let request = name.request(client, Method::GET, &["runs"]).query("outcome", outcome).page("before", page);
         request
             .show(&[

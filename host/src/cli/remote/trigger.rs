@@ -18,7 +18,7 @@ pub const TRIGGERS: &[&str] =
 #[derive(Args)]
 pub struct Name {
     plugin: String,
-    trigger: String,
+    pub trigger: String,
 }
 
 #[derive(Subcommand)]
@@ -51,8 +51,10 @@ pub enum Command {
         #[arg(long)]
         source: Option<String>,
     },
-    /// Remove an added trigger, with its tasks and records
+    /// Remove a trigger that was added or is no longer declared, with its tasks and records
     Remove(Name),
+    /// Run a handler on the live tables, roll back, and show what it would have done
+    DryRun(super::dry_run::Options),
     /// Run a schedule's handler now
     Run(Name),
     /// Run a schedule's occurrences in a past range
@@ -116,6 +118,7 @@ impl Command {
             Self::List { plugin } => {
                 return client.show(&client.plugins(Method::GET, &[&plugin]).send().await?.0["triggers"], TRIGGERS);
             }
+            Self::DryRun(options) => return options.run(client).await,
             Self::Show(name) => name.request(client, Method::GET, &[]),
             Self::Set { name, settings } => patch(name, object(settings)),
             Self::Pause(name) => patch(name, json!({"paused": true})),

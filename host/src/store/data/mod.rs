@@ -17,6 +17,7 @@ mod read;
 mod sample;
 mod schema;
 mod scope;
+mod trail;
 mod upsert;
 mod write;
 
@@ -27,6 +28,7 @@ pub use insert::insert;
 pub use merge::Merged;
 pub use read::select;
 pub use schema::Schema;
+pub use trail::{RowChange, Trail};
 pub use upsert::upsert_if_newer;
 pub use write::{change_if, change_where};
 

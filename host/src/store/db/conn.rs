@@ -8,7 +8,7 @@ use std::time::Duration;
 use prometheus_client::metrics::counter::Counter;
 use tokio::time::{Instant, timeout};
 
-use super::{Dialect, Error, Result, Row, Statement, bell, postgres, sql, sqlite};
+use super::{Constraint, Dialect, Error, Result, Row, Statement, bell, postgres, sql, sqlite};
 use crate::{config::Limits, domain::time::Timestamp, store::watchdog};
 
 /// How long after the database's own limit a connection counts as gone silent.
@@ -119,6 +119,22 @@ impl Conn {
         read: impl FnMut(&mut Row) -> Result<T>,
     ) -> Result<T> {
         self.optional(statement, read).await?.ok_or_else(|| Error::Other("a row is missing".into()))
+    }
+
+    /// Runs statements that a person has written.
+    pub async fn script(&mut self, text: &str) -> Result<()> {
+        self.command(text.to_owned()).await
+    }
+
+    /// Checks the constraints that would otherwise wait for the commit.
+    pub async fn check_deferred(&mut self) -> Result<()> {
+        self.exchange(async |link| match link {
+            Link::Postgres(link) => link.command("SET CONSTRAINTS ALL IMMEDIATE".into()).await.map(|()| false),
+            Link::Sqlite(link) => link.violates_foreign_keys().await,
+        })
+        .await?
+        .then(|| Error::Constraint(Constraint::ForeignKey, "FOREIGN KEY constraint failed".into()))
+        .map_or(Ok(()), Err)
     }
 
     /// The database's clock.

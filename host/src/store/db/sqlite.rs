@@ -84,6 +84,24 @@ impl Link {
         send(&mut self.conn, query, reply).await
     }
 
+    /// Only SQLite's C interface tells this short of a commit.
+    #[allow(unsafe_code)]
+    pub async fn violates_foreign_keys(&mut self) -> sqlx::Result<bool> {
+        use rusqlite::ffi::{SQLITE_DBSTATUS_DEFERRED_FKS, sqlite3_db_status};
+        let (mut handle, mut violations, mut most) = (self.conn.lock_handle().await?, 0, 0);
+        // SAFETY: the handle is open and locked, and both pointers are to live integers.
+        unsafe {
+            sqlite3_db_status(
+                handle.as_raw_handle().as_ptr(),
+                SQLITE_DBSTATUS_DEFERRED_FKS,
+                &mut violations,
+                &mut most,
+                0,
+            )
+        };
+        Ok(violations > 0)
+    }
+
     pub async fn abandon(mut self) {
         self.abandoned.store(true, Ordering::Relaxed);
         // This waits for the statement to notice.

@@ -39,6 +39,8 @@ pub enum Step {
     },
     PostTo(String),
     PostSecret,
+    /// Posts directly, with no idempotency key.
+    PostCarelessly,
     /// Logs the secret, and fails with it in this way.
     Blab(String),
     Greet,
@@ -85,6 +87,7 @@ impl Step {
                 OUT.send([key.iter().fold(message, Message::order_key)])
             }
             Self::PostTo(url) => OUT.send([Message::post(url.as_str())]),
+            Self::PostCarelessly => http::Request::post(&URL.parse::<String>()?).send().map(drop),
             Self::PostSecret => OUT.send([Message::post(URL).json(&[secret()?])?]),
             Self::Blab(how) => {
                 report::info(format_args!("{:?}", secret()?));

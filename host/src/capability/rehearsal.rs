@@ -1,0 +1,85 @@
+//! A run that never commits, and what it would have done.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{Interrupt, Session};
+use crate::{
+    domain::{message::Message, task::Task, time::Timestamp, trigger::Source},
+    store::data::{RowChange, Trail},
+};
+
+#[derive(Default)]
+pub struct Rehearsal {
+    pub may_call_http: bool,
+    pub met_checkpoint: bool,
+    pub(super) trail: Trail,
+    pub(super) functions: Vec<String>,
+}
+
+#[derive(Debug, Default, Serialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub struct Effects {
+    /// The first thousand that were written.
+    rows: Vec<RowChange>,
+    rows_left_out: usize,
+    /// Those that were called. What they change is not among the rows.
+    functions: Vec<String>,
+    tasks: Vec<FollowUp>,
+    messages: Vec<Outgoing>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+struct FollowUp {
+    trigger: String,
+    key: Option<String>,
+    /// Null for a timer that is cancelled.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    at: Option<Timestamp>,
+    payload: Option<String>,
+}
+
+/// A setting shows as its name in braces.
+#[derive(Debug, Serialize, ToSchema)]
+struct Outgoing {
+    outbox: String,
+    method: String,
+    url: String,
+    body: String,
+}
+
+impl Rehearsal {
+    pub fn new(may_call_http: bool) -> Self {
+        Self { may_call_http, ..Self::default() }
+    }
+}
+
+impl Session {
+    /// Checks what a commit would check, and tells what it would make lasting.
+    pub async fn effects(&mut self, Rehearsal { trail, functions, .. }: Rehearsal) -> Result<Effects, Interrupt> {
+        let (reach, mut outside) = (self.reach.clone(), self.db.read().await?);
+        let tx = self.transaction().await?;
+        tx.check_deferred().await?;
+        let mut effects = Effects { rows_left_out: trail.left_out(), functions, ..Effects::default() };
+        effects.rows = trail.changes(tx, &mut outside, &reach.schema).await?;
+
+        for (id, key, task) in std::mem::take(&mut self.follow_ups).into_list() {
+            let (name, (_, source)) =
+                reach.triggers.iter().find(|(_, (known, _))| *known == id).expect("the run has named it");
+            let (at, payload) = task.map(|Task { scheduled_at, payload, .. }| (scheduled_at, payload)).unzip();
+            let payload = payload.flatten();
+            match payload.as_deref().filter(|_| *source == Source::Outbox).map(serde_json::from_str::<Message>) {
+                Some(Ok(Message { method, url, body, .. })) => {
+                    effects.messages.push(Outgoing {
+                        outbox: name.clone(),
+                        method,
+                        url: url.iter().map(ToString::to_string).collect(),
+                        body,
+                    });
+                }
+                _ => effects.tasks.push(FollowUp { trigger: name.clone(), key, at, payload }),
+            }
+        }
+        Ok(effects)
+    }
+}

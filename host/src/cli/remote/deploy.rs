@@ -1,0 +1,76 @@
+//! `tickhost deploy`.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::Result;
+use reqwest::Method;
+use serde_json::json;
+
+use super::{client::Client, plugin::Approval};
+use crate::cli::{printable, project};
+
+const TRIGGERS: &[&str] = &["name", "kind", "policy/paused", "next", "words", "overdue", "missing-index"];
+const LOOK_EVERY: Duration = Duration::from_millis(300);
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A project, which is built first, or a component
+    #[arg(value_name = "DIR|FILE", default_value = ".")]
+    plugin: PathBuf,
+    #[command(flatten)]
+    approval: Approval,
+    /// Store the version without activating it, for a dry run
+    #[arg(long, conflicts_with = "approve")]
+    stage: bool,
+    /// Deploy again whenever a source file is saved
+    #[arg(long)]
+    watch: bool,
+}
+
+impl Options {
+    pub async fn run(self, client: &Client) -> Result<()> {
+        if !self.watch {
+            return self.deploy(client).await;
+        }
+        loop {
+            let sources = project::fingerprint(&self.plugin);
+            if let Err(error) = self.deploy(client).await {
+                eprintln!("error: {}", printable(&format!("{error:#}"), true));
+            }
+            eprintln!("Watching for changes");
+            while project::fingerprint(&self.plugin) == sources {
+                tokio::time::sleep(LOOK_EVERY).await;
+            }
+        }
+    }
+
+    async fn deploy(&self, client: &Client) -> Result<()> {
+        let component = project::component(&self.plugin)?;
+        if self.stage {
+            return client.request(Method::POST, &["teams", &client.team, "versions"]).body(component).show(&[]).await;
+        }
+        let (status, _) = self.approval.of(client.plugins(Method::POST, &[]).body(component)).send().await?;
+        if client.json {
+            return client.show(&status, &[]);
+        }
+        let (name, waiting) = (status["name"].as_str().unwrap_or_default(), &status["waiting"]);
+        let version = &waiting["version"];
+        if waiting.is_null() {
+            println!("Version {} of {name} is active.", status["active"]["version"]);
+        } else if waiting["needs"] == json!({"tables": {}}) {
+            println!(
+                "Version {version} of {name} is waiting: {}",
+                printable(waiting["reason"].as_str().unwrap_or_default(), false)
+            );
+        } else {
+            println!("Version {version} of {name} is waiting for an admin to grant the team this:\n");
+            client.show(&waiting["needs"], &[])?;
+            println!(
+                "\nAn admin approves it with: tickhost plugin activate {name} {version} --approve --team {}",
+                client.team
+            );
+        }
+        client.show(&json!({"problem": status["problem"], "disabled": status["disabled"].as_bool().filter(|&disabled| disabled)}), &[])?;
+        if status["active"].is_null() { Ok(()) } else { client.show(&status["triggers"], TRIGGERS) }
+    }
+}

@@ -1,0 +1,89 @@
+//! `tickhost test`.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Instant,
+};
+
+use anyhow::{Context, Result, ensure};
+use include_dir::{Dir, include_dir};
+use itertools::Itertools;
+
+use super::{printable, project};
+use crate::{
+    domain::document,
+    scenario::{Cast, Scenario},
+};
+
+static CONFORMANCE: Dir = include_dir!("$CARGO_MANIFEST_DIR/conformance");
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A project, which is built first, or a component
+    #[arg(value_name = "DIR|FILE", default_value = ".")]
+    plugin: PathBuf,
+    /// A scenario, or a folder of them [default: the project's `scenarios`]
+    #[arg(long, value_name = "PATH")]
+    scenarios: Option<PathBuf>,
+    /// Play the suite for SDKs, on the plugin `conformance`
+    #[arg(long, conflicts_with = "scenarios")]
+    conformance: bool,
+    /// A PostgreSQL server to make scratch databases on, in place of SQLite
+    #[arg(long, value_name = "URL")]
+    database: Option<String>,
+    /// Also play each with every run aborted once, and compare the ends
+    #[arg(long)]
+    faults: bool,
+}
+
+pub async fn run(options: Options) -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let place = if options.conformance {
+        CONFORMANCE.extract(scratch.path()).map(|()| scratch.path().to_owned())?
+    } else {
+        let project = if options.plugin.is_dir() { &options.plugin } else { Path::new("") };
+        options.scenarios.unwrap_or_else(|| project.join("scenarios"))
+    };
+    let (files, component) = (list(&place)?, project::component(&options.plugin)?);
+    let cast = Cast { component: &component, server: options.database.as_deref(), faults: options.faults };
+
+    let mut failed = 0;
+    for file in &files {
+        let (name, began) = (file.file_name().unwrap_or_default().display(), Instant::now());
+        match play(&cast, file).await {
+            Ok(()) => println!("ok      {name} ({:.1} s)", began.elapsed().as_secs_f32()),
+            Err(error) => {
+                failed += 1;
+                println!("FAILED  {name}: {}\n", printable(&format!("{error:#}"), true));
+            }
+        }
+    }
+    ensure!(failed == 0, "{failed} of {} scenarios have failed", files.len());
+    Ok(())
+}
+
+fn list(place: &Path) -> Result<Vec<PathBuf>> {
+    if place.is_file() {
+        return Ok(vec![place.to_owned()]);
+    }
+    let entries = fs::read_dir(place).with_context(|| format!("cannot read the scenarios in {}", place.display()))?;
+    let files = entries
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(|file| file.extension() == Some("toml".as_ref()))
+        .sorted()
+        .collect_vec();
+    ensure!(!files.is_empty(), "{} has no scenario: their names end in .toml", place.display());
+    Ok(files)
+}
+
+async fn play(cast: &Cast<'_>, file: &Path) -> Result<()> {
+    let (scenario, mut schema) = (Scenario::read(&fs::read(file)?)?, String::new());
+    for name in &scenario.schema {
+        let part = file.with_file_name(name.replace("{database}", cast.dialect()));
+        schema += &document::decode(&fs::read(&part).with_context(|| format!("cannot read {}", part.display()))?)?;
+        schema += "\n;\n";
+    }
+    Box::pin(cast.play(&scenario, &schema)).await
+}

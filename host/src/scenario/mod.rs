@@ -1,0 +1,82 @@
+//! Scenarios: a plugin's tests, as files that are the same for every language.
+//!
+//! They go through the same claims, runs and commits as a host's tasks. Only the scheduler's loops are
+//! missing: the [`stage`] claims until nothing is due, and then moves its clock to what is due next.
+
+mod expect;
+mod file;
+mod pattern;
+mod stage;
+mod step;
+mod stubs;
+
+use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
+
+pub use self::file::Scenario;
+use self::stage::Stage;
+use crate::store::scratch;
+
+/// What scenarios are played with.
+pub struct Cast<'a> {
+    pub component: &'a [u8],
+    /// The URL of a PostgreSQL server, in place of SQLite.
+    pub server: Option<&'a str>,
+    /// Also plays it with every run aborted once, and compares the ends.
+    pub faults: bool,
+}
+
+impl Cast<'_> {
+    pub fn dialect(&self) -> &'static str {
+        if self.server.is_some() { "postgres" } else { "sqlite" }
+    }
+
+    /// `schema` is the SQL that creates the tables.
+    pub async fn play(&self, scenario: &Scenario, schema: &str) -> Result<()> {
+        let calm = self.play_once(scenario, schema, false).await?;
+        if self.faults {
+            let troubled = self.play_once(scenario, schema, true).await.context("with every run aborted once")?;
+            let only = |sign, these: &[String], those: &[String]| {
+                these.iter().filter(|row| !those.contains(row)).map(|row| format!("\n  {sign} {row}")).join("")
+            };
+            ensure!(
+                calm == troubled,
+                "with every run aborted once, it ends differently:{}{}",
+                only('-', &calm, &troubled),
+                only('+', &troubled, &calm)
+            );
+        }
+        Ok(())
+    }
+
+    /// Returns the rows that it ends with.
+    async fn play_once(&self, scenario: &Scenario, schema: &str, aborts: bool) -> Result<Vec<String>> {
+        let folder = tempfile::tempdir()?;
+        let (mut url, mut database) = (format!("sqlite://{}", folder.path().join("scenario.db").display()), None);
+        if let Some(server) = self.server {
+            let mut address = url::Url::parse(server)
+                .ok()
+                .filter(|url| url.scheme().starts_with("postgres"))
+                .context("the database must be a postgres:// URL")?;
+            address.set_path(
+                &database
+                    .insert(scratch::Database::create(server).await.context("cannot create a scratch database")?)
+                    .name,
+            );
+            url = address.into();
+        }
+        let played = async {
+            let mut stage = Stage::set(&url, scenario, schema, self.component, aborts).await?;
+            for (number, step) in (1..).zip(&scenario.steps) {
+                let name = step.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+                step.take(&mut stage).await.with_context(|| format!("step {number}{name}"))?;
+            }
+            stage.end().await
+        };
+        let played = played.await;
+        if let Some(database) = database {
+            database.remove().await?;
+        }
+        played
+    }
+}

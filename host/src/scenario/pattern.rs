@@ -1,0 +1,116 @@
+//! Holds what a scenario expects against what there is. Each database spells values in its own way,
+//! so the expected value's type says how to read the other.
+
+use itertools::Itertools;
+use rust_decimal::Decimal;
+use serde_json::Value as Actual;
+use toml::{Table, Value};
+
+use super::file;
+use crate::domain::{time_format, zone::Zone};
+
+/// The most items that a difference shows on each side.
+const SHOWN: usize = 20;
+
+/// The patterns that nothing fits, and the items that are left over. Order does not count.
+pub fn difference(patterns: &[Table], items: &[Actual]) -> Option<String> {
+    let mut owners = vec![None; items.len()];
+    let missing = (0..patterns.len())
+        .filter(|&index| !assign(index, patterns, items, &mut owners, &mut vec![false; items.len()]));
+    let missing =
+        missing.map(|index| format!("- {}", file::json(&patterns[index].clone().into()))).take(SHOWN).collect_vec();
+
+    // Only the fields that some pattern names.
+    let names = patterns.iter().flat_map(Table::keys).collect_vec();
+    let surplus = items.iter().zip(owners).filter(|(_, owner)| owner.is_none()).take(SHOWN).map(|(item, _)| {
+        let fields =
+            item.as_object().into_iter().flatten().filter(|(name, _)| names.is_empty() || names.contains(name));
+        format!("+ {}", fields.map(|(name, value)| (name.clone(), value.clone())).collect::<Actual>())
+    });
+    Some(missing.into_iter().chain(surplus).map(|line| format!("\n  {line}")).join(""))
+        .filter(|lines| !lines.is_empty())
+}
+
+/// Finds an item for a pattern, if need be by finding another for the pattern that has it.
+fn assign(
+    pattern: usize,
+    patterns: &[Table],
+    items: &[Actual],
+    owners: &mut [Option<usize>],
+    tried: &mut [bool],
+) -> bool {
+    (0..items.len()).any(|item| {
+        let is_free = has_fields(&patterns[pattern], &items[item])
+            && !std::mem::replace(&mut tried[item], true)
+            && owners[item].is_none_or(|owner| assign(owner, patterns, items, owners, tried));
+        if is_free {
+            owners[item] = Some(pattern);
+        }
+        is_free
+    })
+}
+
+fn has_fields(pattern: &Table, actual: &Actual) -> bool {
+    pattern.iter().all(|(name, expected)| actual.get(name).is_some_and(|actual| fits(expected, actual)))
+}
+
+fn fits(expected: &Value, actual: &Actual) -> bool {
+    let text = actual.as_str().map_or_else(|| actual.to_string(), str::to_owned);
+    let is_number =
+        |number: &str| Decimal::from_str_exact(number).is_ok_and(|number| Decimal::from_str_exact(&text) == Ok(number));
+    let instant = |text: &str| time_format::read_text(text, &Zone::UTC);
+    let document = || if actual.is_string() { serde_json::from_str(&text).unwrap_or_default() } else { actual.clone() };
+    match (expected, file::sole(expected, "contains"), file::sole(expected, "hex")) {
+        (Value::Table(table), ..) if table.is_empty() => actual.is_null(),
+        _ if actual.is_null() => false,
+        (_, Some(part), _) => text.contains(part),
+        (_, _, Some(digits)) => text.trim_start_matches("\\x").eq_ignore_ascii_case(digits),
+        (Value::Table(pattern), ..) => has_fields(pattern, &document()),
+        (Value::Array(patterns), ..) => document().as_array().is_some_and(|items| {
+            items.len() == patterns.len() && patterns.iter().zip(items).all(|(expected, actual)| fits(expected, actual))
+        }),
+        (Value::String(expected), ..) => *expected == text || expected.contains('.') && is_number(expected),
+        (Value::Integer(number), ..) => is_number(&number.to_string()),
+        (Value::Float(number), ..) => text.parse() == Ok(*number),
+        (Value::Boolean(flag), ..) => text == flag.to_string() || text == u8::from(*flag).to_string(),
+        (Value::Datetime(time), ..) => instant(&text).is_some_and(|actual| instant(&time.to_string()) == Some(actual)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn differs(patterns: &str, items: Actual) -> Option<String> {
+        let patterns: Vec<Table> = patterns.parse::<Value>().unwrap().try_into().unwrap();
+        difference(&patterns, items.as_array().unwrap())
+    }
+
+    #[test]
+    fn values_are_read_as_the_expected_type() {
+        for (expected, right, wrong) in [
+            ("2030-01-01T09:00:00+09:00", json!("2030-01-01 00:00:00"), json!("2030-01-01 09:00:00")),
+            ("2030-01-01", json!("2030-01-01"), json!("2030-01-02")),
+            ("9007199254740993", json!("9007199254740993"), json!(9007199254740992_i64)),
+            (r#""12.5""#, json!("12.5000"), json!(12.51)),
+            (r#""007""#, json!("007"), json!("7")),
+            (r#""null""#, json!("null"), json!(null)),
+            ("true", json!(1), json!("false")),
+            ("{}", json!(null), json!("")),
+            (r#"{ a = [1, { contains = "b" }] }"#, json!(r#"{"a": [1, "abc"], "z": 0}"#), json!({"a": [1]})),
+        ] {
+            let pattern = format!("[{{ it = {expected} }}]");
+            assert_eq!(differs(&pattern, json!([{ "it": right }])), None, "{expected}");
+            assert!(differs(&pattern, json!([{ "it": wrong }])).is_some(), "{expected}");
+        }
+    }
+
+    #[test]
+    fn each_item_needs_a_pattern_of_its_own() {
+        let items = json!([{"a": 1, "b": 1}, {"a": 1, "b": 2}]);
+        assert_eq!(differs("[{ a = 1 }, { b = 1 }]", items.clone()), None);
+        assert_eq!(differs("[{ b = 1 }, { b = 1 }]", items).unwrap(), "\n  - {\"b\":1}\n  + {\"b\":2}");
+    }
+}

@@ -1,0 +1,183 @@
+//! A host with one plugin, a clock that stands still, and no network.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Parser;
+use itertools::Itertools;
+use serde_json::Value;
+
+use super::{file::Scenario, stubs::Stubs};
+use crate::{
+    Clock, Config, app,
+    domain::{
+        grant::Approval,
+        manifest::Access,
+        time::{self, Timestamp},
+        time_format,
+        token::{Role, Token},
+        trigger::Trigger,
+    },
+    egress::Egress,
+    service::{
+        change::Caller,
+        install,
+        plugins::{self, PluginName},
+        triggers::TriggerName,
+    },
+    store::{self, db::Purpose, scratch},
+    worker::{Batch, Bookmark, Worker},
+};
+
+pub const APPROVAL: Approval = Approval { approve: true, private: true };
+const START: &str = "2030-01-01T00:00:00Z";
+/// A year of an hourly schedule is well within it.
+const MAX_ROUNDS: u32 = 50_000;
+
+pub struct Stage {
+    pub admin: Caller,
+    pub plugin: PluginName,
+    pub stubs: Arc<Stubs>,
+    worker: Worker,
+    aborts: bool,
+}
+
+impl Stage {
+    pub async fn set(
+        database: &str,
+        scenario: &Scenario,
+        schema: &str,
+        component: &[u8],
+        aborts: bool,
+    ) -> Result<Self> {
+        // Jitter is the same each time.
+        fastrand::seed(1);
+        // A claim then tells of a deadline's next row however far off it is.
+        let mut config = Config::try_parse_from([
+            "test",
+            "--database",
+            database,
+            "--look-every",
+            "36500d",
+            "--secret-key",
+            &"0".repeat(64),
+        ])?;
+        config.database.column_zone = scenario.column_zone.as_deref().map(time_format::column_zone).transpose()?;
+        let (clock, stubs) =
+            (Clock::manual(scenario.start.map_or(time::parse(START)?, |start| start.0)), Arc::<Stubs>::default());
+        let host = app::open(config, clock, Egress::new(Some(stubs.clone()))).await?;
+
+        let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
+        tx.script(schema).await.context("the schema")?;
+        tx.commit().await?;
+        let token = Token {
+            name: "scenario".into(),
+            role: Role::Admin,
+            team: None,
+            plugin: None,
+            trigger: None,
+            expires_at: None,
+        };
+        let admin = Caller { host: Arc::clone(&host), token };
+        let (_, plugin) = install::upload(&admin, "default".into(), component, APPROVAL).await.context("the plugin")?;
+        if let Some(waiting) = plugins::show(&host, &plugin).await?.waiting {
+            bail!("the plugin: {}", waiting.reason);
+        }
+        Ok(Self { admin, plugin, stubs, worker: Worker::new(host), aborts })
+    }
+
+    pub fn clock(&self) -> &Clock {
+        self.admin.host.db.clock()
+    }
+
+    pub fn name(&self, trigger: &str) -> TriggerName {
+        TriggerName { team: self.plugin.team.clone(), plugin: self.plugin.plugin.clone(), trigger: trigger.to_owned() }
+    }
+
+    pub async fn triggers(&self) -> Result<Vec<Trigger>> {
+        let conn = &mut self.admin.host.db.read().await?;
+        let plugin = plugins::find(conn, &self.plugin).await?;
+        Ok(store::trigger::of_plugin(conn, plugin.id).await?)
+    }
+
+    /// Runs all that comes due up to `end`, each at its time.
+    pub async fn run_until(&self, end: Timestamp) -> Result<()> {
+        ensure!(end >= self.clock().now(), "the clock is at {:?} already", self.clock().now());
+        let triggers =
+            self.triggers().await?.into_iter().filter(|trigger| !trigger.policy().paused).map(Arc::new).collect_vec();
+        let mut busiest = "";
+        for _ in 0..MAX_ROUNDS {
+            let (now, mut next) = (self.clock().now(), Timestamp::MAX_UTC);
+            for trigger in &triggers {
+                let claim = self.worker.claim(Arc::clone(trigger), &mut Bookmark::default()).await?;
+                next = next.min(claim.next.unwrap_or(next));
+                if let Some(batch) = claim.batch {
+                    (busiest, next) = (&trigger.name, now);
+                    self.run(batch).await?;
+                }
+            }
+            self.clock().set(next.clamp(now, end));
+            if next > end {
+                return Ok(());
+            }
+        }
+        bail!(
+            "it is still busy at {:?}, lately with `{busiest}`: pause that trigger, or take a shorter step",
+            self.clock().now()
+        )
+    }
+
+    async fn run(&self, batch: Batch) -> Result<()> {
+        let (requests, db) = (&self.stubs.requests, &self.admin.host.db);
+        let earlier = requests.lock().len();
+        let mut aborted = Vec::new();
+        if self.aborts {
+            let sequences = scratch::sequences(&mut db.read().await?).await?;
+            self.worker.rehearse(&batch).await;
+            db.read().await?.script(&sequences).await?;
+            aborted = requests.lock().split_off(earlier);
+        }
+        self.worker.run(batch).await;
+        if let Some(error) = self.stubs.unanswered.lock().take() {
+            bail!(error);
+        }
+        aborted.iter().try_for_each(|request| check_repeat(request, &requests.lock()[earlier..]))
+    }
+
+    /// The tables, in the columns that the plugin writes. Others may have a default that differs each time.
+    pub async fn end(self) -> Result<Vec<String>> {
+        let (mut conn, mut rows) = (self.admin.host.db.read().await?, Vec::new());
+        let version = plugins::find(&mut conn, &self.plugin).await?.active.context("the plugin is not active")?;
+        for table in store::plugin::version(&mut conn, version).await?.manifest.tables {
+            let written =
+                table.columns.into_iter().filter(|column| column.access.iter().any(|&access| access != Access::Read));
+            let columns = written.map(|column| column.name).collect_vec();
+            rows.extend(
+                scratch::rows(&mut conn, &table.name, &columns)
+                    .await?
+                    .iter()
+                    .map(|row| format!("{} {row}", table.name))
+                    .sorted(),
+            );
+        }
+        drop(conn);
+        self.admin.host.db.close().await;
+        Ok(rows)
+    }
+}
+
+/// A request that an aborted run has sent must be one that its receiver can tell for a repeat.
+fn check_repeat(aborted: &Value, repeated: &[Value]) -> Result<()> {
+    let (method, key) = (aborted["method"].as_str().unwrap_or_default(), &aborted["headers"]["idempotency-key"]);
+    if matches!(method, "POST" | "PATCH") {
+        let url = aborted["url"].as_str().unwrap_or_default();
+        ensure!(
+            !key.is_null(),
+            "{method} {url} is sent twice, and has no Idempotency-Key: give it the task's, or use an outbox"
+        );
+        let is_same =
+            |request: &Value| request["headers"]["idempotency-key"] == *key && request["body"] == aborted["body"];
+        ensure!(repeated.iter().any(is_same), "{method} {url} is sent again with another Idempotency-Key or body");
+    }
+    Ok(())
+}

@@ -1,0 +1,48 @@
+//! Answers a scenario's HTTP requests, and keeps them.
+
+use http::{HeaderMap, Method};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use url::Url;
+
+use super::file::{self, Stub};
+use crate::{
+    domain::{Invalid, invalid},
+    egress::StandIn,
+};
+
+#[derive(Default)]
+pub struct Stubs {
+    /// The last that fits answers.
+    pub stubs: Mutex<Vec<Stub>>,
+    pub requests: Mutex<Vec<Value>>,
+    pub unanswered: Mutex<Option<Invalid>>,
+}
+
+impl StandIn for Stubs {
+    fn answer(
+        &self,
+        method: &Method,
+        url: &Url,
+        headers: &HeaderMap,
+        body: &[u8],
+    ) -> Result<http::Response<String>, Invalid> {
+        let headers: Value =
+            headers.iter().map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value.as_bytes()))).collect();
+        let request = json!({"method": method.as_str(), "url": url.as_str(), "headers": headers, "body": String::from_utf8_lossy(body)});
+        self.requests.lock().push(request);
+
+        let stubs = self.stubs.lock();
+        let stub = stubs
+            .iter()
+            .rfind(|stub| url.as_str().starts_with(&stub.url))
+            .ok_or_else(|| invalid!("no stub answers {method} {url}"));
+        let response = stub.and_then(|stub| {
+            let head = http::Response::builder().status(stub.status.unwrap_or(200));
+            let head = stub.headers.iter().fold(head, |head, (name, value)| head.header(name, value));
+            head.body(stub.body.as_ref().map(file::text).unwrap_or_default())
+                .map_err(|error| invalid!("the stub for {}: {error}", stub.url))
+        });
+        response.inspect_err(|error| *self.unanswered.lock() = Some(error.clone()))
+    }
+}
