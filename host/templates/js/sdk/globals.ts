@@ -1,0 +1,27 @@
+// Fits the engine's `console` and `fetch` to the host.
+
+import { debug, error, info, warn } from "./report.ts";
+
+const engineFetch = fetch;
+
+const WHY =
+  "check that it can be reached, that the plugin declares and is granted it, that the trigger has `callsHttp`, " +
+  "and that the run has not yet written or locked a row";
+
+/** The engine drops the host's reason for a failure, and the place of the call. */
+async function explainedFetch(input: RequestInfo | URL, init?: RequestInit): Promise<Response> {
+  const { stack } = new Error();
+  try {
+    return await engineFetch(input, init);
+  } catch (cause: any) {
+    if (!cause?.message?.startsWith("NetworkError")) throw cause;
+    const { origin } = new URL(input instanceof Request ? input.url : input);
+    throw Object.assign(new TypeError(`the request to ${origin} failed: ${WHY}`, { cause }), { stack });
+  }
+}
+
+/** Call it in a run. The top level of a module runs during the build, when there is no host. */
+export function installGlobals(): void {
+  Object.assign(console, { debug, log: info, info, warn, error });
+  globalThis.fetch = explainedFetch;
+}

@@ -1,0 +1,76 @@
+// Instants and durations, to the microsecond.
+
+const MICROS = { days: 864e8, hours: 36e8, minutes: 6e7, seconds: 1e6, milliseconds: 1e3, microseconds: 1 };
+const RFC_3339 = /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:\.(\d+))?(Z|[+-]\d\d:\d\d)$/;
+
+/** A length of time, such as `{ minutes: 1, seconds: 30 }`. A day is 24 hours. */
+export type Duration = { [Unit in keyof typeof MICROS]?: number | bigint };
+
+/** A point in time. `Date` is not used, because it keeps only milliseconds. */
+export class Instant {
+  /** @param micros Microseconds since 1970-01-01T00:00:00Z. Compare instants by it. */
+  constructor(readonly micros: bigint) {}
+
+  /** The database's time. */
+  static now(): Instant {
+    return Instant.from(new Date());
+  }
+
+  /** Takes a `Date`, or text such as `2027-03-01T09:00:00.000001+01:00`. */
+  static from(time: Date | string): Instant {
+    if (time instanceof Date) return new Instant(BigInt(time.getTime()) * 1000n);
+    const [, day, clock, fraction = "", offset] = RFC_3339.exec(time) ?? [];
+    const millis = Date.parse(`${day}T${clock}${offset}`);
+    if (!isDate(day) || Number.isNaN(millis)) throw new RangeError(`"${time}" is not an RFC 3339 time`);
+    return new Instant(BigInt(millis) * 1000n + BigInt(fraction.padEnd(6, "0").slice(0, 6)));
+  }
+
+  /** So much later, or earlier if the duration is negative. */
+  plus(duration: Duration): Instant {
+    return new Instant(this.micros + signedMicros(duration));
+  }
+
+  /** Rounds down to the millisecond. */
+  toDate(): Date {
+    return new Date(Number((this.micros - this.#belowMillis()) / 1000n));
+  }
+
+  /** RFC 3339 in UTC, with six digits after the point. */
+  toString(): string {
+    return this.toDate().toISOString().replace("Z", `${String(this.#belowMillis()).padStart(3, "0")}Z`);
+  }
+
+  toJSON(): string {
+    return this.toString();
+  }
+
+  #belowMillis(): bigint {
+    return ((this.micros % 1000n) + 1000n) % 1000n;
+  }
+}
+
+export function signedMicros(duration: Duration): bigint {
+  if (typeof duration !== "object") throw new TypeError(`${duration} is not a duration, such as { seconds: 30 }`);
+  return Object.entries(duration).reduce((sum, [unit, amount = 0]) => {
+    const size = MICROS[unit as keyof Duration];
+    if (!size) throw new TypeError(`a duration has no "${unit}": use ${Object.keys(MICROS).join(", ")}`);
+    return sum + (typeof amount === "bigint" ? amount * BigInt(size) : BigInt(Math.round(amount * size)));
+  }, 0n);
+}
+
+export function micros(duration: Duration): bigint {
+  const total = signedMicros(duration);
+  if (total < 0n) throw new RangeError("this duration cannot be negative");
+  return total;
+}
+
+export const optionalMicros = (duration?: Duration) => (duration === undefined ? undefined : micros(duration));
+
+export const dateOfDays = (days: number) => new Date(days * 864e5).toISOString().slice(0, 10);
+
+export const daysOfDate = (date: string) => Date.parse(date) / 864e5;
+
+/** Whether this is a day of the calendar, as `2027-03-01`. `Date` would take February 30 for a day in March. */
+export function isDate(date: unknown): date is string {
+  return typeof date === "string" && Number.isInteger(daysOfDate(date)) && dateOfDays(daysOfDate(date)) === date;
+}

@@ -1,0 +1,35 @@
+// Values that a plugin's team provides.
+
+import type * as manifest from "tickhost:job/manifest@0.1.0";
+import { get } from "tickhost:job/settings@0.1.0";
+import { host } from "./errors.ts";
+
+interface Options {
+  /** Its value until the team sets another. */
+  default?: string;
+  /** It is stored encrypted, never shown, and masked in logs and errors. */
+  secret?: boolean;
+  /** It holds a URL, whose origin the plugin may call once an admin has granted it. */
+  url?: boolean;
+}
+
+export interface Setting {
+  declared: manifest.Setting & Options;
+  /** Its value, if it has one. */
+  get(): string | undefined;
+  /** Its value. Without one, this throws and the task is retried. */
+  require(): string;
+}
+
+/** List it in the plugin's `settings`. */
+export function setting(name: string, description: string, options: Options = {}): Setting {
+  return {
+    declared: { name, description, secret: false, ...options },
+    get: () => host(get, name),
+    require() {
+      const value = host(get, name);
+      if (value === undefined) throw new Error(`setting \`${name}\` has no value`);
+      return value;
+    },
+  };
+}

@@ -1,0 +1,120 @@
+// The kinds of trigger. A name is up to 63 lower-case letters, digits and hyphens.
+
+import type * as handler from "tickhost:job/handler@0.1.0";
+import type * as manifest from "tickhost:job/manifest@0.1.0";
+import * as tasks from "tickhost:job/tasks@0.1.0";
+import { type Column, namesIn, type Row, toRow } from "./column.ts";
+import { Failure, host } from "./errors.ts";
+import { type Filter, termsFor } from "./filter.ts";
+import { type Duration, type Instant, micros, signedMicros } from "./instant.ts";
+import { parseJson, stringifyJson } from "./json.ts";
+import type { Parser } from "./kinds.ts";
+import { type QueueSettings, type ScheduleSettings, type Settings, trigger, type Trigger } from "./trigger.ts";
+import { Zone } from "./zone.ts";
+
+/** What a schedule's task carries. It is fixed before the first attempt. */
+export interface Tick {
+  /** The local date that the occurrence is scheduled for, such as `2027-03-01`. */
+  date: string;
+  zone: Zone;
+}
+
+interface Payload<T> {
+  /** Checks each payload and gives it its type: see `shape`. A task whose payload does not fit is dead. */
+  payload?: Parser<T>;
+}
+
+interface Deadline<C> extends Settings {
+  /** The columns that each task carries. */
+  columns: C[];
+  where?: Filter;
+  /** Fires so long after the row's time, or before it if negative. */
+  offset?: Duration;
+  /** Leaves out rows that were due before this. */
+  since?: Instant;
+  /** For a view: the name of the declared table that has one row for each of the view's keys. */
+  base?: string;
+  /** For a date column: the zone in which a date starts. */
+  zone?: string;
+}
+
+/** Fires at the wall-clock times of a cron expression. */
+export function cron(
+  name: string,
+  expression: string,
+  options: ScheduleSettings & Omit<manifest.Cron, "expression"> = {},
+): Trigger<Tick> {
+  return trigger(name, { tag: "cron", val: { ...options, expression } }, options, readTick);
+}
+
+/** Fires every so often, on a grid that does not drift. */
+export function fixedRate(name: string, every: Duration, options: ScheduleSettings = {}): Trigger<Tick> {
+  return trigger(name, { tag: "fixed-rate", val: micros(every) }, options, readTick);
+}
+
+/** Fires so long after the last run ended. */
+export function fixedDelay(name: string, delay: Duration, options: ScheduleSettings = {}): Trigger<Tick> {
+  return trigger(name, { tag: "fixed-delay", val: micros(delay) }, options, readTick);
+}
+
+/** Fires for each row when it reaches the time in the column `at`. */
+export function deadline<C extends Column>(name: string, at: Column, options: Deadline<C>): Trigger<Row<C>> {
+  const { table } = at;
+  const val = {
+    table,
+    base: options.base,
+    column: at.name,
+    filter: termsFor(table, options.where),
+    columns: namesIn(table, options.columns),
+    offset: signedMicros(options.offset ?? {}),
+    since: options.since?.micros,
+  };
+  return trigger(name, { tag: "deadline", val }, options, ({ row }) => toRow(options.columns, (index) => row[index]));
+}
+
+/** Fires when an event arrives. `orderKey` and `id` are JSON pointers to what orders events and what identifies one. */
+export function queue<T = any>(name: string, options: QueueSettings & Payload<T> & manifest.Queue = {}) {
+  return {
+    ...trigger(name, { tag: "queue", val: options }, options, payloadReader(options)),
+    /** Adds events, if the run commits. They are due `at` that time, or else now. */
+    enqueue(events: readonly T[], at?: Instant): void {
+      host(tasks.enqueue, name, events.map((event) => ({ payload: stringifyJson(event), at: at?.micros })));
+    },
+  };
+}
+
+/** Fires once for each key, at a time that can be set, moved or cancelled. */
+export function timers<T = any>(name: string, options: Settings & Payload<T> = {}) {
+  return {
+    ...trigger(name, { tag: "timer" }, options, payloadReader(options)),
+    /** Sets timers, or moves those whose keys exist, if the run commits. */
+    set(entries: readonly { key: string; at: Instant; payload?: T }[]): void {
+      const made = entries.map(({ key, at, payload }) => ({ key, at: at.micros, payload: stringifyJson(payload) }));
+      host(tasks.setTimers, name, made);
+    },
+    /** Cancels timers, if the run commits. */
+    cancel(keys: string[]): void {
+      host(tasks.cancelTimers, name, keys);
+    },
+  };
+}
+
+/** A handler for which admins add triggers of any kind. A task's data is its payload, or else null. */
+export function open<T = any>(name: string, options: Settings & Payload<T> = {}): Trigger<T> {
+  return trigger(name, { tag: "open" }, options, payloadReader(options));
+}
+
+function readTick({ payload = "{}" }: handler.Task): Tick {
+  const { date, zone } = parseJson(payload);
+  return { date, zone: new Zone(zone) };
+}
+
+function payloadReader<T>({ payload: parser }: Payload<T>) {
+  return ({ payload = "null" }: handler.Task): T => {
+    try {
+      return parser ? parser.parse(parseJson(payload)) : parseJson(payload);
+    } catch (error: any) {
+      throw Failure.dead(`the payload is not valid: ${error.message}`);
+    }
+  };
+}

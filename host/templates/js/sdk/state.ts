@@ -1,0 +1,22 @@
+// What a plugin remembers for itself, across its versions. Changes commit with the run.
+
+import * as wit from "tickhost:job/state@0.1.0";
+import { host } from "./errors.ts";
+
+/** The values of up to 1,000 keys. Here and below, undefined stands for no entry. */
+export const getAll = (keys: string[]): (string | undefined)[] => host(wit.get, keys);
+
+export const get = (key: string): string | undefined => getAll([key])[0];
+
+/** Makes each swap whose key has the expected value, in order, and tells which it made. */
+export const compareAndSwapAll = (swaps: wit.Swap[]): boolean[] => host(wit.compareAndSwap, swaps);
+
+export function compareAndSwap(key: string, expected: string | undefined, value: string | undefined): boolean {
+  return compareAndSwapAll([{ key, expected, new: value }])[0];
+}
+
+/** Commits what the run has done so far. If the task fails later, its next attempt finds the cursor. */
+export const checkpoint = (at: string): void => host(wit.checkpoint, at);
+
+/** The cursor of the last checkpoint, if the work that it belongs to has not succeeded since. */
+export const cursor = (): string | undefined => host(wit.cursor);

@@ -1,0 +1,61 @@
+// What the queue `do` does for each `op`.
+
+import { greeting, item, notes, operations, out, token, url, wake } from "./declared.js";
+import {
+  add, and, Failure, HostError, idempotency, insert, or, remove, report, select, state, transitionByKey, updateByKey,
+  upsertIfNewer,
+} from "./sdk/index.ts";
+
+/** @param {unknown} words */
+export const note = (words) => insert(notes, [{ words: String(words) }]);
+
+const TOLD = "told to";
+
+/** @type {Record<string, () => Error>} */
+const failures = {
+  retry: () => Failure.retry(TOLD, { seconds: 60 }),
+  snooze: () => Failure.snooze(TOLD, { seconds: 60 }),
+  dead: () => Failure.dead(TOLD),
+  permanent: () => Failure.permanent(TOLD),
+  trap: () => new Error(TOLD),
+};
+
+/** @type {Record<string, (event: any, task: import("./sdk/index.ts").Task<unknown>) => unknown>} */
+export const byOp = {
+  note: ({ text }) => note(text),
+  describe: (_, task) => note(`${task.key} ${task.attempt} ${task.scheduledAt.micros}`),
+  add: ({ id, by, below }) => note(updateByKey(item, [{ id }], { where: item.n.lt(below), set: { n: add(by) } })[0]),
+  finish: ({ id }) => transitionByKey(item.status, "NEW", "DONE", [{ id }]),
+  upsert: ({ id, n, version }) => note(upsertIfNewer(item, [{ id, n, version }], item.version)[0]),
+  purge: ({ below }) => note(remove(item, { where: item.n.lt(below), returning: [item.id] }).length),
+  pick() {
+    const where = and(item.status.ne("DONE"), or(item.n.isNull(), item.n.ge(10)));
+    const picked = select([item.id], { where, orderBy: [item.id.descending()], limit: 2 });
+    note(picked.map(({ id }) => id).join(","));
+  },
+  clash({ id }) {
+    try {
+      insert(item, [{ id }]);
+    } catch (error) {
+      throw error instanceof HostError && error.constraint === "unique" ? Failure.permanent("unique") : error;
+    }
+  },
+  once: ({ text }) => idempotency.firstTime(text) && note(text),
+  count() {
+    const before = state.get("n");
+    const after = String(BigInt(before ?? 0) + 1n);
+    if (!state.compareAndSwap("n", before, after)) throw Failure.retry("another run counted first");
+    note(after);
+  },
+  later: ({ text, seconds }, task) => wake.set([{ key: text, at: task.scheduledAt.plus({ seconds }) }]),
+  forward: ({ text }) => operations.enqueue([{ key: "forwarded", op: "note", text }]),
+  post({ text }) {
+    out.send([{ url, headers: { authorization: ["Bearer ", token], "content-type": "text/plain" }, body: text }]);
+  },
+  greet: () => note(greeting.require()),
+  log: ({ text }) => report.info(text),
+  fail({ outcome }) {
+    note("never");
+    throw failures[outcome]();
+  },
+};
