@@ -43,6 +43,10 @@ pub struct Now;
 pub struct Outer<T>(Column<T>);
 
 /// What a `Column<T>` can be compared with or set to: a value, another column, or [`Now`].
+#[diagnostic::on_unimplemented(
+    message = "a column of `{T}` cannot take a `{Self}`",
+    note = "give it a `{T}`, a `Column<{T}>`, or for a time `Now`"
+)]
 pub trait Operand<T> {
     #[doc(hidden)]
     fn into_side(self) -> Side;

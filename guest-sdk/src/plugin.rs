@@ -78,7 +78,13 @@ impl Plugin {
 
     /// Adds a trigger whose handler takes the tasks that are due, up to the batch size.
     ///
-    /// If it fails, nothing that it did commits. See [`Task::blame`].
+    /// If it fails, nothing that it did commits. See [`Task::blame`]. A handler for one task does not fit:
+    ///
+    /// ```compile_fail,E0631
+    /// # use tickhost_sdk::prelude::*;
+    /// fn one(_: Task<i64>) -> Result<()> { Ok(()) }
+    /// Plugin::new("example").batch(Queue::<i64>::named("numbers").trigger(), one);
+    /// ```
     pub fn batch<T: 'static>(
         self,
         trigger: Trigger<T>,

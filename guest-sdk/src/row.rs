@@ -6,6 +6,9 @@ use crate::{Column, Error, Field, Result, Table, Value, bindings::wit::types, co
 
 /// One or more columns of a table: a [`Column`], a tuple of them, or the `COLUMNS` of a struct made
 /// with [`row!`](crate::row!).
+#[diagnostic::on_unimplemented(
+    note = "give a `Column`, a tuple of up to eight, or the `COLUMNS` of a struct made with `row!`"
+)]
 pub trait Columns: Copy + 'static {
     /// What one row of them is in Rust.
     type Row;
