@@ -36,21 +36,23 @@ pub async fn faults(faults: u64, seed: u64) {
 
 /// With default settings: from stopping the host that has just taken a task, to that task's effect.
 pub async fn recovery() {
-    for signal in ["KILL", "STOP"] {
+    let timer = r#"INSERT INTO tickhost.timer (plugin, trigger, key, at, payload) VALUES ('ledger', 'timer', 'k', now(), '{}')"#;
+    let tasks = [("timer", "\x05timer", timer), ("reminder", "\x08reminder", "INSERT INTO reminder VALUES (1, now())")];
+    for (signal, (kind, cue, add)) in ["KILL", "STOP"].into_iter().cartesian_product(tasks) {
         let cluster = Cluster::on_postgres(&[], &[]).await;
         let mut places = futures_util::future::join_all(cluster.places.iter().map(|place| place.lock())).await;
         for other in &mut places[1..] {
             other.host.take().unwrap().kill().await;
         }
         let proxy = places[0].proxy.as_ref().unwrap();
-        proxy.stall("\x08reminder");
-        cluster.db.run("INSERT INTO reminder VALUES (1, now())").await;
+        proxy.stall(cue);
+        cluster.db.run(add).await;
         eventually(true, async || proxy.is_sprung()).await;
         places[0].host().signal(signal).await;
         let began = Instant::now();
         places[1].start().await;
-        eventually(1, async || cluster.db.count("effect WHERE kind = 'reminder'").await).await;
-        println!("SIG{signal} in the middle of a run's statement: done by another host after {:.1?}", began.elapsed());
+        eventually(1, async || cluster.db.count(&format!("effect WHERE kind = '{kind}'")).await).await;
+        println!("SIG{signal} in the middle of a {kind}'s write: done by another host after {:.1?}", began.elapsed());
     }
 }
 

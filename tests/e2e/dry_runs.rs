@@ -15,7 +15,7 @@ use crate::{
 
 crate::tests! {
     Both: it_shows_rows_and_tasks_and_leaves_them, a_version_that_is_not_active_can_be_tried, nothing_is_sent_unless_asked,
-        deferred_constraints_are_checked, a_checkpoint_ends_it;
+        deferred_constraints_are_checked, a_checkpoint_ends_it, each_row_shows_once_with_what_it_was_given;
 }
 
 async fn dry_run(trigger: &Trigger, asked: Value) -> Value {
@@ -45,6 +45,7 @@ async fn it_shows_rows_and_tasks_and_leaves_them(db: Database) {
         ["succeeded", "ONGOING", "RESULT_PENDING"]
     );
     assert!(before.get("winner_id").is_none(), "it may be written, but not read");
+    assert_eq!(after["version"], "(written)");
     assert_eq!([&report["tasks"][0]["trigger"], &report["tasks"][0]["payload"]], ["settle", r#"{"auction_id":1}"#]);
 
     let line = format!("trigger dry-run auction-close close-at --key 1 --at {:?}", in_seconds(7200));
@@ -88,6 +89,12 @@ async fn nothing_is_sent_unless_asked(db: Database) {
     let report = dry_run(&web, mirror::merged(asked, json!({"http": true}))).await;
     assert_eq!(report["messages"], json!([{"outbox": "out", "method": "POST", "url": "{url}", "body": "hello"}]));
     assert_eq!(peer.bodies(), [""]);
+
+    let fetch = json!({"web": {"fetch": {"method": "POST", "url": peer.url, "bytes": 0}}});
+    let report =
+        dry_run(&web, mirror::merged(script(json!([fetch, {"write": rig::SECRET}])), json!({"http": true}))).await;
+    assert!(peer.seen()[1].header("idempotency-key").starts_with("dry-run-"));
+    assert_eq!(report["rows"][0]["after"]["entry"], "[secret token]");
     assert_no_trace(&db).await;
 }
 
@@ -115,4 +122,15 @@ async fn a_checkpoint_ends_it(db: Database) {
     );
     assert_eq!((report["rows"].as_array().unwrap().len(), db.count("account").await), (3, 5));
     assert_no_trace(&db).await;
+}
+
+async fn each_row_shows_once_with_what_it_was_given(db: Database) {
+    let host = rig::shipped(&db, "inventory-sync").await;
+    let update = |stock: u8| {
+        let at = format!("2030-01-01T00:00:0{stock}Z");
+        json!({"payload": {"property_id": 1, "room_id": 1, "stay_date": "2030-03-01", "price": 7, "stock": stock, "updated_at": at}})
+    };
+    let report = dry_run(&host.trigger("inventory-sync", "updates"), json!({"tasks": [update(1), update(2)]})).await;
+    let [row] = &report["rows"].as_array().unwrap()[..] else { panic!("{report}") };
+    assert_eq!([&row["before"], &row["after"]["stock"], &row["after"]["price"]], [&Value::Null, &json!(2), &json!(7)]);
 }

@@ -18,7 +18,7 @@ use crate::{
 
 crate::tests! {
     Both: misbehaving_guests_harm_only_themselves, a_slow_statement_is_cancelled_in_the_database, sql_in_names_and_values_stays_text,
-        a_teams_tasks_and_state_are_bounded;
+        a_teams_tasks_and_state_are_bounded, a_task_is_not_refused_for_its_neighbours_follow_ups;
     Sqlite: guests_share_a_total_of_memory, costly_uploads_are_refused, slow_and_large_requests_are_cut_off;
 }
 
@@ -224,4 +224,12 @@ async fn slow_and_large_requests_are_cut_off(db: Database) {
         assert!(received.starts_with(answer), "{received}");
     }
     Api::new(&host.url).send(Method::GET, "/readyz", "").await.expect(200);
+}
+
+async fn a_task_is_not_refused_for_its_neighbours_follow_ups(db: Database) {
+    let host = rig::probe(&db, &["--follow-ups", "3"]).await;
+    let each = host.trigger("probe", "each");
+    each.patch(json!({"attempts": 1})).await;
+    each.enqueue(vec![event("k", json!([{"enqueue": {"steps": [{"write": "followed"}]}}])); 20].into()).await;
+    rig::await_ledger(&db, &["followed"; 20]).await;
 }

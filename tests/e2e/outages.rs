@@ -1,5 +1,6 @@
 //! What a host does about one fault at one chosen moment.
 
+use futures_util::future::join_all;
 use reqwest::Method;
 use serde_json::json;
 
@@ -12,7 +13,7 @@ crate::tests! {
     Postgres: a_host_frozen_in_mid_statement_loses_its_locks, a_lost_reply_to_a_runs_commit_repeats_nothing,
         a_lost_reply_to_a_claims_commit_charges_nothing, an_outage_during_a_run_charges_nothing, a_lone_host_gets_over_half_open_connections,
         a_dropped_listener_comes_back, a_draining_host_keeps_its_lease, the_application_is_not_the_victim_of_a_deadlock,
-        a_payment_that_races_the_deadline_wins;
+        a_payment_that_races_the_deadline_wins, a_connection_that_breaks_on_one_side_charges_nothing, requests_give_way_to_the_application;
     Sqlite: a_long_write_lock_charges_nothing, the_application_writes_while_a_backlog_drains;
     Sqlite with "prlimit": a_full_disk_refuses_events_and_charges_nothing;
 }
@@ -224,4 +225,45 @@ async fn a_full_disk_refuses_events_and_charges_nothing(db: Database) {
     assert_eq!(db.count("ledger").await, 0);
     host.fill_disk(false).await;
     await_ledger(&db, &["done"]).await;
+}
+
+async fn a_connection_that_breaks_on_one_side_charges_nothing(db: Database) {
+    let (host, proxy) = behind_proxy(&db, SHORT_LEASE).await;
+    start_slow_run(&host, json!([{"await": "go"}, {"write": "the cue"}])).await;
+    proxy.hide_reset("the cue");
+    open_gate(&db, "go").await;
+    await_ledger(&db, &["the cue"]).await;
+    assert!(proxy.is_sprung());
+}
+
+async fn requests_give_way_to_the_application(db: Database) {
+    let (host, _) = rig::web(&db).await;
+    let (unique, numbered) = (host.trigger("probe", "unique"), |id: u8| json!({"key": "k", "id": id}));
+    let add = |id| {
+        format!("INSERT INTO tickhost.event (plugin, trigger, payload) VALUES ('probe', 'unique', '{}');", numbered(id))
+    };
+    let timer = "INSERT INTO tickhost.timer (plugin, trigger, key, at) VALUES ('probe', 'timer', 'k', '2099-01-01Z')";
+    let mut application = db.begin(&format!("{} {timer}", add(2))).await;
+
+    let timers = host.trigger("probe", "timer");
+    let moves = join_all((0..30).map(|_| timers.send(Method::PUT, "/timers/k", r#"{"at": "2098-01-01T00:00:00Z"}"#)));
+    let meanwhile = async {
+        eventually(true, async || db.count(&backends("wait_event_type = 'Lock' AND query ~ 'idempotency'")).await > 0)
+            .await;
+        // With the request waiting for this transaction, this would close a circle.
+        sqlx::raw_sql(sqlx::AssertSqlSafe(format!("SELECT pg_sleep(1.2); {}", add(1))))
+            .execute(&mut *application)
+            .await
+            .unwrap();
+        unique.enqueue(numbered(3)).await;
+        await_ledger(&db, &["k 000003"]).await;
+    };
+    let (moves, both, ()) = tokio::join!(
+        moves,
+        unique.send(Method::POST, "/events", json!([numbered(1), numbered(2)]).to_string()),
+        meanwhile
+    );
+    moves.iter().chain([&both]).for_each(|reply| reply.refused(503, "lock"));
+    application.commit().await.unwrap();
+    rig::await_entries(&db, &["k 000001", "k 000002", "k 000003"]).await;
 }

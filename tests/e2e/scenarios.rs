@@ -14,7 +14,10 @@ crate::tests! {
 
 /// The flags for the test's database.
 pub fn on(db: &Database) -> String {
-    db.pick("--faults".to_owned(), format!("--faults --database {}", db.url))
+    db.pick(
+        "--faults".to_owned(),
+        format!("--faults --database {}?dbname={}", db.url, db.url.rsplit('/').next().unwrap()),
+    )
 }
 
 async fn passes(db: &Database, package: &str, which: &str) {
@@ -73,6 +76,9 @@ async fn a_failure_shows_the_difference(_: Database) {
 async fn mistakes_in_a_file_are_named(_: Database) {
     for (step, cause) in [
         ("expect.row.ledger = []", "unknown field `row`"),
+        ("send.each = [{ key = 'k', steps = ['trap'] }]\nexpect.count.ledger = 0", "a task of `each` has failed"),
+        ("send.loose = [{}]\nexpect.count.ledger = 0", "missing field `steps`"),
+        ("downtime = '-1h'\nexpect.count.ledger = 0", "cannot be negative"),
         ("advance = '1h'", "it expects nothing"),
         ("advance = 5\nexpect.count.ledger = 0", "has no unit"),
         ("until = 2030-01-01T09:00:00\nexpect.count.ledger = 0", "not a time with an offset"),
@@ -102,7 +108,7 @@ async fn faults_find_a_request_that_cannot_be_repeated(_: Database) {
     };
     let careless = scenario(json!("post-carelessly"));
     play(&careless, "").await.unwrap();
-    assert!(play(&careless, " --faults").await.unwrap_err().contains("is sent twice, and has no Idempotency-Key"));
+    assert!(play(&careless, " --faults").await.unwrap_err().contains("may be sent twice, and has no Idempotency-Key"));
     play(&scenario(json!({"fetch": {"method": "POST", "url": "https://a.example", "bytes": 1}})), " --faults")
         .await
         .unwrap();

@@ -71,9 +71,15 @@ pub async fn run(cluster: &Cluster, rounds: u64) -> Findings {
     }
     for (kind, n) in &failures {
         *counts.entry((kind, *n)).or_default() += 1;
+        if kind != "rate" && application::then(*n) != Some("fail-for-good") {
+            findings.note("failed unasked", (kind, *n));
+        }
     }
     for (schedule, step) in [("cron", 1_000_000), ("rate", 250_000)] {
         let first = counts.keys().filter(|(kind, _)| *kind == schedule).map(|&(_, at)| at).min().unwrap_or(until);
+        if first > cluster.installed_at + step as u64 {
+            findings.note("lost", (schedule, cluster.installed_at));
+        }
         counts.retain(|&(kind, at), _| kind != schedule || at <= until);
         findings.occurrences += (first..=until).step_by(step).count();
         expected.extend((first..=until).step_by(step).map(|at| (schedule, at)));

@@ -17,6 +17,8 @@ pub struct Cluster {
     /// The application's own connections, which pass no proxy.
     pub db: Database,
     pub receiver: Arc<Peer>,
+    /// In microseconds. The schedules had started by then.
+    pub installed_at: u64,
     pub server: Option<Arc<Mutex<postgres::Server>>>,
 }
 
@@ -66,7 +68,14 @@ impl Cluster {
         let api = apis[0].lock().clone();
         api.install("ledger").await;
         api.configure("ledger", json!({ "url": receiver.url })).await;
-        Self { places, apis, db, receiver: receiver.into(), server: None }
+        Self {
+            places,
+            apis,
+            db,
+            receiver: receiver.into(),
+            installed_at: chrono::Utc::now().timestamp_micros() as u64,
+            server: None,
+        }
     }
 
     /// Runs SQL for the application, which tries again while the database is away.

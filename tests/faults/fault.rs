@@ -66,7 +66,8 @@ impl Fault {
             }
             Freeze => {
                 place.host().signal("STOP").await;
-                sleep(Duration::from_millis(1300) + a_while).await;
+                // Now and then past the server's limit for an idle transaction too.
+                sleep(Duration::from_millis(if random.u8(..10) == 0 { 5500 } else { 1300 }) + a_while).await;
                 place.host().signal("CONT").await;
             }
             Replace => {
@@ -97,7 +98,7 @@ impl Fault {
                 });
             }
             DroppedListener => {
-                let listeners = "pg_stat_activity WHERE datname = current_database() AND query ~ '^(LISTEN|SELECT CASE WHEN pg_try_adv)'";
+                let listeners = "pg_stat_activity WHERE datname = current_database() AND query ~ '^SELECT (CASE WHEN pg_try_adv|pg_advisory_unlock_all)'";
                 cluster.insist(&format!("SELECT pg_terminate_backend(pid) FROM {listeners}")).await;
             }
             WrongClock => place.set_clock(*random.choice(&[-10, 10]).unwrap()).await,

@@ -36,6 +36,7 @@ struct Trap {
 enum Harm {
     LoseCommitReply,
     Stall,
+    HideReset,
 }
 
 /// The message that ends a statement. The server counts a client as active until it arrives.
@@ -83,6 +84,11 @@ impl Proxy {
         *self.trap.lock() = Some(Trap { cue, harm: Harm::Stall });
     }
 
+    /// Closes only the client's side of a transaction that contains `cue`, just before it commits.
+    pub fn hide_reset(&self, cue: &'static str) {
+        *self.trap.lock() = Some(Trap { cue, harm: Harm::HideReset });
+    }
+
     pub fn is_sprung(&self) -> bool {
         self.trap.lock().is_none()
     }
@@ -115,6 +121,7 @@ async fn relay(
                         server.write_all(sent).await?;
                         return server.read(&mut down).await.map(drop);
                     }
+                    Some(Harm::HideReset) if has("COMMIT\0") => break client.shutdown().await?,
                     _ => server.write_all(sent).await?,
                 }
             }

@@ -44,7 +44,7 @@ impl Session {
     fn start_call(&mut self) -> Result<Call, Invalid> {
         require!(self.run.trigger.declared.calls_http, "the trigger does not declare that it calls HTTP");
         require!(
-            self.rehearsal.as_ref().is_none_or(|rehearsal| rehearsal.may_call_http),
+            self.rehearsal.as_ref().is_none_or(|rehearsal| !rehearsal.refuses_http),
             "a dry run sends no request unless it is given `http`"
         );
         require!(

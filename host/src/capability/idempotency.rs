@@ -25,7 +25,8 @@ impl idempotency::Host for Capabilities {
         answer!(self, |session| {
             let given = &session.run.tasks[session.given.clone()];
             let task = given.get(task as usize).ok_or_else(|| invalid!("the call has no task {task}"))?;
-            Ok(session.run.trigger.idempotency_key(task))
+            let prefix = session.rehearsal.as_ref().map_or("", |rehearsal| rehearsal.key_prefix);
+            Ok(prefix.to_owned() + &session.run.trigger.idempotency_key(task))
         })
     }
 }

@@ -11,7 +11,9 @@ use crate::{
 
 #[derive(Default)]
 pub struct Rehearsal {
-    pub may_call_http: bool,
+    pub(super) refuses_http: bool,
+    /// It goes before each task's idempotency key, so that no receiver takes the real run for a repeat.
+    pub(super) key_prefix: &'static str,
     pub met_checkpoint: bool,
     pub(super) trail: Trail,
     pub(super) functions: Vec<String>,
@@ -49,8 +51,8 @@ struct Outgoing {
 }
 
 impl Rehearsal {
-    pub fn new(may_call_http: bool) -> Self {
-        Self { may_call_http, ..Self::default() }
+    pub fn dry(may_call_http: bool) -> Self {
+        Self { refuses_http: !may_call_http, key_prefix: "dry-run-", ..Self::default() }
     }
 }
 
@@ -60,8 +62,8 @@ impl Session {
         let (reach, mut outside) = (self.reach.clone(), self.db.read().await?);
         let tx = self.transaction().await?;
         tx.check_deferred().await?;
-        let mut effects = Effects { rows_left_out: trail.left_out(), functions, ..Effects::default() };
-        effects.rows = trail.changes(tx, &mut outside, &reach.schema).await?;
+        let mut effects = Effects { rows_left_out: trail.left_out, functions, ..Effects::default() };
+        effects.rows = trail.changes(tx, &mut outside, &reach.schema, |text| reach.values.mask(text)).await?;
 
         for (id, key, task) in std::mem::take(&mut self.follow_ups).into_list() {
             let (name, (_, source)) =
@@ -77,7 +79,10 @@ impl Session {
                         body,
                     });
                 }
-                _ => effects.tasks.push(FollowUp { trigger: name.clone(), key, at, payload }),
+                _ => {
+                    let [key, payload] = [key, payload].map(|text| text.map(|text| reach.values.mask(text)));
+                    effects.tasks.push(FollowUp { trigger: name.clone(), key, at, payload });
+                }
             }
         }
         Ok(effects)

@@ -30,7 +30,7 @@ pub enum Interrupt {
     /// The indexes of tasks whose rows are locked, or not as they were when they were read.
     #[error("{} of its rows had changed or were locked", .0.len())]
     Stale(Vec<usize>),
-    #[error("a task that makes checkpoints needs a run of its own")]
+    #[error("a task that makes checkpoints or many follow-ups needs a run of its own")]
     NeedsOwnRun,
     #[error("the host's guests together have used up their memory")]
     Crowded,

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use itertools::{Either, Itertools};
 use serde_json::value::RawValue;
 
-use super::{Answer, Capabilities, Fault, Session};
+use super::{Answer, Capabilities, Fault, Interrupt, Session};
 use crate::{
     bindings::wit::{outbox, tasks},
     config::Limits,
@@ -79,7 +79,7 @@ impl FollowUps {
         let mut due = Vec::new();
         for (trigger, events) in self.events {
             due.extend(events.iter().map(|event| (trigger, event.task.scheduled_at)).min());
-            queue::enqueue(conn, trigger, events, now).await?;
+            queue::enqueue(conn, trigger, &events.iter().collect_vec(), now).await?;
         }
         for (trigger, timers) in self.timers {
             let (set, cancelled): (Vec<_>, Vec<_>) =
@@ -126,6 +126,14 @@ impl tasks::Host for Capabilities {
 }
 
 impl Session {
+    /// A task is refused only for what it has added itself.
+    fn reserve<'a>(&mut self, count: usize, tasks: impl IntoIterator<Item = &'a Task>) -> Result<(), Fault> {
+        match self.follow_ups.reserve(*self.limits(), count, tasks) {
+            Err(_) if self.given.start > 0 => Err(Interrupt::NeedsOwnRun.into()),
+            reserved => Ok(reserved?),
+        }
+    }
+
     fn enqueue(&mut self, queue: &str, events: &[tasks::Event]) -> Result<(), Fault> {
         let Some((trigger, Source::Queue(pointers))) = self.reach.triggers.get(queue) else {
             return Err(undeclared("queue", queue));
@@ -150,7 +158,7 @@ impl Session {
     }
 
     fn add(&mut self, trigger: TriggerId, events: Vec<Event>) -> Result<(), Fault> {
-        self.follow_ups.reserve(*self.limits(), events.len(), events.iter().map(|event| &event.task))?;
+        self.reserve(events.len(), events.iter().map(|event| &event.task))?;
         self.follow_ups.events.entry(trigger).or_default().extend(events);
         self.note_write();
         Ok(())
@@ -161,14 +169,14 @@ impl Session {
             event::timer(timer.key, time::from_micros(timer.at)?, timer.payload.as_deref().map(json).transpose()?)
         };
         let timers: Vec<_> = timers.into_iter().map(task).try_collect()?;
-        self.follow_ups.reserve(*self.limits(), timers.len(), &timers)?;
+        self.reserve(timers.len(), &timers)?;
         self.timers(trigger)?.extend(timers.into_iter().filter_map(|timer| Some((timer.key.clone()?, Some(timer)))));
         Ok(())
     }
 
     fn cancel_timers(&mut self, trigger: &str, keys: Vec<String>) -> Result<(), Fault> {
         keys.iter().try_for_each(|key| event::check_key(key))?;
-        self.follow_ups.reserve(*self.limits(), keys.len(), [])?;
+        self.reserve(keys.len(), [])?;
         self.timers(trigger)?.extend(keys.into_iter().map(|key| (key, None)));
         Ok(())
     }

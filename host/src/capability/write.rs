@@ -18,7 +18,7 @@ use crate::{
         Invalid,
         operation::{Action, Insertion, Mutation},
     },
-    store::data::{self, Merged, Trail},
+    store::data::{self, Given, Merged, Trail},
 };
 
 impl write::Host for Capabilities {
@@ -59,7 +59,7 @@ impl write::Host for Capabilities {
             let (rows, reach, now) = (all(rows)?, Arc::clone(&session.reach), session.now());
             let fresh =
                 data::upsert_if_newer(session.writer().await?, &reach.schema, now, &table, &rows, &version).await?;
-            session.follow(|trail| trail.note_keyed(&reach.schema, &table, &rows, &fresh))?;
+            session.follow(|trail| trail.note_keyed(&reach.schema, &table, &rows, &fresh, Given::Rows(&rows)))?;
             Ok(fresh)
         })
     }
@@ -119,7 +119,9 @@ impl Session {
     async fn change_if(&mut self, mutation: Mutation, key: Vec<Series>) -> Result<Vec<bool>, Fault> {
         let (key, reach, now) = (all(key)?, Arc::clone(&self.reach), self.now());
         let changed = data::change_if(self.writer().await?, &reach.schema, now, &mutation, &key).await?;
-        self.follow(|trail| trail.note_keyed(&reach.schema, &mutation.table, &key, &changed))?;
+        self.follow(|trail| {
+            trail.note_keyed(&reach.schema, &mutation.table, &key, &changed, Given::Update(&mutation.action))
+        })?;
         Ok(changed)
     }
 
@@ -142,13 +144,13 @@ impl Session {
         let mut rows =
             data::change_where(self.writer().await?, &reach.schema, now, &mutation, limit, &returning).await?;
         self.follow(|trail| {
-            trail.note_marks(&reach.schema, &mutation.table, rows.split_off(asked), mutation.action == Action::Delete)
+            trail.note_marks(&reach.schema, &mutation.table, rows.split_off(asked), Given::Update(&mutation.action))
         })?;
         Ok(bindings::columns(rows))
     }
 
     async fn insert(&mut self, mut insertion: Insertion) -> Result<Columns, Fault> {
-        if self.may_postpone() && Merged::can_take(&insertion) {
+        if self.may_postpone() && Merged::can_take(&self.reach.schema, &insertion) {
             self.postpone(Merged::of_insertion(insertion)).await?;
             return Ok(Columns::new());
         }
@@ -156,7 +158,7 @@ impl Session {
         insertion.returning.extend(self.marks(&insertion.table)?);
         let mut rows = data::insert(self.writer().await?, &reach.schema, now, &insertion).await?;
         self.follow(|trail| {
-            trail.note_insertion(&reach.schema, &insertion.table, &insertion.rows, rows.split_off(asked))
+            trail.note_marks(&reach.schema, &insertion.table, rows.split_off(asked), Given::Rows(&insertion.rows))
         })?;
         Ok(bindings::columns(rows))
     }

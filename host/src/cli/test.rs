@@ -9,11 +9,12 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use include_dir::{Dir, include_dir};
 use itertools::Itertools;
+use walkdir::WalkDir;
 
 use super::{printable, project};
 use crate::{
     domain::document,
-    scenario::{Cast, Scenario},
+    scenario::{Cast, Interrupted, Scenario},
 };
 
 static CONFORMANCE: Dir = include_dir!("$CARGO_MANIFEST_DIR/conformance");
@@ -38,6 +39,8 @@ pub struct Options {
 }
 
 pub async fn run(options: Options) -> Result<()> {
+    ensure!(options.plugin.extension() != Some("toml".as_ref()), "that is a scenario: name it with --scenarios");
+    let component = project::component(&options.plugin)?;
     let scratch = tempfile::tempdir()?;
     let place = if options.conformance {
         CONFORMANCE.extract(scratch.path()).map(|()| scratch.path().to_owned())?
@@ -45,7 +48,7 @@ pub async fn run(options: Options) -> Result<()> {
         let project = if options.plugin.is_dir() { &options.plugin } else { Path::new("") };
         options.scenarios.unwrap_or_else(|| project.join("scenarios"))
     };
-    let (files, component) = (list(&place)?, project::component(&options.plugin)?);
+    let files = list(&place)?;
     let cast = Cast { component: &component, server: options.database.as_deref(), faults: options.faults };
 
     let mut failed = 0;
@@ -53,6 +56,7 @@ pub async fn run(options: Options) -> Result<()> {
         let (name, began) = (file.file_name().unwrap_or_default().display(), Instant::now());
         match play(&cast, file).await {
             Ok(()) => println!("ok      {name} ({:.1} s)", began.elapsed().as_secs_f32()),
+            Err(error) if error.is::<Interrupted>() => return Err(error),
             Err(error) => {
                 failed += 1;
                 println!("FAILED  {name}: {}\n", printable(&format!("{error:#}"), true));
@@ -64,16 +68,10 @@ pub async fn run(options: Options) -> Result<()> {
 }
 
 fn list(place: &Path) -> Result<Vec<PathBuf>> {
-    if place.is_file() {
-        return Ok(vec![place.to_owned()]);
-    }
-    let entries = fs::read_dir(place).with_context(|| format!("cannot read the scenarios in {}", place.display()))?;
-    let files = entries
-        .flatten()
-        .map(|entry| entry.path())
-        .filter(|file| file.extension() == Some("toml".as_ref()))
-        .sorted()
-        .collect_vec();
+    let entries = WalkDir::new(place).sort_by_file_name().into_iter().map_ok(|entry| entry.into_path());
+    let files =
+        entries.filter_ok(|file| file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")));
+    let files: Vec<_> = files.try_collect().context("cannot read the scenarios")?;
     ensure!(!files.is_empty(), "{} has no scenario: their names end in .toml", place.display());
     Ok(files)
 }

@@ -81,6 +81,15 @@ impl Expectations {
                 (found != expected).then(|| format!("expect.count.{table}: expected {expected}, found {found}")),
             );
         }
+        for trigger in stage.triggers().await? {
+            let has_failed = mark.runs(stage, trigger.id).await?.iter().any(|run| !run.record.failures.is_empty());
+            if has_failed && !self.runs.contains_key(&trigger.name) && !self.tasks.contains_key(&trigger.name) {
+                wrong.push(format!(
+                    "a task of `{}` has failed: if it should, say so with expect.runs or expect.tasks",
+                    trigger.name
+                ));
+            }
+        }
         if !wrong.is_empty() {
             bail!("at {:?}\n{}\n{}", stage.clock().now(), wrong.join("\n"), story(stage, &mark).await?);
         }

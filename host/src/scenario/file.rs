@@ -115,6 +115,7 @@ pub(super) fn json(value: &Value) -> serde_json::Value {
 pub(super) fn text(value: &Value) -> String {
     match json(value) {
         serde_json::Value::String(text) => text,
+        serde_json::Value::Null => "{}".into(),
         other => other.to_string(),
     }
 }

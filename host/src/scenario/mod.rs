@@ -17,6 +17,11 @@ pub use self::file::Scenario;
 use self::stage::Stage;
 use crate::store::scratch;
 
+/// Ctrl-C. The scratch database has been removed.
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted")]
+pub struct Interrupted;
+
 /// What scenarios are played with.
 pub struct Cast<'a> {
     pub component: &'a [u8],
@@ -54,16 +59,8 @@ impl Cast<'_> {
         let folder = tempfile::tempdir()?;
         let (mut url, mut database) = (format!("sqlite://{}", folder.path().join("scenario.db").display()), None);
         if let Some(server) = self.server {
-            let mut address = url::Url::parse(server)
-                .ok()
-                .filter(|url| url.scheme().starts_with("postgres"))
-                .context("the database must be a postgres:// URL")?;
-            address.set_path(
-                &database
-                    .insert(scratch::Database::create(server).await.context("cannot create a scratch database")?)
-                    .name,
-            );
-            url = address.into();
+            let created = scratch::Database::create(server).await.context("cannot create a scratch database")?;
+            url = database.insert(created).url.clone();
         }
         let played = async {
             let mut stage = Stage::set(&url, scenario, schema, self.component, aborts).await?;
@@ -73,7 +70,10 @@ impl Cast<'_> {
             }
             stage.end().await
         };
-        let played = played.await;
+        let played = tokio::select! {
+        played = played => played,
+        _ = tokio::signal::ctrl_c() => Err(Interrupted.into()),
+        };
         if let Some(database) = database {
             database.remove().await?;
         }

@@ -20,11 +20,11 @@ pub fn difference(patterns: &[Table], items: &[Actual]) -> Option<String> {
     let missing =
         missing.map(|index| format!("- {}", file::json(&patterns[index].clone().into()))).take(SHOWN).collect_vec();
 
-    // Only the fields that some pattern names.
+    // Only the fields that some pattern names, unless one of those is misspelled.
     let names = patterns.iter().flat_map(Table::keys).collect_vec();
     let surplus = items.iter().zip(owners).filter(|(_, owner)| owner.is_none()).take(SHOWN).map(|(item, _)| {
-        let fields =
-            item.as_object().into_iter().flatten().filter(|(name, _)| names.is_empty() || names.contains(name));
+        let shows_all = names.is_empty() || names.iter().any(|name| item.get(name).is_none());
+        let fields = item.as_object().into_iter().flatten().filter(|(name, _)| shows_all || names.contains(name));
         format!("+ {}", fields.map(|(name, value)| (name.clone(), value.clone())).collect::<Actual>())
     });
     Some(missing.into_iter().chain(surplus).map(|line| format!("\n  {line}")).join(""))
@@ -59,6 +59,7 @@ fn fits(expected: &Value, actual: &Actual) -> bool {
     let is_number =
         |number: &str| Decimal::from_str_exact(number).is_ok_and(|number| Decimal::from_str_exact(&text) == Ok(number));
     let instant = |text: &str| time_format::read_text(text, &Zone::UTC);
+    let is_instant = |time: &str| instant(time).is_some_and(|time| instant(&text) == Some(time));
     let document = || if actual.is_string() { serde_json::from_str(&text).unwrap_or_default() } else { actual.clone() };
     match (expected, file::sole(expected, "contains"), file::sole(expected, "hex")) {
         (Value::Table(table), ..) if table.is_empty() => actual.is_null(),
@@ -69,11 +70,15 @@ fn fits(expected: &Value, actual: &Actual) -> bool {
         (Value::Array(patterns), ..) => document().as_array().is_some_and(|items| {
             items.len() == patterns.len() && patterns.iter().zip(items).all(|(expected, actual)| fits(expected, actual))
         }),
-        (Value::String(expected), ..) => *expected == text || expected.contains('.') && is_number(expected),
+        (Value::String(expected), ..) => {
+            *expected == text
+                || expected.contains('.') && is_number(expected)
+                || expected.contains(':') && is_instant(expected)
+        }
         (Value::Integer(number), ..) => is_number(&number.to_string()),
         (Value::Float(number), ..) => text.parse() == Ok(*number),
         (Value::Boolean(flag), ..) => text == flag.to_string() || text == u8::from(*flag).to_string(),
-        (Value::Datetime(time), ..) => instant(&text).is_some_and(|actual| instant(&time.to_string()) == Some(actual)),
+        (Value::Datetime(time), ..) => is_instant(&time.to_string()),
     }
 }
 
@@ -92,6 +97,7 @@ mod tests {
     fn values_are_read_as_the_expected_type() {
         for (expected, right, wrong) in [
             ("2030-01-01T09:00:00+09:00", json!("2030-01-01 00:00:00"), json!("2030-01-01 09:00:00")),
+            (r#""2030-01-01T01:00:00Z""#, json!("2030-01-01T01:00:00+00:00"), json!("2030-01-01T01:00:00+01:00")),
             ("2030-01-01", json!("2030-01-01"), json!("2030-01-02")),
             ("9007199254740993", json!("9007199254740993"), json!(9007199254740992_i64)),
             (r#""12.5""#, json!("12.5000"), json!(12.51)),

@@ -141,7 +141,9 @@ impl Stage {
         if let Some(error) = self.stubs.unanswered.lock().take() {
             bail!(error);
         }
-        aborted.iter().try_for_each(|request| check_repeat(request, &requests.lock()[earlier..]))
+        let sent = &requests.lock()[earlier..];
+        // Those after a checkpoint were not sent by the aborted run, but may be repeated all the same.
+        aborted.iter().chain(sent.iter().filter(|_| self.aborts)).try_for_each(|request| check_repeat(request, sent))
     }
 
     /// The tables, in the columns that the plugin writes. Others may have a default that differs each time.
@@ -173,7 +175,7 @@ fn check_repeat(aborted: &Value, repeated: &[Value]) -> Result<()> {
         let url = aborted["url"].as_str().unwrap_or_default();
         ensure!(
             !key.is_null(),
-            "{method} {url} is sent twice, and has no Idempotency-Key: give it the task's, or use an outbox"
+            "{method} {url} may be sent twice, and has no Idempotency-Key: give it the task's, or use an outbox"
         );
         let is_same =
             |request: &Value| request["headers"]["idempotency-key"] == *key && request["body"] == aborted["body"];

@@ -1,6 +1,6 @@
 //! Takes one step of a scenario, through the operations that the API has.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Map, value::to_raw_value};
 use toml::{Table, Value};
 
@@ -10,7 +10,7 @@ use super::{
     stage::{APPROVAL, Stage},
 };
 use crate::{
-    domain::value,
+    domain::{time::Period, value},
     service::{additions, intake, plugins::PluginName, schedule, settings, triggers},
     store::{db::Purpose, scratch},
 };
@@ -23,8 +23,11 @@ impl Step {
         self.give_tasks(stage).await?;
 
         let clock = stage.clock();
-        clock.set(clock.now() + self.downtime.unwrap_or_default().delta().abs());
-        let end = self.until.map_or(clock.now(), |until| until.0) + self.advance.unwrap_or_default().delta();
+        let downtime = self.downtime.unwrap_or_default();
+        ensure!(downtime >= Period::default(), "`downtime` cannot be negative");
+        ensure!(self.until.is_none() || self.advance.is_none(), "a step takes `until` or `advance`, and not both");
+        clock.set(clock.now() + downtime.delta());
+        let end = self.until.map_or(clock.now() + self.advance.unwrap_or_default().delta(), |until| until.0);
         stage.run_until(end).await?;
         self.expect.check(stage, mark).await
     }

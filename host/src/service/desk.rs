@@ -6,12 +6,16 @@ use std::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use itertools::Itertools;
 use parking_lot::Mutex;
 use serde::Serialize;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::{
+    sync::{Semaphore, oneshot},
+    time::Instant,
+};
 
 use super::{Error, Host, Result};
 use crate::{
@@ -24,7 +28,7 @@ use crate::{
     },
     store::{
         self, Conn,
-        db::Purpose,
+        db::{self, Purpose},
         gauge::Gauge,
         idempotency::{self, Scope},
     },
@@ -34,6 +38,8 @@ use crate::{
 const GROUP: usize = 10_000;
 /// So that the database works on one while the next is on its way.
 const COMMITS_AT_ONCE: usize = 2;
+/// How long a request may wait for a transaction of the application's.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Desk(Mutex<HashMap<TriggerId, Arc<Line>>>);
@@ -51,7 +57,8 @@ pub struct Receipt {
     duplicates: usize,
 }
 
-type Waiting = (Request, oneshot::Sender<Result<Receipt>>);
+/// A request goes back with its answer, so that it can be tried again.
+type Waiting = (Request, oneshot::Sender<(Request, Result<Receipt>)>);
 
 struct Line {
     waiting: Mutex<VecDeque<Waiting>>,
@@ -73,10 +80,26 @@ pub async fn submit(host: &Arc<Host>, trigger: Trigger, request: Request) -> Res
     let line = Arc::clone(host.desk.0.lock().entry(trigger.id).or_default());
     let (reply, replied) = oneshot::channel();
     line.waiting.lock().push_back((request, reply));
+    let (id, began, shared) = (trigger.id, Instant::now(), Arc::clone(host));
     // A task of its own, so that a client which hangs up cannot cancel the commit of others.
-    let host = Arc::clone(host);
-    tokio::spawn(async move { line.serve(&host, &trigger).await });
-    replied.await.unwrap_or_else(|_| Err(Error::Internal("the commit was cut short".into())))
+    tokio::spawn(async move { line.serve(&shared, &trigger).await });
+    let (request, answer) = replied.await.map_err(|_| Error::Internal("the commit was cut short".into()))?;
+    // Any of a commit's requests may be the one that has met a lock, so each goes on alone.
+    let requests = &[request];
+    patiently(began, answer, || async { commit(host, id, requests).await?.remove(0) }).await
+}
+
+/// Tries again while the `answer` is that a lock was in the way. It holds no connection meanwhile.
+pub(super) async fn patiently<T, F: Future<Output = Result<T>>>(
+    began: Instant,
+    mut answer: Result<T>,
+    attempt: impl Fn() -> F,
+) -> Result<T> {
+    while matches!(answer, Err(Error::Database(db::Error::Conflict(_)))) && began.elapsed() < PATIENCE {
+        tokio::time::sleep(began.elapsed() / 4).await;
+        answer = attempt().await;
+    }
+    answer
 }
 
 impl Line {
@@ -95,19 +118,22 @@ impl Line {
                     requests.push(request);
                     replies.push(reply);
                 }
-                Err(refusal) => drop(reply.send(repeat_or(host, trigger.id, &request, refusal).await)),
+                Err(refusal) => {
+                    let answer = repeat_or(host, trigger.id, &request, refusal).await;
+                    let _ = reply.send((request, answer));
+                }
             }
         }
         drop(gauge);
         if requests.is_empty() {
             return;
         }
-        let receipts = commit(host, trigger.id, requests)
+        let receipts = commit(host, trigger.id, &requests)
             .await
             .unwrap_or_else(|error| replies.iter().map(|_| Err(error.clone())).collect());
         self.promised.fetch_sub(events, Relaxed);
-        for (reply, receipt) in replies.into_iter().zip(receipts) {
-            let _ = reply.send(receipt);
+        for (reply, answer) in replies.into_iter().zip(requests.into_iter().zip(receipts)) {
+            let _ = reply.send(answer);
         }
     }
 
@@ -148,15 +174,15 @@ async fn repeat_or(host: &Host, trigger: TriggerId, request: &Request, refusal: 
     (known.get(key) == Some(digest)).then_some(Receipt { accepted: 0, duplicates: request.events.len() }).ok_or(refusal)
 }
 
-async fn commit(host: &Host, trigger: TriggerId, requests: Vec<Request>) -> Result<Vec<Result<Receipt>>> {
-    let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
+async fn commit(host: &Host, trigger: TriggerId, requests: &[Request]) -> Result<Vec<Result<Receipt>>> {
+    let mut tx = host.db.begin(Purpose::Intake).await?;
     let now = host.db.clock().now();
-    let are_new = sort_out(&mut tx, trigger, &requests, now).await?;
+    let are_new = sort_out(&mut tx, trigger, requests, now).await?;
     let sizes = requests.iter().map(|request| request.events.len()).collect_vec();
-    let new = requests.into_iter().zip(&are_new).filter(|(_, is_new)| matches!(is_new, Ok(true)));
-    let events = new.flat_map(|(request, _)| request.events).collect_vec();
+    let new = requests.iter().zip(&are_new).filter(|(_, is_new)| matches!(is_new, Ok(true)));
+    let events = new.flat_map(|(request, _)| &request.events).collect_vec();
     let due = events.iter().map(|event| event.task.scheduled_at).min();
-    let mut stored = store::queue::enqueue(&mut tx, trigger, events, now).await?.into_iter();
+    let mut stored = store::queue::enqueue(&mut tx, trigger, &events, now).await?.into_iter();
     tx.commit().await?;
     if let Some(due) = due {
         host.signals.due(trigger, due);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
+use tokio::time::Instant;
 
 use super::{
     Error, Host, Result,
@@ -58,9 +59,12 @@ pub async fn set_timer(
     check_in_use(&trigger)?;
     let timer = event::timer(key, at, payload)?;
     desk::afford(host, &trigger, 1).await?;
-    let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
-    store::timer::set(&mut tx, trigger.id, &[timer]).await?;
-    tx.commit().await?;
+    let set = || async {
+        let mut tx = host.db.begin(Purpose::Intake).await?;
+        store::timer::set(&mut tx, trigger.id, std::slice::from_ref(&timer)).await?;
+        Ok(tx.commit().await?)
+    };
+    desk::patiently(Instant::now(), set().await, set).await?;
     host.signals.due(trigger.id, at);
     Ok(())
 }
@@ -68,11 +72,16 @@ pub async fn set_timer(
 pub async fn cancel_timer(host: &Host, name: &TriggerName, key: &str) -> Result<()> {
     let trigger = find_timers(host, name).await?;
     event::check_key(key)?;
-    let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
-    if store::timer::cancel(&mut tx, trigger.id, trigger.owner.version, vec![key], host.db.clock().now()).await? == 0 {
-        return Err(Error::NotFound(format!("there is no timer `{key}`: it has run, or was never set")));
-    }
-    Ok(tx.commit().await?)
+    let cancel = || async {
+        let mut tx = host.db.begin(Purpose::Intake).await?;
+        if store::timer::cancel(&mut tx, trigger.id, trigger.owner.version, vec![key], host.db.clock().now()).await?
+            == 0
+        {
+            return Err(Error::NotFound(format!("there is no timer `{key}`: it has run, or was never set")));
+        }
+        Ok(tx.commit().await?)
+    };
+    desk::patiently(Instant::now(), cancel().await, cancel).await
 }
 
 async fn find_timers(host: &Host, name: &TriggerName) -> Result<Trigger> {

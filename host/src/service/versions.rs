@@ -68,7 +68,7 @@ pub async fn try_out(host: &Host, plugin: &Plugin, version: Option<VersionId>) -
     let needs = store::team::grants(&mut conn, plugin.team_id).await?.lacking(&manifest);
     if !needs.is_empty() {
         return Err(Error::Forbidden(format!(
-            "the version needs more than the team is granted: {}",
+            "the version needs more than the team is granted, which an admin can add with `tickhost team grant`: {}",
             serde_json::json!(needs)
         )));
     }

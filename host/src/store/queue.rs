@@ -26,13 +26,12 @@ use crate::domain::{
 const MAX_PROMOTED: usize = 10_000;
 
 /// Stores events, behind any delayed ones whose time has come. Tells which were not repeats.
-pub async fn enqueue(conn: &mut Conn, trigger: TriggerId, events: Vec<Event>, now: Timestamp) -> Result<Vec<bool>> {
+pub async fn enqueue(conn: &mut Conn, trigger: TriggerId, events: &[&Event], now: Timestamp) -> Result<Vec<bool>> {
     let ids = events.iter().filter_map(|event| Some((event.id.as_deref()?, None))).collect_vec();
     let mut claimed =
         idempotency::claim(conn, Scope::Event(trigger), &ids, Some(now + IDS_KEPT), now).await?.into_iter();
     let is_new = events.iter().map(|event| event.id.is_none() || claimed.next() == Some(true)).collect_vec();
-    let tasks =
-        events.into_iter().zip(&is_new).filter(|(_, is_new)| **is_new).map(|(event, _)| event.task).collect_vec();
+    let tasks = events.iter().zip(&is_new).filter(|(_, is_new)| **is_new).map(|(event, _)| &event.task).collect_vec();
     if tasks.iter().any(|task| task.key.is_some()) {
         while promote(conn, trigger, now).await? {}
     }

@@ -1,6 +1,7 @@
 //! A scenario's own database, and its tables as the application would use them.
 
 use sea_query::{Expr, Func, IntoTableRef, Query, TableRef};
+use url::Url;
 
 use super::db::{Conn, Db, Dialect, OpenError, Result, Row, sql};
 use crate::domain::value::Value;
@@ -8,15 +9,35 @@ use crate::domain::value::Value;
 /// Creates a database on a PostgreSQL server, beside the one that the URL names, which is not touched.
 pub struct Database {
     server: Db,
-    pub name: String,
+    name: String,
+    pub url: String,
 }
 
 impl Database {
     pub async fn create(server: &str) -> Result<Self, OpenError> {
-        let (server, name) =
-            (Db::inspect(server).await?, format!("tickhost_scenario_{:x}", getrandom::u64().unwrap_or_default()));
+        let mut url =
+            Url::parse(server).ok().filter(|url| url.scheme().starts_with("postgres")).ok_or(OpenError::NotPostgres)?;
+        let name = format!("tickhost_scenario_{:x}", getrandom::u64().unwrap_or_default());
+        // A `dbname` in the query would win over the path.
+        let query = url.query_pairs().into_owned().filter(|(key, _)| key != "dbname").collect::<Vec<_>>();
+        url.query_pairs_mut().clear().extend_pairs(query);
+        url.set_path(&name);
+
+        let server = Db::inspect(server).await?;
         server.read().await?.script(&format!("CREATE DATABASE {name}")).await?;
-        Ok(Self { server, name })
+        // A pooler may send every name to one database.
+        let reached: String = Db::inspect(url.as_str())
+            .await?
+            .read()
+            .await?
+            .one(sql!("SELECT CAST(current_database() AS text)"), Row::take)
+            .await?;
+        let database = Self { server, name, url: url.into() };
+        if reached != database.name {
+            database.remove().await?;
+            return Err(OpenError::Misled(reached));
+        }
+        Ok(database)
     }
 
     pub async fn remove(self) -> Result<()> {

@@ -1,5 +1,7 @@
 //! Stored tasks of every kind of trigger.
 
+use std::borrow::Borrow;
+
 use itertools::Itertools;
 use sea_query::{Expr, ExprTrait, SelectStatement};
 use strum::VariantNames;
@@ -43,7 +45,7 @@ pub(super) fn read(row: &mut Row) -> Result<Task> {
     })
 }
 
-fn starts(tasks: &[Task]) -> [(&'static str, List); 2] {
+fn starts(tasks: &[&Task]) -> [(&'static str, List); 2] {
     let standings = || tasks.iter().map(|task| &task.standing);
     [
         ("state", List::of(standings().map(|standing| standing.state))),
@@ -51,7 +53,7 @@ fn starts(tasks: &[Task]) -> [(&'static str, List); 2] {
     ]
 }
 
-fn histories(tasks: &[Task]) -> [(&'static str, List); 4] {
+fn histories(tasks: &[&Task]) -> [(&'static str, List); 4] {
     let standings = || tasks.iter().map(|task| &task.standing);
     [
         ("attempts", List::of(standings().map(|standing| standing.attempts))),
@@ -62,7 +64,8 @@ fn histories(tasks: &[Task]) -> [(&'static str, List); 4] {
 }
 
 /// The names of the columns in which new tasks differ from the table's defaults, and the tasks as a table of those.
-pub(super) fn rows(dialect: Dialect, tasks: &[Task]) -> (Expr, SelectStatement) {
+pub(super) fn rows(dialect: Dialect, tasks: &[impl Borrow<Task>]) -> (Expr, SelectStatement) {
+    let tasks: &[&Task] = &tasks.iter().map(Borrow::borrow).collect_vec();
     let mut columns = vec![
         ("key", List::of(tasks.iter().map(|task| task.key.as_deref()))),
         ("scheduled_at", List::of(tasks.iter().map(|task| task.scheduled_at))),
@@ -76,7 +79,7 @@ pub(super) fn rows(dialect: Dialect, tasks: &[Task]) -> (Expr, SelectStatement) 
 }
 
 /// Stores new tasks. Their ids rise in the order given.
-pub async fn insert(conn: &mut Conn, trigger: TriggerId, tasks: &[Task]) -> Result<()> {
+pub async fn insert(conn: &mut Conn, trigger: TriggerId, tasks: &[impl Borrow<Task>]) -> Result<()> {
     if tasks.is_empty() {
         return Ok(());
     }
@@ -96,7 +99,7 @@ pub async fn update(conn: &mut Conn, tasks: &[Task]) -> Result<u64> {
     if tasks.is_empty() {
         return Ok(0);
     }
-    let ids = List::of(tasks.iter().map(|task| task.id));
+    let (ids, tasks) = (List::of(tasks.iter().map(|task| task.id)), &tasks.iter().collect_vec());
     let update = sql!(
         "UPDATE tickhost.task AS task
          SET state = new.state, due_at = new.due_at, attempts = new.attempts, setbacks = new.setbacks,

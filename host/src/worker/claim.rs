@@ -17,7 +17,7 @@ use crate::{
     domain::{
         clock::RunClock,
         fate::{Ending, Failure},
-        id::LeaseToken,
+        id::{LeaseToken, TriggerId},
         time::Timestamp,
         trigger::Trigger,
     },
@@ -31,6 +31,9 @@ use crate::{
 
 /// About how long it takes to learn of an edit.
 const RELOAD: TimeDelta = TimeDelta::milliseconds(20);
+
+/// For a lease that has run out, and is locked.
+const RECHECK: TimeDelta = TimeDelta::milliseconds(250);
 
 pub struct Claim {
     pub batch: Option<Batch>,
@@ -70,6 +73,10 @@ impl Worker {
                 next = schedule.next(schedule::advance(&mut tx, &trigger, &schedule, locked.cursor, now).await?);
             }
         }
+        // Nothing else tells when another host's lease runs out.
+        let foreign = leases.iter().filter(|lease| !self.live.lock().contains(&lease.token));
+        next = next.into_iter().chain(foreign.map(|lease| lease.expires_at.max(now + RECHECK))).min();
+
         let policy = trigger.policy();
         let room = (policy.concurrency as usize).saturating_sub(leases.len());
         let mut tasks = Vec::new();
@@ -96,7 +103,7 @@ impl Worker {
         let lease = self.hold(token);
         if let Err(error) = tx.commit().await {
             // It may have gone through all the same, and then its tasks would be charged an attempt.
-            self.persist(|| self.release(token)).await?;
+            self.persist(|| self.release(trigger.id, token)).await?;
             return Err(error.into());
         }
         bookmark.shortcut.note_oldest_lease(leases.first().map_or(token, |oldest| oldest.token));
@@ -107,8 +114,10 @@ impl Worker {
         })
     }
 
-    async fn release(&self, token: LeaseToken) -> store::Result<()> {
+    async fn release(&self, trigger: TriggerId, token: LeaseToken) -> store::Result<()> {
         let mut tx = self.host.db.begin(Purpose::Claim).await?;
+        // This waits for the claim's own transaction to end.
+        store::trigger::lock(&mut tx, trigger).await?;
         store::lease::end(&mut tx, token).await?;
         tx.commit().await
     }

@@ -45,7 +45,7 @@ pub enum Upset {
     Misbehaviour(Failure),
     /// The rows of these tasks are not as they were.
     Stale(Vec<usize>),
-    /// A task wants to make a checkpoint.
+    /// A task cannot share its run.
     NeedsOwnRun,
     /// None of the tasks is the cause.
     Blameless(String),

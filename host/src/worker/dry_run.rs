@@ -124,7 +124,9 @@ impl GivenTask {
 async fn due(host: &Host, trigger: &Trigger, plugin: &Loaded, at: Timestamp) -> Result<Vec<Task>> {
     let mut tx = host.db.begin(Purpose::Claim).await?;
     store::trigger::lock(&mut tx, trigger.id).await?;
-    let taken = Lanes::new(trigger, &plugin.reach.schema, &[], at)?.take(&mut tx, &mut Bookmark::default(), at).await?;
+    let leases = store::lease::list(&mut tx, trigger.id, None).await?;
+    let taken =
+        Lanes::new(trigger, &plugin.reach.schema, &leases, at)?.take(&mut tx, &mut Bookmark::default(), at).await?;
     tx.rollback().await;
     if taken.tasks.is_empty() {
         return Err(Error::Conflict(
@@ -135,7 +137,7 @@ async fn due(host: &Host, trigger: &Trigger, plugin: &Loaded, at: Timestamp) -> 
 }
 
 async fn rehearse(host: &Host, plugin: &Loaded, run: &Run, may_call_http: bool) -> DryRunReport {
-    let (started_at, rehearsal) = (run.clock.now(), Some(Rehearsal::new(may_call_http)));
+    let (started_at, rehearsal) = (run.clock.now(), Some(Rehearsal::dry(may_call_http)));
     let (mut verdict, mut session, report) = perform(host, plugin, run, rehearsal, &CancellationToken::new()).await;
     let mut effects = Effects::default();
     if let Some(rehearsal) =

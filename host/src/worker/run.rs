@@ -58,7 +58,7 @@ pub(super) async fn perform(
 impl Worker {
     /// Goes through a batch as a host would that died just before the commit.
     pub async fn rehearse(&self, Batch { run, plugin, .. }: &Batch) {
-        perform(&self.host, plugin, run, Some(Rehearsal::new(true)), &self.abort).await.1.rollback().await;
+        perform(&self.host, plugin, run, Some(Rehearsal::default()), &self.abort).await.1.rollback().await;
     }
 
     pub async fn run(&self, batch: Batch) -> Pace {

@@ -18,7 +18,12 @@ use crate::{
         trigger::Trigger,
     },
     service::registry::Loaded,
-    store::{self, Changes, Conn, checkpoint::Place, data::Watch, db::Purpose},
+    store::{
+        self, Changes, Conn,
+        checkpoint::Place,
+        data::Watch,
+        db::{self, Purpose},
+    },
 };
 
 /// What goes on a run's record beside its tasks' fates.
@@ -79,7 +84,9 @@ impl Worker {
         }
         let mut tx = self.host.db.begin(Purpose::Claim).await?;
         if !store::lease::end(&mut tx, run.token).await? {
-            return Ok(None);
+            // The server may not have noticed yet that the run's own connection has broken.
+            let is_locked = store::lease::exists(&mut tx, run.token).await?;
+            return if is_locked { Err(db::Error::Conflict("the lease is locked".into())) } else { Ok(None) };
         }
         let (record, _) =
             write_fates(&mut tx, &run.trigger, &run.tasks, endings, &[], account, run.clock.now()).await?;

@@ -27,7 +27,7 @@ export async function producer(connectionString, workload, { max = 10 }) {
 }
 
 export async function consumer(connectionString, workload, settings, onStart) {
-  const { pipeline = false, stagger = 1, ...work } = settings;
+  const { merge = false, pipeline = false, stagger = 1, ...work } = settings;
   const boss = await connect({ connectionString, pipeline });
 
   // `tx` is the transaction that also completes the jobs (`transactional: true`). Its executeSql
@@ -37,6 +37,8 @@ export async function consumer(connectionString, workload, settings, onStart) {
     onStart(payloads);
     if (workload.all) {
       await tx.executeSql(workload.all(payloads));
+    } else if (merge) {
+      await tx.executeSql(workload.merged(payloads));
     } else if (workload.each && pipeline) {
       await Promise.all(payloads.map((payload) => tx.executeSql(workload.each(payload))));
     } else if (workload.each) {

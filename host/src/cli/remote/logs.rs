@@ -51,7 +51,15 @@ impl Options {
         loop {
             let mut runs = Vec::new();
             for tail in &mut tails {
-                runs.extend(tail.news(client, &self.plugin).await?);
+                match tail.news(client, &self.plugin).await {
+                    Ok(news) => runs.extend(news),
+                    // A host that restarts is waited for.
+                    Err(error) if tail.seen.is_some() => {
+                        eprintln!("error: {}", printable(&error.to_string(), false));
+                        tokio::time::sleep(LOOK_EVERY * 4).await;
+                    }
+                    Err(error) => return Err(error),
+                }
             }
             runs.sort_by_key(id);
             for run in &runs[runs.len().saturating_sub(most)..] {

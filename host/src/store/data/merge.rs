@@ -1,8 +1,8 @@
 //! Makes one statement of consecutive writes that differ only in their values, and return nothing.
 //!
-//! The result of a call is that of applying its rows in order, so nothing can tell the difference.
+//! Only where nothing can tell the difference: each row must be independent of the others.
 
-use super::{Result, Schema, change_if, insert, key::row_count};
+use super::{Result, Schema, catalogue::Index, change_if, insert, key::row_count, schema::Table};
 use crate::{
     domain::{
         filter::{Comparator, Filter, Operand},
@@ -36,8 +36,9 @@ impl Merged {
         Self { shape, bytes: values.iter().flatten().map(Value::size).sum(), values }
     }
 
-    pub fn can_take(insertion: &Insertion) -> bool {
-        insertion.returning.is_empty() && row_count(&insertion.rows).is_ok()
+    pub fn can_take(schema: &Schema, insertion: &Insertion) -> bool {
+        let is_plain = schema.table(&insertion.table).is_ok_and(|table| !table.live.is_entangled);
+        is_plain && insertion.returning.is_empty() && row_count(&insertion.rows).is_ok()
     }
 
     pub fn of_insertion(mut insertion: Insertion) -> Self {
@@ -45,9 +46,19 @@ impl Merged {
         Self::new(Shape::Insert(insertion), values)
     }
 
-    /// If the filter names one row by its key, and looks at no other.
+    /// If it is an update whose filter names one row by its key, and looks at no other.
     pub fn of_mutation(schema: &Schema, mutation: &Mutation) -> Option<Self> {
-        let (key, mut conditions) = (schema.table(&mutation.table).ok()?.key().ok()?, Vec::new());
+        let table = schema.table(&mutation.table).ok().filter(|table| !table.live.is_entangled)?;
+        let Action::Update { set, step } = &mutation.action else { return None };
+        if set
+            .iter()
+            .map(|set| &set.column)
+            .chain(step.iter().map(|step| &step.column))
+            .any(|column| is_contested(table, column))
+        {
+            return None;
+        }
+        let (key, mut conditions) = (table.key().ok()?, Vec::new());
         flatten(&mutation.filter, &mut conditions)?;
         let mut values = Vec::new();
         for column in key.iter().map(|column| (&column.live.name, column.kind())) {
@@ -61,11 +72,6 @@ impl Merged {
             filter: Filter::All(conditions),
             action: mutation.action.clone(),
         };
-        if let Action::Update { set, .. } = &shape.action
-            && set.iter().any(|set| key.iter().any(|column| column.live.name == set.column))
-        {
-            return None;
-        }
         for operand in operands(&mut shape) {
             match operand {
                 Operand::Value(value) => values.push(vec![std::mem::replace(value, Value::Null)]),
@@ -106,6 +112,14 @@ impl Merged {
     }
 }
 
+/// Whether the value that one row gets can decide whether another may have its own.
+fn is_contested(table: &Table, column: &str) -> bool {
+    let covers = |index: &Index| {
+        index.predicate.contains(column) || index.columns.iter().any(|name| name == column || name.is_empty())
+    };
+    table.live.indexes.iter().any(|index| index.constrains && covers(index))
+}
+
 /// Lists the conditions that must all hold, if each is a plain one.
 fn flatten(filter: &Filter, conditions: &mut Vec<Filter>) -> Option<()> {
     match filter {
@@ -116,12 +130,13 @@ fn flatten(filter: &Filter, conditions: &mut Vec<Filter>) -> Option<()> {
     Some(())
 }
 
-/// The value that a condition asks of a key's column.
+/// The value that a condition asks of a key's column. Text will not do: a collation may take two
+/// spellings for one key, and one statement changes a row only once.
 fn pins(condition: &Filter, (name, kind): (&String, Kind)) -> Option<Value> {
     let Filter::Compare { column, comparator: Comparator::Eq, operand: Operand::Value(value) } = condition else {
         return None;
     };
-    (column == name && *value != Value::Null && matches!(kind, Kind::Integer | Kind::Text | Kind::Uuid | Kind::Date))
+    (column == name && *value != Value::Null && matches!(kind, Kind::Integer | Kind::Uuid | Kind::Date))
         .then(|| value.clone())
 }
 

@@ -1,7 +1,7 @@
 //! Follows a dry run's writes, and shows each row before and after. It shows no column that the
 //! plugin may not read, but for the values that the plugin itself has given.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
 use sea_query::Query;
@@ -10,19 +10,22 @@ use serde_json::Map;
 
 use super::{
     Result, Schema,
+    key::Key,
     schema::Table,
     scope::{self, MAIN},
 };
 use crate::{
     domain::{
+        filter::Operand,
         manifest::Access,
-        operation::{Columns, Series},
+        operation::{Action, Change, Columns, Series},
         value::Value,
     },
     store::db::Conn,
 };
 
 const MAX_ROWS: usize = 1000;
+const UNKNOWN: &str = "(written)";
 
 type Row = Map<String, serde_json::Value>;
 
@@ -37,13 +40,40 @@ pub struct RowChange {
     after: Option<Row>,
 }
 
+/// What a write has put into a row's columns that cannot be read back.
+pub enum Given<'a> {
+    Rows(&'a [Series]),
+    Update(&'a Action),
+}
+
 #[derive(Default)]
 pub struct Trail {
-    /// By table, the keys of the rows that were written.
-    keys: BTreeMap<String, Columns>,
-    /// Rows that cannot be looked up again.
+    /// By table and the text of the key: the key, and what the row has been given.
+    keyed: BTreeMap<String, HashMap<String, (Vec<Value>, Row)>>,
+    /// The rows of tables without a key, which cannot be looked up again.
     seen: Vec<RowChange>,
-    writes: usize,
+    shown: usize,
+    /// Writes to rows beyond those that are shown.
+    pub left_out: usize,
+}
+
+impl Given<'_> {
+    /// For the row at this index of the call, if that is known.
+    fn row(&self, index: Option<usize>) -> Row {
+        let pick = |values: &[Value]| index.and_then(|index| values.get(index)).map_or(UNKNOWN.into(), Value::to_json);
+        match self {
+            Self::Rows(rows) => rows.iter().map(|series| (series.column.clone(), pick(&series.values))).collect(),
+            Self::Update(Action::Delete) => Row::new(),
+            Self::Update(Action::Update { set, .. }) => {
+                let value = |change: &Change| match change {
+                    Change::To(Operand::Value(value)) => value.to_json(),
+                    Change::To(Operand::Each(values)) => pick(values),
+                    _ => UNKNOWN.into(),
+                };
+                set.iter().map(|set| (set.column.clone(), value(&set.change))).collect()
+            }
+        }
+    }
 }
 
 impl Trail {
@@ -53,60 +83,86 @@ impl Trail {
         Ok(if table.key.is_empty() { readable(table) } else { table.key.clone() })
     }
 
-    /// How many rows were written beyond those that are shown.
-    pub fn left_out(&self) -> usize {
-        self.writes.saturating_sub(MAX_ROWS)
-    }
-
     /// Takes the [`marks`](Self::marks) that a write has returned.
-    pub fn note_marks(&mut self, schema: &Schema, table: &str, marks: Columns, deleted: bool) -> Result<()> {
-        let (table, count) = (schema.table(table)?, self.admit(marks.first().map_or(0, Vec::len)));
-        if table.key.is_empty() {
-            self.note_rows(&table.name, rows(&readable(table), &marks).take(count), deleted);
-        } else {
-            let keys = self.keys.entry(table.name.clone()).or_insert_with(|| vec![Vec::new(); marks.len()]);
-            keys.iter_mut().zip(marks).for_each(|(keys, more)| keys.extend(more.into_iter().take(count)));
+    pub fn note_marks(&mut self, schema: &Schema, table: &str, marks: Columns, given: Given<'_>) -> Result<()> {
+        let table = schema.table(table)?;
+        let offered = if let Given::Rows(rows) = given { rows.first().map(|series| series.values.len()) } else { None };
+        let count = marks.first().map(Vec::len).or(offered).unwrap_or(1);
+        for index in 0..count {
+            let mark = marks.iter().map(|values| values[index].clone()).collect();
+            self.note(
+                table,
+                mark,
+                given.row((offered == Some(count)).then_some(index)),
+                matches!(given, Given::Update(Action::Delete)),
+            );
         }
         Ok(())
     }
 
     /// Takes the rows of a write by key, and which of them changed.
-    pub fn note_keyed(&mut self, schema: &Schema, table: &str, rows: &[Series], changed: &[bool]) -> Result<()> {
-        let key = schema.table(table)?.key.iter().filter_map(|name| rows.iter().find(|series| series.column == *name));
-        let kept = |series: &Series| {
-            series.values.iter().zip(changed).filter(|(_, changed)| **changed).map(|(value, _)| value.clone()).collect()
-        };
-        self.note_marks(schema, table, key.map(kept).collect(), false)
-    }
-
-    /// Takes the rows of an insert, and the marks that it has returned.
-    pub fn note_insertion(&mut self, schema: &Schema, table: &str, given: &[Series], marks: Columns) -> Result<()> {
-        let readable = readable(schema.table(table)?);
-        if given.iter().all(|series| readable.contains(&series.column)) {
-            return self.note_marks(schema, table, marks, false);
+    pub fn note_keyed(
+        &mut self,
+        schema: &Schema,
+        table: &str,
+        rows: &[Series],
+        changed: &[bool],
+        given: Given<'_>,
+    ) -> Result<()> {
+        let table = schema.table(table)?;
+        let key = Key::of(table, rows)?;
+        for index in changed.iter().positions(|&changed| changed) {
+            let mark = key
+                .columns
+                .iter()
+                .zip(&key.values)
+                .map(|(column, values)| column.fit(values[index].clone()))
+                .try_collect()?;
+            self.note(table, mark, given.row(Some(index)), false);
         }
-        let (names, values): (Vec<_>, Columns) =
-            given.iter().map(|series| (series.column.clone(), series.values.clone())).unzip();
-        let count = self.admit(values[0].len());
-        self.note_rows(table, rows(&names, &values).take(count), false);
         Ok(())
     }
 
+    fn note(&mut self, table: &Table, mark: Vec<Value>, mut given: Row, deleted: bool) {
+        let (rows, text) =
+            (self.keyed.entry(table.name.clone()).or_default(), mark.iter().map(Value::to_json).join(" "));
+        if let Some((_, earlier)) = rows.get_mut(&text) {
+            return earlier.extend(given);
+        }
+        if self.shown == MAX_ROWS {
+            return self.left_out += 1;
+        }
+        self.shown += 1;
+        if table.key.is_empty() {
+            given.extend(readable(table).into_iter().zip(mark.iter().map(Value::to_json)));
+            let (before, after) = if deleted { (Some(given), None) } else { (None, Some(given)) };
+            self.seen.push(RowChange { table: table.name.clone(), before, after });
+        } else {
+            rows.insert(text, (mark, given));
+        }
+    }
+
     /// `outside` sees the rows as they were, because `tx` holds their locks and has not committed.
-    pub async fn changes(self, tx: &mut Conn, outside: &mut Conn, schema: &Schema) -> Result<Vec<RowChange>> {
+    pub async fn changes(
+        self,
+        tx: &mut Conn,
+        outside: &mut Conn,
+        schema: &Schema,
+        mask: impl Fn(String) -> String,
+    ) -> Result<Vec<RowChange>> {
         let mut changes = Vec::new();
-        for (name, keys) in self.keys {
+        for (name, mut written) in self.keyed.into_iter().filter(|(_, written)| !written.is_empty()) {
             let table = schema.table(&name)?;
-            let (mut before, after) = (look_up(outside, table, &keys).await?, look_up(tx, table, &keys).await?);
-            let mut take = |after: &Row| {
-                let is_same = |before: &Row| table.key.iter().all(|column| before[column] == after[column]);
-                before.iter().position(is_same).map(|index| before.remove(index))
-            };
-            changes.extend(after.into_iter().map(|after| RowChange {
-                table: name.clone(),
-                before: take(&after),
-                after: Some(after),
-            }));
+            let keys = (0..table.key.len())
+                .map(|column| written.values().map(|(key, _)| key[column].clone()).collect())
+                .collect();
+            let text = |row: &Row| table.key.iter().map(|column| &row[column]).join(" ");
+            let mut before = look_up(outside, table, &keys).await?;
+            for row in look_up(tx, table, &keys).await? {
+                let was = before.iter().position(|old| text(old) == text(&row)).map(|index| before.remove(index));
+                let given = written.remove(&text(&row)).into_iter().flat_map(|(_, given)| given);
+                changes.push(RowChange { table: name.clone(), before: was, after: Some(given.chain(row).collect()) });
+            }
             changes.extend(before.into_iter().map(|gone| RowChange {
                 table: name.clone(),
                 before: Some(gone),
@@ -114,21 +170,16 @@ impl Trail {
             }));
         }
         changes.extend(self.seen);
+        for cell in changes
+            .iter_mut()
+            .flat_map(|change| change.before.iter_mut().chain(&mut change.after))
+            .flat_map(Row::values_mut)
+        {
+            if let serde_json::Value::String(text) = cell {
+                *text = mask(std::mem::take(text));
+            }
+        }
         Ok(changes)
-    }
-
-    /// Tells how many of so many rows there is room for.
-    fn admit(&mut self, rows: usize) -> usize {
-        let room = MAX_ROWS.saturating_sub(self.writes);
-        self.writes += rows;
-        rows.min(room)
-    }
-
-    fn note_rows(&mut self, table: &str, rows: impl Iterator<Item = Row>, deleted: bool) {
-        self.seen.extend(rows.map(|row| {
-            let (before, after) = if deleted { (Some(row), None) } else { (None, Some(row)) };
-            RowChange { table: table.to_owned(), before, after }
-        }));
     }
 }
 

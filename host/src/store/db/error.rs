@@ -81,6 +81,10 @@ pub enum OpenError {
     InUse(PathBuf),
     #[error("cannot lock {0}: {1}")]
     Lock(PathBuf, std::io::Error),
+    #[error("it must be a postgres:// URL: without one, scenarios use SQLite")]
+    NotPostgres,
+    #[error("the URL leads to `{0}` whichever database it names: connect to the server itself")]
+    Misled(String),
     #[error("PostgreSQL 14 or later is needed")]
     TooOld,
     #[error(

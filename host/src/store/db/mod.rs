@@ -54,6 +54,8 @@ pub enum Purpose {
     Run,
     /// It takes, renews or gives back a lease. Others may be waiting for it, so it must be brief.
     Claim,
+    /// It stores events or timers, which the application may be adding too, and gives way as a run does.
+    Intake,
     /// It writes only the host's own tables.
     Bookkeeping,
 }

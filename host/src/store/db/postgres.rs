@@ -111,7 +111,8 @@ impl Postgres {
             Purpose::Claim => {
                 ("lock_timeout = '1s'; SET LOCAL enable_sort = off; SET LOCAL enable_bitmapscan = off", OWN_TIME)
             }
-            Purpose::Bookkeeping => ("lock_timeout = 0", self.limits.read_time.duration()),
+            Purpose::Intake => ("lock_timeout = '100ms'", self.limits.read_time.duration()),
+            Purpose::Bookkeeping => ("lock_timeout = '10s'", self.limits.read_time.duration()),
         };
         let shared = if self.pooled { set("LOCAL", &self.settings) } else { String::new() };
         // A plan made once for all parameters cannot use partial indexes, and goes stale as a queue grows.
@@ -119,7 +120,11 @@ impl Postgres {
             "BEGIN ISOLATION LEVEL READ COMMITTED; {shared} SET LOCAL application_name = '{}';
              SET LOCAL statement_timeout = {}; SET LOCAL idle_in_transaction_session_timeout = {};
              SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL enable_seqscan = off; SET LOCAL {particular}",
-            watchdog::label(if purpose == Purpose::Bookkeeping { statement_time * 2 } else { statement_time }),
+            watchdog::label(if matches!(purpose, Purpose::Intake | Purpose::Bookkeeping) {
+                statement_time * 2
+            } else {
+                statement_time
+            }),
             statement_time.as_millis(),
             run_time.max(OWN_TIME).as_millis(),
         );
@@ -168,8 +173,8 @@ impl Link {
     }
 
     pub(super) async fn send(&mut self, query: Query, reply: Reply) -> sqlx::Result<Reply> {
-        if self.purpose == Some(Purpose::Run) {
-            self.prepare_run_for(&query).await?;
+        if matches!(self.purpose, Some(Purpose::Run | Purpose::Intake)) {
+            self.prepare_for(&query).await?;
         }
         // Outside a transaction nothing keeps the server from using one plan for all values.
         let keep = self.purpose.is_some() || query.is_point;
@@ -180,7 +185,7 @@ impl Link {
         reply
     }
 
-    async fn prepare_run_for(&mut self, query: &Query) -> sqlx::Result<()> {
+    async fn prepare_for(&mut self, query: &Query) -> sqlx::Result<()> {
         if self.looked_at.elapsed() > GIVE_WAY_EVERY {
             self.looked_at = Instant::now();
             self.command(GIVE_WAY.into()).await?;

@@ -77,8 +77,12 @@ fn perform(kind: &str, tasks: &[Task<Job>]) -> Result<()> {
 /// The rows stay as they are, so nothing but the fence keeps a stale run from committing. The pause
 /// gives faults time to make it stale.
 fn remind(rows: Vec<Task<(i64, Instant)>>) -> Result<()> {
-    std::thread::sleep(Duration::from_millis(100));
-    EFFECT.insert(ENTRY, rows.iter().map(|row| ("reminder".to_owned(), row.data.0, row.data.1.timestamp_millis())))
+    const PAUSE_MS: i64 = 100;
+    std::thread::sleep(Duration::from_millis(PAUSE_MS.unsigned_abs()));
+    EFFECT.insert(
+        ENTRY,
+        rows.iter().map(|row| ("reminder".to_owned(), row.data.0, row.data.1.timestamp_millis() + PAUSE_MS)),
+    )
 }
 
 fn note(kind: &str, at: Instant) -> Result<()> {

@@ -35,6 +35,8 @@ pub struct LiveTable {
     pub fills_rows: bool,
     /// Row-level security may hide rows from the host's role.
     pub hides_rows: bool,
+    /// It has triggers or refers to itself, so one statement on many rows may differ from one for each.
+    pub is_entangled: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -64,6 +66,8 @@ pub struct LiveColumn {
 pub struct Index {
     /// It holds for the whole table, at once.
     pub unique: bool,
+    /// It can refuse a row at all.
+    pub constrains: bool,
     /// The SQL of the condition that a partial index's rows meet.
     pub predicate: String,
     /// Empty names stand for expressions.
@@ -119,16 +123,20 @@ pub fn fingerprint(dialect: Dialect, tables: &[Name], functions: &[Name]) -> Exp
     }
 }
 
-/// Reads rows of an index's name, whether it is unique, its predicate, and one of its columns.
+/// Reads rows of an index's name, whether it is unique and whether it constrains, its predicate, and one of its columns.
 async fn indexes(conn: &mut Conn, statement: Statement) -> Result<Vec<Index>> {
     let read = |row: &mut Row| {
-        Ok(((row.take::<String>()?, row.take::<bool>()?, row.take::<String>()?), row.take::<String>()?))
+        Ok((
+            (row.take::<String>()?, row.take::<bool>()?, row.take::<bool>()?, row.take::<String>()?),
+            row.take::<String>()?,
+        ))
     };
     let groups = conn.all(statement, read).await?.into_iter().chunk_by(|(index, _)| index.clone());
     Ok(groups
         .into_iter()
-        .map(|((_, unique, predicate), group)| Index {
+        .map(|((_, unique, constrains, predicate), group)| Index {
             unique,
+            constrains,
             predicate,
             columns: group.map(|(_, name)| name).collect(),
         })

@@ -23,7 +23,8 @@ pub async fn table(conn: &mut Conn, name: &str) -> Result<Option<LiveTable>> {
     let find = sql!(
         "SELECT CAST(c.oid AS int8), CAST(n.nspname AS text), c.relkind IN ('v', 'm'), has_schema_privilege(n.oid, 'USAGE'),
                 has_table_privilege(c.oid, 'DELETE'), EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgtype & 7 = 7),
-                row_security_active(c.oid)
+                row_security_active(c.oid),
+                c.relhassubclass OR c.relhasrules OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND (NOT tgisinternal OR tgconstrrelid = c.oid))
          FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
          WHERE CAST(c.relname AS text) = {name} AND c.relkind IN ('r', 'p', 'v', 'm') AND {in_schema}
          ORDER BY array_position(current_schemas(false), n.nspname) LIMIT 1",
@@ -38,6 +39,7 @@ pub async fn table(conn: &mut Conn, name: &str) -> Result<Option<LiveTable>> {
             may_delete: row.take()?,
             fills_rows: row.take()?,
             hides_rows: row.take()?,
+            is_entangled: row.take()?,
             barred_sequences: Vec::new(),
             columns: Vec::new(),
             indexes: Vec::new(),
@@ -51,7 +53,7 @@ pub async fn table(conn: &mut Conn, name: &str) -> Result<Option<LiveTable>> {
             has_column_privilege(attrelid, attnum, 'INSERT'), has_column_privilege(attrelid, attnum, 'UPDATE')
         FROM pg_attribute WHERE attrelid = CAST($1 AS oid) AND attnum > 0 AND NOT attisdropped";
     let indexes = sql!(
-        "SELECT CAST(indexrelid AS text), indisunique AND indimmediate AND indpred IS NULL, coalesce(pg_get_expr(indpred, indrelid), ''),
+        "SELECT CAST(indexrelid AS text), indisunique AND indimmediate AND indpred IS NULL, indisunique OR indisexclusion, coalesce(pg_get_expr(indpred, indrelid), ''),
                 coalesce(CAST(attname AS text), '')
          FROM pg_index CROSS JOIN unnest(indkey) WITH ORDINALITY AS k (number, place)
          LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = k.number
@@ -178,7 +180,8 @@ pub fn fingerprint(tables: &[Name], functions: &[Name]) -> Expr {
     let names = |names: &[Name]| Dialect::Postgres.rows([("name", List::of(names.iter().map(Name::quoted)))]).into();
     Expr::cust_with_exprs(
         "md5(concat(
-            (SELECT string_agg(concat_ws(' ', has_table_privilege(oid, 'DELETE'), (SELECT count(*) FROM pg_index WHERE indrelid = oid), (
+            (SELECT string_agg(concat_ws(' ', has_table_privilege(oid, 'DELETE'), (SELECT count(*) FROM pg_index WHERE indrelid = oid),
+                     (SELECT count(*) FROM pg_trigger WHERE tgrelid = oid), (
                  SELECT string_agg(concat_ws(' ', attname, atttypid, atttypmod, attnotnull, atthasdef, has_column_privilege(oid, attnum, 'SELECT'),
                      has_column_privilege(oid, attnum, 'INSERT'), has_column_privilege(oid, attnum, 'UPDATE'),
                      CASE WHEN atttypid >= 16384 THEN (SELECT string_agg(enumlabel, ' ' ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = atttypid) END), ',' ORDER BY attnum)

@@ -24,15 +24,21 @@ pub async fn table(conn: &mut Conn, name: &str) -> Result<Option<LiveTable>> {
     );
     // An INTEGER PRIMARY KEY has no index of its own, so the primary key is listed apart.
     let indexes = sql!(
-        r#"SELECT '', true, '', name, pk FROM pragma_table_info({table}) WHERE pk > 0
+        r#"SELECT '', true, true, '', name, pk FROM pragma_table_info({table}) WHERE pk > 0
            UNION ALL
-           SELECT i.name, i."unique" AND NOT i.partial,
+           SELECT i.name, i."unique" AND NOT i.partial, i."unique",
                   coalesce((SELECT substr(sql, instr(upper(sql), 'WHERE')) FROM sqlite_schema s WHERE s.name = i.name AND i.partial), ''),
                   coalesce(c.name, ''), c.seqno
-           FROM pragma_index_list({table}) i, pragma_index_info(i.name) c ORDER BY 1, 5"#,
+           FROM pragma_index_list({table}) i, pragma_index_info(i.name) c ORDER BY 1, 6"#,
+        table,
+    );
+    let is_entangled = sql!(
+        r#"SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE type = 'trigger' AND tbl_name = {table} COLLATE NOCASE)
+               OR EXISTS (SELECT 1 FROM pragma_foreign_key_list({table}) WHERE "table" = {table} COLLATE NOCASE)"#,
         table,
     );
     Ok(Some(LiveTable {
+        is_entangled: conn.one(is_entangled, Row::take).await?,
         columns: conn.all(columns, column).await?,
         indexes: super::indexes(conn, indexes).await?,
         name: Name { schema: None, name },
