@@ -18,6 +18,7 @@ pub struct Error {
     outcome: handler::Outcome,
     message: String,
     constraint: Option<Constraint>,
+    is_invalid: bool,
     pub(crate) task: Option<u32>,
 }
 
@@ -36,7 +37,7 @@ pub enum Constraint {
 
 impl Error {
     fn new(outcome: handler::Outcome, message: impl fmt::Display) -> Self {
-        Self { outcome, message: message.to_string(), constraint: None, task: None }
+        Self { outcome, message: message.to_string(), constraint: None, is_invalid: false, task: None }
     }
 
     /// Uses up an attempt, and runs the task again after the trigger's backoff.
@@ -70,11 +71,15 @@ impl Error {
         self.constraint
     }
 
+    /// Whether the host refused the call as it stands, such as for a value that does not fit its column.
+    pub fn is_invalid(&self) -> bool {
+        self.is_invalid
+    }
+
     pub(crate) fn from_host(error: types::Error) -> Self {
         match error {
-            types::Error::Denied(message) | types::Error::Invalid(message) | types::Error::Database(message) => {
-                Self::retry(message)
-            }
+            types::Error::Denied(message) | types::Error::Database(message) => Self::retry(message),
+            types::Error::Invalid(message) => Self { is_invalid: true, ..Self::retry(message) },
             types::Error::Constraint(types::Violation { kind, message }) => {
                 let constraint = match kind {
                     types::ConstraintKind::Unique => Constraint::Unique,

@@ -1,71 +1,200 @@
-// @ts-check
-// Shows the default team's triggers. Text from the API is only ever set as text.
+// Sends forms to the API, and keeps the parts of a page that have `data-live` up to date.
+//
+// On a form:
+//   data-api       the method and path of its request
+//   data-body      a fixed JSON body, in place of one made of its fields
+//   data-changes   sends only the fields that were edited, and null for one that was emptied
+//   data-if-match  the header of that name
+//   data-confirm   a question to ask first
+//   data-preview   the method and path that get the same body as the user types
+//   data-into      the element that takes an answer which is markup
+//   data-then      the page to go to afterwards, or else
+//   data-done      what to say, for good with `data-stays`. Both may name the answer's fields as {field}
+// On a field:
+//   data-in        `query`, `bearer` or `body`, in place of a member of the JSON body
+//   data-list      a list, with commas
 
-/**
- * @typedef {{name: string, kind: string, retired: boolean, policy: {paused: boolean}, running: number, backlog: number,
- *   "backlog-age-seconds": number, overdue: ?number, tasks: {dead?: number}, next: ?string}} Trigger
- * @typedef {{name: string, problem: ?string, waiting: ?{reason: string}, triggers: Trigger[]}} Plugin
- */
+const REFRESH_MS = 3000;
+const TYPING_MS = 150;
+const SAYING_MS = 6000;
 
-const REFRESH_MS = 5000;
+/** @typedef {HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement} Field */
 
-/** @type {Record<string, (trigger: Trigger) => string | number>} */
-const COLUMNS = {
-  Trigger: (t) => t.name,
-  Kind: (t) => t.kind,
-  State: (t) => (t.retired ? "retired" : t.policy.paused ? "paused" : t.running ? "running" : "idle"),
-  Backlog: (t) => t.backlog + (t.overdue ?? 0),
-  Oldest: (t) => (t["backlog-age-seconds"] ? `${Math.round(t["backlog-age-seconds"])} s` : ""),
-  Dead: (t) => t.tasks.dead ?? 0,
-  Next: (t) => t.next?.replace(/\.\d+/, "") ?? "",
-};
-
-const form = document.forms[0];
-const main = /** @type {HTMLElement} */ (document.querySelector("main"));
-const message = /** @type {HTMLElement} */ (document.querySelector("#message"));
-
-/** @type {(tag: string, ...children: (Node | string)[]) => HTMLElement} */
-const element = (tag, ...children) => {
-  const made = document.createElement(tag);
-  made.append(...children);
-  return made;
-};
-
-/** @param {Plugin} plugin */
-function section(plugin) {
-  const notes = [plugin.problem, plugin.waiting && `A new version is waiting: ${plugin.waiting.reason}`];
-  const head = element("tr", ...Object.keys(COLUMNS).map((title) => element("th", title)));
-  const rows = plugin.triggers.map((t) => element("tr", ...Object.values(COLUMNS).map((cell) => element("td", `${cell(t)}`))));
-  return element(
-    "section",
-    element("h2", plugin.name),
-    ...notes.flatMap((note) => (note ? [Object.assign(element("p", note), { className: "problem" })] : [])),
-    element("table", head, ...rows),
-  );
+/** @param {ParentNode} parent @returns {Field[]} */
+function fieldsOf(parent) {
+  return [.../** @type {NodeListOf<Field>} */ (parent.querySelectorAll("input[name], select[name], textarea[name]"))];
 }
 
-/** @param {?string} token */
-async function show(token) {
-  form.hidden = Boolean(token);
-  if (!token) return;
-  try {
-    const response = await fetch("v1/teams/default/plugins", { headers: { Authorization: `Bearer ${token}` } });
-    const body = await response.json();
-    message.textContent = response.ok ? "" : body.detail;
-    if (response.status === 401) return show(null);
-    if (response.ok) main.replaceChildren(...(body.length ? body.map(section) : [element("p", "No plugins yet. Upload one to see its triggers.")]));
-  } catch {
-    message.textContent = "The host does not answer.";
+/** @param {Field} field */
+function isEdited(field) {
+  if (field instanceof HTMLSelectElement) return !field.selectedOptions[0]?.defaultSelected;
+  return field.value !== field.defaultValue;
+}
+
+/** @param {Field} field @returns {string | number | boolean | string[] | null} */
+function valueOf(field) {
+  if (field instanceof HTMLInputElement && field.type === "checkbox") return field.checked || null;
+  const text = field.value.trim();
+  if (text === "") return null;
+  if ("list" in field.dataset) return text.split(/[\s,]+/).filter(Boolean);
+  return field.type === "number" ? Number(text) : text;
+}
+
+/** @param {HTMLFormElement} form @param {string} target */
+async function send(form, target) {
+  const [method, path] = target.split(" ");
+  const url = new URL(path, location.href);
+  const headers = new Headers({ "x-tickhost-console": "1" });
+  if (form.dataset.ifMatch) headers.set("if-match", form.dataset.ifMatch);
+  /** @type {Record<string, unknown>} */
+  const members = {};
+  /** @type {BodyInit | undefined} */
+  let body = form.dataset.body;
+  for (const field of fieldsOf(form)) {
+    const value = valueOf(field);
+    if (field instanceof HTMLInputElement && field.files) body = field.files[0];
+    else if (field.dataset.in === "body") body = field.value;
+    else if (field.dataset.in === "bearer") headers.set("authorization", `Bearer ${value}`);
+    else if ("changes" in form.dataset && !field.dataset.in ? !isEdited(field) : value === null) continue;
+    else if (field.dataset.in === "query") url.searchParams.set(field.name, String(value));
+    else members[field.name] = value;
   }
-  setTimeout(show, REFRESH_MS, token);
+  const response = await fetch(url, { method, headers, body: body ?? JSON.stringify(members) });
+  const type = response.headers.get("content-type") ?? "";
+  const answer = type.includes("json") ? await response.json() : await response.text();
+  if (!response.ok) throw new Error(answer.detail ?? `the host answered ${response.status}`);
+  return answer;
 }
 
-form.addEventListener("submit", (event) => {
+/** @param {string} template @param {Record<string, unknown>} answer */
+function fill(template, answer) {
+  return template.replace(/\{([\w-]+)\}/g, (_, name) => String(answer[name]));
+}
+
+/** @param {unknown} error */
+function reason(error) {
+  return error instanceof Error ? error.message : String(error);
+}
+
+const statusLine = /** @type {HTMLElement} */ (document.getElementById("status"));
+let saying = 0;
+
+/** @param {string} text */
+function say(text, stays = false) {
+  statusLine.textContent = text;
+  clearTimeout(saying);
+  if (!stays) saying = setTimeout(() => statusLine.replaceChildren(), SAYING_MS);
+}
+
+/** Whether replacing it would take something from the user. @param {Element} part */
+function isInUse(part) {
+  const selection = getSelection();
+  const isSelected = selection?.type === "Range" && part.contains(selection.anchorNode);
+  const isTyping = fieldsOf(part).some((field) => field === document.activeElement || isEdited(field));
+  return isSelected || isTyping || part.querySelector("output:not(:empty), [aria-busy]") !== null;
+}
+
+/** Puts in the new part, with the same details open and the focus where it was. @param {Element} old @param {Element} fresh */
+function replace(old, fresh) {
+  const stops = (/** @type {Element} */ part) => [...part.querySelectorAll("a, button, summary")];
+  const focused = document.activeElement;
+  const place = focused ? stops(old).indexOf(focused) : -1;
+  for (const open of old.querySelectorAll("details[id][open]")) {
+    fresh.querySelector(`#${open.id}`)?.setAttribute("open", "");
+  }
+  if (old.isEqualNode(fresh)) return;
+  old.replaceWith(fresh);
+  const stop = stops(fresh)[place];
+  // Another task's button may stand in that place now.
+  const request = (/** @type {Element | null} */ element) => element?.closest("form")?.dataset.api;
+  if (stop instanceof HTMLElement && request(stop) === request(focused)) stop.focus({ preventScroll: true });
+}
+
+let refreshes = 0;
+
+/** @param {string} parts A selector. @param {(part: Element) => boolean} isSpared */
+async function refresh(parts, isSpared) {
+  const number = ++refreshes;
+  const response = await fetch(location.href);
+  if (response.status === 401) return location.reload();
+  if (!response.ok) throw new Error(`the host answered ${response.status}`);
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (number !== refreshes) return;
+  for (const part of document.querySelectorAll(parts)) {
+    const fresh = page.getElementById(part.id);
+    if (fresh && !isSpared(part)) replace(part, document.adoptNode(fresh));
+  }
+}
+
+let submitting = 0;
+
+/** @param {HTMLFormElement} form @param {string} target */
+async function submit(form, target) {
+  const { confirm: question, done, into, then } = form.dataset;
+  if (form.ariaBusy || (question && !confirm(question))) return;
+  const output = form.querySelector("output");
+  output?.replaceChildren();
+  form.ariaBusy = "true";
+  submitting++;
+  try {
+    const answer = await send(form, target);
+    if (then !== undefined) return then ? location.assign(fill(then, answer)) : location.reload();
+    if (done === undefined) return show(into, answer);
+    // Said first, so that a secret is not lost if the page cannot be read again.
+    say(fill(done, answer), "stays" in form.dataset);
+    await refresh("main", () => false);
+  } catch (error) {
+    output?.replaceChildren(reason(error));
+  } finally {
+    form.ariaBusy = null;
+    submitting--;
+  }
+}
+
+/** The host has escaped what it holds. @param {string | undefined} selector @param {string} markup */
+function show(selector, markup) {
+  const element = selector && document.querySelector(selector);
+  if (element) element.innerHTML = markup;
+}
+
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (!(form instanceof HTMLFormElement) || !form.dataset.api) return;
   event.preventDefault();
-  show(`${new FormData(form).get("token")}`);
+  void submit(form, form.dataset.api);
 });
 
-// A link may carry the token after `#token=`, a part that browsers do not send.
-const linked = new URLSearchParams(location.hash.slice(1)).get("token");
-history.replaceState(null, "", location.pathname);
-show(linked);
+let typing = 0;
+
+document.addEventListener("input", (event) => {
+  const form = event.target instanceof Element ? event.target.closest("form") : null;
+  const { preview, into } = form?.dataset ?? {};
+  if (!form || !preview || !into) return;
+  clearTimeout(typing);
+  const own = setTimeout(async () => {
+    const markup = await send(form, preview).catch((error) => {
+      return Object.assign(document.createElement("p"), { className: "bad", textContent: reason(error) }).outerHTML;
+    });
+    if (own === typing) show(into, markup);
+  }, TYPING_MS);
+  typing = own;
+});
+
+async function keepLive() {
+  if (!document.hidden && submitting === 0 && document.querySelector("[data-live]")) {
+    await refresh("[data-live]", isInUse).catch((error) => say(`This page is out of date: ${reason(error)}`));
+  }
+  setTimeout(keepLive, REFRESH_MS);
+}
+setTimeout(keepLive, REFRESH_MS);
+
+// The link that `tickhost demo` prints has its token after the `#`, which no server or log sees.
+const token = new URLSearchParams(location.hash.slice(1)).get("token");
+if (token) {
+  history.replaceState(null, "", location.pathname + location.search);
+  const form = document.getElementById("sign-in");
+  if (form instanceof HTMLFormElement) {
+    fieldsOf(form)[0].value = token;
+    form.requestSubmit();
+  }
+}

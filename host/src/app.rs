@@ -9,12 +9,12 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     api,
     config::Config,
-    domain::clock::Clock,
+    domain::{clock::Clock, random},
     egress::Egress,
     runtime::Runtime,
     scheduler,
-    service::{Host, change::HOST, install, settings, tokens},
-    store::{self, Db, db::Purpose},
+    service::{Host, change::HOST, hosts, install, settings, time_columns, tokens},
+    store::Db,
     telemetry::Metrics,
 };
 
@@ -68,6 +68,7 @@ impl Server {
         while let Some(ended) = self.parts.join_next().await {
             endings.push(ended);
         }
+        let _ = tokio::time::timeout(CLOSE_LIMIT, hosts::leave(&self.host)).await;
         let _ = tokio::time::timeout(CLOSE_LIMIT, self.host.db.close()).await;
         Ok(endings.into_iter().collect::<Result<(), _>>()?)
     }
@@ -81,16 +82,15 @@ pub(crate) async fn open(config: Config, clock: Clock, egress: Egress) -> anyhow
     let db = db.context("cannot open the database")?;
     let runtime = Runtime::new(&config, &metrics).map_err(|error| anyhow::anyhow!("{error:#}"))?;
     let (registry, signals, desk, quotas) = Default::default();
-    Ok(Arc::new(Host { config, db, runtime, metrics, vault, egress, registry, signals, desk, quotas }))
+    let name = format!("{}-{}", gethostname::gethostname().display(), hex::encode(random::<2>()));
+    Ok(Arc::new(Host { name, config, db, runtime, metrics, vault, egress, registry, signals, desk, quotas }))
 }
 
 /// Returns the admin token if it had to make one.
 async fn prepare(host: &Host) -> anyhow::Result<Option<String>> {
-    if !host.db.is_shared() {
-        let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
-        store::lease::expire_all(&mut tx).await?;
-        tx.commit().await?;
-    }
+    time_columns::keep_zone(host).await?;
+    hosts::arrive(host).await?;
+    host.signals.pulse(true);
     settings::reseal(host).await?;
     install::activate_waiting(host, HOST).await?;
     Ok(tokens::provide_first(host).await?)

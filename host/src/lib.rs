@@ -7,6 +7,7 @@ mod domain;
 
 mod bindings;
 mod config;
+
 mod telemetry;
 
 mod egress;

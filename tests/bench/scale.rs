@@ -41,7 +41,7 @@ async fn populate(db: &Database, size: u64) {
 
     let [trigger, task, run] = ["trigger", "task", "run"].map(|table| db.own(table));
     for copy in 1..50 {
-        let columns = "declared, cursor, kind";
+        let columns = "declared, cursor, edited_at, kind";
         let overrides = json!({"cron": format!("{copy} 3 1 6 *")});
         db.run(&format!(
             "INSERT INTO {trigger} (plugin_id, name, overrides, {columns})
@@ -55,9 +55,14 @@ async fn populate(db: &Database, size: u64) {
     db.fill(&timers, 100_000 * size, &format!("{id}, true, 'pending', CAST(i AS text), {later} + i, {later} + i"))
         .await;
     let records = format!(
-        "{run} (trigger_id, version_id, scheduled_at, started_at, ended_at, tasks, succeeded, outcome, keys, failures)"
+        "{run} (trigger_id, version_id, scheduled_at, due_at, started_at, ended_at, tasks, succeeded, outcome, keys, failures)"
     );
-    db.fill(&records, 100_000 * size, &format!("{id}, 1, {now}, {now}, {now}, 1, 1, 'succeeded', '[]', '[]'")).await;
+    db.fill(
+        &records,
+        100_000 * size,
+        &format!("{id}, 1, {now}, {now}, {now}, {now}, 1, 1, 'succeeded', '[\"' || i || '\"]', '[]'"),
+    )
+    .await;
     db.fill("seat", DUE, "i, 'HELD'").await;
     db.run(db.pick("SELECT 1", "ALTER TABLE hold DROP CONSTRAINT hold_seat_id_fkey")).await;
     db.fill("hold", 1_000_000 * size, &format!("{DUE} + i, 1, 'CONFIRMED', {}", db.time(Utc::now()))).await;
@@ -108,13 +113,18 @@ async fn measure(engine: &Engine, size: u64) -> Vec<(&'static str, f64)> {
         ("find a task by key, ms", format!("{}/tasks?key=77777", timers.path)),
         ("list 100 runs, ms", format!("{}/runs", timers.path)),
         ("list failed runs, ms", format!("{}/runs?outcome=failed", timers.path)),
+        ("console: overview, ms", "/".to_owned()),
+        ("console: the timers' trigger, ms", timers.path["/v1".len()..].to_owned()),
+        ("console: its failed runs, ms", format!("{}?outcome=failed", &timers.path["/v1".len()..])),
+        ("console: find by key, ms", "/find?key=77777".to_owned()),
+        ("metrics, ms", "/metrics".to_owned()),
         ("show the timers' trigger, ms", timers.path.clone()),
         ("show the holds' trigger, ms", expire.path.clone()),
     ] {
         let mut times = Vec::new();
         for _ in 0..9 {
             let began = Instant::now();
-            host.get(&path).await;
+            host.send(reqwest::Method::GET, &path, "").await.expect(200);
             times.push(millis(began));
         }
         times.sort_by(f64::total_cmp);

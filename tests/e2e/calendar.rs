@@ -205,7 +205,7 @@ async fn an_admin_adds_a_schedule(db: Database) {
         host.send(
             Method::POST,
             "/v1/teams/default/plugins/probe/triggers",
-            json!({"name": name, "handler": "cron", "settings": settings}).to_string(),
+            json!({"name": name, "handler": "cron", "overrides": settings}).to_string(),
         )
         .await
     };

@@ -23,7 +23,7 @@ async fn start(db: &Database) -> (Simulation, Peer) {
 }
 
 async fn add(host: &Api, name: &str, source: Value, settings: Value) -> Reply {
-    let addition = json!({"name": name, "handler": "call", "source": source, "settings": settings});
+    let addition = json!({"name": name, "handler": "call", "source": source, "overrides": settings});
     host.send(Method::POST, "/v1/teams/default/plugins/call-app/triggers", addition.to_string()).await
 }
 

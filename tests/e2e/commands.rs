@@ -10,7 +10,7 @@ use crate::{
 
 crate::tests! {
     Sqlite: each_operation_has_a_command;
-    Both: a_file_is_applied_whole_or_not_at_all;
+    Both: a_file_leaves_a_pause_and_the_log_keeps_no_url, a_file_is_applied_whole_or_not_at_all;
 }
 
 async fn each_operation_has_a_command(db: Database) {
@@ -156,4 +156,15 @@ async fn a_file_is_applied_whole_or_not_at_all(db: Database) {
         "call-app cannot run without",
     )
     .await;
+}
+
+async fn a_file_leaves_a_pause_and_the_log_keeps_no_url(db: Database) {
+    let (host, peer) = crate::rig::web(&db).await;
+    host.configure("probe", json!({"url": format!("{}/hook?token=unguessable", peer.url)})).await;
+    assert!(!host.get("/v1/audit").await.to_string().contains("unguessable"));
+
+    let (file, each) = (shows(&host, "export", "", "").await, host.trigger("probe", "each"));
+    each.patch(json!({"paused": true, "batch": 7})).await;
+    shows(&host, "apply -", file, "").await;
+    assert_eq!(each.status().await["overrides"], json!({"paused": true}));
 }

@@ -206,6 +206,13 @@ async fn the_documented_grants_are_enough(db: Database) {
     eventually(["AVAILABLE"], async || db.rows("SELECT status FROM seat").await).await;
     assert!(doctor::examine(url.as_str(), &[]).await.iter().all(|finding| finding["level"] == "ok"));
 
+    // Rows that a policy hides would be taken for absent.
+    db.run("ALTER TABLE seat ENABLE ROW LEVEL SECURITY").await;
+    assert_contains(&host.plugin("hold-expiry").await["problem"], "row-level security may hide rows of `seat`");
+    let accepting = Host::spawn(&mut Host::command(url.as_str(), &["--accept-row-security"])).await;
+    assert!(accepting.plugin("hold-expiry").await["problem"].is_null());
+    accepting.kill().await;
+
     // The application's role reaches the two views, and nothing else of the host's.
     crate::mirror::upload(&host, json!({})).await.expect(201);
     db.run(&format!("CREATE ROLE {app}; {}", block("GRANT USAGE ON SCHEMA tickhost"))).await;

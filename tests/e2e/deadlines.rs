@@ -79,7 +79,7 @@ async fn the_upload_reports_what_is_overdue(db: Database) {
     let host = Host::start(&db, &[]).await;
     let plugin = host.install("probe").await;
     let remind = plugin["triggers"].as_array().unwrap().iter().find(|trigger| trigger["name"] == "remind").unwrap();
-    assert_eq!(remind["overdue"], 3);
+    assert_eq!(remind["due-rows"], 3);
     assert_contains(&remind["missing-index"], "CREATE INDEX");
 
     db.run(remind["missing-index"].as_str().unwrap()).await;

@@ -49,7 +49,7 @@ async fn it_shows_rows_and_tasks_and_leaves_them(db: Database) {
     assert_eq!([&report["tasks"][0]["trigger"], &report["tasks"][0]["payload"]], ["settle", r#"{"auction_id":1}"#]);
 
     let line = format!("trigger dry-run auction-close close-at --key 1 --at {:?}", in_seconds(7200));
-    shows(&host, &line, "", r#"status="RESULT_PENDING" task settle 1"#).await;
+    shows(&host, &line, "", r#"status="RESULT_PENDING" version="(written)" task settle 1"#).await;
     assert_eq!(db.rows("SELECT status, version FROM auction").await, ["ONGOING|0"]);
     assert_no_trace(&db).await;
 }

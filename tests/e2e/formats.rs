@@ -61,7 +61,7 @@ async fn store_and_dump(db: &Database) -> String {
     host.upload(guests::probe_variant("web")).await.expect(201);
     host.member("viewer").await;
     host.configure("probe", json!({"greeting": "bonjour", "token": rig::SECRET})).await;
-    let daily = json!({"name": "daily", "handler": "cron", "settings": {"cron": "40 0 * * *"}});
+    let daily = json!({"name": "daily", "handler": "cron", "overrides": {"cron": "40 0 * * *"}});
     host.send(Method::POST, "/v1/teams/default/plugins/probe/triggers", daily.to_string()).await.expect(201);
     let [each, loose, batch, timer] = ["each", "loose", "batch", "timer"].map(|name| host.trigger("probe", name));
     rig::run_script(&each, json!([{"write-once": {"key": "claimed"}}, {"count": "n"}])).await;

@@ -10,7 +10,7 @@ use crate::{
 };
 
 crate::tests! {
-    Postgres: a_function_needs_a_grant, functions_return_every_shape, a_function_has_its_own_time_limit;
+    Postgres: a_function_needs_a_grant, functions_return_every_shape, a_function_has_its_own_time_limit, calls_of_a_function_share_its_time;
     Sqlite: there_are_no_functions;
 }
 
@@ -65,6 +65,16 @@ async fn a_function_has_its_own_time_limit(db: Database) {
     // Longer than a transaction may otherwise stay open.
     Mirror::install(&host, functions(&["nap"], 60)).await.ok(nap(6)).await;
     assert_contains(&Mirror::install(&host, functions(&["nap"], 1)).await.error(nap(3600)).await, "statement timeout");
+}
+
+async fn calls_of_a_function_share_its_time(db: Database) {
+    db.run("CREATE FUNCTION split(whole text, at integer) RETURNS SETOF text LANGUAGE sql AS 'SELECT whole FROM pg_sleep(0.2)'").await;
+    rig::probe_tables(&db).await;
+    let host = Host::start(&db, &["--transaction-time", "500ms", "--run-time", "1s"]).await;
+    host.upload(guests::probe_variant("with function")).await.expect(201);
+    let record = rig::run_script(&host.trigger("probe", "each"), vec![json!({"split": "x"}); 100].into()).await;
+    assert_contains(&record["reason"], "longer than");
+    assert_eq!(db.count("ledger").await, 0);
 }
 
 async fn there_are_no_functions(db: Database) {

@@ -37,7 +37,7 @@ async fn check_all_expired_once(db: &Database, holds: u64) {
 async fn statements_grow_with_batches_not_holds(db: Database) {
     let host = backlog(&db, HOLDS, 1000).await;
     let expire = host.trigger("hold-expiry", "expire");
-    assert_eq!(expire.status().await["overdue"], HOLDS);
+    assert_eq!(expire.status().await["due-rows"], HOLDS);
     let before = host.metric(&["tickhost_statements_total"]).await;
     expire.pause(false).await;
     check_all_expired_once(&db, HOLDS).await;

@@ -5,6 +5,7 @@ mod harness;
 #[path = "../support/mod.rs"]
 mod support;
 
+mod browser;
 mod cli;
 mod mirror;
 mod rig;
@@ -17,6 +18,7 @@ mod call_app;
 mod checkpoints;
 mod commands;
 mod connections;
+mod console;
 mod cron;
 mod deadlines;
 mod doctor;
@@ -26,6 +28,7 @@ mod fairness;
 mod faults;
 mod formats;
 mod functions;
+mod health;
 mod holds;
 mod http;
 mod intake;
@@ -47,10 +50,12 @@ mod roles;
 mod sandbox;
 mod scenarios;
 mod schedules;
+mod search;
 mod secrets;
 mod settlement;
 mod sql_intake;
 mod teams;
+mod telemetry;
 mod timers;
 mod times;
 mod types;
@@ -113,6 +118,7 @@ fn all_tests() -> impl Iterator<Item = Test> {
         checkpoints::tests,
         commands::tests,
         connections::tests,
+        console::tests,
         cron::tests,
         deadlines::tests,
         doctor::tests,
@@ -122,6 +128,7 @@ fn all_tests() -> impl Iterator<Item = Test> {
         faults::tests,
         formats::tests,
         functions::tests,
+        health::tests,
         holds::tests,
         http::tests,
         intake::tests,
@@ -143,10 +150,12 @@ fn all_tests() -> impl Iterator<Item = Test> {
         sandbox::tests,
         scenarios::tests,
         schedules::tests,
+        search::tests,
         secrets::tests,
         settlement::tests,
         sql_intake::tests,
         teams::tests,
+        telemetry::tests,
         timers::tests,
         times::tests,
         types::tests,

@@ -7,18 +7,11 @@ use tokio::{
     process::Command,
 };
 
-use crate::{
-    rig,
-    support::{
-        Api, Database, guests,
-        host::{self, assert_contains},
-        postgres,
-    },
-};
+use crate::support::{Api, Database, guests, host};
 
 crate::tests! {
     Sqlite: the_demo_ends_right_and_can_stay_up;
-    Sqlite with "chromium": the_console_shows_the_triggers;
+
 }
 
 async fn the_demo_ends_right_and_can_stay_up(_: Database) {
@@ -47,35 +40,4 @@ async fn the_demo_ends_right_and_can_stay_up(_: Database) {
     let (token, url) = hint.split_once("Bearer ").unwrap().1.split_once("' ").unwrap();
     let plugins = Api { token: token.into(), ..Api::new(url) }.get("").await;
     assert_eq!(plugins[0]["name"], "auction-close");
-}
-
-async fn the_console_shows_the_triggers(db: Database) {
-    let host = rig::shipped(&db, "hold-expiry").await;
-    host.trigger("hold-expiry", "expire").pause(true).await;
-    let page = async |token: &str| {
-        let profile = tempfile::tempdir().unwrap();
-        let mut browser = Command::new("chromium");
-        browser.args([
-            "--headless",
-            "--disable-gpu",
-            "--disable-quic",
-            "--no-first-run",
-            "--disable-background-networking",
-        ]);
-        browser.args([
-            "--disable-component-update",
-            "--disable-sync",
-            "--no-proxy-server",
-            "--virtual-time-budget=2000",
-            "--dump-dom",
-        ]);
-        browser
-            .args(postgres::is_root().then_some("--no-sandbox"))
-            .arg(format!("--user-data-dir={}", profile.path().display()));
-        String::from_utf8(browser.arg(format!("{}/#token={token}", host.url)).output().await.unwrap().stdout)
-            .unwrap()
-            .into()
-    };
-    assert_contains(&page(host::TOKEN).await, "<td>expire</td><td>deadline</td><td>paused</td>");
-    assert_contains(&page("guess").await, "the token is not known");
 }

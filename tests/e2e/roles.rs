@@ -12,21 +12,23 @@ crate::tests! {
     Both: each_route_admits_only_its_roles, a_token_expires_and_shows_only_its_team;
 }
 
-/// Who may call a route beside an admin: the team's Developer, Viewer and Intake token, Others' tokens, or Nobody at all.
+/// Who may call a route beside an admin: the team's Developer, Viewer and Intake token, Others' tokens, a Monitor's, or Nobody at all.
 fn admitted(method: &str, path: &str) -> &'static str {
     let path = path
         .replace("/v1/teams/{team}", "TEAM")
         .replace("TEAM/plugins/{plugin}", "PLUGIN")
         .replace("PLUGIN/triggers/{trigger}", "TRIGGER");
     match (method, path.as_str()) {
-        ("get", "/healthz" | "/readyz") => "DVION",
+        ("get", "/healthz" | "/readyz") => "DVIOMN",
+        ("get", "/metrics") => "M",
         ("get", "/v1/teams" | "/v1/cron/next" | "/openapi.json") => "DVO",
         ("get", "TEAM/grants" | "TEAM/audit" | "TEAM/plugins" | "PLUGIN" | "PLUGIN/versions" | "PLUGIN/settings")
-        | ("get", "TRIGGER" | "TRIGGER/runs" | "TRIGGER/tasks") => "DV",
+        | ("get", "TRIGGER" | "TRIGGER/runs" | "TRIGGER/tasks" | "TEAM/search") => "DV",
         ("post", "TRIGGER/events") | ("put" | "delete", "TRIGGER/timers/{key}") => "DI",
         ("post", "TEAM/plugins" | "PLUGIN/rollback" | "PLUGIN/versions/{version}/activate")
         | ("post", "TRIGGER/runs" | "TRIGGER/backfills" | "TRIGGER/retries" | "TRIGGER/tasks/{id}/retry")
-        | ("post", "TEAM/versions" | "TRIGGER/dry-runs")
+        | ("post", "TEAM/versions" | "TRIGGER/dry-runs" | "TRIGGER/discards")
+        | ("put", "TEAM/notices")
         | ("patch", "PLUGIN" | "PLUGIN/settings")
         | ("put" | "delete", "TRIGGER/signing-secret")
         | ("delete", "PLUGIN" | "TRIGGER/tasks/{id}") => "D",
@@ -42,6 +44,7 @@ async fn each_route_admits_only_its_roles(db: Database) {
         ('D', host.member("developer").await),
         ('V', host.member("viewer").await),
         ('I', host.with_token(intake).await),
+        ('M', host.with_token(json!({"name": "prometheus", "role": "monitor"})).await),
         ('O', host.new_team("other").await.member("developer").await),
     ];
     let mut paths = host.get("/openapi.json").await["paths"].take();

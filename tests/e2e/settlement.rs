@@ -13,7 +13,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both: a_year_in_paris, a_year_in_new_york, it_waits_for_unsettled_auctions;
+    Both: a_year_in_paris, a_year_in_new_york, it_waits_for_unsettled_auctions, a_change_of_zone_counts_each_auction_once;
 }
 
 const SETTLEMENTS: &str = "SELECT business_date, auctions, total FROM settlement ORDER BY business_date";
@@ -87,4 +87,20 @@ async fn it_waits_for_unsettled_auctions(db: Database) {
     db.run("UPDATE auction SET status = 'WON', final_price = 700").await;
     daily.send(Method::POST, &format!("/tasks/{}/retry", dead["id"]), "").await.expect(204);
     eventually(["2029-12-31|1|700", "2030-01-01|0|0"], async || db.rows(SETTLEMENTS).await).await;
+}
+
+async fn a_change_of_zone_counts_each_auction_once(db: Database) {
+    let (host, daily) = start(&db, "2030-01-01T00:00:00Z").await;
+    let hour = db
+        .pick("datetime('2029-12-31', (i - 1) || ' hours')", "timestamptz '2029-12-31Z' + (i - 1) * interval '1 hour'");
+    db.fill("auction (id, status, end_at, final_price)", 200, &format!("i, 'WON', {hour}, 1")).await;
+    host.run_until(&daily, at("10:00:00")).await;
+    daily.patch(json!({"zone": "Asia/Seoul"})).await;
+    host.run_until(&daily, time("2030-01-02T20:00:00Z")).await;
+    daily.patch(json!({"zone": "UTC"})).await;
+    host.run_until(&daily, time("2030-01-04T03:00:00Z")).await;
+    assert_eq!(
+        db.rows(SETTLEMENTS).await,
+        ["2029-12-31|24|24", "2030-01-01|15|15", "2030-01-02|24|24", "2030-01-03|33|33"]
+    );
 }

@@ -10,7 +10,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both: local_times_at_a_clock_change_are_never_early, a_date_is_due_when_it_starts_in_the_zone, a_view_gives_each_tenant_its_offset;
+    Both: the_column_zone_outlives_its_flag, local_times_at_a_clock_change_are_never_early, a_date_is_due_when_it_starts_in_the_zone, a_view_gives_each_tenant_its_offset;
     Postgres: a_zoneless_column_waits_for_its_zone, a_version_in_the_repeated_hour_is_refused;
     Sqlite: spellings_compare_as_instants, numbers_wait_for_their_unit, a_value_that_is_no_time_is_reported, the_index_serves_every_spelling;
 }
@@ -53,7 +53,7 @@ async fn a_zoneless_column_waits_for_its_zone(db: Database) {
     assert_eq!(Mirror::of(&host).ok(select("t", &["at"], json!({}))).await, json!([[instant("2020-01-01T00:00:00Z")]]));
     assert_eq!(
         host.get("/v1/time-columns").await,
-        json!([{"table": "public.t", "column": "at", "format": "Asia/Seoul"}])
+        json!([{"table": "*", "column": "*", "format": "America/Lima"}, {"table": "public.t", "column": "at", "format": "Asia/Seoul"}])
     );
 
     set_format(&host, "t", "sure", "UTC").await.refused(422, "only a `timestamp` column");
@@ -205,4 +205,22 @@ async fn a_view_gives_each_tenant_its_offset(db: Database) {
         delivered(&host).await
     })
     .await;
+}
+
+async fn the_column_zone_outlives_its_flag(db: Database) {
+    db.run("CREATE TABLE t (id bigint PRIMARY KEY, at timestamp); INSERT INTO t VALUES (1, '2020-01-01 09:00:00')")
+        .await;
+    Host::start(&db, &["--column-zone", "America/Lima"]).await.kill().await;
+    let other = Host::command(&db.url, &["--column-zone", "Asia/Seoul"]).output().await.unwrap();
+    assert_contains(&String::from_utf8(other.stderr).unwrap().into(), "read in America/Lima, not Asia/Seoul");
+
+    let host = Host::start(&db, &[]).await;
+    Mirror::install(&host, watching("t", "at")).await;
+    eventually(["1 2020-01-01T14:00:00Z"], async || delivered(&host).await).await;
+    host.send(Method::DELETE, "/v1/time-columns/*/*", "").await.expect(204);
+    host.kill().await;
+    assert_eq!(
+        Host::start(&db, &["--column-zone", "Asia/Seoul"]).await.get("/v1/time-columns").await[0]["format"],
+        "Asia/Seoul"
+    );
 }

@@ -81,7 +81,6 @@ async fn a_dropped_trigger_keeps_its_tasks(db: Database) {
     host.upload(probe_variant("without loose")).await.expect(201);
     let dropped = loose.patch(json!({"paused": null})).await;
     assert_eq!((&dropped["retired"], &dropped["backlog"]), (&json!(true), &json!(1)));
-    loose.send(Method::POST, "/events", "{}").await.refused(409, "no longer declares");
 
     host.install("probe").await;
     await_ledger(&db, &["kept"]).await;

@@ -11,7 +11,7 @@ use crate::{
 crate::tests! {
     Both: twenty_uploads_and_rollbacks_lose_and_double_nothing, an_admin_approves_one_version, a_disabled_plugin_keeps_its_tasks,
         a_plugin_is_deleted_whole_and_never_by_surprise,
-        a_waiting_version_can_be_taken_back, a_retired_trigger_can_be_removed;
+        a_waiting_version_can_be_taken_back, a_retired_trigger_can_be_removed, a_schedule_that_comes_back_makes_up_for_its_absence;
 }
 
 const PROBE: &str = "/v1/teams/default/plugins/probe";
@@ -129,8 +129,18 @@ async fn a_retired_trigger_can_be_removed(db: Database) {
     loose.enqueue(write("k", "never")).await;
     loose.send(Method::DELETE, "", "").await.refused(409, "the plugin declares");
     host.upload(probe_variant("without loose")).await.expect(201);
-    assert_eq!(loose.send(Method::DELETE, "", "").await.expect(200), json!({"cancelled": 1}));
+    assert_eq!(loose.send(Method::DELETE, "?discard-tasks=true", "").await.expect(200), json!({"cancelled": 1}));
     host.send(Method::POST, &format!("{PROBE}/rollback"), "").await.expect(201);
     loose.enqueue(write("k", "afresh")).await;
     await_ledger(&db, &["afresh"]).await;
+}
+
+async fn a_schedule_that_comes_back_makes_up_for_its_absence(db: Database) {
+    let host = rig::Simulation::probe(&db).await;
+    host.upload(probe_variant("hourly")).await.expect(201);
+    host.install("probe").await;
+    host.go_to("03:30:00");
+    host.send(Method::POST, &format!("{PROBE}/rollback"), "").await.expect(201);
+    crate::support::eventually(["skipped", "succeeded"], async || host.trigger("probe", "hourly").outcomes().await)
+        .await;
 }

@@ -203,7 +203,7 @@ impl Api {
 
     /// The sum of the samples whose lines contain all of these.
     pub async fn metric(&self, parts: &[&str]) -> u64 {
-        let text = self.send(Method::GET, "/metrics", "").await.text;
+        let text = self.send(Method::GET, "/metrics?gauges=false", "").await.text;
         let samples =
             text.lines().filter(|line| !line.starts_with('#') && parts.iter().all(|part| line.contains(part)));
         samples.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
@@ -304,7 +304,7 @@ impl Trigger {
 
     /// Waits until nothing is running or waiting to.
     pub async fn await_idle(&self) {
-        let work = |status: Value| ["running", "backlog", "overdue"].map(|count| status[count].as_u64().unwrap_or(0));
+        let work = |status: Value| ["running", "backlog", "due-rows"].map(|count| status[count].as_u64().unwrap_or(0));
         eventually([0; 3], async || work(self.status().await)).await;
     }
 }

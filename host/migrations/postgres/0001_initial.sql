@@ -18,6 +18,21 @@ CREATE TABLE tickhost.token (
     expires_at bigint
 );
 
+-- A sign-in to the console. It is as good as the token that has this hash, for as long as that exists.
+CREATE TABLE tickhost.sign_in (
+    hash       text PRIMARY KEY,
+    token_hash text NOT NULL,
+    expires_at bigint NOT NULL
+);
+
+-- Only for people to see. Nothing waits for a host to be here, or to be gone.
+CREATE TABLE tickhost.host (
+    name       text PRIMARY KEY,
+    version    text NOT NULL,
+    started_at bigint NOT NULL,
+    seen_at    bigint NOT NULL
+);
+
 -- It holds names, so that it outlives what they name.
 CREATE TABLE tickhost.audit (
     id      bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
@@ -77,6 +92,10 @@ CREATE TABLE tickhost.trigger (
     rest_until bigint,
     -- The latest occurrence whose success is no longer on record.
     forgotten_until bigint,
+    -- When its settings last changed. A schedule owes nothing from before.
+    edited_at  bigint NOT NULL,
+    -- How many tasks the backfills under way began with.
+    backfilled bigint NOT NULL DEFAULT 0,
     -- The cursor of a tick that did not finish.
     checkpoint text,
     -- From `declared`, for SQL that adds events and timers.
@@ -101,7 +120,9 @@ CREATE TABLE tickhost.task (
     key          text COLLATE "C",
     payload      text,
     error        text,
-    checkpoint   text
+    checkpoint   text,
+    -- The W3C `traceparent` of what has added it.
+    trace        text
 );
 
 CREATE INDEX task_by_due ON tickhost.task (trigger_id, due_at, id) WHERE due_at IS NOT NULL;
@@ -113,7 +134,9 @@ CREATE UNIQUE INDEX task_timer ON tickhost.task (trigger_id, key) WHERE is_timer
 CREATE TABLE tickhost.lease (
     token      bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     trigger_id bigint NOT NULL,
+    taken_at   bigint NOT NULL,
     expires_at bigint NOT NULL,
+    host       text NOT NULL,
     held       text NOT NULL
 );
 
@@ -126,6 +149,7 @@ CREATE TABLE tickhost.run (
     trigger_id   bigint NOT NULL,
     version_id   bigint NOT NULL,
     scheduled_at bigint NOT NULL,
+    due_at       bigint NOT NULL,
     started_at   bigint NOT NULL,
     ended_at     bigint NOT NULL,
     tasks        bigint NOT NULL,
@@ -176,7 +200,7 @@ CREATE TABLE tickhost.time_column (
 -- writing to two views. It needs no privilege on any table.
 
 CREATE VIEW tickhost.named_trigger AS
-SELECT team.name AS team, plugin.name AS plugin, t.name AS trigger, t.id, t.kind, t.order_path, t.id_path, t.retired, plugin.active_version
+SELECT team.name AS team, plugin.name AS plugin, t.name AS trigger, t.id, t.kind, t.order_path, t.id_path, plugin.active_version
 FROM tickhost.trigger t JOIN tickhost.plugin ON plugin.id = t.plugin_id JOIN tickhost.team ON team.id = plugin.team_id;
 
 CREATE VIEW tickhost.event AS
@@ -191,13 +215,14 @@ CREATE FUNCTION tickhost.micros(at timestamptz) RETURNS bigint LANGUAGE sql STAB
 RETURN CAST(extract(epoch FROM at) * 1000000 AS bigint);
 
 -- Checks what events and timers have in common, and wakes the hosts if they sleep (see bell.rs).
+-- A trigger that the active version has dropped takes them too, or a rollback would fail the application's transactions.
 CREATE FUNCTION tickhost.admit(team text, plugin text, name text, kind text, payload text, at timestamptz)
 RETURNS tickhost.named_trigger LANGUAGE plpgsql AS $$
 DECLARE
     target tickhost.named_trigger;
 BEGIN
     SELECT * INTO target FROM tickhost.named_trigger t
-    WHERE (t.team, t.plugin, t.trigger, t.kind) = (coalesce(admit.team, 'default'), admit.plugin, name, admit.kind) AND NOT t.retired;
+    WHERE (t.team, t.plugin, t.trigger, t.kind) = (coalesce(admit.team, 'default'), admit.plugin, name, admit.kind);
     IF NOT FOUND THEN
         RAISE 'tickhost: no active plugin `%` has a % trigger `%`', plugin, kind, name;
     ELSIF octet_length(payload) > 262144 THEN
@@ -282,8 +307,8 @@ BEGIN
     FOR attempt IN 1..2 LOOP
         DELETE FROM tickhost.task WHERE trigger_id = target.id AND is_timer AND key = OLD.key;
         IF FOUND THEN
-            INSERT INTO tickhost.run (trigger_id, version_id, scheduled_at, started_at, ended_at, tasks, succeeded, outcome, reason, keys, failures)
-            VALUES (target.id, target.active_version, tickhost.micros(OLD.at), now, now, 1, 0, 'cancelled', 'the timer was cancelled', json_build_array(OLD.key), '[]');
+            INSERT INTO tickhost.run (trigger_id, version_id, scheduled_at, due_at, started_at, ended_at, tasks, succeeded, outcome, reason, keys, failures)
+            VALUES (target.id, target.active_version, tickhost.micros(OLD.at), tickhost.micros(OLD.at), now, now, 1, 0, 'cancelled', 'the timer was cancelled', json_build_array(OLD.key), '[]');
             RETURN OLD;
         END IF;
     END LOOP;

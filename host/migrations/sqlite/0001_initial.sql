@@ -18,6 +18,19 @@ CREATE TABLE tickhost_token (
     expires_at INTEGER
 );
 
+CREATE TABLE tickhost_sign_in (
+    hash       TEXT PRIMARY KEY,
+    token_hash TEXT NOT NULL,
+    expires_at INTEGER NOT NULL
+);
+
+CREATE TABLE tickhost_host (
+    name       TEXT PRIMARY KEY,
+    version    TEXT NOT NULL,
+    started_at INTEGER NOT NULL,
+    seen_at    INTEGER NOT NULL
+);
+
 CREATE TABLE tickhost_audit (
     id      INTEGER PRIMARY KEY AUTOINCREMENT,
     at      INTEGER NOT NULL,
@@ -71,6 +84,8 @@ CREATE TABLE tickhost_trigger (
     cursor     INTEGER,
     rest_until INTEGER,
     forgotten_until INTEGER,
+    edited_at  INTEGER NOT NULL,
+    backfilled INTEGER NOT NULL DEFAULT 0,
     checkpoint TEXT,
     kind       TEXT NOT NULL,
     order_path TEXT,
@@ -91,7 +106,8 @@ CREATE TABLE tickhost_task (
     key          TEXT,
     payload      TEXT,
     error        TEXT,
-    checkpoint   TEXT
+    checkpoint   TEXT,
+    trace        TEXT
 );
 
 CREATE INDEX tickhost_task_by_due ON tickhost_task (trigger_id, due_at) WHERE due_at IS NOT NULL;
@@ -102,7 +118,9 @@ CREATE UNIQUE INDEX tickhost_task_timer ON tickhost_task (trigger_id, key) WHERE
 CREATE TABLE tickhost_lease (
     token      INTEGER PRIMARY KEY AUTOINCREMENT,
     trigger_id INTEGER NOT NULL,
+    taken_at   INTEGER NOT NULL,
     expires_at INTEGER NOT NULL,
+    host       TEXT NOT NULL,
     held       TEXT NOT NULL
 );
 
@@ -111,6 +129,7 @@ CREATE TABLE tickhost_run (
     trigger_id   INTEGER NOT NULL,
     version_id   INTEGER NOT NULL,
     scheduled_at INTEGER NOT NULL,
+    due_at       INTEGER NOT NULL,
     started_at   INTEGER NOT NULL,
     ended_at     INTEGER NOT NULL,
     tasks        INTEGER NOT NULL,
@@ -158,7 +177,7 @@ CREATE TABLE tickhost_bell (rings INTEGER NOT NULL);
 INSERT INTO tickhost_bell VALUES (0);
 
 CREATE VIEW tickhost_named_trigger AS
-SELECT team.name AS team, plugin.name AS plugin, t.name AS "trigger", t.id, t.kind, t.order_path, t.id_path, t.retired, plugin.active_version,
+SELECT team.name AS team, plugin.name AS plugin, t.name AS "trigger", t.id, t.kind, t.order_path, t.id_path, plugin.active_version,
        CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000 AS now
 FROM tickhost_trigger t JOIN tickhost_plugin plugin ON plugin.id = t.plugin_id JOIN tickhost_team team ON team.id = plugin.team_id;
 
@@ -199,7 +218,7 @@ CREATE TRIGGER tickhost_admit INSTEAD OF INSERT ON tickhost_request BEGIN
             THEN RAISE(ABORT, 'tickhost: the event needs a string or 64-bit integer of 1 to 512 bytes at its order key and its id')
     END
     FROM (SELECT 1) LEFT JOIN tickhost_named_trigger t
-        ON t.team = coalesce(NEW.team, 'default') AND t.plugin = NEW.plugin AND t."trigger" = NEW.name AND t.kind = NEW.kind AND NOT t.retired;
+        ON t.team = coalesce(NEW.team, 'default') AND t.plugin = NEW.plugin AND t."trigger" = NEW.name AND t.kind = NEW.kind;
 
     -- The fraction is read apart, because SQLite's own reading keeps only milliseconds.
     INSERT INTO tickhost_admitted
@@ -230,8 +249,8 @@ BEGIN
 END;
 
 CREATE TRIGGER tickhost_cancel_timer INSTEAD OF DELETE ON tickhost_timer BEGIN
-    INSERT INTO tickhost_run (trigger_id, version_id, scheduled_at, started_at, ended_at, tasks, succeeded, outcome, reason, keys, failures)
-    SELECT t.id, t.active_version, task.scheduled_at, t.now, t.now, 1, 0, 'cancelled', 'the timer was cancelled', json_array(task.key), '[]'
+    INSERT INTO tickhost_run (trigger_id, version_id, scheduled_at, due_at, started_at, ended_at, tasks, succeeded, outcome, reason, keys, failures)
+    SELECT t.id, t.active_version, task.scheduled_at, task.scheduled_at, t.now, t.now, 1, 0, 'cancelled', 'the timer was cancelled', json_array(task.key), '[]'
     FROM tickhost_named_trigger t JOIN tickhost_task task ON task.trigger_id = t.id AND task.is_timer AND task.key = OLD.key
     WHERE t.team = OLD.team AND t.plugin = OLD.plugin AND t."trigger" = OLD."trigger";
     DELETE FROM tickhost_task WHERE is_timer AND key = OLD.key

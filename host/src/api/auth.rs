@@ -1,4 +1,4 @@
-//! Lets a request through by its bearer token, or an event request by its signature.
+//! Lets a request through by its bearer token or the console's cookie, or an event request by its signature.
 
 use axum::{
     Extension,
@@ -7,6 +7,7 @@ use axum::{
     middleware::Next,
     response::Response,
 };
+use cookie::Cookie;
 
 use super::{
     Problem, Result, State,
@@ -15,11 +16,19 @@ use super::{
 use crate::{
     domain::{
         signature,
-        token::{Need, Subject, Token},
+        token::{Need, Subject},
     },
-    service::{Host, change::Caller, signing, triggers::TriggerName},
-    store,
+    service::{
+        change::Caller,
+        signing,
+        tokens::{self, Credential},
+        triggers::TriggerName,
+    },
 };
+
+pub const COOKIE: &str = "tickhost";
+/// A page of another origin cannot send this header, because the host answers no preflight request.
+const OWN_PAGE: &str = "x-tickhost-console";
 
 /// The layers below have put it there.
 impl<S: Sync> FromRequestParts<S> for Caller {
@@ -41,8 +50,9 @@ pub async fn by_token(
     mut request: Request,
     next: Next,
 ) -> Result<Response> {
-    let token = identify(&host, request.headers()).await?;
-    let need = if matches!(*request.method(), Method::GET | Method::HEAD) { needs.0 } else { needs.1 };
+    let only_reads = matches!(*request.method(), Method::GET | Method::HEAD);
+    let token = tokens::identify(&host, credential(request.headers(), only_reads)?).await?;
+    let need = if only_reads { needs.0 } else { needs.1 };
     if !token.allows(need, &subject.0) {
         let (name, role) = (&token.name, <&str>::from(token.role));
         let team = token.team.as_ref().map(|team| format!(" in team `{team}`")).unwrap_or_default();
@@ -78,19 +88,25 @@ pub async fn by_signature_or_token(
     Ok(next.run(Request::from_parts(head, body.into())).await)
 }
 
-fn bearer(headers: &HeaderMap) -> Option<&str> {
+pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, secret) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then_some(secret)
 }
 
-async fn identify(host: &Host, headers: &HeaderMap) -> Result<Token> {
-    let secret =
-        bearer(headers).ok_or_else(|| unauthorized("send a token in the header `Authorization: Bearer TOKEN`"))?;
-    let token = store::token::find(&mut host.db.read().await?, secret.trim()).await?;
-    let token = token.ok_or_else(|| unauthorized("the token is not known"))?;
-    match token.expires_at {
-        Some(at) if at <= host.db.clock().now() => Err(unauthorized(format!("the token expired at {at:?}"))),
-        _ => Ok(token),
+pub fn cookie(headers: &HeaderMap) -> Option<&str> {
+    let cookies =
+        headers.get_all(header::COOKIE).iter().filter_map(|line| line.to_str().ok()).flat_map(Cookie::split_parse);
+    cookies.flatten().find(|cookie| cookie.name() == COOKIE)?.value_raw()
+}
+
+fn credential(headers: &HeaderMap, only_reads: bool) -> Result<Credential<'_>> {
+    match (bearer(headers), cookie(headers)) {
+        (Some(secret), _) => Ok(Credential::Token(secret.trim())),
+        (None, Some(secret)) if only_reads || headers.contains_key(OWN_PAGE) => Ok(Credential::SignIn(secret)),
+        (None, Some(_)) => {
+            Err(Problem::new(StatusCode::FORBIDDEN, "the cookie counts only on the console's own pages"))
+        }
+        (None, None) => Err(unauthorized("send a token in the header `Authorization: Bearer TOKEN`")),
     }
 }
 

@@ -43,9 +43,7 @@ type Result<T> = std::result::Result<T, Problem>;
 struct Api;
 
 fn router(host: Arc<Host>) -> Router {
-    let by_token = middleware::from_fn_with_state(Arc::clone(&host), auth::by_token);
-    let guard =
-        |read, write, routes: Routes| routes.route_layer(by_token.clone()).route_layer(Extension(Needs(read, write)));
+    let guard = |read, write, routes| guard(&host, read, write, routes);
     let for_teams = Routes::new()
         .routes(routes!(plugins::upload, plugins::list))
         .routes(routes!(plugins::show, plugins::disable, plugins::remove))
@@ -61,7 +59,10 @@ fn router(host: Arc<Host>) -> Router {
         .routes(routes!(schedules::backfill))
         .routes(routes!(tasks::list))
         .routes(routes!(tasks::retry))
-        .routes(routes!(tasks::retry_all))
+        .routes(routes!(tasks::find))
+        .routes(routes!(tasks::retry_dead))
+        .routes(routes!(tasks::discard_dead))
+        .routes(routes!(teams::notices))
         .routes(routes!(tasks::discard));
     let shown_to_teams = Routes::new()
         .routes(routes!(teams::grants, teams::replace_grants))
@@ -75,7 +76,7 @@ fn router(host: Arc<Host>) -> Router {
         .routes(routes!(configuration::export, configuration::apply))
         .routes(routes!(time_columns::list))
         .routes(routes!(time_columns::set, time_columns::remove))
-        .routes(routes!(health::metrics));
+        .routes(routes!(health::hosts));
     let events = Routes::new()
         .routes(routes!(intake::enqueue))
         .route_layer(middleware::from_fn_with_state(Arc::clone(&host), auth::by_signature_or_token))
@@ -94,6 +95,7 @@ fn router(host: Arc<Host>) -> Router {
             Routes::new().routes(routes!(intake::set_timer, intake::cancel_timer)),
         ))
         .merge(events)
+        .merge(guard(Need::Monitor, Need::Monitor, Routes::new().routes(routes!(health::metrics))))
         .merge(guard(Need::View, Need::Develop, for_teams))
         .merge(guard(Need::View, Need::Admin, shown_to_teams))
         .merge(guard(Need::Admin, Need::Admin, for_admins));
@@ -104,10 +106,16 @@ fn router(host: Arc<Host>) -> Router {
         Need::Nothing,
         Routes::new().route("/openapi.json", get(Json(document))),
     )))
-    .merge(console::router())
+    .merge(console::router(&host))
     .fallback(Problem::new(StatusCode::NOT_FOUND, "there is no such path: /openapi.json lists them"))
     .method_not_allowed_fallback(Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this path does not take that method"))
     .with_state(host)
+}
+
+/// Lets a token through if it has what is needed for reading, or for anything else.
+fn guard(host: &Arc<Host>, read: Need, write: Need, routes: Routes) -> Routes {
+    let by_token = middleware::from_fn_with_state(Arc::clone(host), auth::by_token);
+    routes.route_layer(by_token).route_layer(Extension(Needs(read, write)))
 }
 
 /// Adds what holds for every route.

@@ -11,12 +11,12 @@ use super::{
 use crate::{
     domain::{grant::Approval, id::VersionId},
     service::{
-        additions::Removed,
         change::Caller,
         install::{self, Installed, Staged},
         paging::{self, ByName},
         plugins::{self, PluginName, PluginStatus},
-        versions::{self, VersionStatus},
+        triggers::Removed,
+        versions::VersionStatus,
     },
 };
 
@@ -62,7 +62,7 @@ pub struct Switch {
 pub struct Deletion {
     /// Deletes it even if it has tasks that have not ended.
     #[serde(default)]
-    discard_tasks: bool,
+    pub discard_tasks: bool,
 }
 
 type Answer = Result<(StatusCode, Json<PluginStatus>)>;
@@ -134,7 +134,7 @@ pub async fn versions(
     Path(name): Path<PluginName>,
     Query(page): Query<VersionPage>,
 ) -> Result<Json<Vec<VersionStatus>>> {
-    Ok(Json(versions::list(&host, &name, page.before.unwrap_or(i64::MAX), paging::size(page.limit)?).await?))
+    Ok(Json(plugins::versions(&host, &name, page.before.unwrap_or(i64::MAX), paging::size(page.limit)?).await?))
 }
 
 /// Lists a team's plugins, with their triggers.

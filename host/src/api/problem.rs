@@ -1,7 +1,9 @@
 //! Errors as RFC 9457 problem documents.
 
+use std::error::Error as _;
+
 use axum::{
-    Json,
+    Extension, Json,
     extract::rejection::{PathRejection, QueryRejection},
     http::{StatusCode, header},
     response::{IntoResponse, Response},
@@ -11,10 +13,10 @@ use crate::{domain::Invalid, service::Error, store::db};
 
 #[derive(Debug, Clone, serde::Serialize, utoipa::ToSchema)]
 pub struct Problem {
-    title: &'static str,
+    pub title: &'static str,
     status: u16,
     /// The cause, and what to do about it.
-    detail: String,
+    pub detail: String,
 }
 
 impl Problem {
@@ -32,13 +34,16 @@ impl IntoResponse for Problem {
             StatusCode::PAYLOAD_TOO_LARGE | StatusCode::REQUEST_TIMEOUT => Some([(header::CONNECTION, "close")]),
             _ => None,
         };
-        (status, [(header::CONTENT_TYPE, "application/problem+json")], advice, Json(self)).into_response()
+        // The extension is for the console, which makes a page of it.
+        (status, [(header::CONTENT_TYPE, "application/problem+json")], advice, Extension(self.clone()), Json(self))
+            .into_response()
     }
 }
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let status = match &error {
+            Error::Unknown(_) => StatusCode::UNAUTHORIZED,
             Error::Forbidden(_) => StatusCode::FORBIDDEN,
             Error::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Error::Full(_) => StatusCode::TOO_MANY_REQUESTS,
@@ -77,6 +82,6 @@ impl From<PathRejection> for Problem {
 
 impl From<QueryRejection> for Problem {
     fn from(rejection: QueryRejection) -> Self {
-        Self::new(rejection.status(), rejection.body_text())
+        Self::new(rejection.status(), rejection.source().map_or(rejection.body_text(), ToString::to_string))
     }
 }

@@ -13,10 +13,11 @@ use crate::{
     service::{
         change::Caller,
         paging,
-        tasks::{self, TaskStatus},
+        search::{self, Findings, Search},
+        tasks::{self, Dead, TaskStatus},
         triggers::TriggerName,
     },
-    store::run::Run,
+    store::{run::StoredRecord, task::Choice},
 };
 
 #[derive(Deserialize, IntoParams)]
@@ -38,6 +39,8 @@ pub struct TaskPage {
     #[param(inline)]
     state: Option<task::State>,
     key: Option<String>,
+    /// A part of the error's text. Case counts.
+    error: Option<String>,
     /// The id of the last task on the page before.
     after: Option<i64>,
     #[param(default = 100, minimum = 1, maximum = 1000)]
@@ -53,9 +56,13 @@ pub struct TaskNumber {
 /// Lists the records of runs, skips and cancellations, the newest first.
 #[utoipa::path(
     get, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/runs", operation_id = "list_runs", params(TriggerName, RunPage),
-    responses((status = 200, body = Vec<Run>)),
+    responses((status = 200, body = Vec<StoredRecord>)),
 )]
-pub async fn runs(host: State, Path(name): Path<TriggerName>, Query(page): Query<RunPage>) -> Result<Json<Vec<Run>>> {
+pub async fn runs(
+    host: State,
+    Path(name): Path<TriggerName>,
+    Query(page): Query<RunPage>,
+) -> Result<Json<Vec<StoredRecord>>> {
     Ok(Json(tasks::runs(&host, &name, page.outcome, page.before.unwrap_or(i64::MAX), paging::size(page.limit)?).await?))
 }
 
@@ -69,16 +76,18 @@ pub async fn list(
     Path(name): Path<TriggerName>,
     Query(page): Query<TaskPage>,
 ) -> Result<Json<Vec<TaskStatus>>> {
-    Ok(Json(
-        tasks::list(
-            &host,
-            &name,
-            (page.state, page.key.as_deref()),
-            TaskId(page.after.unwrap_or(0)),
-            paging::size(page.limit)?,
-        )
-        .await?,
-    ))
+    let choice =
+        Choice { state: page.state, key: page.key.as_deref(), error: page.error.as_deref(), ..Choice::default() };
+    Ok(Json(tasks::list(&host, &name, choice, TaskId(page.after.unwrap_or(0)), paging::size(page.limit)?).await?))
+}
+
+/// Finds what stands and what has happened for one key, across a team's triggers.
+#[utoipa::path(
+    get, path = "/v1/teams/{team}/search", operation_id = "find_key", params(("team" = String, Path), Search),
+    responses((status = 200, body = Findings)),
+)]
+pub async fn find(host: State, Path(team): Path<String>, Query(search): Query<Search>) -> Result<Json<Findings>> {
+    Ok(Json(search::run(&host, &team, &search).await?))
 }
 
 /// Gives a task that is dead, or waiting for a retry, all of its attempts again, from now.
@@ -91,7 +100,7 @@ pub async fn retry(
     Path(name): Path<TriggerName>,
     Path(TaskNumber { id }): Path<TaskNumber>,
 ) -> Result<StatusCode> {
-    tasks::retry(&caller, &name, Some(TaskId(id))).await?;
+    tasks::retry(&caller, &name, TaskId(id)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -100,13 +109,35 @@ pub struct Retried {
     retried: u64,
 }
 
-/// Gives every dead task of the trigger all of its attempts again.
+/// Gives the trigger's dead tasks all of their attempts again.
 #[utoipa::path(
-    post, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/retries", operation_id = "retry_dead_tasks", params(TriggerName),
+    post, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/retries", operation_id = "retry_dead_tasks", params(TriggerName, Dead),
     responses((status = 200, body = Retried)),
 )]
-pub async fn retry_all(caller: Caller, Path(name): Path<TriggerName>) -> Result<Json<Retried>> {
-    Ok(Json(Retried { retried: tasks::retry(&caller, &name, None).await? }))
+pub async fn retry_dead(
+    caller: Caller,
+    Path(name): Path<TriggerName>,
+    Query(dead): Query<Dead>,
+) -> Result<Json<Retried>> {
+    Ok(Json(Retried { retried: tasks::retry_dead(&caller, &name, &dead).await? }))
+}
+
+#[derive(serde::Serialize, utoipa::ToSchema)]
+pub struct Discarded {
+    discarded: u64,
+}
+
+/// Discards the trigger's dead tasks, 5,000 to a commit.
+#[utoipa::path(
+    post, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/discards", operation_id = "discard_dead_tasks", params(TriggerName, Dead),
+    responses((status = 200, body = Discarded)),
+)]
+pub async fn discard_dead(
+    caller: Caller,
+    Path(name): Path<TriggerName>,
+    Query(dead): Query<Dead>,
+) -> Result<Json<Discarded>> {
+    Ok(Json(Discarded { discarded: tasks::discard_dead(&caller, &name, &dead).await? }))
 }
 
 /// Discards a task that is dead, or waiting for a retry.

@@ -8,12 +8,13 @@ use axum::{
 
 use super::{
     Problem, Result, State,
-    extract::{JsonBody, Path, Query},
+    extract::{Hushed, JsonBody, Path, Query},
 };
 use crate::{
-    domain::grant::Grants,
+    domain::grant::{Approval, Grants},
     service::{
         change::Caller,
+        notices,
         paging::ByName,
         teams::{self, Team},
     },
@@ -76,6 +77,28 @@ pub async fn replace_grants(
     })?;
     teams::replace_grants(&caller, &team, &new, tag).await?;
     Ok(tagged(new))
+}
+
+#[derive(serde::Deserialize, utoipa::ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Notices {
+    /// It is kept as a secret, and its origin must be granted.
+    url: String,
+}
+
+/// Names the URL that is told of the team's dead tasks and overdue schedules. Deleting the plugin `tickhost` ends that.
+#[utoipa::path(
+    put, path = "/v1/teams/{team}/notices", operation_id = "set_notices", params(("team" = String, Path), Approval), request_body = Notices,
+    responses((status = 204, description = "It is in force")),
+)]
+pub async fn notices(
+    caller: Caller,
+    Path(team): Path<String>,
+    Query(approval): Query<Approval>,
+    Hushed(body): Hushed<Notices>,
+) -> Result<StatusCode> {
+    notices::set_url(&caller, team, body.url, approval).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 /// Lists every change, the newest first.

@@ -5,15 +5,16 @@ use serde_json::{Map, Value};
 
 use super::{
     Result, State,
-    extract::{JsonBody, Path},
+    extract::{JsonBody, Path, Query},
+    plugins::Deletion,
 };
 use crate::{
     domain::settings::Settings,
     service::{
-        additions::{self, Addition, Removed},
+        additions::{self, Addition},
         change::Caller,
         plugins::PluginName,
-        triggers::{self, TriggerName, TriggerStatus},
+        triggers::{self, Removed, TriggerName, TriggerStatus},
     },
 };
 
@@ -23,7 +24,7 @@ use crate::{
     responses((status = 200, body = TriggerStatus)),
 )]
 pub async fn show(host: State, Path(name): Path<TriggerName>) -> Result<Json<TriggerStatus>> {
-    Ok(Json(triggers::status(&host, &triggers::find(&host, &name).await?).await?))
+    Ok(Json(triggers::status(&host, triggers::find(&host, &name).await?).await?))
 }
 
 /// Overrides settings. Overrides outlive uploads, and a null removes one.
@@ -54,11 +55,15 @@ pub async fn add(
     Ok((StatusCode::CREATED, Json(additions::add(&caller, name, addition).await?)))
 }
 
-/// Removes a trigger that an admin added, with its tasks and records.
+/// Removes a trigger that an admin added, or that is no longer declared, with its records.
 #[utoipa::path(
-    delete, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}", operation_id = "remove_trigger", params(TriggerName),
+    delete, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}", operation_id = "remove_trigger", params(TriggerName, Deletion),
     responses((status = 200, body = Removed)),
 )]
-pub async fn remove(caller: Caller, Path(name): Path<TriggerName>) -> Result<Json<Removed>> {
-    Ok(Json(additions::remove(&caller, &name).await?))
+pub async fn remove(
+    caller: Caller,
+    Path(name): Path<TriggerName>,
+    Query(deletion): Query<Deletion>,
+) -> Result<Json<Removed>> {
+    Ok(Json(additions::remove(&caller, &name, deletion.discard_tasks).await?))
 }

@@ -9,6 +9,7 @@ use super::{Capabilities, Session};
 use crate::{
     domain::{Invalid, invalid, require},
     egress::{self, Outlet},
+    telemetry::traces,
 };
 
 const MAX_CALLS: u32 = 1000;
@@ -87,12 +88,15 @@ impl Call {
 impl WasiHttpHooks for Capabilities {
     fn send_request(
         &mut self,
-        request: http::Request<WasiBody>,
+        mut request: http::Request<WasiBody>,
         options: Option<RequestOptions>,
         _: Finished,
     ) -> Box<dyn Future<Output = Result<(http::Response<WasiBody>, Finished), Error>> + Send> {
         let call =
             self.session.as_mut().ok_or_else(|| invalid!("`describe` cannot call HTTP")).and_then(Session::start_call);
+        if let Some(session) = &self.session {
+            traces::pass_on(session.task(), request.headers_mut());
+        }
         let limit =
             options.and_then(|options| options.first_byte_timeout).map_or(TIME_LIMIT, |own| own.min(TIME_LIMIT));
         Box::new(async move {

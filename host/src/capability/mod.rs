@@ -112,7 +112,7 @@ impl Session {
         };
         Ok(Err(match error {
             data::Error::Denied(message) => Error::Denied(message),
-            data::Error::Invalid(_) | data::Error::UnknownTimeFormat(_) => Error::Invalid(error.to_string()),
+            data::Error::Invalid(_) | data::Error::NeedsAdmin(_) => Error::Invalid(error.to_string()),
             data::Error::Database(error) if error.is_transient() => return Err(Interrupt::Database(error).into()),
             data::Error::Database(error) => {
                 let error = self.doom(error);

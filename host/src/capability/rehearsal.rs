@@ -23,31 +23,31 @@ pub struct Rehearsal {
 #[serde(rename_all = "kebab-case")]
 pub struct Effects {
     /// The first thousand that were written.
-    rows: Vec<RowChange>,
-    rows_left_out: usize,
+    pub rows: Vec<RowChange>,
+    pub rows_left_out: usize,
     /// Those that were called. What they change is not among the rows.
-    functions: Vec<String>,
-    tasks: Vec<FollowUp>,
-    messages: Vec<Outgoing>,
+    pub functions: Vec<String>,
+    pub tasks: Vec<FollowUp>,
+    pub messages: Vec<Outgoing>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
-struct FollowUp {
-    trigger: String,
-    key: Option<String>,
+pub struct FollowUp {
+    pub trigger: String,
+    pub key: Option<String>,
     /// Null for a timer that is cancelled.
     #[schema(value_type = Option<String>, format = DateTime)]
-    at: Option<Timestamp>,
-    payload: Option<String>,
+    pub at: Option<Timestamp>,
+    pub payload: Option<String>,
 }
 
 /// A setting shows as its name in braces.
 #[derive(Debug, Serialize, ToSchema)]
-struct Outgoing {
-    outbox: String,
-    method: String,
-    url: String,
-    body: String,
+pub struct Outgoing {
+    pub outbox: String,
+    pub method: String,
+    pub url: String,
+    pub body: String,
 }
 
 impl Rehearsal {

@@ -6,7 +6,7 @@ use super::Capabilities;
 use crate::{
     bindings::wit::report::{self, Level},
     domain::{excerpt, plugin_settings},
-    telemetry::MAX_COUNTERS,
+    telemetry::metrics::MAX_COUNTERS,
 };
 
 const MAX_ERROR_BYTES: usize = 1000;

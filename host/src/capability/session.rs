@@ -1,6 +1,6 @@
 //! One run's dealings with the database: its transaction, and what must hold for that to commit.
 
-use std::{collections::HashMap, ops::Range, sync::Arc};
+use std::{collections::HashMap, ops::Range, sync::Arc, time::Duration};
 
 use super::{Fault, Reach, Rehearsal, http::Calls, stopwatch::Stopwatch, tasks::FollowUps};
 use crate::{
@@ -67,6 +67,8 @@ pub struct Session {
     pub(super) reach: Arc<Reach>,
     pub(super) follow_ups: FollowUps,
     pub(super) calls: Calls,
+    /// How long each function has taken since the last checkpoint.
+    pub(super) function_time: HashMap<String, Duration>,
     /// The tasks that the guest is working on.
     pub(super) given: Range<usize>,
     pub(super) db: Db,
@@ -93,6 +95,7 @@ impl Session {
             signals,
             follow_ups: FollowUps::default(),
             calls: Calls::default(),
+            function_time: HashMap::new(),
             given: 0..0,
             transaction: None,
             unchecked: Vec::new(),
@@ -109,6 +112,11 @@ impl Session {
 
     pub(super) fn limits(&self) -> &Limits {
         self.db.limits()
+    }
+
+    /// The task that the guest is working on, or the first of its batch.
+    pub(super) fn task(&self) -> &Task {
+        &self.run.tasks[self.given.start]
     }
 
     /// Rises with every call that may have changed something.
@@ -196,6 +204,7 @@ impl Session {
         committed?;
         self.stopwatch.restart();
         self.calls.made = 0;
+        self.function_time.clear();
         Ok(self.admit(0..1).await?)
     }
 

@@ -18,11 +18,12 @@ struct Ends {
     transaction: Option<Instant>,
 }
 
-/// Gives back to both limits the time for which it lives.
+/// Gives back to both limits the time for which it lives, up to its own.
 pub struct Suspended {
     ends: watch::Sender<Ends>,
     before: Ends,
     since: Instant,
+    at_most: Duration,
 }
 
 impl Ends {
@@ -52,7 +53,7 @@ impl Stopwatch {
     pub(super) fn suspend(&self, at_most: Duration) -> Suspended {
         let before = *self.ends.borrow();
         self.ends.send_replace(before.later_by(at_most));
-        Suspended { ends: self.ends.clone(), before, since: Instant::now() }
+        Suspended { ends: self.ends.clone(), before, since: Instant::now(), at_most }
     }
 
     /// Completes once a limit has passed, and says which.
@@ -78,6 +79,6 @@ impl Stopwatch {
 
 impl Drop for Suspended {
     fn drop(&mut self) {
-        self.ends.send_replace(self.before.later_by(self.since.elapsed()));
+        self.ends.send_replace(self.before.later_by(self.since.elapsed().min(self.at_most)));
     }
 }

@@ -157,7 +157,8 @@ impl Session {
         self.add(trigger, messages.into_iter().map(event).try_collect()?)
     }
 
-    fn add(&mut self, trigger: TriggerId, events: Vec<Event>) -> Result<(), Fault> {
+    fn add(&mut self, trigger: TriggerId, mut events: Vec<Event>) -> Result<(), Fault> {
+        events.iter_mut().for_each(|event| event.task.trace.clone_from(&self.task().trace));
         self.reserve(events.len(), events.iter().map(|event| &event.task))?;
         self.follow_ups.events.entry(trigger).or_default().extend(events);
         self.note_write();

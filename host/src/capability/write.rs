@@ -1,6 +1,6 @@
 //! The `write`, `state-machine` and `call` imports.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use super::{Answer, Capabilities, Fault, Session};
 use crate::{
@@ -82,8 +82,11 @@ impl call::Host for Capabilities {
             let (reach, now) = (Arc::clone(&session.reach), session.now());
             let time_limit = reach.schema.time_limit(&function)?;
             session.writer().await?;
-            let _suspended = session.stopwatch.suspend(time_limit);
+            // One allowance for all calls of a function, or calling it again and again would hold locks for ever.
+            let used = session.function_time.get(&function).copied().unwrap_or_default();
+            let (began, _suspended) = (Instant::now(), session.stopwatch.suspend(time_limit.saturating_sub(used)));
             let results = data::call(session.writer().await?, &reach.schema, now, &function, &arguments).await?;
+            session.function_time.insert(function.clone(), used + began.elapsed());
             if let Some(rehearsal) =
                 session.rehearsal.as_mut().filter(|rehearsal| !rehearsal.functions.contains(&function))
             {

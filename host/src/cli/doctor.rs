@@ -40,7 +40,7 @@ pub async fn run(Options { database, old_transaction, json }: Options) -> anyhow
         writeln!(out, "{}", serde_json::json!({ "findings": doctor.findings }))?;
     }
     for Finding { check, level, message } in doctor.findings.iter().filter(|_| !json) {
-        writeln!(out, "{level:<5} {check:<13} {}", super::printable(message, false))?;
+        writeln!(out, "{level:<5} {check:<13} {}", crate::domain::printable(message))?;
     }
     let failures = doctor.findings.iter().filter(|finding| finding.level == Level::Fail).count();
     anyhow::ensure!(failures == 0, "{failures} of the checks failed");

@@ -12,8 +12,16 @@ mod test;
 use std::{io::Write, process::ExitCode};
 
 use clap::{CommandFactory, Parser};
+use itertools::Itertools;
 
-use crate::{Clock, Config, Server, domain::zone::RULES, runtime::compiler, telemetry};
+use crate::{
+    Clock, Config, Server,
+    config::LogFormat,
+    domain::{printable, zone::RULES},
+    egress,
+    runtime::compiler,
+    telemetry::{self, traces::Exporter},
+};
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -42,19 +50,24 @@ enum Command {
 
 pub fn main() -> ExitCode {
     run(Command::parse()).unwrap_or_else(|error| {
-        eprintln!("error: {}", printable(&format!("{error:#}"), true));
+        eprintln!("error: {}", describe(&error));
         ExitCode::FAILURE
     })
 }
 
-/// Text from plugins and from the application's rows must not steer the terminal.
-fn printable(text: &str, keep_lines: bool) -> String {
-    text.replace(|c: char| c.is_control() && !(keep_lines && c == '\n'), " ")
+/// With its causes. It may quote a plugin or the application's rows.
+fn describe(error: &anyhow::Error) -> String {
+    format!("{error:#}").lines().map(printable).join("\n")
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Serve(config) => block_on("info,sqlx=error", serve(*config)),
+        Command::Serve(config) => {
+            egress::use_ring();
+            let exporter = Exporter::from_environment()?;
+            telemetry::start("info,sqlx=error,opentelemetry=warn", config.log_format, exporter.as_ref());
+            tokio::runtime::Runtime::new()?.block_on(serve(*config)).map(|()| ExitCode::SUCCESS)
+        }
         Command::New(options) => new::run(options).map(|()| ExitCode::SUCCESS),
         Command::Test(options) => block_on("error", test::run(options)),
         Command::Completions { shell } => {
@@ -72,7 +85,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
 }
 
 fn block_on(log_filter: &str, command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<ExitCode> {
-    telemetry::init_logs(log_filter);
+    telemetry::start(log_filter, LogFormat::Text, None);
     tokio::runtime::Runtime::new()?.block_on(command)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use include_dir::{Dir, DirEntry, include_dir};
 
-use crate::domain::manifest::check_name;
+use crate::domain::check_name;
 
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
 static WIT: Dir = include_dir!("$CARGO_MANIFEST_DIR/wit");

@@ -11,7 +11,7 @@ use include_dir::{Dir, include_dir};
 use itertools::Itertools;
 use walkdir::WalkDir;
 
-use super::{printable, project};
+use super::{describe, project};
 use crate::{
     domain::document,
     scenario::{Cast, Interrupted, Scenario},
@@ -59,7 +59,7 @@ pub async fn run(options: Options) -> Result<()> {
             Err(error) if error.is::<Interrupted>() => return Err(error),
             Err(error) => {
                 failed += 1;
-                println!("FAILED  {name}: {}\n", printable(&format!("{error:#}"), true));
+                println!("FAILED  {name}: {}\n", describe(&error));
             }
         }
     }

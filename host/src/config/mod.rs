@@ -38,6 +38,10 @@ pub struct Config {
     #[command(flatten)]
     pub database: DatabaseOptions,
 
+    /// Let plugins run on tables whose row-level security may hide rows from the host
+    #[arg(long, env = "TICKHOST_ACCEPT_ROW_SECURITY")]
+    pub accept_row_security: bool,
+
     /// The address of the HTTP API
     #[arg(long, env = "TICKHOST_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7470")]
     pub listen: SocketAddr,
@@ -78,12 +82,22 @@ pub struct Config {
     #[arg(long, env = "TICKHOST_KEEP_RUNS", value_name = "N", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..))]
     pub keep_runs: u32,
 
+    /// How the log on standard error is written
+    #[arg(long, env = "TICKHOST_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
+
     #[command(flatten)]
     pub limits: Limits,
 
     /// The `tickhost` binary that compiles uploads, if it is not the running program.
     #[arg(skip)]
     pub compiler: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
 }
 
 /// Text that is checked later, because clap would show it in its message.

@@ -8,7 +8,7 @@ use super::{
     settings::Policy,
     task::{Standing, State, Task},
     time::Timestamp,
-    trigger::{Source, Trigger},
+    trigger::Trigger,
 };
 
 /// A failed batch is split into this many.
@@ -91,14 +91,14 @@ pub enum Fate {
 
 /// Gives each task its fate. An event cannot move ahead of an unfinished one with the same key.
 pub fn decide(trigger: &Trigger, tasks: &[Task], endings: Vec<Ending>, now: Timestamp) -> Vec<Fate> {
-    let judge = Judge { source: trigger.source(), policy: trigger.policy(), now };
-    let mut unfinished_keys = HashSet::new();
+    let (policy, mut unfinished_keys) = (trigger.policy(), HashSet::new());
     let fates = tasks.iter().zip(endings).map(|(task, ending)| {
         let key = task.key.as_deref().filter(|_| trigger.is_ordered());
         let ending = match ending {
             Ending::Failed(_) if key.is_some_and(|key| unfinished_keys.contains(key)) => Ending::Split(1),
             ending => ending,
         };
+        let judge = Judge { is_tick: trigger.source().is_ticking() && task.key.is_none(), policy, now };
         let fate = judge.fate(task.standing.clone(), ending);
         if !matches!(fate, Fate::Succeeded | Fate::Failed(_)) {
             unfinished_keys.extend(key);
@@ -108,13 +108,14 @@ pub fn decide(trigger: &Trigger, tasks: &[Task], endings: Vec<Ending>, now: Time
     fates.collect()
 }
 
-struct Judge<'a> {
-    source: &'a Source,
+struct Judge {
+    /// The next tick is its retry. That is not so for one that was run by hand.
+    is_tick: bool,
     policy: Policy,
     now: Timestamp,
 }
 
-impl Judge<'_> {
+impl Judge {
     fn fate(&self, standing: Standing, ending: Ending) -> Fate {
         match ending {
             Ending::Unfinished => Fate::Unchanged,
@@ -134,7 +135,7 @@ impl Judge<'_> {
                 standing.setbacks = setbacks;
                 Some(backoff(SETBACK_BACKOFF, setbacks.min(6)))
             }
-            _ if self.source.is_ticking() => return Fate::Failed(message),
+            _ if self.is_tick => return Fate::Failed(message),
             charged => {
                 standing.attempts += 1;
                 let backoff = backoff(self.policy.backoff.delta(), standing.attempts);
@@ -166,7 +167,7 @@ mod tests {
     use super::*;
     use crate::domain::{
         settings::Settings,
-        trigger::{Declaration, Delivery},
+        trigger::{Declaration, Delivery, Source},
     };
 
     const NOW: Timestamp = Timestamp::UNIX_EPOCH;
@@ -175,7 +176,7 @@ mod tests {
     fn career(kind: FailureKind, failures: usize) -> Vec<Standing> {
         let (source, settings) = (Source::Timer, Settings::default());
         let timer = Declaration { name: "timer".into(), source, delivery: Delivery::Each, calls_http: false, settings };
-        let judge = Judge { source: &timer.source, policy: timer.settings.policy(&timer), now: NOW };
+        let judge = Judge { is_tick: false, policy: timer.settings.policy(&timer), now: NOW };
         let next = |standing: &Standing| match judge.after_failure(standing.clone(), Failure::new(kind, "no")) {
             Fate::Troubled(standing) => Some(standing),
             _ => None,

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Invalid, invalid,
+    Invalid, check_name, invalid, notice,
     origin::{self, Origin},
     plugin_settings::{Setting, Values},
     require,
@@ -74,6 +74,7 @@ pub struct Machine {
 impl Manifest {
     pub fn validate(&self) -> Result<(), Invalid> {
         check_name(&self.name).map_err(|error| error.within("the plugin's name"))?;
+        require!(self.name != notice::PLUGIN, "the name `{}` is the host's own", self.name);
         require!(!self.triggers.is_empty(), "the manifest declares no trigger");
         require!(self.triggers.len() <= MAX_TRIGGERS, "a plugin may declare {MAX_TRIGGERS} triggers");
         require!(self.tables.len() <= MAX_TABLES, "a plugin may declare {MAX_TABLES} tables");
@@ -170,17 +171,6 @@ impl Table {
         }
         Ok(())
     }
-}
-
-/// Names appear in URLs, metrics and logs, so they are kept plain.
-pub fn check_name(name: &str) -> Result<(), Invalid> {
-    let plain = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
-    require!(
-        plain && (1..=63).contains(&name.len()),
-        "`{}` is not 1 to 63 lower-case letters, digits and hyphens",
-        super::excerpt(name, 80)
-    );
-    Ok(())
 }
 
 pub fn check_distinct<'a>(what: &str, names: impl Iterator<Item = &'a String>) -> Result<(), Invalid> {

@@ -7,10 +7,13 @@ pub mod document;
 pub mod event;
 pub mod fate;
 pub mod filter;
+pub mod finding;
 pub mod grant;
+pub mod health;
 pub mod id;
 pub mod manifest;
 pub mod message;
+pub mod notice;
 pub mod operation;
 pub mod origin;
 pub mod plugin_settings;
@@ -60,10 +63,27 @@ macro_rules! require {
 
 pub(crate) use {invalid, require};
 
+/// Names appear in URLs, metrics and logs, so they are kept plain.
+pub fn check_name(name: &str) -> Result<(), Invalid> {
+    let plain = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+    require!(
+        plain && (1..=63).contains(&name.len()),
+        "`{}` is not 1 to 63 lower-case letters, digits and hyphens",
+        excerpt(name, 80)
+    );
+    Ok(())
+}
+
 /// Cuts text from a guest or a database to a size that is safe to store, and drops NUL, which
 /// PostgreSQL cannot.
 pub fn excerpt(text: &str, bytes: usize) -> String {
     text[..text.floor_char_boundary(bytes)].replace('\0', "")
+}
+
+/// Text from plugins and from the application's rows must not steer a terminal.
+pub fn printable(line: &str) -> String {
+    let turns_text = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    line.replace(|c: char| c.is_control() || turns_text(c), " ")
 }
 
 /// Bytes that nobody can guess.

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::HashMap, ops::Range};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 
-use super::{Invalid, invalid, manifest::check_name, require, signature::SigningKeys};
+use super::{Invalid, check_name, invalid, require, signature::SigningKeys};
 
 pub const MAX_BYTES: usize = 16 * 1024;
 /// Masking anything shorter would garble the logs, and give it away by where.

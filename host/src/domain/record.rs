@@ -1,5 +1,6 @@
 //! The history of a trigger: one record for each run, skip or cancellation.
 
+use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -7,6 +8,7 @@ use super::{
     schedule::Skip,
     task::{State, Task},
     time::Timestamp,
+    timing::Timing,
 };
 
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
@@ -17,9 +19,12 @@ pub struct Record {
     pub tasks: u64,
     /// How many of them succeeded.
     pub succeeded: u64,
-    /// When the earliest of them was due.
+    /// The time that the earliest of them was scheduled for.
     #[schema(value_type = String, format = DateTime)]
     pub scheduled_at: Timestamp,
+    /// When the first of them became due, after any jitter or backoff. For a skip, its last occurrence.
+    #[schema(value_type = String, format = DateTime)]
+    pub due_at: Timestamp,
     #[schema(value_type = String, format = DateTime)]
     pub started_at: Timestamp,
     #[schema(value_type = String, format = DateTime)]
@@ -68,8 +73,21 @@ pub struct TaskFailure {
     pub key: Option<String>,
     pub outcome: Outcome,
     pub message: String,
+    /// Those that it had used up by then, if it is kept.
+    pub attempts: Option<u32>,
     /// Kept here once the task itself is gone.
     pub payload: Option<String>,
+}
+
+impl Outcome {
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Retrying | Self::Failed | Self::Dead)
+    }
+
+    /// By this, one outcome stands for several.
+    pub fn gravity(self) -> impl Ord {
+        (self.is_failure(), self != Self::Repeated, self)
+    }
 }
 
 impl Fate {
@@ -91,6 +109,7 @@ impl Record {
             tasks,
             succeeded: 0,
             scheduled_at,
+            due_at: scheduled_at,
             started_at: now,
             ended_at: now,
             reason: None,
@@ -100,26 +119,42 @@ impl Record {
         }
     }
 
-    fn about(outcome: Outcome, tasks: &[Task], now: Timestamp) -> Self {
-        let earliest = tasks.iter().map(|task| task.scheduled_at).min();
-        Self::new(outcome, tasks.len() as u64, earliest.unwrap_or(now), now)
+    fn about(outcome: Outcome, tasks: &[Task], timing: &Timing, now: Timestamp) -> Self {
+        let earliest = tasks.iter().map(|task| task.scheduled_at).min().map(|time| timing.due(time));
+        let due_at = tasks.iter().map(Task::due_at).min().unwrap_or(now);
+        Self { due_at, ..Self::new(outcome, tasks.len() as u64, earliest.unwrap_or(now), now) }
+    }
+
+    pub fn lateness(&self) -> TimeDelta {
+        (self.started_at - self.due_at).max(TimeDelta::zero())
+    }
+
+    /// The first thing that went wrong.
+    pub fn error(&self) -> Option<&str> {
+        self.failures.first().map(|failure| failure.message.as_str()).or(self.reason.as_deref())
     }
 
     /// The record of a run that ends now. Its outcome is the worst of its tasks' failures, if any.
-    pub fn run(tasks: &[Task], fates: &[Fate], now: Timestamp) -> Self {
-        let mut record = Self::about(Outcome::Repeated, tasks, now);
+    pub fn run(tasks: &[Task], timing: &Timing, fates: &[Fate], now: Timestamp) -> Self {
+        let mut record = Self::about(Outcome::Repeated, tasks, timing, now);
         for (task, fate) in tasks.iter().zip(fates) {
-            let (message, payload) = match fate {
+            let (message, attempts, payload) = match fate {
                 Fate::Unchanged | Fate::Deferred(_) => continue,
                 Fate::Succeeded => {
                     record.succeeded += 1;
                     record.keys.extend(task.key.clone());
                     continue;
                 }
-                Fate::Failed(message) => (message.clone(), task.payload.clone()),
-                Fate::Troubled(standing) => (standing.error.clone().unwrap_or_default(), None),
+                Fate::Failed(message) => (message.clone(), None, task.payload.clone()),
+                Fate::Troubled(standing) => (standing.error.clone().unwrap_or_default(), Some(standing.attempts), None),
             };
-            record.failures.push(TaskFailure { key: task.key.clone(), outcome: fate.outcome(), message, payload });
+            record.failures.push(TaskFailure {
+                key: task.key.clone(),
+                outcome: fate.outcome(),
+                message,
+                attempts,
+                payload,
+            });
         }
         record.keys.dedup();
         let worst = record.failures.iter().map(|failure| failure.outcome).max();
@@ -127,17 +162,17 @@ impl Record {
         record
     }
 
-    pub fn cancelled(tasks: &[Task], reason: &str, now: Timestamp) -> Self {
+    pub fn cancelled(tasks: &[Task], timing: &Timing, reason: &str, now: Timestamp) -> Self {
         Self {
             reason: Some(reason.to_owned()),
             keys: tasks.iter().filter_map(|task| task.key.clone()).collect(),
-            ..Self::about(Outcome::Cancelled, tasks, now)
+            ..Self::about(Outcome::Cancelled, tasks, timing, now)
         }
     }
 
     pub fn skipped(skip: &Skip, now: Timestamp) -> Self {
-        let Skip { first, count, reason, .. } = *skip;
+        let Skip { first, last, count, reason } = *skip;
         let reason = if count > 1 { skip.span() } else { reason.to_owned() };
-        Self { reason: Some(reason), ..Self::new(Outcome::Skipped, count, first, now) }
+        Self { reason: Some(reason), due_at: last, ..Self::new(Outcome::Skipped, count, first, now) }
     }
 }

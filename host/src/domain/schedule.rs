@@ -55,13 +55,13 @@ pub enum Overlap {
 #[derive(Debug, Clone)]
 pub struct Schedule {
     pub rhythm: Rhythm,
-    zone: Zone,
+    pub zone: Zone,
     start: Option<Timestamp>,
     end: Option<Timestamp>,
     excluded: BTreeSet<NaiveDate>,
     missed: Missed,
     overlap: Overlap,
-    jitter: TimeDelta,
+    pub jitter: TimeDelta,
     paused: bool,
 }
 
@@ -128,6 +128,22 @@ impl Schedule {
             _ => self.rhythm.after(cursor, self.not_before_start(cursor)).next()?.at,
         };
         self.end.is_none_or(|end| next <= end).then_some(next)
+    }
+
+    /// The occurrences after an instant that are meant to run. A delay's are as if its runs took no time.
+    pub fn upcoming(&self, cursor: Option<Timestamp>, after: Timestamp) -> impl Iterator<Item = Timestamp> {
+        let first_after = move |mut after| loop {
+            let next = match self.rhythm {
+                Rhythm::Delay(_) => Occurrence::at(self.next(Some(after))?),
+                _ => self.rhythm.after(cursor.unwrap_or(after), self.not_before_start(after)).next()?,
+            };
+            let date = next.date(&self.zone);
+            if !self.excluded.contains(&date) {
+                return self.end.is_none_or(|end| next.at <= end).then_some(next.at);
+            }
+            after = next.at.max(self.zone.start_of(date.succ_opt()?) - TimeDelta::microseconds(1));
+        };
+        std::iter::successors(first_after(after), move |&last| first_after(last))
     }
 
     /// Accounts for the occurrences after the cursor, up to now.

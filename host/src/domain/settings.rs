@@ -5,11 +5,13 @@ use std::{collections::BTreeSet, fmt::Display, ops::RangeInclusive};
 
 use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 
 use super::{
     Invalid,
     cron::{Dialect, OnGap, OnRepeat},
     event::check_pointer,
+    invalid,
     rate::Rate,
     require,
     schedule::{Missed, Overlap, Schedule},
@@ -34,6 +36,11 @@ macro_rules! settings {
             /// These settings, with `below` filling those that are left out.
             pub fn over(&self, below: &Self) -> Self {
                 Self { $($field: self.$field.as_ref().or(below.$field.as_ref()).cloned(),)+ }
+            }
+
+            /// The names of all settings, given or not.
+            pub fn names() -> impl Iterator<Item = String> {
+                [$(stringify!($field)),+].into_iter().map(|field| field.replace('_', "-"))
             }
         }
     };
@@ -156,31 +163,37 @@ impl Settings {
         require!(self.exclude.as_ref().is_none_or(|dates| dates.len() <= 10_000), "`exclude` may have 10,000 dates");
         require!(self.every.is_none_or(|every| every >= Period::millis(100)), "`every` must be 100ms or more");
 
-        let (schedule, cron) = (source.is_schedule(), *source == Source::Cron);
-        let (deadline, queue) = (matches!(source, Source::Deadline(_)), matches!(source, Source::Queue(_)));
-        for (name, given, applies) in [
-            ("batch", self.batch.is_some(), !schedule && *source != Source::Open),
-            ("on-dead", self.on_dead.is_some(), source.is_ordered()),
-            ("depth", self.depth.is_some(), queue),
-            ("envelope", self.envelope.is_some(), queue),
-            ("every", self.every.is_some(), schedule && !cron),
-            ("cron", self.cron.is_some(), cron),
-            ("dialect", self.dialect.is_some(), cron),
-            ("on-gap", self.on_gap.is_some(), cron),
-            ("on-repeat", self.on_repeat.is_some(), cron),
-            ("zone", self.zone.is_some(), schedule || deadline),
-            ("missed", self.missed.is_some(), schedule),
-            ("overlap", self.overlap.is_some(), schedule),
-            ("jitter", self.jitter.is_some(), schedule),
-            ("start", self.start.is_some(), schedule),
-            ("end", self.end.is_some(), schedule),
-            ("exclude", self.exclude.is_some(), schedule),
-            ("offset", self.offset.is_some(), deadline),
-            ("since", self.since.is_some(), deadline),
-        ] {
-            require!(applies || !given, "`{name}` does not apply to a {source} trigger");
+        for name in self.to_map().keys() {
+            require!(Self::applies(name, source), "`{name}` does not apply to {source} triggers");
         }
         Schedule::new(source, self).map(drop)
+    }
+
+    /// Whether a setting means something for this kind of trigger.
+    pub fn applies(name: &str, source: &Source) -> bool {
+        match name {
+            "batch" => !source.is_schedule() && *source != Source::Open,
+            "on-dead" => source.is_ordered(),
+            "depth" | "envelope" => matches!(source, Source::Queue(_)),
+            "every" => source.is_ticking(),
+            "cron" | "dialect" | "on-gap" | "on-repeat" => *source == Source::Cron,
+            "zone" => source.is_schedule() || source.deadline().is_some(),
+            "missed" | "overlap" | "jitter" | "start" | "end" | "exclude" => source.is_schedule(),
+            "offset" | "since" => source.deadline().is_some(),
+            _ => true,
+        }
+    }
+
+    pub fn to_map(&self) -> Map<String, Value> {
+        let Value::Object(map) = json!(self) else { unreachable!("settings are an object") };
+        map
+    }
+
+    /// With a JSON merge patch applied.
+    pub fn patched(&self, patch: Map<String, Value>) -> Result<Self, Invalid> {
+        let mut merged = self.to_map();
+        merged.extend(patch);
+        serde_path_to_error::deserialize(Value::Object(merged)).map_err(|error| invalid!("{error}"))
     }
 }
 

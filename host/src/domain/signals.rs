@@ -1,9 +1,12 @@
-//! Hints from this host to its own scheduler. A lost one costs time, never a task.
+//! Hints between this host and its own scheduler. A lost one costs time, never a task.
 
 use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
+use tokio::{
+    sync::{Notify, watch},
+    time::Instant,
+};
 
 use super::{id::TriggerId, time::Timestamp};
 
@@ -17,6 +20,8 @@ struct Shared {
     something_due: Notify,
     something_changed: Notify,
     edits: watch::Sender<()>,
+    /// When the scheduler last went round with news of the database.
+    pulse: Mutex<Option<Instant>>,
 }
 
 impl Signals {
@@ -38,6 +43,15 @@ impl Signals {
 
     pub fn edits(&self) -> watch::Receiver<()> {
         self.0.edits.subscribe()
+    }
+
+    /// Says that the scheduler has gone round, or else that it is stuck.
+    pub fn pulse(&self, is_going: bool) {
+        *self.0.pulse.lock() = is_going.then(Instant::now);
+    }
+
+    pub fn last_pulse(&self) -> Option<Instant> {
+        *self.0.pulse.lock()
     }
 
     /// The earliest time named for each trigger since the last call.

@@ -18,6 +18,8 @@ pub struct Task {
     pub payload: Option<String>,
     /// The columns that a deadline trigger declares.
     pub row: Vec<Value>,
+    /// The W3C `traceparent` that its run continues.
+    pub trace: Option<String>,
     pub standing: Standing,
 }
 
@@ -80,10 +82,15 @@ impl Task {
         (self.key.as_deref(), self.scheduled_at)
     }
 
+    /// When it became due, or will.
+    pub fn due_at(&self) -> Timestamp {
+        self.standing.due_at.unwrap_or(self.scheduled_at)
+    }
+
     /// A task that has not been stored yet, due at its scheduled time.
     pub fn new(key: Option<String>, scheduled_at: Timestamp, payload: Option<String>) -> Self {
         let standing = Standing::new(State::Pending, Some(scheduled_at));
-        Self { id: None, key, scheduled_at, payload, row: Vec::new(), standing }
+        Self { id: None, key, scheduled_at, payload, row: Vec::new(), trace: None, standing }
     }
 }
 

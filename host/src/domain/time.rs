@@ -34,6 +34,11 @@ pub fn parse(text: &str) -> Result<Timestamp, Invalid> {
     storable(at)
 }
 
+/// An instant as people read it, to the second.
+pub fn moment(at: Timestamp) -> String {
+    at.format("%Y-%m-%d %H:%M:%S UTC").to_string()
+}
+
 /// [`parse`], for serde.
 pub fn typed<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Timestamp, D::Error> {
     parse(&String::deserialize(deserializer)?).map_err(de::Error::custom)

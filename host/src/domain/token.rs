@@ -18,6 +18,8 @@ pub enum Role {
     Viewer,
     /// Sends events or timers to one trigger.
     Intake,
+    /// Reads the metrics.
+    Monitor,
 }
 
 /// A token, without its secret.
@@ -26,7 +28,7 @@ pub enum Role {
 pub struct Token {
     pub name: String,
     pub role: Role,
-    /// For every role but `admin`.
+    /// For every role but `admin` and `monitor`.
     pub team: Option<String>,
     /// For `intake`.
     pub plugin: Option<String>,
@@ -45,6 +47,7 @@ pub enum Need {
     View,
     Intake,
     Develop,
+    Monitor,
     Admin,
 }
 
@@ -60,7 +63,7 @@ impl Token {
     pub fn allows(&self, need: Need, subject: &Subject) -> bool {
         let own_team = self.team.is_some() && self.team == subject.team;
         match (self.role, need) {
-            (Role::Admin, _) | (Role::Developer | Role::Viewer, Need::Nothing) => true,
+            (Role::Admin, _) | (Role::Developer | Role::Viewer, Need::Nothing) | (Role::Monitor, Need::Monitor) => true,
             (Role::Developer, Need::View | Need::Intake | Need::Develop) | (Role::Viewer, Need::View) => own_team,
             (Role::Intake, Need::Intake) => {
                 own_team && (&self.plugin, &self.trigger) == (&subject.plugin, &subject.trigger)

@@ -4,12 +4,11 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::{
-    Invalid,
+    Invalid, check_name,
     choice::Rows,
     event::{Pointers, check_pointer},
     filter::Filter,
     id::{PluginId, TeamId, TriggerId, VersionId},
-    manifest::check_name,
     require,
     schedule::Schedule,
     settings::{Policy, Settings},
@@ -142,6 +141,13 @@ pub struct Owner {
     pub revision: i64,
     /// All of its triggers count as paused.
     pub disabled: bool,
+}
+
+impl Owner {
+    /// Whether it is the host's own, which has no code.
+    pub fn is_built_in(&self) -> bool {
+        self.plugin == super::notice::PLUGIN
+    }
 }
 
 impl Trigger {

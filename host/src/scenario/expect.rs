@@ -14,7 +14,7 @@ use crate::{
         task::State,
     },
     service::{tasks, triggers},
-    store::{self, run::Run, scratch},
+    store::{self, run::StoredRecord, scratch},
 };
 
 /// How many of a step's last runs a failure tells of.
@@ -36,7 +36,7 @@ impl Mark {
     }
 
     /// The records since then, the newest first.
-    async fn runs(&self, stage: &Stage, trigger: TriggerId) -> Result<Vec<Run>> {
+    async fn runs(&self, stage: &Stage, trigger: TriggerId) -> Result<Vec<StoredRecord>> {
         let mut runs =
             store::run::list(&mut stage.admin.host.db.read().await?, trigger, None, i64::MAX, u32::MAX).await?;
         runs.retain(|run| Some(&run.id) > self.0.get(&trigger));
@@ -61,7 +61,7 @@ impl Expectations {
             compare(format!("rows.{table}"), patterns, &rows);
         }
         for (trigger, patterns) in &self.tasks {
-            let stored = tasks::list(host, &stage.name(trigger), (None, None), TaskId(0), u32::MAX).await?;
+            let stored = tasks::list(host, &stage.name(trigger), Default::default(), TaskId(0), u32::MAX).await?;
             let unended = stored.iter().filter(|task| task.state != State::Spent);
             compare(format!("tasks.{trigger}"), patterns, &unended.map(|task| json!(task)).collect_vec());
         }
@@ -101,7 +101,7 @@ impl Expectations {
 async fn story(stage: &Stage, mark: &Mark) -> Result<String> {
     let mut lines = Vec::new();
     for trigger in stage.triggers().await? {
-        for Run { id, record, .. } in mark.runs(stage, trigger.id).await?.into_iter().take(TOLD) {
+        for StoredRecord { id, record, .. } in mark.runs(stage, trigger.id).await?.into_iter().take(TOLD) {
             let reason = record.failures.first().map(|failure| &failure.message).or(record.reason.as_ref());
             let details =
                 reason.into_iter().chain(&record.log).flat_map(|text| text.lines()).map(|line| format!("\n    {line}"));

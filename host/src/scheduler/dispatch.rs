@@ -11,6 +11,7 @@ use super::{News, slots::Slots};
 use crate::{
     domain::{time::Timestamp, trigger::Trigger},
     service::{self, Host},
+    telemetry::about,
     worker::{Bookmark, Claim, Pace, Worker},
 };
 
@@ -41,7 +42,10 @@ pub async fn run(host: Arc<Host>, mut inbox: mpsc::Receiver<News>, shutdown: &Ca
             () = shutdown.cancelled() => break,
             Some(Ok((trigger, step))) = dispatcher.steps.join_next() => dispatcher.after(trigger, step),
             Some(news) = inbox.recv() => match news {
-                News::Survey { due, is_whole } => dispatcher.slots.update(due, is_whole),
+                News::Survey { due, is_whole } => {
+                    dispatcher.slots.update(due, is_whole);
+                    host.signals.pulse(true);
+                }
                 News::Rows(sightings) => sightings.iter().for_each(|sighting| dispatcher.slots.sight(sighting)),
             },
             due = host.signals.next_due() => for (trigger, at) in due {
@@ -99,12 +103,12 @@ impl Dispatcher {
                 }
                 self.slots.wake(trigger.id, Some(now));
                 if self.slots.breaker(&trigger).observe(trigger.owner.version, pace, now) {
-                    tracing::warn!(%trigger, "the plugin keeps failing, and backs off until one of its runs succeeds");
+                    tracing::warn!(parent: &about(&trigger), "the plugin keeps failing, and backs off until one of its runs succeeds");
                 }
             }
             Step::Claimed(_, Err(_)) | Step::Panicked => {
                 if let Step::Claimed(_, Err(error)) = step {
-                    tracing::warn!(%trigger, %error, "cannot claim tasks");
+                    tracing::warn!(parent: &about(&trigger), %error, "cannot claim tasks");
                 }
                 if let Some(slot) = slot {
                     slot.claimed(Some(now + REST));

@@ -23,6 +23,7 @@ use crate::{
         data::{self, Look, Watch},
         db,
     },
+    telemetry::about,
 };
 
 /// A floor lies this far behind, for rows whose transactions commit after their time.
@@ -48,7 +49,7 @@ pub async fn run(host: &Host, news: &mpsc::Sender<News>, mut deadlines: watch::R
             }
             match registry::load(host, &trigger.owner).await {
                 Ok(plugin) => loaded.push((trigger, plugin)),
-                Err(error) => tracing::warn!(%trigger, %error, "cannot look for due rows"),
+                Err(error) => tracing::warn!(parent: &about(&trigger), %error, "cannot look for due rows"),
             }
         }
 
@@ -89,7 +90,7 @@ async fn run_once(host: &Host, triggers: &[(Arc<Trigger>, Loaded)], floors: &Flo
         match look(host, std::slice::from_ref(one), floors, now).await {
             Ok(seen) => sightings.extend(seen),
             Err(error) => {
-                tracing::warn!(trigger = %one.0, %error, "cannot look for due rows");
+                tracing::warn!(parent: &about(&one.0), %error, "cannot look for due rows");
                 if !db::Error::from(error).is_transient() {
                     host.registry.forget_schema(&one.0.owner).await;
                 }
@@ -130,7 +131,7 @@ async fn look(
 async fn report_unreadable(host: &Host, trigger: &Trigger, plugin: &Loaded) -> data::Result<()> {
     if let Some(watch) = Watch::of(trigger, &plugin.reach.schema, host.db.clock().now())? {
         for row in watch.unreadable(&mut host.db.read().await?).await? {
-            tracing::warn!(%trigger, row);
+            tracing::warn!(parent: &about(trigger), "{row}");
         }
     }
     Ok(())

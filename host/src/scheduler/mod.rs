@@ -6,6 +6,8 @@
 mod breaker;
 mod dispatch;
 mod lookout;
+mod notices;
+mod presence;
 mod remains;
 mod retention;
 mod slots;
@@ -41,15 +43,25 @@ struct Sighting {
 /// The deadline triggers that may run, and whether each has dead or spent tasks.
 type Deadlines = Vec<(Arc<Trigger>, bool)>;
 
+/// Those who hear what a survey has found.
+struct Audience {
+    news: mpsc::Sender<News>,
+    deadlines: watch::Sender<Deadlines>,
+    /// The outboxes of the teams that want notices.
+    notices: watch::Sender<Vec<Arc<Trigger>>>,
+}
+
 /// Runs until `shutdown`, and then until the runs under way have ended.
 pub async fn run(host: Arc<Host>, shutdown: CancellationToken) {
     let (news, inbox) = mpsc::channel(4);
-    let (publish, deadlines) = watch::channel(Deadlines::new());
+    let audience = Audience { news, deadlines: watch::Sender::default(), notices: watch::Sender::default() };
     let informers = async {
         tokio::join!(
-            supervise("survey", || survey::run(&host, &news, &publish)),
-            supervise("lookout", || lookout::run(&host, &news, deadlines.clone())),
-            supervise("remains", || remains::run(&host, deadlines.clone())),
+            supervise("survey", || survey::run(&host, &audience)),
+            supervise("lookout", || lookout::run(&host, &audience.news, audience.deadlines.subscribe())),
+            supervise("remains", || remains::run(&host, audience.deadlines.subscribe())),
+            supervise("notices", || notices::run(&host, audience.notices.subscribe())),
+            supervise("presence", || presence::run(&host)),
             supervise("retention", || retention::run(&host)),
             supervise("listener", || host.db.listen(|| host.signals.changed())),
         )

@@ -16,6 +16,7 @@ use crate::{
     },
     service::{self, Host, registry},
     store::{self, data::Watch, db::Purpose},
+    telemetry::about,
     worker,
 };
 
@@ -34,7 +35,7 @@ pub async fn run(host: &Host, deadlines: watch::Receiver<Deadlines>) {
                 match run_once(host, trigger, state, cursor).await {
                     Ok(cleared) if cleared > PAGE / 10 => continue,
                     Ok(_) => break,
-                    Err(error) => break tracing::warn!(%trigger, %error, "cannot clear ended tasks"),
+                    Err(error) => break tracing::warn!(parent: &about(trigger), %error, "cannot clear ended tasks"),
                 }
             }
         }

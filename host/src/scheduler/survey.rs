@@ -8,12 +8,9 @@ use std::{
 };
 
 use itertools::Itertools;
-use tokio::{
-    sync::{mpsc, watch},
-    time::{Instant, sleep_until},
-};
+use tokio::time::{Instant, sleep_until};
 
-use super::{Deadlines, News};
+use super::{Audience, Deadlines, News};
 use crate::{
     domain::{id::TriggerId, trigger::Trigger},
     service::{Host, registry},
@@ -32,15 +29,16 @@ struct Known {
     triggers: HashMap<TriggerId, Arc<Trigger>>,
 }
 
-pub async fn run(host: &Arc<Host>, news: &mpsc::Sender<News>, deadlines: &watch::Sender<Deadlines>) {
+pub async fn run(host: &Arc<Host>, audience: &Audience) {
     let mut known = Known::default();
     loop {
         let (began, stopwatch) = (host.db.clock().now(), Instant::now());
-        let (interval, rest) = match run_once(host, &mut known, news, deadlines).await {
+        let (interval, rest) = match run_once(host, &mut known, audience).await {
             // Reading edited triggers is no sign that the next survey will be slow.
             Ok(edited) => (INTERVAL, if edited { Duration::ZERO } else { stopwatch.elapsed() * REST }),
             Err(error) => {
                 tracing::warn!(%error, "cannot survey the triggers");
+                host.signals.pulse(false);
                 (INTERVAL_AFTER_ERROR, INTERVAL_AFTER_ERROR / 10)
             }
         };
@@ -56,8 +54,7 @@ pub async fn run(host: &Arc<Host>, news: &mpsc::Sender<News>, deadlines: &watch:
 async fn run_once(
     host: &Arc<Host>,
     known: &mut Known,
-    news: &mpsc::Sender<News>,
-    deadlines: &watch::Sender<Deadlines>,
+    Audience { news, deadlines, notices }: &Audience,
 ) -> store::Result<bool> {
     let mut conn = host.db.read().await?;
     let survey = store::survey::take(&mut conn, &known.edition).await?;
@@ -70,6 +67,10 @@ async fn run_once(
     if is_whole {
         reload(host, &mut conn, &mut known.triggers, &survey.outlooks).await?;
         known.edition = survey.edition;
+        let outboxes =
+            known.triggers.values().filter(|trigger| trigger.owner.is_built_in() && !trigger.policy().paused);
+        let outboxes = outboxes.cloned().collect_vec();
+        notices.send_if_modified(|old| std::mem::replace(old, outboxes).len() < old.len());
     }
     drop(conn);
 
@@ -111,6 +112,7 @@ async fn reload(
 
     let in_use: HashSet<_> = outlooks.iter().map(|outlook| outlook.id).collect();
     triggers.retain(|id, _| in_use.contains(id));
+    host.metrics.retain(|id| in_use.contains(id));
     triggers.extend(changed.into_iter().map(|trigger| (trigger.id, Arc::new(trigger))));
     host.registry.retain(&triggers.values().map(|trigger| trigger.owner.plugin_id).collect());
 

@@ -7,17 +7,17 @@ use utoipa::ToSchema;
 use super::{
     Error, Result,
     change::{Caller, Change},
-    install,
     plugins::{self, PluginName},
     registry::{self, Loaded},
     teams,
-    triggers::{self, TriggerName, TriggerStatus},
+    triggers::{self, Removed, TriggerName, TriggerStatus},
 };
 use crate::{
     domain::{
+        check_name,
         choice::Choice,
         invalid,
-        manifest::{Manifest, check_name},
+        manifest::Manifest,
         origin::Network,
         plugin_settings::signing_name,
         require,
@@ -35,26 +35,19 @@ pub struct Addition {
     pub handler: String,
     /// For a handler that is declared as `open`, and for no other.
     pub source: Option<Choice>,
-    /// Its overrides.
     #[serde(default)]
-    pub settings: Settings,
-}
-
-#[derive(Debug, Serialize, ToSchema)]
-pub struct Removed {
-    /// Tasks that had not ended, and now never will.
-    pub cancelled: u64,
+    pub overrides: Settings,
 }
 
 pub async fn add(caller: &Caller, name: PluginName, addition: Addition) -> Result<TriggerStatus> {
     let (host, trigger) = (&*caller.host, addition.name.clone());
-    let loaded = registry::load_named(host, &name).await;
+    let loaded = plugins::load(host, &name).await;
     let mut change = caller.change().await?;
     // An upload takes the same lock, so it either sees the new trigger or is seen by it.
     let (plugin, _) = plugins::lock(&mut change.tx, &name).await?;
     create(&mut change, &plugin, loaded.as_ref(), addition).await?;
     change.commit().await?;
-    triggers::status(host, &triggers::find(host, &TriggerName { team: name.team, plugin: name.plugin, trigger }).await?)
+    triggers::status(host, triggers::find(host, &TriggerName { team: name.team, plugin: name.plugin, trigger }).await?)
         .await
 }
 
@@ -65,7 +58,7 @@ pub(super) async fn create(
     loaded: Option<&Loaded>,
     addition: Addition,
 ) -> Result<()> {
-    let (detail, Addition { name, handler, source, settings }) = (json!(addition), addition);
+    let (detail, Addition { name, handler, source, overrides }) = (json!(addition), addition);
     check_name(&name)?;
     let installed = store::trigger::of_plugin(&mut change.tx, plugin.id).await?;
     if installed.iter().any(|trigger| trigger.name == name) {
@@ -80,7 +73,7 @@ pub(super) async fn create(
         "`source` must be given for an `open` handler, and for no other"
     );
 
-    let mut added = Trigger { name, overrides: settings, ..model.clone() };
+    let mut added = Trigger { name, overrides, ..model.clone() };
     if let Some(choice) = source {
         added.declared.source = choice.try_into()?;
     }
@@ -101,7 +94,7 @@ async fn grant_table(change: &mut Change<'_>, added: &Trigger, installed: &[Trig
     let mut whole = registry::manifest(tx, owner.version, installed).await?;
     let mut alone = Manifest::default();
     whole.include(&added.as_declared()).and(alone.include(&added.as_declared()))?;
-    if let Some(obstacle) = install::obstacle(change.host, tx, &alone).await? {
+    if let Some(obstacle) = change.host.obstacle(tx, &alone).await? {
         return Err(invalid!("{obstacle}").into());
     }
     let mut grants = store::team::grants(tx, owner.team_id).await?;
@@ -109,8 +102,8 @@ async fn grant_table(change: &mut Change<'_>, added: &Trigger, installed: &[Trig
     teams::set_grants(change, owner.team_id, &owner.team, &grants).await
 }
 
-/// Also removes a trigger that the active version no longer declares.
-pub async fn remove(caller: &Caller, name: &TriggerName) -> Result<Removed> {
+/// Also removes a trigger that the active version no longer declares. Its tasks go only with `discard_tasks`.
+pub async fn remove(caller: &Caller, name: &TriggerName, discard_tasks: bool) -> Result<Removed> {
     let found = triggers::find(&caller.host, name).await?;
     let mut change = caller.change().await?;
     let tx = &mut change.tx;
@@ -126,9 +119,10 @@ pub async fn remove(caller: &Caller, name: &TriggerName) -> Result<Removed> {
         )));
     }
     let cancelled = store::trigger::remove(tx, trigger.id).await?;
+    let removed = Removed::checked(cancelled, discard_tasks)?;
     store::setting::remove(tx, trigger.owner.plugin_id, &signing_name(&trigger.name)).await?;
     store::plugin::touch(tx, trigger.owner.plugin_id).await?;
     change.note(trigger.owner.team_id, "trigger.remove", &trigger, json!({ "cancelled": cancelled })).await?;
     change.commit().await?;
-    Ok(Removed { cancelled })
+    Ok(removed)
 }

@@ -12,17 +12,16 @@ use super::{
     additions::{self, Addition},
     change::{Caller, Change},
     install,
-    plugins::PluginName,
+    plugins::{self, PluginName},
     registry::{self, Loaded},
     settings, teams, triggers,
 };
 use crate::{
     domain::{
+        check_name,
         choice::Choice,
         grant::{Approval, Grants},
-        invalid,
-        manifest::check_name,
-        require,
+        invalid, require,
         settings::Settings,
         trigger::Source,
     },
@@ -123,7 +122,7 @@ pub async fn apply(caller: &Caller, wanted: Configuration, only_diff: bool) -> R
         for plugin in setup.plugins.keys() {
             check_name(plugin)?;
             let name = PluginName { team: team.clone(), plugin: plugin.clone() };
-            loaded.extend(registry::load_named(&caller.host, &name).await.map(|plugin| (plugin.reach.plugin, plugin)));
+            loaded.extend(plugins::load(&caller.host, &name).await.map(|plugin| (plugin.reach.plugin, plugin)));
         }
     }
     let (mut change, mut report) = (caller.change().await?, Report::default());
@@ -213,12 +212,12 @@ async fn apply_plugin(
         match present.added.get(&name) {
             Some(known) => require!(*known == added, "trigger `{name}` has another handler or source: remove it first"),
             None => {
-                let settings = wanted.triggers.get(&name).cloned().unwrap_or_default();
+                let overrides = wanted.triggers.get(&name).cloned().unwrap_or_default();
                 additions::create(
                     change,
                     plugin,
                     loaded,
-                    Addition { name, handler: added.handler, source: added.source, settings },
+                    Addition { name, handler: added.handler, source: added.source, overrides },
                 )
                 .await?;
             }
@@ -226,7 +225,9 @@ async fn apply_plugin(
     }
     for trigger in store::trigger::of_plugin(&mut change.tx, plugin.id).await? {
         let kept = unlisted.contains(&trigger.name).then(|| trigger.overrides.clone());
-        let overrides = wanted.triggers.remove(&trigger.name).or(kept).unwrap_or_default();
+        let mut overrides = wanted.triggers.remove(&trigger.name).or(kept).unwrap_or_default();
+        // Someone may have stopped it in an emergency, which a routine apply must not undo.
+        overrides.paused = overrides.paused.or(trigger.overrides.paused);
         if overrides != trigger.overrides {
             triggers::set_overrides(change, trigger.id, loaded, |_| Ok(overrides)).await?;
         }

@@ -2,10 +2,7 @@
 
 use std::{
     collections::{HashMap, VecDeque},
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
+    sync::Arc,
     time::Duration,
 };
 
@@ -13,7 +10,7 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::{
-    sync::{Semaphore, oneshot},
+    sync::{RwLock, Semaphore, oneshot},
     time::Instant,
 };
 
@@ -64,14 +61,14 @@ struct Line {
     waiting: Mutex<VecDeque<Waiting>>,
     turns: Semaphore,
     gauge: tokio::sync::Mutex<Gauge>,
-    /// Events that have a place, and are not stored yet.
-    promised: AtomicUsize,
+    /// Each commit shares it. A count takes it whole, or it could not tell which events it has seen.
+    committing: RwLock<()>,
 }
 
 impl Default for Line {
     fn default() -> Self {
-        let (waiting, gauge, promised) = Default::default();
-        Self { waiting, turns: Semaphore::new(COMMITS_AT_ONCE), gauge, promised }
+        let (waiting, gauge, committing) = Default::default();
+        Self { waiting, turns: Semaphore::new(COMMITS_AT_ONCE), gauge, committing }
     }
 }
 
@@ -111,10 +108,10 @@ impl Line {
         while events < GROUP
             && let Some((request, reply)) = self.next()
         {
-            match make_room(host, &mut gauge, trigger, self.promised.load(Relaxed), request.events.len()).await {
+            match self.make_room(host, &mut gauge, trigger, events, request.events.len()).await {
                 Ok(()) => {
                     events += request.events.len();
-                    self.promised.fetch_add(request.events.len(), Relaxed);
+
                     requests.push(request);
                     replies.push(reply);
                 }
@@ -124,6 +121,7 @@ impl Line {
                 }
             }
         }
+        let _committing = self.committing.read().await;
         drop(gauge);
         if requests.is_empty() {
             return;
@@ -131,7 +129,7 @@ impl Line {
         let receipts = commit(host, trigger.id, &requests)
             .await
             .unwrap_or_else(|error| replies.iter().map(|_| Err(error.clone())).collect());
-        self.promised.fetch_sub(events, Relaxed);
+
         for (reply, answer) in replies.into_iter().zip(requests.into_iter().zip(receipts)) {
             let _ = reply.send(answer);
         }
@@ -140,18 +138,30 @@ impl Line {
     fn next(&self) -> Option<Waiting> {
         self.waiting.lock().pop_front()
     }
-}
 
-/// Checks that `more` events fit beside those that are stored and those that are `promised` a place.
-async fn make_room(host: &Host, gauge: &mut Gauge, trigger: &Trigger, promised: usize, more: usize) -> Result<()> {
-    let limit = trigger.policy().depth;
-    if more > limit as usize {
-        return Err(Error::TooLarge(format!("the queue holds {limit} events at the most, and the request has {more}")));
-    }
-    let count = async { store::queue::depth(&mut host.db.read().await?, trigger.id, limit).await };
-    match gauge.admit(more as u64, promised as u64, limit.into(), count).await? {
-        true => afford(host, trigger, more).await,
-        false => Err(Error::Full(format!("the queue is at its depth of {limit} events: send these again later"))),
+    /// Checks that `more` events fit beside those that are stored and those that are `promised` a place.
+    async fn make_room(
+        &self,
+        host: &Host,
+        gauge: &mut Gauge,
+        trigger: &Trigger,
+        promised: usize,
+        more: usize,
+    ) -> Result<()> {
+        let limit = trigger.policy().depth;
+        if more > limit as usize {
+            return Err(Error::TooLarge(format!(
+                "the queue holds {limit} events at the most, and the request has {more}"
+            )));
+        }
+        let count = async {
+            let _alone = self.committing.write().await;
+            store::queue::depth(&mut host.db.read().await?, trigger.id, limit).await
+        };
+        match gauge.admit(more as u64, promised as u64, limit.into(), count).await? {
+            true => afford(host, trigger, more).await,
+            false => Err(Error::Full(format!("the queue is at its depth of {limit} events: send these again later"))),
+        }
     }
 }
 

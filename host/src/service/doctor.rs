@@ -137,7 +137,7 @@ impl Doctor<'_> {
             Ok(schema) => schema,
             Err(data::Error::Database(error)) => return Err(error),
             Err(error) => {
-                let check = if matches!(error, data::Error::UnknownTimeFormat(_)) { "time columns" } else { "plugins" };
+                let check = if matches!(error, data::Error::NeedsAdmin(_)) { "time columns" } else { "plugins" };
                 self.note(check, Level::Fail, format_args!("{name}: {error}"));
                 return Ok(());
             }

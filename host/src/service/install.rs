@@ -20,7 +20,7 @@ use crate::{
     },
     runtime::Program,
     store::{
-        self, Conn, data,
+        self,
         plugin::{Plugin, Version},
     },
 };
@@ -85,7 +85,7 @@ pub async fn stage(caller: &Caller, team: String, component: &[u8]) -> Result<St
 impl<'a> Upload<'a> {
     async fn compile(host: &Host, team: String, component: &'a [u8]) -> Result<Self> {
         let team_id = teams::find(&mut host.db.read().await?, &team).await?;
-        let _turn = host.registry.upload_turn(team_id).await;
+        let _turn = host.registry.team_turn(team_id).await;
         let digest = hex::encode(Sha256::digest(component));
         let program = host.runtime.load::<Error>(&digest, async { Ok(component) }).await?;
         let version =
@@ -152,7 +152,7 @@ impl<'a> Candidate<'a> {
         let conn = &mut caller.host.db.read().await?;
         // What is wrong with a table tells something about it, so a team hears only of those that it is granted.
         let may_know = caller.is_admin() || store::team::grants(conn, team).await?.lacking(manifest).is_empty();
-        let is_ready = may_know && obstacle(&caller.host, conn, manifest).await?.is_none();
+        let is_ready = may_know && caller.host.obstacle(conn, manifest).await?.is_none();
         Ok(Self { manifest, program, approval, is_ready })
     }
 
@@ -205,7 +205,7 @@ pub async fn activate_waiting(host: &Host, actor: &str) -> Result<()> {
         let (mut plugin, grants) = plugins::lock(&mut change.tx, &PluginName { team, plugin: name }).await?;
         let Some(id) = plugin.waiting else { continue };
         let manifest = store::plugin::version(&mut change.tx, id).await?.manifest;
-        if !grants.lacking(&manifest).is_empty() || !matches!(obstacle(host, &mut change.tx, &manifest).await, Ok(None))
+        if !grants.lacking(&manifest).is_empty() || !matches!(host.obstacle(&mut change.tx, &manifest).await, Ok(None))
         {
             continue;
         }
@@ -215,15 +215,6 @@ pub async fn activate_waiting(host: &Host, actor: &str) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Checks a manifest against the live tables. An error is the plugin's to fix, and a message is the admin's.
-pub(super) async fn obstacle(host: &Host, conn: &mut Conn, manifest: &Manifest) -> Result<Option<String>> {
-    match host.bind(conn, manifest).await {
-        Ok(_) => Ok(None),
-        Err(data::Error::UnknownTimeFormat(message)) => Ok(Some(message)),
-        Err(error) => Err(error.into()),
-    }
 }
 
 /// A trigger's stored tasks make sense only to the same handler and kind of trigger.
@@ -238,14 +229,19 @@ fn check_kinds(installed: &[Trigger], manifest: &Manifest) -> Result<()> {
         }
         if !was.is_same_kind(becomes) {
             return Err(Error::Conflict(format!(
-                "trigger `{name}` is a {was} trigger and cannot become a {becomes}: give the new one another name"
+                "trigger `{name}` is of the kind `{was}` and cannot become `{becomes}`: give the new one another name"
             )));
         }
     }
     Ok(())
 }
 
-async fn activate(change: &mut Change<'_>, plugin: &mut Plugin, version: VersionId, manifest: &Manifest) -> Result<()> {
+pub(super) async fn activate(
+    change: &mut Change<'_>,
+    plugin: &mut Plugin,
+    version: VersionId,
+    manifest: &Manifest,
+) -> Result<()> {
     let (host, tx) = (change.host, &mut change.tx);
     let installed = store::trigger::of_plugin(tx, plugin.id).await?;
     check_kinds(&installed, manifest)?;

@@ -6,11 +6,12 @@ use bytes::Bytes;
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 use tokio::time::Instant;
+use tracing::Instrument;
 
 use super::{
     Error, Host, Result,
     desk::{self, Receipt, Request},
-    triggers::{self, TriggerName, check_in_use, wrong_kind},
+    triggers::{self, TriggerName, wrong_kind},
 };
 use crate::{
     domain::{
@@ -20,6 +21,7 @@ use crate::{
         trigger::{Source, Trigger},
     },
     store::{self, db::Purpose},
+    telemetry::traces,
 };
 
 /// Stores all the events of a body or none. A request that repeats an earlier one's `key` stores none.
@@ -29,15 +31,19 @@ pub async fn enqueue(
     body: Bytes,
     key: Option<String>,
     at: Option<Timestamp>,
+    trace: Option<&str>,
 ) -> Result<Receipt> {
     let trigger = triggers::find(host, name).await?;
     let Source::Queue(pointers) = trigger.source().clone() else { return Err(wrong_kind(&trigger, "queue")) };
-    check_in_use(&trigger)?;
+
     key.as_deref().map(event::check_key).transpose()?;
     let (envelope, max_bytes, now) =
         (trigger.settings().envelope, host.config.limits.request_size.0, host.db.clock().now());
+    let (span, trace) = traces::intake(&trigger, trace);
     let read = tokio::task::spawn_blocking(move || {
-        let events = Reader { pointers: &pointers, envelope: envelope.as_deref(), max_bytes, at, now }.read(&body)?;
+        let mut events =
+            Reader { pointers: &pointers, envelope: envelope.as_deref(), max_bytes, at, now }.read(&body)?;
+        events.iter_mut().for_each(|event| event.task.trace.clone_from(&trace));
         // Of the events, because gzip packs the same text differently each second.
         let digest =
             || events.iter().flat_map(|event| &event.task.payload).fold(Sha256::new(), Sha256::chain_update).finalize();
@@ -45,7 +51,7 @@ pub async fn enqueue(
         Ok::<_, Error>(Request { events, identity })
     });
     let request = read.await.map_err(|error| Error::Internal(error.to_string()))??;
-    desk::submit(host, trigger, request).await
+    desk::submit(host, trigger, request).instrument(span).await
 }
 
 pub async fn set_timer(
@@ -56,7 +62,7 @@ pub async fn set_timer(
     payload: Option<&RawValue>,
 ) -> Result<()> {
     let trigger = find_timers(host, name).await?;
-    check_in_use(&trigger)?;
+
     let timer = event::timer(key, at, payload)?;
     desk::afford(host, &trigger, 1).await?;
     let set = || async {

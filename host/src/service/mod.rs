@@ -5,12 +5,18 @@ pub mod change;
 pub mod configuration;
 pub mod desk;
 pub mod doctor;
+pub mod health;
+pub mod history;
+pub mod hosts;
 pub mod install;
 pub mod intake;
+pub mod notices;
+pub mod occurrences;
 pub mod paging;
 pub mod plugins;
 pub mod registry;
 pub mod schedule;
+pub mod search;
 pub mod settings;
 pub mod signing;
 pub mod tasks;
@@ -36,6 +42,8 @@ use crate::{
 
 /// The parts of a running host that everything else shares.
 pub struct Host {
+    /// For people. No other running host has it.
+    pub name: String,
     pub config: Config,
     pub db: Db,
     pub runtime: Runtime,
@@ -50,7 +58,22 @@ pub struct Host {
 
 impl Host {
     async fn bind(&self, conn: &mut Conn, manifest: &Manifest) -> data::Result<Schema> {
-        Schema::bind(conn, manifest, self.config.database.column_zone.as_ref()).await
+        let schema = Schema::bind(conn, manifest, self.config.database.column_zone.as_ref()).await?;
+        if let Some(table) = schema.tables_with_hidden_rows().next().filter(|_| !self.config.accept_row_security) {
+            return Err(data::Error::NeedsAdmin(format!(
+                "row-level security may hide rows of `{table}`, which a plugin would take for absent: give the host's role BYPASSRLS, or start the hosts with --accept-row-security"
+            )));
+        }
+        Ok(schema)
+    }
+
+    /// Checks a manifest against the live tables. An error is the plugin's to fix, and a message is the admin's.
+    async fn obstacle(&self, conn: &mut Conn, manifest: &Manifest) -> Result<Option<String>> {
+        match self.bind(conn, manifest).await {
+            Ok(_) => Ok(None),
+            Err(data::Error::NeedsAdmin(message)) => Ok(Some(message)),
+            Err(error) => Err(error.into()),
+        }
     }
 }
 
@@ -58,6 +81,9 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
+    /// The caller is not known.
+    #[error("{0}")]
+    Unknown(String),
     /// The caller's token or team lacks a right.
     #[error("{0}")]
     Forbidden(String),

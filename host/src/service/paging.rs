@@ -5,7 +5,7 @@ use crate::domain::{Invalid, require};
 const MAX_PAGE: u32 = 1000;
 
 /// A page of a list that is sorted by name.
-#[derive(Debug, serde::Deserialize, utoipa::IntoParams)]
+#[derive(Debug, Default, serde::Deserialize, utoipa::IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct ByName {

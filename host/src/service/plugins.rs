@@ -6,15 +6,19 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::{
     Error, Host, Result,
-    additions::Removed,
     change::Caller,
     paging::ByName,
-    registry, teams,
-    triggers::{self, TriggerStatus},
+    registry::{self, Loaded},
+    teams,
+    triggers::{self, Removed, TriggerStatus},
     versions::{self, VersionStatus, Waiting},
 };
 use crate::{
-    domain::{grant::Grants, token::Role},
+    domain::{
+        grant::Grants,
+        manifest::{Machine, Table},
+        token::Role,
+    },
     store::{self, Conn, plugin::Plugin},
 };
 
@@ -83,9 +87,7 @@ async fn status(host: &Host, plugin: Plugin) -> Result<PluginStatus> {
     if let Some(trigger) = installed.first() {
         status.problem = registry::load_current(host, &trigger.owner).await.err().map(|error| error.to_string());
     }
-    for trigger in &installed {
-        status.triggers.push(triggers::status(host, trigger).await?);
-    }
+    status.triggers = triggers::statuses(host, installed).await?;
     Ok(status)
 }
 
@@ -126,15 +128,11 @@ pub async fn remove(caller: &Caller, name: &PluginName, discard_tasks: bool) -> 
         store::trigger::lock(&mut change.tx, trigger.id).await?;
         cancelled += store::trigger::remove(&mut change.tx, trigger.id).await?;
     }
-    if cancelled > 0 && !discard_tasks {
-        return Err(Error::Conflict(format!(
-            "the plugin has {cancelled} tasks that have not ended: add ?discard-tasks=true to lose them"
-        )));
-    }
+    let removed = Removed::checked(cancelled, discard_tasks)?;
     store::plugin::remove(&mut change.tx, plugin.id).await?;
     change.note(plugin.team_id, "plugin.delete", &plugin, json!({ "cancelled": cancelled })).await?;
     change.commit().await?;
-    Ok(Removed { cancelled })
+    Ok(removed)
 }
 
 /// A team cannot undo what an admin has said.
@@ -145,4 +143,48 @@ fn check_word(caller: &Caller, plugin: &Plugin) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+/// A page of its versions, the newest first.
+pub async fn versions(host: &Host, name: &PluginName, before: i64, limit: u32) -> Result<Vec<VersionStatus>> {
+    let conn = &mut host.db.read().await?;
+    let (plugin, mut statuses) = (find(conn, name).await?, Vec::new());
+    for id in
+        store::plugin::versions(conn, plugin.id).await?.into_iter().filter(|id| id.0 < before).take(limit as usize)
+    {
+        statuses.push(versions::status(conn, plugin.team_id, id).await?);
+    }
+    Ok(statuses)
+}
+
+/// The state machines of the active version, each with the column that it governs.
+pub async fn machines(host: &Host, name: &PluginName) -> Result<Vec<(String, Machine)>> {
+    let conn = &mut host.db.read().await?;
+    let Some(version) = find(conn, name).await?.active else { return Ok(Vec::new()) };
+    let tables = store::plugin::version(conn, version).await?.manifest.tables;
+    let of_table = |Table { name, columns, .. }| {
+        columns.into_iter().filter_map(move |column| Some((format!("{name}.{}", column.name), column.machine?)))
+    };
+    Ok(tables.into_iter().flat_map(of_table).collect())
+}
+
+/// The versions that are waiting, in one team or in all.
+pub async fn waiting(host: &Host, team: Option<&str>) -> Result<Vec<(Plugin, Waiting)>> {
+    let (conn, mut waiting) = (&mut host.db.read().await?, Vec::new());
+    for plugin in store::plugin::all(conn).await? {
+        if let Some(id) = plugin.waiting.filter(|_| team.is_none_or(|team| team == plugin.team)) {
+            let version = versions::waiting(host, conn, plugin.team_id, id).await?;
+            waiting.push((plugin, version));
+        }
+    }
+    Ok(waiting)
+}
+
+/// Its active version, if it has one that can run at present.
+pub(super) async fn load(host: &Host, name: &PluginName) -> Option<Loaded> {
+    let mut conn = host.db.read().await.ok()?;
+    let plugin = find(&mut conn, name).await.ok()?;
+    let owner = store::trigger::of_plugin(&mut conn, plugin.id).await.ok()?.pop()?.owner;
+    drop(conn);
+    registry::load(host, &owner).await.ok()
 }

@@ -9,22 +9,19 @@ use std::{
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{
-    Error, Host, Result,
-    plugins::{self, PluginName},
-    settings,
-};
+use super::{Error, Host, Result};
 use crate::{
     capability::Reach,
     domain::{
         id::{PluginId, TeamId, VersionId},
         manifest::Manifest,
-        plugin_settings::Values,
+        plugin_settings::{Given, Values},
         require,
         trigger::{Owner, Trigger},
+        vault::Place,
     },
     runtime::Program,
-    store::{self, Conn},
+    store::{self, Conn, setting::Stored},
 };
 
 /// The active version and the one before it, which claims that have not heard of an upload still ask for.
@@ -56,7 +53,8 @@ type Compiled = std::result::Result<Program, (Error, Instant)>;
 /// A version of a plugin that is ready to run.
 #[derive(Clone)]
 pub struct Loaded {
-    pub program: Program,
+    /// The host's own plugin has none.
+    pub program: Option<Program>,
     pub reach: Arc<Reach>,
 }
 
@@ -93,7 +91,12 @@ impl Registry {
         matches!(*self.entry(owner.plugin_id, owner.version).program.lock(), Some(Ok(_)))
     }
 
-    pub async fn upload_turn(&self, team: TeamId) -> tokio::sync::OwnedMutexGuard<()> {
+    /// Whether it has been compiled, or has failed to be.
+    pub fn is_tried(&self, owner: &Owner) -> bool {
+        self.entry(owner.plugin_id, owner.version).program.lock().is_some()
+    }
+
+    pub async fn team_turn(&self, team: TeamId) -> tokio::sync::OwnedMutexGuard<()> {
         let turns = Arc::clone(self.uploads.lock().entry(team).or_default());
         turns.lock_owned().await
     }
@@ -102,7 +105,7 @@ impl Registry {
 /// The owner's version, compiled and bound at its first use.
 pub async fn load(host: &Host, owner: &Owner) -> Result<Loaded> {
     let entry = host.registry.entry(owner.plugin_id, owner.version);
-    let program = entry.program(host, owner.version).await?;
+    let program = if owner.is_built_in() { None } else { Some(entry.program(host, owner.version).await?) };
     let known = &mut *entry.reach.lock().await;
     if let Some((reach, revision)) = known
         && *revision >= owner.revision
@@ -133,18 +136,9 @@ impl Entry {
 }
 
 /// Loads a stored version, from the cache if it can.
-pub(super) async fn program(host: &Host, version: VersionId) -> Result<Program> {
+pub async fn program(host: &Host, version: VersionId) -> Result<Program> {
     let digest = store::plugin::version(&mut host.db.read().await?, version).await?.digest;
     host.runtime.load(&digest, async { Ok(store::plugin::component(&mut host.db.read().await?, version).await?) }).await
-}
-
-/// A plugin's active version, if it has one that can run at present.
-pub(super) async fn load_named(host: &Host, name: &PluginName) -> Option<Loaded> {
-    let mut conn = host.db.read().await.ok()?;
-    let plugin = plugins::find(&mut conn, name).await.ok()?;
-    let owner = store::trigger::of_plugin(&mut conn, plugin.id).await.ok()?.pop()?.owner;
-    drop(conn);
-    load(host, &owner).await.ok()
 }
 
 /// Like [`load`], after checking that the tables have not changed since it was bound.
@@ -167,14 +161,14 @@ pub(super) async fn manifest(conn: &mut Conn, version: VersionId, installed: &[T
     Ok(manifest)
 }
 
-pub(super) async fn bind(host: &Host, owner: &Owner, installed: &[Trigger]) -> Result<Reach> {
+pub async fn bind(host: &Host, owner: &Owner, installed: &[Trigger]) -> Result<Reach> {
     let conn = &mut host.db.read().await?;
     let manifest = manifest(conn, owner.version, installed).await?;
     let grants = store::team::grants(conn, owner.team_id).await?;
     let lacking = grants.lacking(&manifest);
     require!(lacking.is_empty(), "team `{}` is no longer granted {}", owner.team, serde_json::json!(lacking));
     let schema = host.bind(conn, &manifest).await?;
-    let values = Values::new(&manifest.settings, settings::given(host, conn, owner.plugin_id).await?);
+    let values = Values::new(&manifest.settings, given(host, conn, owner.plugin_id).await?);
     let outlet = host.egress.outlet(grants.destinations(manifest.origins_with(&values)));
     let triggers = installed.iter().filter_map(|trigger| {
         let declared = manifest.triggers.iter().find(|declared| declared.name == trigger.name)?;
@@ -188,4 +182,13 @@ pub(super) async fn bind(host: &Host, owner: &Owner, installed: &[Trigger]) -> R
         outlet,
         quota: host.quotas.of(owner.team_id),
     })
+}
+
+/// All that has been set for a plugin, with its secrets opened.
+async fn given(host: &Host, conn: &mut Conn, plugin: PluginId) -> Result<Given> {
+    let open = |Stored { name, value, sealed, .. }| {
+        let text = if sealed { host.vault.open(Place(plugin, &name), &value)?.text } else { value };
+        Ok((name, (text, sealed)))
+    };
+    store::setting::of_plugin(conn, plugin).await?.into_iter().map(open).collect()
 }

@@ -1,8 +1,7 @@
-//! Carries out a schedule's plan, and adds runs that someone has asked for.
+//! Adds the runs of a schedule that someone has asked for.
 
 use std::collections::BTreeSet;
 
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
@@ -10,17 +9,17 @@ use utoipa::ToSchema;
 use super::{
     Error, Result,
     change::Caller,
+    occurrences,
     triggers::{self, TriggerName},
 };
 use crate::{
     domain::{
-        rhythm::Rhythm,
-        schedule::{Load, Schedule, Skip},
+        schedule::Schedule,
         task::Task,
         time::{self, Timestamp},
         trigger::Trigger,
     },
-    store::{self, Conn},
+    store,
 };
 
 #[derive(Debug, Deserialize, ToSchema)]
@@ -47,56 +46,6 @@ pub struct Backfilled {
     left_out: usize,
 }
 
-/// Turns the occurrences up to now into tasks and records of skips, and returns the new cursor.
-/// The caller holds the trigger's lock.
-pub async fn advance(
-    tx: &mut Conn,
-    trigger: &Trigger,
-    schedule: &Schedule,
-    cursor: Option<Timestamp>,
-    now: Timestamp,
-) -> store::Result<Option<Timestamp>> {
-    let leases = store::lease::list(tx, trigger.id, None).await?;
-    let leased: Vec<_> = leases.iter().flat_map(|lease| &lease.held.ids).copied().collect();
-    let (waiting, retrying) = store::task::occurrences(tx, trigger.id, &leased).await?;
-    let is_running = leases.iter().any(|lease| lease.held.keys.is_empty());
-    let mut plan = schedule.plan(cursor, Load { busy: is_running || retrying > 0, waiting: waiting as usize }, now);
-
-    if plan.supersedes {
-        let times = store::task::remove_occurrences(tx, trigger.id).await?.into_iter().sorted();
-        plan.skips.splice(..0, times.map(|at| Skip { first: at, last: at, count: 1, reason: "missed" }));
-    }
-    store::task::insert(tx, trigger.id, &plan.tasks).await?;
-    for skip in &plan.skips {
-        store::run::skip(tx, trigger.id, trigger.owner.version, skip, now).await?;
-    }
-    if plan.cursor != cursor {
-        store::trigger::set_cursor(tx, trigger.id, plan.cursor).await?;
-    }
-    Ok(plan.cursor)
-}
-
-/// At an edit, the old settings account for the time up to now, and the new ones take it from there.
-pub(super) async fn hand_over(
-    tx: &mut Conn,
-    old: &Trigger,
-    new: &Trigger,
-    cursor: Option<Timestamp>,
-    now: Timestamp,
-) -> store::Result<()> {
-    let (Some(before), Some(after)) = (old.schedule(), new.schedule()) else { return Ok(()) };
-    let mut cursor = cursor;
-    if !old.retired {
-        cursor = advance(tx, old, &before, cursor, now).await?;
-    }
-    // A delay counts from the end of the last run, whatever its length.
-    let starts_afresh = (old.retired || before.rhythm != after.rhythm) && !matches!(after.rhythm, Rhythm::Delay(_));
-    if starts_afresh {
-        store::trigger::set_cursor(tx, new.id, cursor.max(Some(now))).await?;
-    }
-    Ok(())
-}
-
 /// Adds a run, apart from the schedule's own, and returns the time that it is scheduled for.
 pub async fn run_now(caller: &Caller, name: &TriggerName) -> Result<Timestamp> {
     let (trigger, schedule) = runnable(triggers::find(&caller.host, name).await?)?;
@@ -119,7 +68,7 @@ pub async fn backfill(
     let (trigger, cursor, now) = triggers::lock(host, tx, id).await?;
     let (trigger, schedule) = runnable(trigger)?;
     // First the schedule catches up, so that it cannot add the same occurrences afterwards.
-    let cursor = advance(tx, &trigger, &schedule, cursor, now).await?;
+    let cursor = occurrences::advance(tx, &trigger, &schedule, cursor, now).await?;
     let all = schedule.backfill(cursor, from, to, now)?;
 
     // Tasks before records: one that succeeds in between is then seen in one or the other.
@@ -138,6 +87,7 @@ pub async fn backfill(
         .into_iter()
         .partition(|task| known.range(task.scheduled_at - near..=task.scheduled_at + near).next().is_some());
     store::task::insert(tx, id, &new).await?;
+    store::trigger::note_backfill(tx, id).await?;
     change.note(trigger.owner.team_id, "trigger.backfill", &trigger, asked).await?;
     change.commit().await?;
     Ok(Backfilled { accepted: new.len(), left_out: left_out.len() })

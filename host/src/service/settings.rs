@@ -13,13 +13,13 @@ use super::{
 };
 use crate::{
     domain::{
-        Invalid,
+        Invalid, check_name,
         grant::{Approval, Grants},
         id::PluginId,
         invalid,
-        manifest::{Manifest, check_name},
+        manifest::Manifest,
         origin::{self, Origin},
-        plugin_settings::{Given, MAX_BYTES, MIN_SECRET_BYTES, Setting},
+        plugin_settings::{MAX_BYTES, MIN_SECRET_BYTES, Setting},
         require,
         vault::Place,
     },
@@ -28,14 +28,14 @@ use crate::{
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct SettingStatus {
-    name: String,
-    description: String,
-    secret: bool,
+    pub name: String,
+    pub description: String,
+    pub secret: bool,
     /// Whether the team has given it a value.
-    set: bool,
+    pub set: bool,
     /// That value, unless it is a secret.
-    value: Option<String>,
-    default: Option<String>,
+    pub value: Option<String>,
+    pub default: Option<String>,
 }
 
 /// The manifests of the waiting and the active version, so that an upload can be set up before it runs.
@@ -120,11 +120,13 @@ pub(super) async fn set(
             !setting.secret || text.len() >= MIN_SECRET_BYTES,
             "the secret `{name}` must be {MIN_SECRET_BYTES} bytes or longer"
         );
-        if manifests.iter().any(|manifest| manifest.url_settings.contains(&name)) {
-            admit_url(&setting, text, &mut grants, approval)?;
-        }
+        // The log is for ever, and the rest of a URL may hold a token.
+        let shown = match manifests.iter().any(|manifest| manifest.url_settings.contains(&name)) {
+            true => format!("{}/…", admit_url(&setting, text, &mut grants, approval)?),
+            false => text.to_owned(),
+        };
         put(host, tx, Place(plugin.id, &name), text, setting.secret).await?;
-        noted.insert(name, if setting.secret { "(secret)" } else { text }.into());
+        noted.insert(name, if setting.secret { "(secret)" } else { &shown }.into());
     }
     store::plugin::touch(tx, plugin.id).await?;
     teams::set_grants(change, plugin.team_id, &plugin.team, &grants).await?;
@@ -144,7 +146,7 @@ pub(super) async fn in_the_clear(conn: &mut Conn, plugin: &Plugin) -> Result<(Ma
     Ok((shown.map(|stored| (stored.name, stored.value.into())).collect(), secrets))
 }
 
-fn admit_url(setting: &Setting, text: &str, grants: &mut Grants, approval: Approval) -> Result<()> {
+fn admit_url(setting: &Setting, text: &str, grants: &mut Grants, approval: Approval) -> Result<Origin> {
     let within = |error: Invalid| error.within(format_args!("setting `{}`", setting.name));
     let url = origin::parse_url(text).map_err(within)?;
     require!(
@@ -158,10 +160,11 @@ fn admit_url(setting: &Setting, text: &str, grants: &mut Grants, approval: Appro
     }
     let network = grants.network(&origin).ok_or_else(|| {
         Error::Forbidden(format!(
-            "the team is not granted the origin {origin}: an admin can add ?approve=true, and &private=true if it is on a private network"
+            "the team is not granted the origin {origin}: an admin can grant it with `tickhost team grant --origin`, or `--private-origin` if it is on a private network"
         ))
     })?;
-    Ok(network.check_url(&url).map_err(within)?)
+    network.check_url(&url).map_err(within)?;
+    Ok(origin)
 }
 
 pub(super) async fn put(host: &Host, tx: &mut Conn, place: Place<'_>, text: &str, sealed: bool) -> Result<()> {
@@ -177,15 +180,6 @@ pub(super) async fn seal_new_secrets(host: &Host, tx: &mut Conn, plugin: PluginI
         }
     }
     Ok(())
-}
-
-/// All that has been set for a plugin, with its secrets opened.
-pub(super) async fn given(host: &Host, conn: &mut Conn, plugin: PluginId) -> Result<Given> {
-    let open = |Stored { name, value, sealed, .. }| {
-        let text = if sealed { host.vault.open(Place(plugin, &name), &value)?.text } else { value };
-        Ok((name, (text, sealed)))
-    };
-    store::setting::of_plugin(conn, plugin).await?.into_iter().map(open).collect()
 }
 
 /// Checks that this host can open every secret, and seals with its first key those that have another.

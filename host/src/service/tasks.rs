@@ -1,8 +1,8 @@
 //! Lists tasks and runs, and retries or discards dead tasks.
 
-use serde::Serialize;
-use serde_json::json;
-use utoipa::ToSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use utoipa::{IntoParams, ToSchema};
 
 use super::{
     Error, Host, Result,
@@ -17,8 +17,10 @@ use crate::{
         time::Timestamp,
         trigger::Trigger,
     },
-    store::{self, Conn, run::Run},
+    store::{self, Conn, run::StoredRecord, task::Choice},
 };
+
+const DISCARDED_AT_ONCE: u32 = 5000;
 
 #[derive(Debug, Serialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -38,23 +40,37 @@ pub struct TaskStatus {
     pub payload: Option<String>,
 }
 
-impl From<Task> for TaskStatus {
-    fn from(Task { id, key, scheduled_at, payload, standing, .. }: Task) -> Self {
-        let Standing { state, due_at, attempts, error, .. } = standing;
-        Self { id: id.map(|id| id.0), key, state, scheduled_at, due_at, attempts, error, payload }
+/// Some of a trigger's dead tasks. What is left out chooses all.
+#[derive(Debug, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Dead {
+    pub key: Option<String>,
+    /// A part of the error's text. Case counts.
+    pub error: Option<String>,
+}
+
+impl Dead {
+    pub fn choice(&self) -> Choice<'_> {
+        Choice { state: Some(State::Dead), key: self.key.as_deref(), error: self.error.as_deref(), ..Choice::default() }
     }
 }
 
 pub async fn list(
     host: &Host,
     name: &TriggerName,
-    chosen: (Option<State>, Option<&str>),
+    choice: Choice<'_>,
     after: TaskId,
     limit: u32,
 ) -> Result<Vec<TaskStatus>> {
     let trigger = triggers::find(host, name).await?;
-    let tasks = store::task::list(&mut host.db.read().await?, trigger.id, chosen, after, limit).await?;
-    Ok(tasks.into_iter().map(Into::into).collect())
+    let (timing, tasks) =
+        (trigger.timing(), store::task::list(&mut host.db.read().await?, trigger.id, choice, after, limit).await?);
+    let status = |Task { id, key, scheduled_at, payload, standing, .. }| {
+        let (Standing { state, due_at, attempts, error, .. }, scheduled_at) = (standing, timing.due(scheduled_at));
+        TaskStatus { id: id.map(|id| id.0), key, state, scheduled_at, due_at, attempts, error, payload }
+    };
+    Ok(tasks.into_iter().map(status).collect())
 }
 
 pub async fn runs(
@@ -63,19 +79,26 @@ pub async fn runs(
     outcome: Option<Outcome>,
     before: i64,
     limit: u32,
-) -> Result<Vec<Run>> {
+) -> Result<Vec<StoredRecord>> {
     let trigger = triggers::find(host, name).await?;
     Ok(store::run::list(&mut host.db.read().await?, trigger.id, outcome, before, limit).await?)
 }
 
-/// Gives a dead task all of its attempts again, or every dead task. Tells how many there were.
-pub async fn retry(caller: &Caller, name: &TriggerName, id: Option<TaskId>) -> Result<u64> {
+/// Gives a task that is dead, or waiting for a retry, all of its attempts again.
+pub async fn retry(caller: &Caller, name: &TriggerName, id: TaskId) -> Result<()> {
     let (mut change, trigger) = lock(caller, name).await?;
-    if let Some(id) = id {
-        find_failing(&mut change.tx, &trigger, id).await?;
-    }
-    let retried = store::task::revive(&mut change.tx, trigger.id, id, caller.host.db.clock().now()).await?;
-    change.note(trigger.owner.team_id, "task.retry", &trigger, json!({"task": id, "retried": retried})).await?;
+    let task = find_failing(&mut change.tx, &trigger, id).await?;
+    let choice = Choice { id: Some(id), ..Choice::default() };
+    store::task::revive(&mut change.tx, trigger.id, choice, caller.host.db.clock().now()).await?;
+    change.note(trigger.owner.team_id, "task.retry", &trigger, json!({"task": id, "key": task.key})).await?;
+    change.commit().await
+}
+
+/// Tells how many there were.
+pub async fn retry_dead(caller: &Caller, name: &TriggerName, dead: &Dead) -> Result<u64> {
+    let (mut change, trigger) = lock(caller, name).await?;
+    let retried = store::task::revive(&mut change.tx, trigger.id, dead.choice(), caller.host.db.clock().now()).await?;
+    change.note(trigger.owner.team_id, "task.retry", &trigger, json!({"filter": dead, "retried": retried})).await?;
     change.commit().await?;
     Ok(retried)
 }
@@ -83,12 +106,30 @@ pub async fn retry(caller: &Caller, name: &TriggerName, id: Option<TaskId>) -> R
 pub async fn discard(caller: &Caller, name: &TriggerName, id: TaskId) -> Result<()> {
     let (mut change, trigger) = lock(caller, name).await?;
     let task = find_failing(&mut change.tx, &trigger, id).await?;
-    let record = Record::cancelled(std::slice::from_ref(&task), "discarded", caller.host.db.clock().now());
+    let detail = json!({"task": id, "key": task.key});
+    cancel(change, &trigger, &[task], detail).await
+}
+
+/// Each page is a change of its own, so that no lock is held for long. Tells how many there were.
+pub async fn discard_dead(caller: &Caller, name: &TriggerName, dead: &Dead) -> Result<u64> {
+    let (mut discarded, mut after) = (0, TaskId(0));
+    loop {
+        let (mut change, trigger) = lock(caller, name).await?;
+        let tasks = store::task::list(&mut change.tx, trigger.id, dead.choice(), after, DISCARDED_AT_ONCE).await?;
+        let Some(last) = tasks.last().and_then(|task| task.id) else { return Ok(discarded) };
+        cancel(change, &trigger, &tasks, json!({"filter": dead, "discarded": tasks.len()})).await?;
+        (discarded, after) = (discarded + tasks.len() as u64, last);
+    }
+}
+
+async fn cancel(mut change: Change<'_>, trigger: &Trigger, tasks: &[Task], detail: Value) -> Result<()> {
+    let reason = format!("discarded by {}", change.actor);
+    let record = Record::cancelled(tasks, &trigger.timing(), &reason, change.host.db.clock().now());
     store::run::insert(&mut change.tx, trigger.id, trigger.owner.version, &record).await?;
-    let mut changes = store::Changes::new(&trigger);
-    changes.end(&task, true);
+    let mut changes = store::Changes::new(trigger);
+    tasks.iter().for_each(|task| changes.end(task, true));
     changes.store(&mut change.tx).await?;
-    change.note(trigger.owner.team_id, "task.discard", &trigger, json!({"task": id, "key": task.key})).await?;
+    change.note(trigger.owner.team_id, "task.discard", trigger, detail).await?;
     change.commit().await
 }
 

@@ -11,7 +11,7 @@ use super::{
     paging::{self, ByName},
 };
 use crate::{
-    domain::{grant::Grants, id::TeamId, manifest::check_name, require},
+    domain::{check_name, grant::Grants, id::TeamId, require},
     store::{self, Conn, audit},
 };
 

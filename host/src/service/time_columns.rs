@@ -4,12 +4,24 @@ use serde_json::{Value, json};
 
 use super::{Error, Host, Result, change::Caller, install};
 use crate::{
-    domain::time_format::TimeFormat,
-    store::{self, data, time_column::TimeColumn},
+    domain::{require, time_format::TimeFormat},
+    store::{self, data, db::Purpose, time_column::TimeColumn},
 };
 
 pub async fn list(host: &Host) -> Result<Vec<TimeColumn>> {
     Ok(store::time_column::list(&mut host.db.read().await?).await?)
+}
+
+/// Stores `--column-zone`, so that a start without it cannot move every deadline, nor one with another.
+pub async fn keep_zone(host: &Host) -> Result<()> {
+    let Some(given) = host.config.database.column_zone.clone().map(TimeFormat::Local) else { return Ok(()) };
+    let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
+    let stored = store::time_column::settle_default(&mut tx, &given).await?;
+    require!(
+        stored == given.to_string(),
+        "this database's times are read in {stored}, not {given}: start without --column-zone, and to change the zone first run `tickhost time-column remove '*' '*'`"
+    );
+    Ok(tx.commit().await?)
 }
 
 /// Also activates the versions that were waiting for it.
@@ -30,7 +42,9 @@ pub async fn set(caller: &Caller, table: &str, column: String, format: TimeForma
 pub async fn remove(caller: &Caller, table: &str, column: &str) -> Result<()> {
     let mut change = caller.change().await?;
     if !store::time_column::remove(&mut change.tx, table, column).await? {
-        return Err(Error::NotFound(format!("`{table}.{column}` has no format: name it as GET /v1/time-columns does")));
+        return Err(Error::NotFound(format!(
+            "`{table}.{column}` has no format: name it as `tickhost time-column list` does"
+        )));
     }
     change.note(None, "time-column.remove", format!("{table}.{column}"), Value::Null).await?;
     change.commit().await

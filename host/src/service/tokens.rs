@@ -1,5 +1,6 @@
-//! Makes, lists and revokes tokens.
+//! Makes, checks, lists and revokes tokens, and signs in with them.
 
+use chrono::TimeDelta;
 use serde::Serialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
@@ -13,22 +14,55 @@ use super::{
 };
 use crate::{
     domain::{
-        invalid,
-        manifest::check_name,
-        require,
+        check_name, invalid, require,
         token::{self, Role, Token},
         trigger::Source,
     },
-    store,
+    store::{self, db::Purpose},
 };
 
 /// The name of the token that a host is started with.
 const FIRST: &str = "admin";
 
+pub const SIGN_IN_LASTS: TimeDelta = TimeDelta::hours(12);
+
+/// A secret that shows who is calling.
+pub enum Credential<'a> {
+    Token(&'a str),
+    SignIn(&'a str),
+}
+
 #[derive(Serialize, ToSchema)]
 pub struct NewToken {
     /// Shown only this once.
     secret: String,
+}
+
+pub async fn identify(host: &Host, credential: Credential<'_>) -> Result<Token> {
+    let (conn, now) = (&mut host.db.read().await?, host.db.clock().now());
+    let found = match credential {
+        Credential::Token(secret) => store::token::find(conn, secret).await?.ok_or("the token is not known"),
+        Credential::SignIn(secret) => store::token::signed_in(conn, secret, now).await?.ok_or("the sign-in has ended"),
+    };
+    let token = found.map_err(|reason| Error::Unknown(reason.into()))?;
+    match token.expires_at {
+        Some(at) if at <= now => Err(Error::Unknown(format!("the token expired at {at:?}"))),
+        _ => Ok(token),
+    }
+}
+
+/// Returns a secret that stands for the caller's token for a while, so that no browser keeps the token.
+pub async fn sign_in(Caller { host, token }: &Caller) -> Result<String> {
+    let (mut tx, now, secret) = (host.db.begin(Purpose::Bookkeeping).await?, host.db.clock().now(), token::secret());
+    store::token::sign_in(&mut tx, &token.name, &secret, now..now + SIGN_IN_LASTS).await?;
+    tx.commit().await?;
+    Ok(secret)
+}
+
+pub async fn sign_out(host: &Host, secret: &str) -> Result<()> {
+    let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
+    store::token::sign_out(&mut tx, secret).await?;
+    Ok(tx.commit().await?)
 }
 
 pub async fn create(caller: &Caller, token: Token) -> Result<NewToken> {
@@ -38,7 +72,7 @@ pub async fn create(caller: &Caller, token: Token) -> Result<NewToken> {
     let now = host.db.clock().now();
     require!(expires_at.is_none_or(|at| at > now), "`expires-at` has passed");
     let (team, trigger) = match (role, team, plugin, trigger) {
-        (Role::Admin, None, None, None) => (None, None),
+        (Role::Admin | Role::Monitor, None, None, None) => (None, None),
         (Role::Developer | Role::Viewer, Some(team), None, None) => (Some(teams::find(&mut host.db.read().await?, &team).await?), None),
         (Role::Intake, Some(team), Some(plugin), Some(trigger)) => {
             let trigger = triggers::find(host, &TriggerName { team, plugin, trigger }).await?;
@@ -47,7 +81,7 @@ pub async fn create(caller: &Caller, token: Token) -> Result<NewToken> {
             }
             (Some(trigger.owner.team_id), Some(trigger.id))
         }
-        _ => return Err(invalid!("an admin's token names no team, a developer's or viewer's only a `team`, and an intake token a `team`, `plugin` and `trigger`").into()),
+        _ => return Err(invalid!("an admin's or monitor's token names no team, a developer's or viewer's only a `team`, and an intake token a `team`, `plugin` and `trigger`").into()),
     };
     let (mut change, secret) = (caller.change().await?, token::secret());
     if !store::token::create(&mut change.tx, &token, &secret, team, trigger, now).await? {

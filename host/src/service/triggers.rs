@@ -1,7 +1,5 @@
 //! Finds, shows and edits triggers.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use utoipa::{IntoParams, ToSchema};
@@ -9,18 +7,17 @@ use utoipa::{IntoParams, ToSchema};
 use super::{
     Error, Host, Result,
     change::{Caller, Change},
+    health, occurrences,
     registry::{self, Loaded},
-    schedule,
 };
 use crate::{
     domain::{
         Invalid,
+        health::Health,
         id::TriggerId,
-        invalid,
         plugin_settings::signing_name,
         rhythm::Rhythm,
         settings::{Policy, Settings},
-        task::State,
         time::Timestamp,
         trigger::Trigger,
     },
@@ -51,24 +48,30 @@ pub struct TriggerStatus {
     pub overrides: Settings,
     /// Queues and outboxes: it has a signing secret.
     pub signed: bool,
-    /// Runs under way, on all hosts.
-    pub running: u64,
-    /// Stored tasks, by state.
-    pub tasks: BTreeMap<State, u64>,
-    /// Stored tasks that have yet to end, due or not.
-    pub backlog: u64,
-    /// How long ago the earliest of them was scheduled.
-    pub backlog_age_seconds: f64,
-    /// Schedules: the next occurrence.
-    #[schema(value_type = Option<String>, format = DateTime)]
-    pub next: Option<Timestamp>,
+    #[serde(flatten)]
+    pub health: Health,
     /// Crons: the expression in words.
     pub words: Option<String>,
     pub warnings: Vec<String>,
-    /// Deadlines: rows that are due now.
-    pub overdue: Option<u64>,
     /// Deadlines: the statement that creates the index which the trigger needs and lacks.
     pub missing_index: Option<String>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Removed {
+    /// Tasks that had not ended, and now never will.
+    pub cancelled: u64,
+}
+
+impl Removed {
+    pub(super) fn checked(cancelled: u64, discard_tasks: bool) -> Result<Self> {
+        if cancelled > 0 && !discard_tasks {
+            return Err(Error::Conflict(format!(
+                "it has {cancelled} tasks that have not ended: `discard-tasks` loses them"
+            )));
+        }
+        Ok(Self { cancelled })
+    }
 }
 
 pub async fn find(host: &Host, TriggerName { team, plugin, trigger }: &TriggerName) -> Result<Trigger> {
@@ -79,7 +82,7 @@ pub async fn find(host: &Host, TriggerName { team, plugin, trigger }: &TriggerNa
 }
 
 pub(super) fn wrong_kind(trigger: &Trigger, wanted: &str) -> Error {
-    Error::Conflict(format!("`{}` is a {} trigger, not a {wanted}", trigger.name, trigger.source()))
+    Error::Conflict(format!("trigger `{}` is of the kind `{}`, not a {wanted}", trigger.name, trigger.source()))
 }
 
 pub(super) fn check_in_use(trigger: &Trigger) -> Result<()> {
@@ -96,44 +99,44 @@ pub(super) async fn lock(host: &Host, tx: &mut Conn, id: TriggerId) -> Result<(T
     Ok((trigger, locked.cursor, host.db.clock().observe(locked.database_now)))
 }
 
-pub async fn status(host: &Host, trigger: &Trigger) -> Result<TriggerStatus> {
-    let loaded = registry::load(host, &trigger.owner).await;
-    let (conn, now) = (&mut host.db.read().await?, host.db.clock().now());
-    let tallies = store::task::tally(conn, trigger.id).await?;
-    let unfinished = || tallies.iter().filter(|tally| !matches!(tally.state, State::Dead | State::Spent));
-    let mut status = TriggerStatus {
-        name: trigger.name.clone(),
-        kind: trigger.source().to_string(),
-        handler: trigger.declared.name.clone(),
-        retired: trigger.retired,
-        policy: trigger.policy(),
-        declared: trigger.declared.settings.clone(),
-        overrides: trigger.overrides.clone(),
-        signed: store::setting::find(conn, trigger.owner.plugin_id, &signing_name(&trigger.name)).await?.is_some(),
-        running: store::lease::count(conn, trigger.id).await?,
-        tasks: tallies.iter().map(|tally| (tally.state, tally.count)).collect(),
-        backlog: unfinished().map(|tally| tally.count).sum(),
-        backlog_age_seconds: unfinished().map(|tally| (now - tally.earliest).as_seconds_f64()).fold(0.0, f64::max),
-        next: None,
-        words: None,
-        warnings: Vec::new(),
-        overdue: None,
-        missing_index: None,
-    };
-    if let Some(schedule) = trigger.schedule() {
-        status.next = schedule.next(store::trigger::cursor(conn, trigger.id).await?);
-        if let Rhythm::Cron(cron) = &schedule.rhythm {
+pub async fn status(host: &Host, trigger: Trigger) -> Result<TriggerStatus> {
+    Ok(statuses(host, vec![trigger]).await?.remove(0))
+}
+
+/// The triggers are of one plugin.
+pub(super) async fn statuses(host: &Host, triggers: Vec<Trigger>) -> Result<Vec<TriggerStatus>> {
+    let Some(owner) = triggers.first().map(|trigger| trigger.owner.clone()) else { return Ok(Vec::new()) };
+    let loaded = registry::load(host, &owner).await;
+    let triggers = health::of(host, triggers).await?;
+    let (conn, now, mut statuses) = (&mut host.db.read().await?, host.db.clock().now(), Vec::new());
+    let stored = store::setting::of_plugin(conn, owner.plugin_id).await?;
+    for (trigger, health) in triggers {
+        let mut status = TriggerStatus {
+            name: trigger.name.clone(),
+            kind: trigger.source().to_string(),
+            handler: trigger.declared.name.clone(),
+            retired: trigger.retired,
+            policy: trigger.policy(),
+            declared: trigger.declared.settings.clone(),
+            overrides: trigger.overrides.clone(),
+            signed: stored.iter().any(|setting| setting.name == signing_name(&trigger.name)),
+            health,
+            words: None,
+            warnings: Vec::new(),
+            missing_index: None,
+        };
+        if let Some(Rhythm::Cron(cron)) = trigger.schedule().map(|schedule| schedule.rhythm) {
             (status.words, status.warnings) = (Some(cron.to_string()), cron.warnings(now));
         }
+        if let Ok(loaded) = &loaded
+            && let Ok(Some(watch)) = Watch::of(&trigger, &loaded.reach.schema, now)
+        {
+            status.warnings = watch.unreadable(conn).await.unwrap_or_default();
+            status.missing_index = watch.missing_index();
+        }
+        statuses.push(status);
     }
-    if let Ok(loaded) = &loaded
-        && let Ok(Some(watch)) = Watch::of(trigger, &loaded.reach.schema, now)
-    {
-        status.overdue = watch.overdue(conn, trigger.id).await.ok();
-        status.warnings = watch.unreadable(conn).await.unwrap_or_default();
-        status.missing_index = watch.missing_index();
-    }
-    Ok(status)
+    Ok(statuses)
 }
 
 /// Merges a JSON merge patch into the overrides. A null goes back to what the plugin declares.
@@ -141,15 +144,10 @@ pub async fn patch(caller: &Caller, name: &TriggerName, patch: Map<String, Value
     let host = &*caller.host;
     let found = find(host, name).await?;
     let loaded = registry::load(host, &found.owner).await.ok();
-    let merge = |overrides: &Settings| {
-        let Value::Object(mut merged) = json!(overrides) else { unreachable!("settings are an object") };
-        merged.extend(patch);
-        serde_path_to_error::deserialize(Value::Object(merged)).map_err(|error| invalid!("{error}"))
-    };
     let mut change = caller.change().await?;
-    let trigger = set_overrides(&mut change, found.id, loaded.as_ref(), merge).await?;
+    let trigger = set_overrides(&mut change, found.id, loaded.as_ref(), |overrides| overrides.patched(patch)).await?;
     change.commit().await?;
-    status(host, &trigger).await
+    status(host, trigger).await
 }
 
 pub(super) async fn set_overrides(
@@ -197,7 +195,10 @@ pub(super) async fn edit(
     change(&mut new)?;
     new.validate().map_err(|error| error.within(format_args!("trigger `{}`", new.name)))?;
     store::trigger::save(tx, &new).await?;
-    schedule::hand_over(tx, &old, &new, cursor, now).await?;
+    occurrences::hand_over(tx, &old, &new, cursor, now).await?;
+    if (old.settings(), old.retired) != (new.settings(), new.retired) {
+        store::trigger::note_edit(tx, id, now).await?;
+    }
     if old.policy().rate != new.policy().rate {
         store::trigger::rest(tx, id, None).await?;
     }

@@ -25,10 +25,10 @@ pub struct Entry {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct Selection {
-    actor: Option<String>,
-    action: Option<String>,
+    pub actor: Option<String>,
+    pub action: Option<String>,
     /// The id of the last entry on the page before.
-    before: Option<i64>,
+    pub before: Option<i64>,
     #[param(default = 100, minimum = 1, maximum = 1000)]
     pub limit: Option<u32>,
 }

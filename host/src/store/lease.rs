@@ -1,5 +1,8 @@
 //! Leases. A run may commit for as long as its lease's row exists, and no longer.
 
+use std::ops::Range;
+
+use sea_query::{Expr, ExprTrait};
 use serde::{Deserialize, Serialize};
 
 use super::db::{Conn, Json, Result, Row, sql};
@@ -12,6 +15,9 @@ use crate::domain::{
 #[derive(Debug)]
 pub struct Lease {
     pub token: LeaseToken,
+    pub trigger: TriggerId,
+    pub host: String,
+    pub taken_at: Timestamp,
     pub expires_at: Timestamp,
     pub held: Held,
 }
@@ -36,6 +42,17 @@ impl Held {
         Self { ids: tasks.iter().filter_map(|task| task.id).collect(), keys, times }
     }
 
+    pub fn includes(&self, task: &Task) -> bool {
+        match task.id {
+            Some(id) => self.ids.contains(&id),
+            None => task.key.as_ref().is_some_and(|key| self.keys.contains(key)),
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.ids.len() + self.times.len()
+    }
+
     /// The tasks that are not stored.
     pub fn rows(self) -> impl Iterator<Item = Task> {
         let task = |(key, micros)| Some(Task::new(Some(key), Timestamp::from_timestamp_micros(micros)?, None));
@@ -43,11 +60,20 @@ impl Held {
     }
 }
 
-pub async fn create(conn: &mut Conn, trigger: TriggerId, held: &Held, expires_at: Timestamp) -> Result<LeaseToken> {
+pub async fn create(
+    conn: &mut Conn,
+    trigger: TriggerId,
+    host: &str,
+    held: &Held,
+    term: Range<Timestamp>,
+) -> Result<LeaseToken> {
     let create = sql!(
-        "INSERT INTO tickhost.lease (trigger_id, expires_at, held) VALUES ({trigger}, {expires_at}, {held}) RETURNING token",
+        "INSERT INTO tickhost.lease (trigger_id, host, taken_at, expires_at, held)
+         VALUES ({trigger}, {host}, {taken_at}, {expires_at}, {held}) RETURNING token",
         trigger,
-        expires_at,
+        host,
+        taken_at = term.start,
+        expires_at = term.end,
         held = Json(held),
     );
     conn.one(create, Row::take).await
@@ -55,16 +81,29 @@ pub async fn create(conn: &mut Conn, trigger: TriggerId, held: &Held, expires_at
 
 /// A trigger's leases, by token. Its lock makes tokens rise in the order of their commits.
 pub async fn list(conn: &mut Conn, trigger: TriggerId, from: Option<LeaseToken>) -> Result<Vec<Lease>> {
-    let list = sql!(
-        "SELECT token, expires_at, held FROM tickhost.lease WHERE trigger_id = {trigger} AND token >= {from} ORDER BY token",
-        trigger,
-        from = from.unwrap_or(LeaseToken(0)),
-    );
-    conn.all(list, |row| Ok(Lease { token: row.take()?, expires_at: row.take()?, held: row.json()? })).await
+    select(conn, Expr::col("trigger_id").eq(trigger.0).and(Expr::col("token").gte(from.map_or(0, |from| from.0)))).await
 }
 
-pub async fn count(conn: &mut Conn, trigger: TriggerId) -> Result<u64> {
-    conn.one(sql!("SELECT count(*) FROM tickhost.lease WHERE trigger_id = {trigger}", trigger), Row::take).await
+pub async fn all(conn: &mut Conn) -> Result<Vec<Lease>> {
+    select(conn, Expr::Constant(true.into())).await
+}
+
+async fn select(conn: &mut Conn, condition: Expr) -> Result<Vec<Lease>> {
+    let select = sql!(
+        "SELECT token, trigger_id, host, taken_at, expires_at, held FROM tickhost.lease WHERE {condition} ORDER BY token",
+        condition
+    );
+    let read = |row: &mut Row| {
+        Ok(Lease {
+            token: row.take()?,
+            trigger: row.take()?,
+            host: row.take()?,
+            taken_at: row.take()?,
+            expires_at: row.take()?,
+            held: row.json()?,
+        })
+    };
+    conn.all(select, read).await
 }
 
 /// The fence: ends the lease, and tells whether it was still there to end. It never waits for a lock.

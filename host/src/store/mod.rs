@@ -7,6 +7,8 @@ pub mod data;
 pub mod db;
 pub mod diagnosis;
 pub mod gauge;
+pub mod history;
+pub mod host;
 pub mod idempotency;
 pub mod lease;
 pub mod plugin;
@@ -23,6 +25,7 @@ pub mod time_column;
 pub mod timer;
 pub mod token;
 pub mod trigger;
+pub mod vitals;
 pub mod watchdog;
 
 pub use changes::Changes;

@@ -1,8 +1,8 @@
 //! Run records.
 
-use sea_query::{Expr, ExprTrait};
+use sea_query::{Expr, ExprTrait, Order, Query, SelectStatement};
 
-use super::db::{Conn, Json, Result, Row, sql};
+use super::db::{Conn, Dialect, Json, Result, Row, sql};
 use crate::domain::{
     id::{TriggerId, VersionId},
     record::{Outcome, Record},
@@ -11,7 +11,8 @@ use crate::domain::{
 };
 
 #[derive(Debug, serde::Serialize, utoipa::ToSchema)]
-pub struct Run {
+#[schema(as = Run)]
+pub struct StoredRecord {
     pub id: i64,
     /// The version of the plugin that was active.
     pub version: i64,
@@ -19,22 +20,24 @@ pub struct Run {
     pub record: Record,
 }
 
-pub async fn insert(conn: &mut Conn, trigger: TriggerId, version: VersionId, record: &Record) -> Result<()> {
-    let Record { outcome, tasks, succeeded, scheduled_at, started_at, ended_at, .. } = *record;
+/// Returns the record's id.
+pub async fn insert(conn: &mut Conn, trigger: TriggerId, version: VersionId, record: &Record) -> Result<i64> {
+    let Record { outcome, tasks, succeeded, scheduled_at, due_at, started_at, ended_at, .. } = *record;
     let insert = sql!(
-        "INSERT INTO tickhost.run (trigger_id, version_id, outcome, tasks, succeeded, scheduled_at, started_at, ended_at, reason, keys, failures, log)
-         VALUES ({trigger}, {version}, {outcome}, {tasks}, {succeeded}, {scheduled_at}, {started_at}, {ended_at}, {reason}, {keys}, {failures}, {log})",
-        trigger, version, outcome, tasks, succeeded, scheduled_at, started_at, ended_at,
+        "INSERT INTO tickhost.run (trigger_id, version_id, outcome, tasks, succeeded, scheduled_at, due_at, started_at, ended_at, reason, keys, failures, log)
+         VALUES ({trigger}, {version}, {outcome}, {tasks}, {succeeded}, {scheduled_at}, {due_at}, {started_at}, {ended_at}, {reason}, {keys}, {failures}, {log})
+         RETURNING id",
+        trigger, version, outcome, tasks, succeeded, scheduled_at, due_at, started_at, ended_at,
         reason = record.reason.as_deref(), keys = Json(&record.keys), failures = Json(&record.failures), log = record.log.as_deref(),
     );
-    conn.execute(insert).await.map(drop)
+    conn.one(insert, Row::take).await
 }
 
 /// Records a skip. If the trigger's last record is one for the same reason, and no occurrence lies
 /// between the two, that record grows instead.
 pub async fn skip(conn: &mut Conn, trigger: TriggerId, version: VersionId, skip: &Skip, now: Timestamp) -> Result<()> {
     let extend = sql!(
-        "UPDATE tickhost.run AS run SET tasks = tasks + {count}, ended_at = {now}, reason = {span}
+        "UPDATE tickhost.run AS run SET tasks = tasks + {count}, due_at = {last}, ended_at = {now}, reason = {span}
          WHERE id = (SELECT max(id) FROM tickhost.run WHERE trigger_id = {trigger})
            AND outcome = 'skipped' AND reason LIKE {alike} AND scheduled_at < {first}
            AND NOT EXISTS (SELECT 1 FROM tickhost.task task WHERE task.trigger_id = {trigger} AND task.state = 'pending'
@@ -43,6 +46,7 @@ pub async fn skip(conn: &mut Conn, trigger: TriggerId, version: VersionId, skip:
         now,
         count = skip.count,
         first = skip.first,
+        last = skip.last,
         span = skip.span(),
         alike = format!("{}%", skip.reason),
     );
@@ -59,32 +63,56 @@ pub async fn list(
     outcome: Option<Outcome>,
     before: i64,
     limit: u32,
-) -> Result<Vec<Run>> {
-    let list = sql!(
-        "SELECT id, version_id, outcome, tasks, succeeded, scheduled_at, started_at, ended_at, reason, keys, failures, log
-         FROM tickhost.run WHERE trigger_id = {trigger} AND {chosen} AND id < {before} ORDER BY id DESC LIMIT {limit}",
-        trigger, before, limit,
-        chosen = outcome.map_or(Expr::Constant(true.into()), |outcome| Expr::col("outcome").eq(<&str>::from(outcome))),
-    );
-    let read = |row: &mut Row| {
-        Ok(Run {
-            id: row.take()?,
-            version: row.take()?,
-            record: Record {
-                outcome: row.take()?,
-                tasks: row.take()?,
-                succeeded: row.take()?,
-                scheduled_at: row.take()?,
-                started_at: row.take()?,
-                ended_at: row.take()?,
-                reason: row.take()?,
-                keys: row.json()?,
-                failures: row.json()?,
-                log: row.take()?,
-            },
-        })
+) -> Result<Vec<StoredRecord>> {
+    let mut list = newest_first(conn.dialect(), Expr::val(trigger.0), outcome);
+    conn.all(list.expr(columns()).and_where(Expr::col("id").lt(before)).limit(limit.into()).take(), read).await
+}
+
+/// A selection, of no columns yet, of a trigger's records or of those with one outcome.
+pub(super) fn newest_first(dialect: Dialect, trigger: Expr, outcome: Option<Outcome>) -> SelectStatement {
+    let mut select = Query::select();
+    let (column, value) = match outcome {
+        None => ("trigger_id", trigger),
+        Some(outcome) => {
+            select.and_where(Expr::col("trigger_id").eq(trigger));
+            ("outcome", <&str>::from(outcome).into())
+        }
     };
-    conn.all(list, read).await
+    match dialect {
+        // Asked for an equal value and an order by id alone, it may go through every trigger's records.
+        Dialect::Postgres => {
+            select.and_where(Expr::col(column).between(value.clone(), value)).order_by(column, Order::Desc)
+        }
+        Dialect::Sqlite => select.and_where(Expr::col(column).eq(value)),
+    };
+    select.from(dialect.own_table("run")).order_by("id", Order::Desc).take()
+}
+
+/// The columns that [`read`] takes.
+pub(super) fn columns() -> Expr {
+    Expr::cust(
+        "id, version_id, outcome, tasks, succeeded, scheduled_at, due_at, started_at, ended_at, reason, keys, failures, log",
+    )
+}
+
+pub(super) fn read(row: &mut Row) -> Result<StoredRecord> {
+    Ok(StoredRecord {
+        id: row.take()?,
+        version: row.take()?,
+        record: Record {
+            outcome: row.take()?,
+            tasks: row.take()?,
+            succeeded: row.take()?,
+            scheduled_at: row.take()?,
+            due_at: row.take()?,
+            started_at: row.take()?,
+            ended_at: row.take()?,
+            reason: row.take()?,
+            keys: row.json()?,
+            failures: row.json()?,
+            log: row.take()?,
+        },
+    })
 }
 
 /// The times in a range for which a schedule's run has succeeded.

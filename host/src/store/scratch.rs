@@ -17,7 +17,7 @@ impl Database {
     pub async fn create(server: &str) -> Result<Self, OpenError> {
         let mut url =
             Url::parse(server).ok().filter(|url| url.scheme().starts_with("postgres")).ok_or(OpenError::NotPostgres)?;
-        let name = format!("tickhost_scenario_{:x}", getrandom::u64().unwrap_or_default());
+        let name = format!("tickhost_scenario_{}", hex::encode(crate::domain::random::<8>()));
         // A `dbname` in the query would win over the path.
         let query = url.query_pairs().into_owned().filter(|(key, _)| key != "dbname").collect::<Vec<_>>();
         url.query_pairs_mut().clear().extend_pairs(query);

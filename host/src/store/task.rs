@@ -14,17 +14,35 @@ use crate::domain::{
     trigger::{Source, Trigger},
 };
 
-/// How many of a trigger's tasks are in one state.
-#[derive(Debug)]
-pub struct Tally {
-    pub state: State,
-    pub count: u64,
-    pub earliest: Timestamp,
+/// Which of a trigger's tasks are meant. What is left out chooses all.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Choice<'a> {
+    pub id: Option<TaskId>,
+    pub state: Option<State>,
+    pub key: Option<&'a str>,
+    /// A part of the error's text.
+    pub error: Option<&'a str>,
+    /// Scheduled in the second that starts here.
+    pub second: Option<Timestamp>,
+}
+
+impl Choice<'_> {
+    fn condition(self, dialect: Dialect) -> Expr {
+        let conditions = [
+            self.id.map(|id| Expr::col("id").eq(id.0)),
+            self.state.map(|state| Expr::col("state").eq(<&str>::from(state))),
+            // Naming every state lets the index on state and key find a key.
+            self.key.map(|key| Expr::col("state").is_in(State::VARIANTS.iter().copied()).and(Expr::col("key").eq(key))),
+            self.error.map(|part| dialect.contains("error", part)),
+            self.second.map(|at| at.timestamp_micros()).map(|at| Expr::col("scheduled_at").between(at, at + 999_999)),
+        ];
+        conditions.into_iter().flatten().fold(Expr::Constant(true.into()), Expr::and)
+    }
 }
 
 /// The columns that [`read`] takes.
 pub(super) fn columns() -> Expr {
-    Expr::cust("id, key, scheduled_at, payload, state, due_at, attempts, setbacks, batch_limit, error")
+    Expr::cust("id, key, scheduled_at, payload, trace, state, due_at, attempts, setbacks, batch_limit, error")
 }
 
 pub(super) fn read(row: &mut Row) -> Result<Task> {
@@ -34,6 +52,7 @@ pub(super) fn read(row: &mut Row) -> Result<Task> {
         scheduled_at: row.take()?,
         payload: row.take()?,
         row: Vec::new(),
+        trace: row.take()?,
         standing: Standing {
             state: row.take()?,
             due_at: row.take()?,
@@ -72,6 +91,9 @@ pub(super) fn rows(dialect: Dialect, tasks: &[impl Borrow<Task>]) -> (Expr, Sele
         ("payload", List::of(tasks.iter().map(|task| task.payload.as_deref()))),
     ];
     columns.extend(starts(tasks));
+    if tasks.iter().any(|task| task.trace.is_some()) {
+        columns.push(("trace", List::of(tasks.iter().map(|task| task.trace.as_deref()))));
+    }
     if tasks.iter().any(|Task { standing, .. }| *standing != Standing::new(standing.state, standing.due_at)) {
         columns.extend(histories(tasks));
     }
@@ -265,44 +287,30 @@ pub async fn scheduled_between(
 pub async fn list(
     conn: &mut Conn,
     trigger: TriggerId,
-    (state, key): (Option<State>, Option<&str>),
+    choice: Choice<'_>,
     after: TaskId,
     limit: u32,
 ) -> Result<Vec<Task>> {
     let list = sql!(
-        "SELECT {columns} FROM tickhost.task WHERE trigger_id = {trigger} AND {in_state} AND {keyed} AND id > {after} ORDER BY id LIMIT {limit}",
+        "SELECT {columns} FROM tickhost.task WHERE trigger_id = {trigger} AND {chosen} AND id > {after} ORDER BY id LIMIT {limit}",
         trigger,
         after,
         limit,
         columns = columns(),
-        keyed = key.map_or(Expr::Constant(true.into()), |key| Expr::col("key").eq(key)),
-        // Naming every state lets the index on state and key find a key.
-        in_state = match (state, key) {
-            (Some(state), _) => Expr::col("state").eq(<&str>::from(state)),
-            (None, Some(_)) => Expr::col("state").is_in(State::VARIANTS.iter().copied()),
-            (None, None) => Expr::Constant(true.into()),
-        },
+        chosen = choice.condition(conn.dialect()),
     );
     Ok(conn.page(list, BATCH_BYTES, read).await?.rows)
 }
 
-/// Counts the tasks in each state. `earliest` is the earliest time for which one was scheduled.
-pub async fn tally(conn: &mut Conn, trigger: TriggerId) -> Result<Vec<Tally>> {
-    let tally = sql!(
-        "SELECT state, count(*), min(scheduled_at) FROM tickhost.task WHERE trigger_id = {trigger} GROUP BY state",
-        trigger
-    );
-    conn.all(tally, |row| Ok(Tally { state: row.take()?, count: row.take()?, earliest: row.take()? })).await
-}
-
-/// Gives tasks all of their attempts again, from now: one, or else the trigger's dead ones. Tells how many.
-pub async fn revive(conn: &mut Conn, trigger: TriggerId, id: Option<TaskId>, now: Timestamp) -> Result<u64> {
+/// Gives tasks all of their attempts again, from now. Tells how many. Each keeps its error, by which
+/// a schedule knows that the occurrence has started, and may not give way to a later one.
+pub async fn revive(conn: &mut Conn, trigger: TriggerId, choice: Choice<'_>, now: Timestamp) -> Result<u64> {
     let revive = sql!(
-        "UPDATE tickhost.task SET state = 'pending', due_at = {now}, attempts = 0, setbacks = 0, error = NULL
+        "UPDATE tickhost.task SET state = 'pending', due_at = {now}, attempts = 0, setbacks = 0
          WHERE trigger_id = {trigger} AND {chosen}",
         trigger,
         now,
-        chosen = id.map_or(Expr::col("state").eq("dead"), |id| Expr::col("id").eq(id.0)),
+        chosen = choice.condition(conn.dialect()),
     );
     conn.execute(revive).await
 }

@@ -1,7 +1,10 @@
-//! What admins have said about single time columns.
+//! What admins have said about time columns.
 
 use super::db::{Conn, Error, Result, Row, sql};
 use crate::domain::time_format::TimeFormat;
+
+/// The table and the column of the entry that holds `--column-zone`.
+pub const ANY: &str = "*";
 
 #[derive(Debug, serde::Serialize, utoipa::ToSchema)]
 pub struct TimeColumn {
@@ -33,6 +36,17 @@ pub async fn set(conn: &mut Conn, named: &TimeColumn) -> Result<()> {
         format = named.format.to_string(),
     );
     conn.execute(set).await.map(drop)
+}
+
+/// Stores the format of all other columns, unless one is stored. Returns the one that is.
+pub async fn settle_default(conn: &mut Conn, format: &TimeFormat) -> Result<String> {
+    let settle = sql!(
+        "INSERT INTO tickhost.time_column AS known VALUES ({any}, {any}, {format})
+         ON CONFLICT (table_name, column_name) DO UPDATE SET format = known.format RETURNING format",
+        any = ANY,
+        format = format.to_string(),
+    );
+    conn.one(settle, Row::take).await
 }
 
 /// Tells whether there was one.

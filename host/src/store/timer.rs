@@ -14,6 +14,7 @@ use crate::domain::{
     record::Record,
     task::Task,
     time::Timestamp,
+    timing::Timing,
 };
 
 /// Sets or moves timers, whose keys must be distinct.
@@ -49,7 +50,13 @@ pub async fn cancel(
         cancelled.extend(remove(conn, trigger, &keys).await?);
     }
     if !cancelled.is_empty() {
-        run::insert(conn, trigger, version, &Record::cancelled(&cancelled, "the timer was cancelled", now)).await?;
+        run::insert(
+            conn,
+            trigger,
+            version,
+            &Record::cancelled(&cancelled, &Timing::default(), "the timer was cancelled", now),
+        )
+        .await?;
     }
     Ok(cancelled.len())
 }

@@ -1,6 +1,8 @@
-//! API tokens. Only the hashes of their secrets are stored.
+//! API tokens, and sign-ins to the console. Only the hashes of their secrets are stored.
 
-use sea_query::{Expr, ExprTrait};
+use std::ops::Range;
+
+use sea_query::{Expr, ExprTrait, Query};
 use sha2::{Digest, Sha256};
 
 use super::db::{Conn, Result, Row, sql};
@@ -37,7 +39,7 @@ async fn select(conn: &mut Conn, condition: Expr) -> Result<Vec<Token>> {
 }
 
 pub async fn find(conn: &mut Conn, secret: &str) -> Result<Option<Token>> {
-    Ok(select(conn, Expr::col("hash").eq(hash(secret))).await?.pop())
+    Ok(select(conn, Expr::col(("token", "hash")).eq(hash(secret))).await?.pop())
 }
 
 pub async fn by_name(conn: &mut Conn, name: &str) -> Result<Option<Token>> {
@@ -72,4 +74,30 @@ pub async fn create(
 
 pub async fn remove(conn: &mut Conn, name: &str) -> Result<()> {
     conn.execute(sql!("DELETE FROM tickhost.token WHERE name = {name}", name)).await.map(drop)
+}
+
+/// Also deletes the sign-ins that have expired.
+pub async fn sign_in(conn: &mut Conn, name: &str, secret: &str, term: Range<Timestamp>) -> Result<()> {
+    conn.execute(sql!("DELETE FROM tickhost.sign_in WHERE expires_at <= {now}", now = term.start)).await?;
+    let add = sql!(
+        "INSERT INTO tickhost.sign_in SELECT {hash}, hash, {expires_at} FROM tickhost.token WHERE name = {name}",
+        name,
+        hash = hash(secret),
+        expires_at = term.end,
+    );
+    conn.execute(add).await.map(drop)
+}
+
+pub async fn sign_out(conn: &mut Conn, secret: &str) -> Result<()> {
+    conn.execute(sql!("DELETE FROM tickhost.sign_in WHERE hash = {hash}", hash = hash(secret))).await.map(drop)
+}
+
+/// The token with which someone has signed in.
+pub async fn signed_in(conn: &mut Conn, secret: &str, now: Timestamp) -> Result<Option<Token>> {
+    let mut hashes = Query::select();
+    hashes.column("token_hash").from_as(conn.dialect().own_table("sign_in"), "s");
+    hashes.and_where(
+        Expr::col(("s", "hash")).eq(hash(secret)).and(Expr::col(("s", "expires_at")).gt(now.timestamp_micros())),
+    );
+    Ok(select(conn, Expr::col(("token", "hash")).in_subquery(hashes)).await?.pop())
 }

@@ -6,6 +6,7 @@ use super::db::{Conn, Json, List, Result, Row, sql};
 use crate::domain::{
     event,
     id::{PluginId, TriggerId},
+    schedule::BACKFILL,
     settings::Settings,
     time::Timestamp,
     trigger::{Declaration, Owner, Source, Trigger},
@@ -67,6 +68,11 @@ pub async fn of_plugin(conn: &mut Conn, plugin: PluginId) -> Result<Vec<Trigger>
     select(conn, Expr::col(("p", "id")).eq(plugin.0), false).await
 }
 
+/// One team's, or every team's.
+pub async fn of_team(conn: &mut Conn, team: Option<&str>) -> Result<Vec<Trigger>> {
+    select(conn, team.map_or(Expr::Constant(true.into()), |team| Expr::col(("team", "name")).eq(team)), false).await
+}
+
 /// A queue's order key and id, for the SQL that adds events.
 fn paths(conn: &Conn, declared: &Declaration) -> [Option<String>; 2] {
     let Source::Queue(pointers) = &declared.source else { return [None, None] };
@@ -85,8 +91,8 @@ pub async fn create(
 ) -> Result<()> {
     let [order_path, id_path] = paths(conn, declared);
     let create = sql!(
-        "INSERT INTO tickhost.trigger (plugin_id, name, declared, overrides, cursor, kind, order_path, id_path)
-         VALUES ({plugin}, {name}, {declared}, {overrides}, {now}, {kind}, {order_path}, {id_path})",
+        "INSERT INTO tickhost.trigger (plugin_id, name, declared, overrides, cursor, edited_at, kind, order_path, id_path)
+         VALUES ({plugin}, {name}, {declared}, {overrides}, {now}, {now}, {kind}, {order_path}, {id_path})",
         kind = declared.source.to_string(),
         order_path,
         id_path,
@@ -137,8 +143,20 @@ pub async fn lock(conn: &mut Conn, id: TriggerId) -> Result<Option<Locked>> {
     .await
 }
 
-pub async fn cursor(conn: &mut Conn, id: TriggerId) -> Result<Option<Timestamp>> {
-    conn.one(sql!("SELECT cursor FROM tickhost.trigger WHERE id = {id}", id), Row::take).await
+pub async fn note_edit(conn: &mut Conn, id: TriggerId, now: Timestamp) -> Result<()> {
+    conn.execute(sql!("UPDATE tickhost.trigger SET edited_at = {now} WHERE id = {id}", id, now)).await.map(drop)
+}
+
+/// Starts the count by which a backfill's progress is told, from the tasks that it has now.
+pub async fn note_backfill(conn: &mut Conn, id: TriggerId) -> Result<()> {
+    let note = sql!(
+        "UPDATE tickhost.trigger SET backfilled = (
+             SELECT count(*) FROM tickhost.task WHERE trigger_id = {id} AND state = 'pending' AND key = {key})
+         WHERE id = {id}",
+        id,
+        key = BACKFILL,
+    );
+    conn.execute(note).await.map(drop)
 }
 
 pub async fn set_cursor(conn: &mut Conn, id: TriggerId, cursor: Option<Timestamp>) -> Result<()> {

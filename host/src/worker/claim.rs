@@ -21,12 +21,13 @@ use crate::{
         time::Timestamp,
         trigger::Trigger,
     },
-    service::{self, registry, schedule},
+    service::{self, occurrences, registry},
     store::{
         self, Conn,
         db::Purpose,
         lease::{Held, Lease},
     },
+    telemetry::{about, traces::RunSpans},
 };
 
 /// About how long it takes to learn of an edit.
@@ -70,7 +71,7 @@ impl Worker {
         if let Some(schedule) = trigger.schedule() {
             next = schedule.next(locked.cursor);
             if locked.cursor.is_none() || next.is_some_and(|next| next <= now) {
-                next = schedule.next(schedule::advance(&mut tx, &trigger, &schedule, locked.cursor, now).await?);
+                next = schedule.next(occurrences::advance(&mut tx, &trigger, &schedule, locked.cursor, now).await?);
             }
         }
         // Nothing else tells when another host's lease runs out.
@@ -98,8 +99,8 @@ impl Worker {
         if let Some(rate) = policy.rate {
             store::trigger::rest(&mut tx, trigger.id, Some(now + rate.rest_after(tasks.len()))).await?;
         }
-        let token =
-            store::lease::create(&mut tx, trigger.id, &Held::of(&tasks), now + host.config.lease.delta()).await?;
+        let term = now..now + host.config.lease.delta();
+        let token = store::lease::create(&mut tx, trigger.id, &host.name, &Held::of(&tasks), term).await?;
         let lease = self.hold(token);
         if let Err(error) = tx.commit().await {
             // It may have gone through all the same, and then its tasks would be charged an attempt.
@@ -108,10 +109,9 @@ impl Worker {
         }
         bookmark.shortcut.note_oldest_lease(leases.first().map_or(token, |oldest| oldest.token));
         let clock = RunClock { clock: host.db.clock().clone(), claimed_at: now };
-        Ok(Claim {
-            batch: Some(Batch { run: Run { trigger, tasks: tasks.into(), clock, token }, plugin, _lease: lease }),
-            next,
-        })
+        let spans = RunSpans::start(&trigger, token, &mut tasks);
+        let run = Run { trigger, tasks: tasks.into(), clock, token };
+        Ok(Claim { batch: Some(Batch { run, plugin, spans, _lease: lease }), next })
     }
 
     async fn release(&self, trigger: TriggerId, token: LeaseToken) -> store::Result<()> {
@@ -141,12 +141,12 @@ impl Worker {
             let mut tasks = store::task::by_ids(tx, &lease.held.ids).await?;
             tasks.extend(lease.held.rows());
             // Any of the tasks may be what killed the host.
-            let reason = "the lease ran out: the host that held it stopped, or lost the database";
-            let endings = vec![Ending::shared(Failure::retry(reason), tasks.len()); tasks.len()];
-            let account = settle::Account { started_at: now, reason: Some(reason.into()), log: None };
-            let (record, _) = settle::write_fates(tx, trigger, &tasks, endings, &[], account, now).await?;
-            self.host.metrics.observe_run(trigger, &record);
-            tracing::warn!(%trigger, tasks = tasks.len(), "recovered an abandoned lease");
+            let reason = format!("the lease ran out: its host, {}, stopped or lost the database", lease.host);
+            let endings = vec![Ending::shared(Failure::retry(&reason), tasks.len()); tasks.len()];
+            let account = settle::Account { started_at: now, reason: Some(reason), log: None };
+            let (stored, _) = settle::write_fates(tx, trigger, &tasks, endings, &[], account, now).await?;
+            self.host.metrics.observe_lost_lease(trigger, &stored.record);
+            tracing::warn!(parent: &about(trigger), run = stored.id, lease = lease.token.0, host = lease.host, tasks = tasks.len(), "recovered an abandoned lease");
         }
         Ok(standing)
     }

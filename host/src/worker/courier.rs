@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use url::Url;
 
-use super::drive::Verdict;
+use super::verdict::Verdict;
 use crate::{
     capability::{Reach, Run},
     domain::{
@@ -23,6 +23,7 @@ use crate::{
         task::Task,
     },
     egress,
+    telemetry::traces,
 };
 
 /// How long a run goes on to a key's next message. What has been sent is then put on record.
@@ -70,6 +71,7 @@ impl Courier<'_> {
         let (mut head, body) = message.into_request(values)?.into_parts();
         let id = trigger.idempotency_key(task);
         head.headers.entry("idempotency-key").or_insert(HeaderValue::from_str(&id).expect("it is hexadecimal"));
+        traces::pass_on(task, &mut head.headers);
         if let Some(keys) = values.signing_keys(&trigger.name) {
             keys.sign(&mut head.headers, &id, clock.now(), &body);
         }

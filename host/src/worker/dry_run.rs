@@ -9,9 +9,10 @@ use tokio_util::sync::CancellationToken;
 use utoipa::ToSchema;
 
 use super::{
-    drive::Upset,
     lanes::{Bookmark, Lanes},
     run::perform,
+    settle::Account,
+    verdict::Upset,
 };
 use crate::{
     capability::{Effects, Rehearsal, Run},
@@ -19,57 +20,57 @@ use crate::{
         Invalid,
         clock::RunClock,
         event, fate,
-        id::{LeaseToken, VersionId},
+        id::{LeaseToken, TriggerId, VersionId},
         invalid,
         record::Record,
         require,
         task::Task,
         time::{self, Timestamp},
-        trigger::{Source, Trigger},
+        trigger::{Owner, Source, Trigger},
     },
     service::{
         Error, Host, Result,
         change::Caller,
         plugins::{self, PluginName},
-        registry::Loaded,
+        registry::{self, Loaded},
         triggers::TriggerName,
         versions,
     },
-    store::{self, db::Purpose},
+    store::{self, db::Purpose, plugin::Plugin},
 };
 
 #[derive(Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DryRun {
     /// Any stored version that is within the team's grants. Without it, the active one.
-    version: Option<i64>,
+    pub version: Option<i64>,
     /// Acts as if it were this time. A time that has passed counts only for what is due.
     #[serde(default, deserialize_with = "time::typed_if_any")]
     #[schema(value_type = Option<String>, format = DateTime)]
-    at: Option<Timestamp>,
+    pub at: Option<Timestamp>,
     /// For a queue or timer, in place of those that are due.
     #[serde(default)]
-    tasks: Vec<GivenTask>,
+    pub tasks: Vec<GivenTask>,
     /// Lets the handler's direct requests out. Messages are never sent.
     #[serde(default)]
-    http: bool,
+    pub http: bool,
 }
 
 #[derive(Debug, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct GivenTask {
+pub struct GivenTask {
     /// A timer's.
-    key: Option<String>,
+    pub key: Option<String>,
     #[schema(value_type = Option<Object>)]
-    payload: Option<Box<RawValue>>,
+    pub payload: Option<Box<RawValue>>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct DryRunReport {
     /// The record that the run would have left.
-    run: Record,
+    pub run: Record,
     #[serde(flatten)]
-    effects: Effects,
+    pub effects: Effects,
 }
 
 pub async fn run(caller: &Caller, name: TriggerName, asked: DryRun) -> Result<DryRunReport> {
@@ -78,8 +79,8 @@ pub async fn run(caller: &Caller, name: TriggerName, asked: DryRun) -> Result<Dr
     if plugin.disabled_by.is_some() && !caller.is_admin() {
         return Err(Error::Forbidden("the plugin is disabled, so only an admin may run it".into()));
     }
-    let _turn = host.registry.upload_turn(plugin.team_id).await;
-    let (loaded, triggers) = versions::try_out(host, &plugin, asked.version.map(VersionId)).await?;
+    let _turn = host.registry.team_turn(plugin.team_id).await;
+    let (loaded, triggers) = try_out(host, &plugin, asked.version.map(VersionId)).await?;
     let names = triggers.iter().map(|trigger| &trigger.name).join(", ");
     let unknown = || Error::NotFound(format!("the version has no trigger `{trigger}`: it has {names}"));
     let trigger = Arc::new(triggers.into_iter().find(|known| known.name == trigger).ok_or_else(unknown)?);
@@ -107,7 +108,49 @@ pub async fn run(caller: &Caller, name: TriggerName, asked: DryRun) -> Result<Dr
     change.tx.commit().await?;
 
     let clock = RunClock { clock: host.db.clock().clone(), claimed_at: at };
-    Ok(rehearse(host, &loaded, &Run { trigger, tasks: tasks.into(), clock, token: LeaseToken(0) }, asked.http).await)
+    Ok(report(host, &loaded, &Run { trigger, tasks: tasks.into(), clock, token: LeaseToken(0) }, asked.http).await)
+}
+
+/// A version, or else the active one, with the triggers that it would have if it were active.
+async fn try_out(host: &Host, plugin: &Plugin, version: Option<VersionId>) -> Result<(Loaded, Vec<Trigger>)> {
+    let version = version
+        .or(plugin.active)
+        .ok_or_else(|| Error::Conflict(format!("plugin `{}` has no active version: name one", plugin.name)))?;
+    let mut conn = host.db.read().await?;
+    let manifest = versions::manifest(&mut conn, plugin, version).await?;
+    let needs = store::team::grants(&mut conn, plugin.team_id).await?.lacking(&manifest);
+    if !needs.is_empty() {
+        return Err(Error::Forbidden(format!(
+            "the version needs more than the team is granted, which an admin can add with `tickhost team grant`: {}",
+            json!(needs)
+        )));
+    }
+    let Plugin { id: plugin_id, team_id, team, name, .. } = plugin.clone();
+    let owner = Owner { team_id, team, plugin_id, plugin: name, version, revision: 0, disabled: false };
+
+    let mut triggers = store::trigger::of_plugin(&mut conn, plugin_id).await?;
+    drop(conn);
+    triggers.retain_mut(|trigger| {
+        let Some(declared) = manifest.triggers.iter().find(|declared| declared.name == trigger.declared.name) else {
+            return false;
+        };
+        let fits = declared.source == Source::Open || declared.source.is_same_kind(trigger.source());
+        trigger.redeclare(declared);
+        (trigger.owner, trigger.retired) = (owner.clone(), false);
+        fits
+    });
+    for (number, declared) in (1..).zip(manifest.triggers) {
+        if !triggers.iter().any(|trigger| trigger.name == declared.name) {
+            // No stored trigger has a negative id.
+            let (id, name, overrides) = (TriggerId(-number), declared.name.clone(), Default::default());
+            triggers.push(Trigger { id, revision: 0, owner: owner.clone(), name, declared, overrides, retired: false });
+        }
+    }
+    let loaded = Loaded {
+        reach: registry::bind(host, &owner, &triggers).await?.into(),
+        program: Some(registry::program(host, version).await?),
+    };
+    Ok((loaded, triggers))
 }
 
 impl GivenTask {
@@ -130,13 +173,13 @@ async fn due(host: &Host, trigger: &Trigger, plugin: &Loaded, at: Timestamp) -> 
     tx.rollback().await;
     if taken.tasks.is_empty() {
         return Err(Error::Conflict(
-            "nothing is due: name a later time with `at`, or give a queue or timer its tasks".into(),
+            "nothing is due: name a later time, or give a queue an event or a timer its key".into(),
         ));
     }
     Ok(taken.tasks)
 }
 
-async fn rehearse(host: &Host, plugin: &Loaded, run: &Run, may_call_http: bool) -> DryRunReport {
+async fn report(host: &Host, plugin: &Loaded, run: &Run, may_call_http: bool) -> DryRunReport {
     let (started_at, rehearsal) = (run.clock.now(), Some(Rehearsal::dry(may_call_http)));
     let (mut verdict, mut session, report) = perform(host, plugin, run, rehearsal, &CancellationToken::new()).await;
     let mut effects = Effects::default();
@@ -145,16 +188,13 @@ async fn rehearse(host: &Host, plugin: &Loaded, run: &Run, may_call_http: bool) 
     {
         match session.effects(rehearsal).await {
             Ok(found) => effects = found,
-            Err(interrupt) => {
-                verdict = Upset::from(interrupt).verdict(run.tasks.len(), &Vec::from_iter(0..run.tasks.len()))
-            }
+            Err(interrupt) => verdict = Upset::from(interrupt).verdict_on_all(run.tasks.len()),
         }
     }
     session.rollback().await;
 
     let now = run.clock.now();
-    let record = Record::run(&run.tasks, &fate::decide(&run.trigger, &run.tasks, verdict.endings, now), now);
-    let (scheduled_at, log) =
-        (run.trigger.timing().due(record.scheduled_at), Some(report.log).filter(|log| !log.is_empty()));
-    DryRunReport { run: Record { started_at, scheduled_at, reason: verdict.rollback, log, ..record }, effects }
+    let fates = fate::decide(&run.trigger, &run.tasks, verdict.endings, now);
+    let account = Account { started_at, reason: verdict.rollback, log: Some(report.log) };
+    DryRunReport { run: account.record(&run.trigger, &run.tasks, &fates, now), effects }
 }

@@ -10,12 +10,14 @@ use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
-use super::shortcut::{Place, Reached, Shortcut};
+use super::{
+    settle,
+    shortcut::{Position, Reached, Shortcut},
+};
 use crate::{
     domain::{
         event::Pointers,
         id::TaskId,
-        record::Record,
         schedule,
         task::{State, Task, batch_len},
         time::Timestamp,
@@ -155,7 +157,7 @@ impl<'a> Lanes<'a> {
         task.key.as_deref().is_some_and(|key| self.leased_keys.contains(key))
     }
 
-    async fn timed(&self, tx: &mut Conn, after: Option<Place>, limit: usize) -> Result<Found> {
+    async fn timed(&self, tx: &mut Conn, after: Option<Position>, limit: usize) -> Result<Found> {
         if self.trigger.schedule().is_some_and(|schedule| schedule.runs_in_order()) {
             return self.next_occurrence(tx).await;
         }
@@ -189,7 +191,7 @@ impl<'a> Lanes<'a> {
         let (mut matching, gone): (Vec<_>, Vec<_>) = tasks
             .into_iter()
             .partition(|task| rows.contains_key(&task.identity()) && timing.includes(task.scheduled_at));
-        cancel_unmatched(tx, self.trigger, &gone, self.now).await?;
+        settle::cancel_unmatched(tx, self.trigger, &gone, self.now).await?;
 
         // The offset may have been raised since they were stored.
         let mut early = matching.extract_if(.., |task| timing.due(task.scheduled_at) > self.now).collect_vec();
@@ -252,15 +254,4 @@ impl<'a> Lanes<'a> {
         }
         Ok(ids.len())
     }
-}
-
-/// Removes a deadline's stored tasks whose rows no longer match. Those that had not ended go on record.
-pub async fn cancel_unmatched(tx: &mut Conn, trigger: &Trigger, tasks: &[Task], now: Timestamp) -> Result<()> {
-    store::task::remove(tx, &tasks.iter().filter_map(|task| task.id).collect_vec()).await?;
-    let unended = tasks.iter().filter(|task| task.standing.state != State::Spent).cloned().collect_vec();
-    if unended.is_empty() {
-        return Ok(());
-    }
-    let record = Record::cancelled(&unended, "the row no longer matches, or its time has changed", now);
-    store::run::insert(tx, trigger.id, trigger.owner.version, &record).await
 }

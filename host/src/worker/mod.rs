@@ -14,6 +14,7 @@ mod lanes;
 mod run;
 mod settle;
 mod shortcut;
+mod verdict;
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
@@ -21,14 +22,16 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 pub use claim::Claim;
-pub use lanes::{Bookmark, cancel_unmatched};
+pub use lanes::Bookmark;
 pub use run::Pace;
+pub use settle::cancel_unmatched;
 
 use crate::{
     capability::Run,
     domain::id::LeaseToken,
     service::{Host, registry::Loaded},
     store,
+    telemetry::traces::RunSpans,
 };
 
 /// The pause between attempts to give a lease back.
@@ -46,6 +49,7 @@ pub struct Worker {
 pub struct Batch {
     run: Run,
     plugin: Loaded,
+    spans: RunSpans,
     _lease: LiveLease,
 }
 

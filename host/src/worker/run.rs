@@ -4,17 +4,14 @@ use std::sync::Arc;
 
 use chrono::TimeDelta;
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
-use super::{
-    Batch, Worker,
-    courier::Courier,
-    drive::{Driver, Verdict},
-};
+use super::{Batch, Worker, courier::Courier, drive::Driver, verdict::Verdict};
 use crate::{
     capability::{Capabilities, Rehearsal, Report, Run, Session},
-    domain::{fate::Ending, record::Outcome, trigger::Source},
+    domain::{fate::Ending, trigger::Source},
     service::{Host, registry::Loaded},
-    store::{self, db::Purpose},
+    store::{self, db::Purpose, run::StoredRecord},
 };
 
 /// What the scheduler learns from a run.
@@ -45,11 +42,11 @@ pub(super) async fn perform(
 ) -> (Verdict, Session, Report) {
     let mut session = Session::new(host.db.clone(), host.signals.clone(), Arc::clone(&plugin.reach), run.clone());
     session.rehearsal = rehearsal;
-    if *run.trigger.source() == Source::Outbox {
+    let Some(program) = plugin.program.as_ref().filter(|_| *run.trigger.source() != Source::Outbox) else {
         return (Courier { run, reach: &plugin.reach, abort }.deliver().await, session, Report::default());
-    }
+    };
     let mut instance =
-        host.runtime.instance(&plugin.program, Capabilities { session: Some(session), report: Report::default() });
+        host.runtime.instance(program, Capabilities { session: Some(session), report: Report::default() });
     let verdict = Driver::new(run, &mut instance).drive(abort).await;
     let Capabilities { session, report } = instance.into_capabilities();
     (verdict, session.expect("it was put there above"), report)
@@ -62,7 +59,11 @@ impl Worker {
     }
 
     pub async fn run(&self, batch: Batch) -> Pace {
-        let (host, Batch { run, plugin, .. }) = (&*self.host, &batch);
+        self.perform_and_settle(&batch).instrument(batch.spans.first()).await
+    }
+
+    async fn perform_and_settle(&self, Batch { run, plugin, spans, .. }: &Batch) -> Pace {
+        let host = &*self.host;
         let (trigger, started_at) = (&run.trigger, run.clock.now());
         let over = self.abort.child_token();
         let driven = CancellationToken::new();
@@ -82,21 +83,19 @@ impl Worker {
         let wasted = (verdict.misbehaved && !trigger.declared.calls_http).then(|| run.clock.now() - started_at);
         let mut succeeded = false;
         match self.settle(plugin, session, verdict, report, started_at).await {
-            Ok(Some(record)) => {
+            Ok(Some(StoredRecord { id, record, .. })) => {
                 succeeded = record.succeeded > 0;
                 host.metrics.observe_run(trigger, &record);
-                let error = record.failures.first().map(|failure| &failure.message).or(record.reason.as_ref());
-                match record.outcome {
-                    Outcome::Failed | Outcome::Dead | Outcome::Retrying => {
-                        tracing::warn!(%trigger, outcome = ?record.outcome, error)
-                    }
-                    outcome => tracing::debug!(%trigger, ?outcome, tasks = record.tasks, error),
+                spans.end(id, &record);
+                let (outcome, error) = (<&str>::from(record.outcome), record.error());
+                if record.outcome.is_failure() {
+                    tracing::warn!(outcome, error, "a run has ended");
+                } else {
+                    tracing::debug!(outcome, error, "a run has ended");
                 }
             }
-            Ok(None) => tracing::warn!(%trigger, "a run had lost its lease"),
-            Err(error) => {
-                tracing::warn!(%trigger, %error, "cannot record a run; its tasks come back when its lease runs out")
-            }
+            Ok(None) => tracing::warn!("a run had lost its lease"),
+            Err(error) => tracing::warn!(%error, "cannot record a run; its tasks come back when its lease runs out"),
         }
         Pace { offered: run.tasks.len(), reached, succeeded, wasted }
     }
@@ -123,7 +122,7 @@ impl Worker {
                 tx.commit().await.map(|()| renewed)
             };
             let renewed = renewal.await.unwrap_or_else(|error| {
-                tracing::warn!(trigger = %run.trigger, %error, "cannot renew a lease");
+                tracing::warn!(%error, "cannot renew a lease");
                 Some(false)
             });
             let Some(renewed) = renewed else { return lost.cancel() };

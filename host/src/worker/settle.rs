@@ -6,14 +6,14 @@ use itertools::Itertools;
 
 use super::{
     Worker,
-    drive::{Upset, Verdict},
+    verdict::{Upset, Verdict},
 };
 use crate::{
     capability::{Interrupt, Report, Run, Session},
     domain::{
         fate::{self, Ending, Fate},
         record::Record,
-        task::Task,
+        task::{State, Task},
         time::Timestamp,
         trigger::Trigger,
     },
@@ -23,6 +23,7 @@ use crate::{
         checkpoint::Place,
         data::Watch,
         db::{self, Purpose},
+        run::StoredRecord,
     },
 };
 
@@ -31,6 +32,18 @@ pub struct Account {
     pub started_at: Timestamp,
     pub reason: Option<String>,
     pub log: Option<String>,
+}
+
+impl Account {
+    pub fn record(self, trigger: &Trigger, tasks: &[Task], fates: &[Fate], now: Timestamp) -> Record {
+        let Self { started_at, reason, log } = self;
+        Record {
+            started_at,
+            reason,
+            log: log.filter(|log| !log.is_empty()),
+            ..Record::run(tasks, &trigger.timing(), fates, now)
+        }
+    }
 }
 
 impl Worker {
@@ -42,8 +55,8 @@ impl Worker {
         verdict: Verdict,
         mut report: Report,
         started_at: Timestamp,
-    ) -> store::Result<Option<Record>> {
-        let log = Some(std::mem::take(&mut report.log)).filter(|log| !log.is_empty());
+    ) -> store::Result<Option<StoredRecord>> {
+        let log = Some(std::mem::take(&mut report.log));
         let account = |reason| Account { started_at, reason, log: log.clone() };
         let committed = match verdict {
             Verdict { endings, rollback: None, .. } => {
@@ -74,7 +87,7 @@ impl Worker {
         run: &Run,
         mut endings: Vec<Ending>,
         mut account: Account,
-    ) -> store::Result<Option<Record>> {
+    ) -> store::Result<Option<StoredRecord>> {
         // Whatever went wrong on tables that have changed is no task's fault.
         let is_current = plugin.reach.schema.is_current(&mut self.host.db.read().await?).await;
         if !is_current.unwrap_or_else(|error| error.is_transient()) {
@@ -100,7 +113,7 @@ async fn commit(
     session: &mut Session,
     endings: Vec<Ending>,
     account: Account,
-) -> Result<Record, Interrupt> {
+) -> Result<StoredRecord, Interrupt> {
     let Run { trigger, tasks, clock, token } = session.run.clone();
     let tx = session.transaction().await?;
     if !store::lease::end(tx, token).await? {
@@ -133,11 +146,9 @@ pub(super) async fn write_fates(
     still_matching: &[Task],
     account: Account,
     now: Timestamp,
-) -> store::Result<(Record, bool)> {
+) -> store::Result<(StoredRecord, bool)> {
     let fates = fate::decide(trigger, tasks, endings, now);
-    let Account { started_at, reason, log } = account;
-    let mut record = Record { started_at, reason, log, ..Record::run(tasks, &fates, now) };
-    record.scheduled_at = trigger.timing().due(record.scheduled_at);
+    let record = account.record(trigger, tasks, &fates, now);
 
     let still_matching: HashSet<_> = still_matching.iter().map(Task::identity).collect();
     let mut changes = Changes::new(trigger);
@@ -150,6 +161,18 @@ pub(super) async fn write_fates(
         }
     }
     let all_there = changes.store(tx).await?;
-    store::run::insert(tx, trigger.id, trigger.owner.version, &record).await?;
-    Ok((record, all_there))
+    let id = store::run::insert(tx, trigger.id, trigger.owner.version, &record).await?;
+    Ok((StoredRecord { id, version: trigger.owner.version.0, record }, all_there))
+}
+
+/// Removes a deadline's stored tasks whose rows no longer match. Those that had not ended go on record.
+pub async fn cancel_unmatched(tx: &mut Conn, trigger: &Trigger, tasks: &[Task], now: Timestamp) -> store::Result<()> {
+    store::task::remove(tx, &tasks.iter().filter_map(|task| task.id).collect_vec()).await?;
+    let unended = tasks.iter().filter(|task| task.standing.state != State::Spent).cloned().collect_vec();
+    if unended.is_empty() {
+        return Ok(());
+    }
+    let record =
+        Record::cancelled(&unended, &trigger.timing(), "the row no longer matches, or its time has changed", now);
+    store::run::insert(tx, trigger.id, trigger.owner.version, &record).await.map(drop)
 }

@@ -22,13 +22,13 @@ const SLOW: TimeDelta = TimeDelta::milliseconds(20);
 const SLACK: TimeDelta = TimeDelta::seconds(1);
 
 /// A place among the timed tasks: a due time and an id.
-pub type Place = (Timestamp, TaskId);
+pub type Position = (Timestamp, TaskId);
 
 /// How far a claim has read the timed tasks.
 #[derive(Debug, Clone, Copy)]
 pub enum Reached {
     /// There is a backlog beyond this place.
-    Backlog(Place),
+    Backlog(Position),
     End,
 }
 
@@ -37,7 +37,7 @@ pub struct Shortcut(Option<Path>);
 
 #[derive(Debug, Clone)]
 struct Path {
-    after: Place,
+    after: Position,
     oldest_lease: Option<LeaseToken>,
     lasts: Range<Timestamp>,
     start_is_slow: bool,
@@ -48,7 +48,7 @@ impl Shortcut {
         self.0.take_if(|path| !path.lasts.contains(&now));
     }
 
-    pub fn after(&self) -> Option<Place> {
+    pub fn after(&self) -> Option<Position> {
         self.0.as_ref().map(|path| path.after)
     }
 

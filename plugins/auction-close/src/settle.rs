@@ -16,6 +16,8 @@ pub const ENGINE_URL: Setting =
 pub const NOTIFY: Outbox = Outbox::named("notify");
 pub const NOTIFY_URL: Setting = Setting::new("notify-url", "If set, each winning bid is posted here").url();
 
+const ASK_AGAIN_AFTER: Duration = Duration::from_secs(3600);
+
 #[derive(Serialize, Deserialize)]
 pub struct Closed {
     pub auction_id: i64,
@@ -44,6 +46,9 @@ tickhost_sdk::row! {
 pub fn settle(closed: Vec<Task<Closed>>) -> Result<()> {
     let reserves = lock_pending(closed.iter().map(|task| task.data.auction_id))?;
     if ENGINE_URL.get()?.is_some() {
+        // An engine may accept a question and then lose it.
+        let again = reserves.keys().map(|&auction_id| Closed { auction_id });
+        crate::SETTLE.enqueue_at(tickhost_sdk::now() + ASK_AGAIN_AFTER, again)?;
         let questions = reserves.into_keys().map(|auction_id| Message::post(ENGINE_URL).json(&Closed { auction_id }));
         return ENGINE.send(questions.collect::<Result<Vec<_>>>()?);
     }

@@ -2,11 +2,25 @@
 
 mod tables;
 
+use serde::{Deserialize, Serialize};
 use tables::{
     auction,
     settlement::{self, AUCTIONS, BUSINESS_DATE, TOTAL},
 };
-use tickhost_sdk::{chrono::Days, prelude::*};
+use tickhost_sdk::{
+    chrono::{Days, NaiveDate},
+    prelude::*,
+};
+
+/// The key of the latest day that has been settled.
+const LAST: &str = "last";
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Settled {
+    day: NaiveDate,
+    zone: Zone,
+    end: Instant,
+}
 
 tickhost_sdk::export!(plugin);
 
@@ -29,8 +43,13 @@ fn settle(task: Task<Tick>) -> Result<()> {
         return Ok(());
     }
 
-    // The day may last 23 or 25 hours.
-    let that_day = auction::END_AT.ge(zone.start_of(day)?).and(auction::END_AT.lt(zone.start_of(scheduled)?));
+    // The day may last 23 or 25 hours. After a change of zone it starts where the last one ended, so
+    // that no auction counts twice or never.
+    let last = state::get::<Settled>(LAST)?;
+    let follows = |last: &&Settled| last.zone != zone && last.day < day && day <= last.day + Days::new(2);
+    let (start, end) =
+        (last.as_ref().filter(follows).map_or(zone.start_of(day)?, |last| last.end), zone.start_of(scheduled)?);
+    let that_day = auction::END_AT.ge(start).and(auction::END_AT.lt(end));
     let unsettled = that_day.clone().and(auction::STATUS.one_of(auction::UNSETTLED));
     if let waiting @ 1.. = auction::TABLE.select(auction::TABLE.count()).filter(unsettled).one()? {
         return Err(Error::retry(format_args!("{waiting} of the auctions of {day} are not settled yet")));
@@ -38,8 +57,13 @@ fn settle(task: Task<Tick>) -> Result<()> {
 
     let won = auction::TABLE.select((auction::TABLE.count(), auction::FINAL_PRICE.sum()));
     let (auctions, total) = won.filter(that_day.and(auction::STATUS.eq(auction::WON))).one()?;
-    if idempotency::first_time(day)? {
-        settlement::TABLE.insert((BUSINESS_DATE, AUCTIONS, TOTAL), [(day, auctions, total.unwrap_or(0))])?;
+    if !idempotency::first_time(day)? {
+        return Err(Error::permanent(format_args!("{day} has been settled before, and its row has been deleted")));
     }
-    Ok(())
+    if last.as_ref().is_none_or(|last| last.day < day)
+        && !state::compare_and_swap(LAST, last.as_ref(), Some(&Settled { day, zone, end }))?
+    {
+        return Err(Error::retry("another day was being settled"));
+    }
+    settlement::TABLE.insert((BUSINESS_DATE, AUCTIONS, TOTAL), [(day, auctions, total.unwrap_or(0))])
 }

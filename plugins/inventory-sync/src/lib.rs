@@ -73,7 +73,7 @@ fn plugin() -> Plugin {
 fn apply(updates: Vec<Task<Update>>) -> Result<()> {
     let fresh = inventory::TABLE
         .upsert_if_newer(Update::COLUMNS, updates.into_iter().map(|task| task.data), UPDATED_AT)
-        .map_err(|error| if error.constraint().is_some() { Error::dead(error) } else { error })?;
+        .map_err(|error| if error.is_invalid() || error.constraint().is_some() { Error::dead(error) } else { error })?;
     report::count("stale_updates", fresh.iter().filter(|&&fresh| !fresh).count());
     Ok(())
 }

@@ -53,7 +53,7 @@ export async function startHost(defer, databaseUrl) {
 
     /** Gives a function that sums the samples whose lines contain all of its arguments. */
     async metrics() {
-      const lines = (await request("GET", "/metrics")).split("\n").filter((line) => !line.startsWith("#"));
+      const lines = (await request("GET", "/metrics?gauges=false")).split("\n").filter((line) => !line.startsWith("#"));
       return (...parts) =>
         lines
           .filter((line) => parts.every((part) => line.includes(part)))

@@ -33,7 +33,7 @@ impl Options {
             false => client.show(&report["changes"], &["path", "before", "after"])?,
         }
         for note in report["notes"].as_array().into_iter().flatten().filter_map(Value::as_str) {
-            eprintln!("note: {}", printable(note, false));
+            eprintln!("note: {}", printable(note));
         }
         Ok(())
     }

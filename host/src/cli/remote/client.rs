@@ -90,7 +90,7 @@ impl Request<'_> {
 
     /// `cursor` is what this list calls its position.
     pub fn page(self, cursor: &str, page: Page) -> Self {
-        self.query(cursor, page.from).query("limit", page.limit)
+        self.query(cursor, page.after).query("limit", page.limit)
     }
 
     pub fn header(mut self, name: &'static str, value: Option<&str>) -> Result<Self> {

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{client::Client, plugin::Approval};
 use crate::cli::{printable, project};
 
-const TRIGGERS: &[&str] = &["name", "kind", "policy/paused", "next", "words", "overdue", "missing-index"];
+const TRIGGERS: &[&str] = &["name", "kind", "policy/paused", "next", "words", "due-rows", "missing-index"];
 const LOOK_EVERY: Duration = Duration::from_millis(300);
 
 #[derive(clap::Args)]
@@ -35,7 +35,7 @@ impl Options {
         loop {
             let sources = project::fingerprint(&self.plugin);
             if let Err(error) = self.deploy(client).await {
-                eprintln!("error: {}", printable(&format!("{error:#}"), true));
+                eprintln!("error: {}", crate::cli::describe(&error));
             }
             eprintln!("Watching for changes");
             while project::fingerprint(&self.plugin) == sources {
@@ -60,7 +60,7 @@ impl Options {
         } else if waiting["needs"] == json!({"tables": {}}) {
             println!(
                 "Version {version} of {name} is waiting: {}",
-                printable(waiting["reason"].as_str().unwrap_or_default(), false)
+                printable(waiting["reason"].as_str().unwrap_or_default())
             );
         } else {
             println!("Version {version} of {name} is waiting for an admin to grant the team this:\n");

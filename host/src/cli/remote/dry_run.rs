@@ -6,7 +6,7 @@ use reqwest::Method;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{client::Client, logs, trigger::Name};
-use crate::cli::printable;
+use crate::domain::printable;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -66,7 +66,7 @@ impl Options {
             tell(if task["at"].is_null() { "cancel" } else { "task" }, task, &["trigger", "key", "at", "payload"])
         }));
         lines.extend(list("messages").map(|message| tell("message", message, &["outbox", "method", "url", "body"])));
-        println!("{}\nIt has been rolled back.", lines.iter().map(|line| printable(line, false)).join("\n"));
+        println!("{}\nIt has been rolled back.", lines.iter().map(|line| printable(line)).join("\n"));
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ use reqwest::Method;
 use serde_json::Value;
 
 use super::client::Client;
-use crate::cli::printable;
+use crate::domain::printable;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// Each look reads back at least so far, because runs do not commit in the order of their ids.
@@ -55,7 +55,7 @@ impl Options {
                     Ok(news) => runs.extend(news),
                     // A host that restarts is waited for.
                     Err(error) if tail.seen.is_some() => {
-                        eprintln!("error: {}", printable(&error.to_string(), false));
+                        eprintln!("error: {}", crate::cli::describe(&error));
                         tokio::time::sleep(LOOK_EVERY * 4).await;
                     }
                     Err(error) => return Err(error),
@@ -68,7 +68,7 @@ impl Options {
                 } else {
                     lines(run["trigger"].as_str().unwrap_or_default(), run)
                 };
-                lines.iter().try_for_each(|line| writeln!(std::io::stdout(), "{}", printable(line, false)))?;
+                lines.iter().try_for_each(|line| writeln!(std::io::stdout(), "{}", printable(line)))?;
             }
             if !self.follow {
                 return Ok(());

@@ -1,14 +1,18 @@
 //! The commands that call a running host. Each makes a request of its API, and shows the answer.
 
 mod apply;
+mod audit;
 mod client;
 mod deploy;
 mod dry_run;
+mod find;
 mod logs;
 mod plugin;
 mod table;
 mod task;
 mod team;
+mod time_column;
+mod token;
 mod trigger;
 
 use std::io::Read;
@@ -29,16 +33,18 @@ pub enum Command {
     Trigger(Group<trigger::Command>),
     /// List run records, and follow their logs
     Run(Group<task::Runs>),
-    /// List, retry and discard tasks
+    /// Find, list, retry and discard tasks
     Task(Group<task::Tasks>),
     /// Manage teams and their grants
     Team(Group<team::Teams>),
     /// Manage tokens
-    Token(Group<team::Tokens>),
+    Token(Group<token::Tokens>),
     /// Say how time columns without a zone are written
-    TimeColumn(Group<team::TimeColumns>),
+    TimeColumn(Group<time_column::TimeColumns>),
+    /// List the hosts, and the leases that they hold
+    Hosts(client::Options),
     /// List who has changed what
-    Audit(Single<team::Audit>),
+    Audit(Single<audit::Audit>),
     /// Bring teams, grants, settings and overrides into line with a TOML file
     Apply(Single<apply::Options>),
     /// Print the file that `apply` takes
@@ -66,7 +72,7 @@ pub struct Single<C: Args> {
 pub struct Page {
     /// The last name or id on the page before
     #[arg(long)]
-    from: Option<String>,
+    after: Option<String>,
     /// The most entries
     #[arg(long, value_name = "N")]
     limit: Option<u32>,
@@ -84,6 +90,10 @@ pub async fn run(command: Command) -> Result<()> {
         Command::TimeColumn(Group { command, options }) => command.run(&Client::new(options)?).await,
         Command::Audit(Single { command, options }) => command.run(&Client::new(options)?).await,
         Command::Apply(Single { command, options }) => command.run(&Client::new(options)?).await,
+        Command::Hosts(options) => {
+            let columns = ["name", "version", "started-at", "seen-at", "silent", "running=leases/*/trigger"];
+            Client::new(options)?.request(reqwest::Method::GET, &["hosts"]).show(&columns).await
+        }
         Command::Export(options) => apply::export(&Client::new(options)?).await,
     }
 }

@@ -6,12 +6,12 @@ use itertools::Itertools;
 use serde_json::Value;
 use tabwriter::TabWriter;
 
-use crate::cli::printable;
+use crate::domain::printable;
 
 const WIDEST_CELL: usize = 100;
 
 /// A column is a JSON pointer without its first slash, after `TITLE=` unless its last step is its title.
-/// They also serve for a list inside an object.
+/// A step `*` takes each item of a list. They also serve for a list inside an object.
 pub fn render(answer: &Value, columns: &[&str]) -> String {
     match answer {
         Value::Null => String::new(),
@@ -35,10 +35,17 @@ fn table(rows: &[Value], columns: &[&str]) -> String {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text,
     };
-    let line = |row: &Value| {
-        pointers.iter().map(|pointer| shortened(row.pointer(pointer).map(cell).unwrap_or_default())).join("\t")
-    };
+    let line = |row: &Value| pointers.iter().map(|pointer| shortened(cell(&pick(row, pointer)))).join("\t");
     align([titles.join("\t")].into_iter().chain(rows.iter().map(line)))
+}
+
+fn pick(row: &Value, pointer: &str) -> Value {
+    match pointer.split_once("/*") {
+        Some((list, rest)) => {
+            row.pointer(list).and_then(Value::as_array).into_iter().flatten().map(|item| pick(item, rest)).collect()
+        }
+        None => row.pointer(pointer).cloned().unwrap_or_default(),
+    }
 }
 
 fn flatten<'a>(path: &str, value: &'a Value, lines: &mut Vec<String>, lists: &mut Vec<&'a [Value]>) {
@@ -47,17 +54,20 @@ fn flatten<'a>(path: &str, value: &'a Value, lines: &mut Vec<String>, lists: &mu
         Value::Object(fields) => {
             fields.iter().for_each(|(name, value)| flatten(&format!("{path}.{name}"), value, lines, lists))
         }
+        Value::Array(items) if path.ends_with(".troubles") => {
+            items.iter().for_each(|item| flatten(".trouble", item, lines, lists))
+        }
         Value::Array(items) if items.iter().any(Value::is_object) => lists.push(items),
-        _ => lines.push(format!("{}\t{}", printable(path.trim_start_matches('.'), false), cell(value))),
+        _ => lines.push(format!("{}\t{}", printable(path.trim_start_matches('.')), cell(value))),
     }
 }
 
 fn cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
-        Value::String(text) => printable(text, false),
+        Value::String(text) => printable(text),
         Value::Array(items) if !items.is_empty() => items.iter().map(cell).join(", "),
-        other => printable(&other.to_string(), false),
+        other => printable(&other.to_string()),
     }
 }
 

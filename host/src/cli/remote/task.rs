@@ -1,10 +1,14 @@
 //! `tickhost run` and `tickhost task`.
 
 use anyhow::Result;
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 use reqwest::Method;
 
-use super::{Page, client::Client, trigger::Name};
+use super::{
+    Page,
+    client::{Client, Request},
+    trigger::Name,
+};
 
 #[derive(Subcommand)]
 pub enum Runs {
@@ -24,6 +28,8 @@ pub enum Runs {
 
 #[derive(Subcommand)]
 pub enum Tasks {
+    /// Tell what stands and what has happened for one key
+    Find(super::find::Options),
     /// List a trigger's stored tasks, the oldest first
     List {
         #[command(flatten)]
@@ -33,25 +39,39 @@ pub enum Tasks {
         state: Option<String>,
         #[arg(long)]
         key: Option<String>,
+        /// A part of the error's text
+        #[arg(long, value_name = "TEXT")]
+        error: Option<String>,
         #[command(flatten)]
         page: Page,
     },
-    /// Give a dead task all of its attempts again
-    Retry {
-        #[command(flatten)]
-        name: Name,
-        #[arg(required_unless_present = "all")]
-        id: Option<String>,
-        /// Every dead task of the trigger
-        #[arg(long, conflicts_with = "id")]
-        all: bool,
-    },
-    /// Discard a dead task
-    Discard {
-        #[command(flatten)]
-        name: Name,
-        id: String,
-    },
+    /// Give a task that is dead or waits for a retry, or some dead ones, all of their attempts again
+    Retry(Failing),
+    /// Discard a task that is dead or waits for a retry, or some dead ones
+    Discard(Failing),
+}
+
+#[derive(Args)]
+pub struct Failing {
+    #[command(flatten)]
+    name: Name,
+    #[arg(required_unless_present_any = ["all", "key", "error"], conflicts_with_all = ["all", "key", "error"])]
+    id: Option<String>,
+    /// Every dead task of the trigger
+    #[arg(long)]
+    all: bool,
+    /// The dead tasks that have this key
+    #[arg(long)]
+    key: Option<String>,
+    /// The dead tasks whose error has this text
+    #[arg(long, value_name = "TEXT")]
+    error: Option<String>,
+}
+
+impl Failing {
+    fn filtered<'a>(self, client: &'a Client, path: &str) -> Request<'a> {
+        self.name.request(client, Method::POST, &[path]).query("key", self.key).query("error", self.error)
+    }
 }
 
 impl Runs {
@@ -79,14 +99,19 @@ impl Runs {
 impl Tasks {
     pub async fn run(self, client: &Client) -> Result<()> {
         let request = match self {
-            Self::List { name, state, key, page } => name
+            Self::Find(options) => return options.run(client).await,
+            Self::List { name, state, key, error, page } => name
                 .request(client, Method::GET, &["tasks"])
                 .query("state", state)
                 .query("key", key)
+                .query("error", error)
                 .page("after", page),
-            Self::Retry { name, id: Some(id), .. } => name.request(client, Method::POST, &["tasks", &id, "retry"]),
-            Self::Retry { name, id: None, .. } => name.request(client, Method::POST, &["retries"]),
-            Self::Discard { name, id } => name.request(client, Method::DELETE, &["tasks", &id]),
+            Self::Retry(Failing { name, id: Some(id), .. }) => {
+                name.request(client, Method::POST, &["tasks", &id, "retry"])
+            }
+            Self::Retry(dead) => dead.filtered(client, "retries"),
+            Self::Discard(Failing { name, id: Some(id), .. }) => name.request(client, Method::DELETE, &["tasks", &id]),
+            Self::Discard(dead) => dead.filtered(client, "discards"),
         };
         request.show(&["id", "key", "state", "due-at", "attempts", "error"]).await
     }

@@ -1,13 +1,13 @@
-//! The admin's commands: `tickhost team`, `token`, `time-column` and `audit`.
+//! `tickhost team`.
 
 use anyhow::{Context, Result};
-use chrono::Utc;
+
 use clap::{Args, Subcommand};
 use reqwest::Method;
 use serde_json::json;
 
-use super::{Page, client::Client};
-use crate::domain::{grant::Grants, manifest::Access, origin::Origin, time::Period};
+use super::{Page, client::Client, plugin::Approval};
+use crate::domain::{grant::Grants, manifest::Access, origin::Origin};
 
 #[derive(Subcommand)]
 pub enum Teams {
@@ -20,13 +20,19 @@ pub enum Teams {
     /// Show a team's grants
     Grants { name: String },
     /// Add to a team's grants
-    Grant(Reach),
+    Grant(GrantOptions),
     /// Take from a team's grants, at once. A table with no access named goes whole
-    Revoke(Reach),
+    Revoke(GrantOptions),
+    /// Name the URL that is told of a team's dead tasks and overdue schedules, from standard input
+    Notify {
+        name: String,
+        #[command(flatten)]
+        approval: Approval,
+    },
 }
 
 #[derive(Args)]
-pub struct Reach {
+pub struct GrantOptions {
     name: String,
     #[arg(long)]
     table: Option<String>,
@@ -47,55 +53,6 @@ pub struct Reach {
     private_origin: Vec<Origin>,
 }
 
-#[derive(Subcommand)]
-pub enum Tokens {
-    /// List the tokens
-    List(Page),
-    /// Make a token, and show its secret this once
-    Create {
-        name: String,
-        /// admin, or for the team: developer, viewer or intake
-        #[arg(long)]
-        role: String,
-        /// For intake
-        #[arg(long)]
-        plugin: Option<String>,
-        /// For intake
-        #[arg(long)]
-        trigger: Option<String>,
-        /// Such as 90d [default: never]
-        #[arg(long, value_name = "DURATION")]
-        expires_in: Option<Period>,
-    },
-    /// Revoke a token, at once
-    Revoke { name: String },
-}
-
-#[derive(Subcommand)]
-pub enum TimeColumns {
-    /// List the columns that have a format
-    List,
-    /// Give a column a zone, or on SQLite a unit: seconds, milliseconds or microseconds
-    Set { table: String, column: String, format: String },
-    /// Take a column's format away
-    Remove { table: String, column: String },
-}
-
-#[derive(Args)]
-pub struct Audit {
-    /// As an admin, every entry rather than the team's
-    #[arg(long)]
-    all: bool,
-    /// A token's name
-    #[arg(long)]
-    actor: Option<String>,
-    /// Such as plugin.activate
-    #[arg(long)]
-    action: Option<String>,
-    #[command(flatten)]
-    page: Page,
-}
-
 impl Teams {
     pub async fn run(self, client: &Client) -> Result<()> {
         let request = match self {
@@ -103,6 +60,9 @@ impl Teams {
             Self::Create { name } => client.request(Method::POST, &["teams"]).json(json!({ "name": name })),
             Self::Delete { name } => client.request(Method::DELETE, &["teams", &name]),
             Self::Grants { name } => client.request(Method::GET, &["teams", &name, "grants"]),
+            Self::Notify { name, approval } => approval
+                .of(client.request(Method::PUT, &["teams", &name, "notices"]))
+                .json(json!({"url": super::secret_from_input()?})),
             Self::Grant(reach) => return reach.edit(client, true).await,
             Self::Revoke(reach) => return reach.edit(client, false).await,
         };
@@ -110,7 +70,7 @@ impl Teams {
     }
 }
 
-impl Reach {
+impl GrantOptions {
     async fn edit(self, client: &Client, adds: bool) -> Result<()> {
         let columns = [(Access::Read, self.read), (Access::Insert, self.insert), (Access::Update, self.update)];
         let accesses = columns
@@ -142,42 +102,5 @@ impl Reach {
         }
         let tag = headers.get("etag").context("the answer has no ETag")?.to_str()?;
         client.request(Method::PUT, &path).header("if-match", Some(tag))?.json(json!(grants)).show(&[]).await
-    }
-}
-
-impl Tokens {
-    pub async fn run(self, client: &Client) -> Result<()> {
-        let request = match self {
-            Self::List(page) => client.request(Method::GET, &["tokens"]).page("after", page),
-            Self::Create { name, role, plugin, trigger, expires_in } => {
-                let (team, expires_at) =
-                    ((role != "admin").then_some(&client.team), expires_in.map(|life| Utc::now() + life.delta()));
-                let token = json!({"name": name, "role": role, "team": team, "plugin": plugin, "trigger": trigger, "expires-at": expires_at});
-                client.request(Method::POST, &["tokens"]).json(token)
-            }
-            Self::Revoke { name } => client.request(Method::DELETE, &["tokens", &name]),
-        };
-        request.show(&["name", "role", "team", "plugin", "trigger", "expires-at"]).await
-    }
-}
-
-impl TimeColumns {
-    pub async fn run(self, client: &Client) -> Result<()> {
-        let request = match self {
-            Self::List => client.request(Method::GET, &["time-columns"]),
-            Self::Set { table, column, format } => {
-                client.request(Method::PUT, &["time-columns", &table, &column]).json(json!({ "format": format }))
-            }
-            Self::Remove { table, column } => client.request(Method::DELETE, &["time-columns", &table, &column]),
-        };
-        request.show(&["table", "column", "format"]).await
-    }
-}
-
-impl Audit {
-    pub async fn run(self, client: &Client) -> Result<()> {
-        let path: &[&str] = if self.all { &["audit"] } else { &["teams", &client.team, "audit"] };
-        let request = client.request(Method::GET, path).query("actor", self.actor).query("action", self.action);
-        request.page("before", self.page).show(&["id", "at", "actor", "action", "subject", "detail"]).await
     }
 }

@@ -12,8 +12,18 @@ use super::{
     loose_json,
 };
 
-pub const TRIGGERS: &[&str] =
-    &["name", "kind", "retired", "policy/paused", "running", "backlog", "tasks/dead", "next", "missing-index"];
+pub const TRIGGERS: &[&str] = &[
+    "name",
+    "kind",
+    "retired",
+    "policy/paused",
+    "running",
+    "backlog",
+    "tasks/dead",
+    "next",
+    "trouble=troubles/0/kind",
+    "missing-index",
+];
 
 #[derive(Args)]
 pub struct Name {
@@ -51,8 +61,14 @@ pub enum Command {
         #[arg(long)]
         source: Option<String>,
     },
-    /// Remove a trigger that was added or is no longer declared, with its tasks and records
-    Remove(Name),
+    /// Remove a trigger that was added or is no longer declared, with its records
+    Remove {
+        #[command(flatten)]
+        name: Name,
+        /// Even if it has tasks that have not ended
+        #[arg(long)]
+        discard_tasks: bool,
+    },
     /// Run a handler on the live tables, roll back, and show what it would have done
     DryRun(super::dry_run::Options),
     /// Run a schedule's handler now
@@ -126,10 +142,12 @@ impl Command {
             Self::Add { name, settings, handler, source } => {
                 let source = source.as_deref().map(loose_json);
                 let addition =
-                    json!({"name": name.trigger, "handler": handler, "source": source, "settings": object(settings)});
+                    json!({"name": name.trigger, "handler": handler, "source": source, "overrides": object(settings)});
                 client.plugins(Method::POST, &[&name.plugin, "triggers"]).json(addition)
             }
-            Self::Remove(name) => name.request(client, Method::DELETE, &[]),
+            Self::Remove { name, discard_tasks } => {
+                name.request(client, Method::DELETE, &[]).flag("discard-tasks", discard_tasks)
+            }
             Self::Run(name) => name.request(client, Method::POST, &["runs"]),
             Self::Backfill { name, from, to, rerun } => {
                 name.request(client, Method::POST, &["backfills"]).json(json!({"from": from, "to": to, "rerun": rerun}))

@@ -110,6 +110,11 @@ impl Cron {
         warnings
     }
 
+    /// The firing at an instant.
+    pub fn entry_at(&self, at: Timestamp) -> Option<Entry> {
+        self.next(at - TimeDelta::microseconds(1)).map(|firing| self.entry(firing))
+    }
+
     fn entry(&self, Firing { at, wall }: Firing) -> Entry {
         let local = at.with_timezone(&self.zone.offset(at));
         let time = wall.time();

@@ -226,7 +226,7 @@ impl Binder<'_> {
             && !self.agreed.contains(zone)
         {
             if let Some(date) = catalogue::first_disagreement(self.conn, zone).await? {
-                return Err(Error::UnknownTimeFormat(format!(
+                return Err(Error::NeedsAdmin(format!(
                     "`{label}` is in {zone}, whose clocks PostgreSQL and this host set differently on {date}: update the tzdata of whichever is older"
                 )));
             }
@@ -237,10 +237,13 @@ impl Binder<'_> {
 
     /// The host never guesses a zone. SQLite itself reads text without an offset as UTC.
     fn default_format(&self, label: &str) -> Result<TimeFormat> {
+        if let Some(stored) = self.formats.iter().find(|named| named.table == time_column::ANY) {
+            return Ok(stored.format.clone());
+        }
         let zone = self.zone.cloned().or((self.conn.dialect() == Dialect::Sqlite).then_some(Zone::UTC));
         zone.map(TimeFormat::Local).ok_or_else(|| {
-            Error::UnknownTimeFormat(format!(
-                "`{label}` is a timestamp without a time zone: say which zone the application writes, with --column-zone or PUT /v1/time-columns"
+            Error::NeedsAdmin(format!(
+                "`{label}` is a timestamp without a time zone: say which zone the application writes, with `tickhost serve --column-zone` or `tickhost time-column set`"
             ))
         })
     }
@@ -270,10 +273,10 @@ fn unknown_unit(table: &str, column: &str, sample: &Sample) -> Error {
     let likely = sample.numbers.iter().copied().reduce(f64::max).and_then(|count| {
         let unit = Unit::likely(count);
         let at = Timestamp::from_timestamp_micros((count * unit.micros() as f64) as i64)?;
-        Some(format!(r#"{{"format":"{unit}"}}, if {count} means {at:?}"#))
+        Some(format!("{unit}`, if {count} means {at:?}"))
     });
-    Error::UnknownTimeFormat(format!(
-        "column `{table}.{column}` holds times as numbers: say their unit with PUT /v1/time-columns/{table}/{column} and {}",
-        likely.as_deref().unwrap_or("a `format` of seconds, milliseconds or microseconds")
+    Error::NeedsAdmin(format!(
+        "column `{table}.{column}` holds times as numbers: say their unit with `tickhost time-column set {table} {column} {}",
+        likely.as_deref().unwrap_or("UNIT`, which is seconds, milliseconds or microseconds")
     ))
 }

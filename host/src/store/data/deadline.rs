@@ -215,10 +215,10 @@ impl<'a> Watch<'a> {
         Ok(reports)
     }
 
-    /// How many rows are due and not stored as tasks.
-    pub async fn overdue(&self, conn: &mut Conn, trigger: TriggerId) -> Result<u64> {
-        let count = self.between(None, self.now).and_where(self.is_new(trigger)).expr(Expr::cust("count(*)")).take();
-        Ok(conn.one(count, Row::take).await?)
+    /// How many rows are due and not stored as tasks, and the due time of the first.
+    pub async fn backlog(&self, conn: &mut Conn, trigger: TriggerId) -> Result<(u64, Option<Timestamp>)> {
+        let rows = self.between(None, self.now).and_where(self.is_new(trigger)).expr(Expr::cust("count(*)")).take();
+        Ok(conn.one(self.first(rows), |row| Ok((row.take()?, self.take_due_time(row)?))).await?)
     }
 
     /// The statement that creates the index that every look needs, if there is none.

@@ -44,9 +44,9 @@ pub enum Error {
     Denied(String),
     #[error(transparent)]
     Invalid(#[from] Invalid),
-    /// An admin has yet to say how a time column is written.
+    /// An admin has yet to say how a column or table is to be read.
     #[error("{0}")]
-    UnknownTimeFormat(String),
+    NeedsAdmin(String),
     #[error(transparent)]
     Database(#[from] db::Error),
 }

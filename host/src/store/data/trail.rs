@@ -31,13 +31,13 @@ type Row = Map<String, serde_json::Value>;
 
 #[derive(Debug, Serialize, utoipa::ToSchema)]
 pub struct RowChange {
-    table: String,
+    pub table: String,
     /// Null for a new row, and for one that was updated in a table that has no key.
     #[schema(value_type = Option<Object>)]
-    before: Option<Row>,
+    pub before: Option<Row>,
     /// Null for a row that was deleted.
     #[schema(value_type = Option<Object>)]
-    after: Option<Row>,
+    pub after: Option<Row>,
 }
 
 /// What a write has put into a row's columns that cannot be read back.

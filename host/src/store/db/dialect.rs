@@ -49,6 +49,7 @@ impl Dialect {
         match (name, self) {
             ("database_now", Self::Postgres) => "CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS int8)",
             ("database_now", Self::Sqlite) => "CAST(round(unixepoch('subsec') * 1000) AS INTEGER) * 1000",
+
             ("lock", Self::Postgres) => "FOR NO KEY UPDATE",
             ("lock_unless_locked", Self::Postgres) => "FOR UPDATE SKIP LOCKED",
             ("touch_unless_locked", Self::Postgres) => "FOR NO KEY UPDATE SKIP LOCKED",
@@ -94,6 +95,11 @@ impl Dialect {
             }
         }
         select
+    }
+
+    /// Unlike `LIKE`, it gives no character a meaning, and case counts on both databases.
+    pub fn contains(self, column: &'static str, part: &str) -> Expr {
+        Func::cust(if self == Self::Postgres { "strpos" } else { "instr" }).args([Expr::col(column), part.into()]).gt(0)
     }
 
     pub fn one_of(self, subject: Expr, list: List) -> Expr {

@@ -64,6 +64,7 @@ fn plugin() -> Plugin {
         "loose as timer" => plugin.each(Timers::<()>::named("loose").trigger(), |_| Ok(())),
         "twin triggers" => plugin.each(EACH.trigger(), |_| Ok(())),
         "zero interval" => plugin.each(Trigger::fixed_rate("busy", Duration::ZERO), |_| Ok(())),
+        "hourly" => plugin.each(Trigger::cron("hourly", "0 * * * *"), |_| Ok(())),
         "bad cron" => plugin.each(Trigger::cron("odd", "0 0 32 * *"), |_| Ok(())),
         "panics" => panic!("no manifest today"),
         "queries" => GATE.select(GATE_NAME).fetch().map(|_| plugin).expect("the host traps first"),

@@ -14,6 +14,7 @@ pub struct Script {
 #[serde(rename_all = "kebab-case")]
 pub enum Step {
     Write(String),
+    Log(String),
     /// Writes what the guest's clock says.
     WriteTime,
     /// Writes only if this idempotency key is new.
@@ -92,6 +93,7 @@ impl Step {
     pub fn perform<T>(&self, task: &Task<T>) -> Result<()> {
         match self {
             Self::Write(entry) => write(entry)?,
+            Self::Log(line) => report::info(line),
             Self::WriteTime => write(format_args!("{:?}", tickhost_sdk::now()))?,
             Self::WriteOnce { key, keep_seconds } => {
                 if idempotency::claim([key, key], keep_seconds.map(Duration::from_secs))? == [true, false] {

@@ -180,7 +180,7 @@ pub fn fingerprint(tables: &[Name], functions: &[Name]) -> Expr {
     let names = |names: &[Name]| Dialect::Postgres.rows([("name", List::of(names.iter().map(Name::quoted)))]).into();
     Expr::cust_with_exprs(
         "md5(concat(
-            (SELECT string_agg(concat_ws(' ', has_table_privilege(oid, 'DELETE'), (SELECT count(*) FROM pg_index WHERE indrelid = oid),
+            (SELECT string_agg(concat_ws(' ', has_table_privilege(oid, 'DELETE'), row_security_active(oid), (SELECT count(*) FROM pg_index WHERE indrelid = oid),
                      (SELECT count(*) FROM pg_trigger WHERE tgrelid = oid), (
                  SELECT string_agg(concat_ws(' ', attname, atttypid, atttypmod, attnotnull, atthasdef, has_column_privilege(oid, attnum, 'SELECT'),
                      has_column_privilege(oid, attnum, 'INSERT'), has_column_privilege(oid, attnum, 'UPDATE'),

@@ -1,0 +1,83 @@
+//! What has happened to one key.
+
+use axum::http::StatusCode;
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::{
+    Problem, Result,
+    parts::{self, badge, may_develop, plugin_page, query, table, text, when},
+    records::task_actions,
+};
+use crate::{
+    api::extract::Query,
+    domain::{
+        finding::{Finding, Status},
+        time::Timestamp,
+    },
+    service::{
+        change::Caller,
+        paging::ByName,
+        search::{self, Search},
+        teams,
+    },
+};
+
+#[derive(Deserialize)]
+pub struct View {
+    team: Option<String>,
+    #[serde(default)]
+    key: String,
+    before: Option<i64>,
+}
+
+pub async fn page(caller: Caller, Query(View { team, key, before }): Query<View>) -> Result<Markup> {
+    let (host, teams) = (&*caller.host, teams::list(&caller, &ByName::default()).await?);
+    let team = team.or(caller.token.team.clone()).unwrap_or("default".into());
+    if !parts::may_view(&caller, &team) {
+        return Err(Problem::new(StatusCode::FORBIDDEN, "the token is for another team"));
+    }
+    let search = Search { key: key.trim().to_owned(), plugin: None, trigger: None, before };
+    let found = if search.key.is_empty() { None } else { Some(search::run(host, &team, &search).await?) };
+    let (now, may_act) = (host.db.clock().now(), may_develop(&caller, &team));
+    let content = html! {
+        h1 { "Find by key" }
+        section {
+            form action="/find" role="search" {
+                label { "Team" select name="team" { @for one in &teams { option selected[one.name == team] { (one.name) } } } }
+                label.grow { "Key" input name="key" type="search" value=(key) required autofocus[key.is_empty()]; }
+                button.primary { "Find" }
+            }
+            p.quiet {
+                "A row's key, such as an auction's id; a timer's key; an event's order key; or the time of a schedule's occurrence, such as "
+                code { (now.format("%Y-%m-%dT02:00:00Z")) } "."
+            }
+        }
+        @if let Some(found) = found {
+            @let empty = match found.older {
+                Some(_) => "Nothing so far.",
+                None => "No task or record has that key, and no row with it fits a deadline's filter. Check the team, and the row itself.",
+            };
+            section #findings {
+                (table(["Trigger", "Status", "When", "Attempts", "Reason", ""], found.findings.iter().map(|one| row(one, &team, may_act, now)), empty))
+                @if let Some(older) = found.older {
+                    p { a href=(query([("team", Some(team.clone())), ("key", Some(key)), ("before", Some(older.to_string()))])) { "Search older records" } }
+                }
+            }
+        }
+    };
+    Ok(super::page::page(&caller, &[], "Find", content))
+}
+
+fn row(finding: &Finding, team: &str, may_act: bool, now: Timestamp) -> [Markup; 6] {
+    let page = format!("{}/triggers/{}", plugin_page(team, &finding.plugin), finding.trigger);
+    let failing = finding.task.filter(|_| may_act && matches!(finding.status, Status::Dead | Status::Retrying));
+    [
+        html! { a href=(page) { (finding.plugin) "/" (finding.trigger) } },
+        html! { (badge(finding.status)) small { @if let Some(run) = finding.run { "in run " (run) } @else { "now" } } },
+        when(finding.at, now),
+        text(finding.attempts),
+        html! { (text(finding.reason.as_ref())) (text(finding.run.map(|run| parts::log(run, finding.log.as_deref())))) },
+        text(failing.map(|id| task_actions(&format!("/v1{page}"), id))),
+    ]
+}

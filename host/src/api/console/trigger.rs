@@ -1,0 +1,127 @@
+//! One trigger: how it is doing, and all that can be done to it.
+
+use chrono::TimeDelta;
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::{
+    Result, dry_run, editor,
+    parts::{Action, badge, length, may_develop, number, output, plugin_page, standing, trigger_page, when},
+    plots::{self, Last},
+    records,
+};
+use crate::{
+    api::extract::{Path, Query},
+    domain::{
+        health::Progress,
+        record::Outcome,
+        task::State,
+        time::Timestamp,
+        trigger::{Source, Trigger},
+    },
+    service::{
+        change::Caller,
+        history,
+        triggers::{self, TriggerName, TriggerStatus},
+    },
+};
+
+#[derive(Deserialize)]
+pub struct View {
+    #[serde(default)]
+    last: Last,
+    pub outcome: Option<Outcome>,
+    pub before: Option<i64>,
+    pub state: Option<State>,
+    pub after: Option<i64>,
+    #[serde(default)]
+    pub key: String,
+    #[serde(default)]
+    pub error: String,
+}
+
+pub async fn page(caller: Caller, Path(name): Path<TriggerName>, Query(view): Query<View>) -> Result<Markup> {
+    let (host, may_develop) = (&*caller.host, may_develop(&caller, &name.team));
+    let trigger = triggers::find(host, &name).await?;
+    let (status, now) = (triggers::status(host, trigger.clone()).await?, host.db.clock().now());
+    let age = TimeDelta::milliseconds((status.health.backlog_age_seconds * 1000.0) as i64);
+    let history = history::of(host, &trigger, view.last.span(), age).await?;
+    let (api, is_schedule) = (format!("/v1{}", trigger_page(&trigger)), trigger.source().is_schedule());
+    let may_run = may_develop && is_schedule && !trigger.retired && !status.policy.paused;
+    let content = html! {
+        div.heading #head data-live {
+            h1 { (trigger.name) " " (standing(trigger.retired, status.policy.paused, &status.health.troubles)) }
+            div.actions {
+                @if caller.is_admin() && !trigger.owner.disabled { (pause(&api, status.policy.paused)) }
+                @if may_run { (Action::new("Run now", format!("POST {api}/runs"), "It runs now.")) }
+            }
+        }
+        section #summary data-live { (summary(&trigger, &status, age, now)) }
+        section #plots data-live { div.heading { h2 { "Activity" } (view.last.picker()) } (plots::plots(&history)) }
+        (records::tasks(host, &name, &api, &status.health, &view, may_develop).await?)
+        (records::runs(host, &name, &view).await?)
+        @if may_run { (backfill(&api, now)) }
+        @if may_develop && !matches!(trigger.source(), Source::Outbox | Source::Open) { (dry_run::form(&trigger)) }
+        (editor::form(&caller, &trigger, status.health.cursor))
+    };
+    let (team, plugin) = (format!("/teams/{}", name.team), plugin_page(&name.team, &name.plugin));
+    Ok(super::page::page(&caller, &[(&name.team, &team), (&name.plugin, &plugin)], &trigger.to_string(), content))
+}
+
+fn pause(api: &str, paused: bool) -> Action<'static> {
+    let (label, body, done) = match paused {
+        true => ("Resume", r#"{"paused":null}"#, "It has resumed."),
+        false => ("Pause", r#"{"paused":true}"#, "It is paused."),
+    };
+    Action { body: Some(body), ..Action::new(label, format!("PATCH {api}"), done) }
+}
+
+fn summary(trigger: &Trigger, status: &TriggerStatus, age: TimeDelta, now: Timestamp) -> Markup {
+    let health = &status.health;
+    html! {
+        ul.troubles {
+            @for trouble in &health.troubles { li { (badge(trouble.kind)) span { (trouble.detail) } } }
+            @for warning in &status.warnings { li { (badge("warning")) span { (warning) } } }
+            @if let Some(index) = &status.missing_index { li { (badge("warning")) span { "it needs an index: " code { (index) } } } }
+            @if trigger.owner.disabled { li { (badge("paused")) span { "its plugin is disabled" } } }
+        }
+        dl.facts {
+            div {
+                dt { "Kind" }
+                dd {
+                    (status.kind)
+                    @if let Some(words) = &status.words { small { (words) } }
+                    @if let Some(deadline) = trigger.source().deadline() { small { (deadline.table) "." (deadline.column) } }
+                }
+            }
+            div { dt { "Last success" } dd { @if let Some(at) = health.last_success { (when(at, now)) } @else { "none on record" } } }
+            @if let Some(at) = health.next { div { dt { "Next" } dd { (when(at, now)) } } }
+            div { dt { "Running" } dd { (health.running) } }
+            div {
+                dt { "Backlog" }
+                dd { (number(health.backlog + health.due_rows.unwrap_or(0))) @if !age.is_zero() { small { (length(age)) " old" } } }
+            }
+            @if let Some(Progress { total, left }) = health.backfill {
+                @let done = total.saturating_sub(left);
+                div { dt { "Backfill" } dd { (number(done)) " of " (number(total)) progress value=(done) max=(total) aria-label="Backfill" {} } }
+            }
+        }
+    }
+}
+
+fn backfill(api: &str, now: Timestamp) -> Markup {
+    let example = |at: Timestamp| at.format("%Y-%m-%dT00:00:00Z").to_string();
+    html! {
+        section #backfill {
+            h2 { "Backfill" }
+            p.quiet { "Runs the occurrences of a past range, in order. Its progress shows at the top." }
+            form data-api={ "POST " (api) "/backfills" } data-done="Accepted: {accepted}. Left out, as done or waiting already: {left-out}." {
+                label { "From" input name="from" placeholder=(example(now - TimeDelta::days(7))) required; }
+                label { "To" input name="to" placeholder=(example(now)) required; }
+                label.check { input type="checkbox" name="rerun"; "Also those that have succeeded" }
+                button { "Backfill" }
+                (output())
+            }
+        }
+    }
+}

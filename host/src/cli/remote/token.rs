@@ -1,0 +1,52 @@
+//! `tickhost token`.
+
+use anyhow::Result;
+use chrono::Utc;
+use clap::Subcommand;
+use reqwest::Method;
+use serde_json::json;
+
+use super::{Page, client::Client};
+use crate::domain::time::Period;
+
+#[derive(Subcommand)]
+pub enum Tokens {
+    /// List the tokens
+    List(Page),
+    /// Make a token, and show its secret this once
+    Create {
+        name: String,
+        /// admin or monitor, or for the team: developer, viewer or intake
+        #[arg(long)]
+        role: String,
+        /// For intake
+        #[arg(long)]
+        plugin: Option<String>,
+        /// For intake
+        #[arg(long)]
+        trigger: Option<String>,
+        /// Such as 90d [default: never]
+        #[arg(long, value_name = "DURATION")]
+        expires_in: Option<Period>,
+    },
+    /// Revoke a token, at once
+    Revoke { name: String },
+}
+
+impl Tokens {
+    pub async fn run(self, client: &Client) -> Result<()> {
+        let request = match self {
+            Self::List(page) => client.request(Method::GET, &["tokens"]).page("after", page),
+            Self::Create { name, role, plugin, trigger, expires_in } => {
+                let (team, expires_at) = (
+                    (role != "admin" && role != "monitor").then_some(&client.team),
+                    expires_in.map(|life| Utc::now() + life.delta()),
+                );
+                let token = json!({"name": name, "role": role, "team": team, "plugin": plugin, "trigger": trigger, "expires-at": expires_at});
+                client.request(Method::POST, &["tokens"]).json(token)
+            }
+            Self::Revoke { name } => client.request(Method::DELETE, &["tokens", &name]),
+        };
+        request.show(&["name", "role", "team", "plugin", "trigger", "expires-at"]).await
+    }
+}

@@ -1,0 +1,193 @@
+//! Tells whether a trigger is doing what it should, for the API, the console, the metrics and the notices alike.
+
+use std::collections::BTreeMap;
+
+use chrono::TimeDelta;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{
+    task::State,
+    time::{Timestamp, moment},
+    trigger::Trigger,
+};
+
+/// How long due work may wait before that is a trouble.
+const PATIENCE: TimeDelta = TimeDelta::minutes(1);
+/// How long a schedule has to succeed. It leaves room for eight retries at the default backoff.
+const GRACE: TimeDelta = TimeDelta::minutes(5);
+
+/// What is known of a trigger.
+#[derive(Debug, Default)]
+pub struct Vitals {
+    pub cursor: Option<Timestamp>,
+    /// A schedule owes no occurrence up to here, whatever its records say.
+    pub excused_until: Timestamp,
+    pub last_success: Option<Timestamp>,
+    /// The id of the last record in which a task died.
+    pub last_death: Option<i64>,
+    /// The id of the last record, if it is a failure that left no task behind.
+    pub failed_run: Option<i64>,
+    pub running: u64,
+    pub backfill: Progress,
+    pub tallies: Vec<Tally>,
+    /// A deadline's due rows, and the due time of the first.
+    pub due_rows: Option<(u64, Option<Timestamp>)>,
+    /// Why that run failed.
+    pub failure: Option<String>,
+    /// Why its plugin cannot run.
+    pub problem: Option<String>,
+}
+
+/// A trigger's tasks in one state.
+#[derive(Debug)]
+pub struct Tally {
+    pub state: State,
+    pub count: u64,
+    /// Those that have used up an attempt.
+    pub charged: u64,
+    pub first_scheduled: Timestamp,
+    pub first_due: Timestamp,
+    /// The error of one that has used up an attempt.
+    pub error: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, ToSchema)]
+pub struct Progress {
+    pub total: u64,
+    pub left: u64,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub struct Health {
+    /// The gravest first.
+    pub troubles: Vec<Trouble>,
+    /// Runs under way, on all hosts.
+    pub running: u64,
+    /// Stored tasks, by state.
+    pub tasks: BTreeMap<State, u64>,
+    /// Stored tasks that have yet to end, due or not.
+    pub backlog: u64,
+    /// How long ago the earliest of them, or of a deadline's due rows, was scheduled.
+    pub backlog_age_seconds: f64,
+    /// Deadlines: rows that are due now.
+    pub due_rows: Option<u64>,
+    /// When a run last ended with no failure, as far as the records go back.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub last_success: Option<Timestamp>,
+    /// Schedules: the next occurrence.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub next: Option<Timestamp>,
+    /// Schedules: the occurrences of the backfills that are under way.
+    pub backfill: Option<Progress>,
+    #[serde(skip)]
+    pub cursor: Option<Timestamp>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Trouble {
+    pub kind: TroubleKind,
+    pub detail: String,
+    /// It stays the same until the trouble is a new one.
+    #[serde(skip)]
+    pub episode: i64,
+}
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::IntoStaticStr, strum::VariantArray, ToSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum TroubleKind {
+    /// Its plugin cannot run.
+    Broken,
+    /// A schedule has not succeeded when it should have.
+    Overdue,
+    Dead,
+    Failing,
+    /// Work has been due for a while, and none is running.
+    Late,
+    /// The same, though runs are under way.
+    BackedUp,
+}
+
+impl Vitals {
+    pub fn judge(self, trigger: &Trigger, now: Timestamp) -> Health {
+        let unfinished = || self.tallies.iter().filter(|tally| !matches!(tally.state, State::Dead | State::Spent));
+        let first_scheduled = unfinished().map(|tally| trigger.timing().due(tally.first_scheduled));
+        let first_scheduled = first_scheduled.chain(self.due_rows.and_then(|(_, first)| first)).fold(now, Ord::min);
+        Health {
+            troubles: self.troubles(trigger, now),
+            running: self.running,
+            tasks: self.tallies.iter().map(|tally| (tally.state, tally.count)).collect(),
+            backlog: unfinished().map(|tally| tally.count).sum(),
+            backlog_age_seconds: (now - first_scheduled).as_seconds_f64(),
+            due_rows: self.due_rows.map(|(count, _)| count),
+            last_success: self.last_success,
+            next: trigger.schedule().and_then(|schedule| schedule.next(self.cursor)),
+            backfill: Some(self.backfill).filter(|backfill| backfill.left > 0),
+            cursor: self.cursor,
+        }
+    }
+
+    fn troubles(&self, trigger: &Trigger, now: Timestamp) -> Vec<Trouble> {
+        let dead = self.tally(State::Dead).map(|dead| Trouble {
+            kind: TroubleKind::Dead,
+            detail: format!("{} out of attempts: {}", tasks(dead.count), dead.error.as_deref().unwrap_or_default()),
+            episode: self.last_death.unwrap_or_default(),
+        });
+        if trigger.policy().paused {
+            return Vec::from_iter(dead);
+        }
+        let trouble = |kind, detail| Trouble { kind, detail, episode: 0 };
+        if trigger.retired {
+            let is_owed = self.first_due().is_some_and(|due| due <= now) && !trigger.source().is_schedule();
+            let detail = "it has due tasks, and the active version no longer declares it";
+            return dead.into_iter().chain(is_owed.then(|| trouble(TroubleKind::Late, detail.into()))).collect();
+        }
+        let broken = self.problem.clone().map(|problem| trouble(TroubleKind::Broken, problem));
+        let failing = self.failing().map(|detail| trouble(TroubleKind::Failing, detail));
+        // A long job that is under way is not overdue, unless it keeps failing.
+        let overdue = self.owed(trigger, now).filter(|_| self.running == 0 || failing.is_some()).map(|owed| Trouble {
+            kind: TroubleKind::Overdue,
+            detail: format!("it has not succeeded since it was due at {}", moment(owed)),
+            episode: owed.timestamp_micros(),
+        });
+        let waiting = self.first_due().filter(|&due| now - due > PATIENCE).and_then(|due| {
+            // A schedule's one task is as old as its run is long.
+            let is_behind = !trigger.source().is_schedule();
+            let kind =
+                if self.running == 0 { TroubleKind::Late } else { is_behind.then_some(TroubleKind::BackedUp)? };
+            Some(trouble(kind, format!("work has been due since {}", moment(due))))
+        });
+        [broken, overdue, dead, failing, waiting].into_iter().flatten().collect()
+    }
+
+    fn tally(&self, state: State) -> Option<&Tally> {
+        self.tallies.iter().find(|tally| tally.state == state)
+    }
+
+    fn failing(&self) -> Option<String> {
+        let retrying = self
+            .tally(State::Pending)
+            .and_then(|pending| Some(format!("{} being retried: {}", tasks(pending.charged), pending.error.as_ref()?)));
+        retrying.or_else(|| Some(format!("its last run failed: {}", self.failure.as_ref()?)))
+    }
+
+    /// The first occurrence since the last success, once its time to succeed is up.
+    fn owed(&self, trigger: &Trigger, now: Timestamp) -> Option<Timestamp> {
+        let (schedule, since) = (trigger.schedule()?, self.last_success.unwrap_or_default().max(self.excused_until));
+        schedule.upcoming(self.cursor, since).next().filter(|&owed| owed + schedule.jitter + GRACE < now)
+    }
+
+    /// Withheld events are left out, because what blocks them is a trouble already.
+    fn first_due(&self) -> Option<Timestamp> {
+        let waiting = [State::Pending, State::Queued, State::Delayed].into_iter().filter_map(|state| self.tally(state));
+        waiting.map(|tally| tally.first_due).chain(self.due_rows.and_then(|(_, first)| first)).min()
+    }
+}
+
+fn tasks(count: u64) -> String {
+    if count == 1 { "1 task is".into() } else { format!("{count} tasks are") }
+}

@@ -1,0 +1,207 @@
+//! Metrics for Prometheus. A trigger has a fixed number of series, which go when it does.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt::Debug,
+};
+
+use parking_lot::Mutex;
+use prometheus_client::{
+    collector::Collector,
+    encoding::{DescriptorEncoder, EncodeMetric},
+    metrics::{
+        TypedMetric,
+        counter::{ConstCounter, Counter},
+        gauge::ConstGauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::Registry,
+};
+use strum::VariantArray;
+
+use crate::domain::{
+    health::{Health, TroubleKind},
+    id::TriggerId,
+    record::{Outcome, Record},
+    task::State,
+    trigger::Trigger,
+};
+
+/// The most names that a trigger's guests may count under.
+pub const MAX_COUNTERS: usize = 32;
+
+/// Every label's value is a plain name, so none needs escaping.
+type Labels = Vec<(&'static str, String)>;
+
+#[derive(Default)]
+pub struct Metrics {
+    pub statements: Counter,
+    pub compilations: Counter,
+    triggers: Mutex<HashMap<TriggerId, Counts>>,
+}
+
+/// What this host has seen of one trigger.
+#[derive(Clone)]
+struct Counts {
+    labels: Labels,
+    runs: BTreeMap<Outcome, u64>,
+    succeeded: u64,
+    failed: u64,
+    lost_leases: u64,
+    guest: BTreeMap<String, u64>,
+    lateness: Histogram,
+    duration: Histogram,
+}
+
+impl Metrics {
+    fn count(&self, trigger: &Trigger, add: impl FnOnce(&mut Counts)) {
+        let seconds = || Histogram::new(exponential_buckets(0.001, 4.0, 12));
+        add(self.triggers.lock().entry(trigger.id).or_insert_with(|| Counts {
+            labels: labels(trigger),
+            runs: BTreeMap::new(),
+            succeeded: 0,
+            failed: 0,
+            lost_leases: 0,
+            guest: BTreeMap::new(),
+            lateness: seconds(),
+            duration: seconds(),
+        }));
+    }
+
+    pub fn observe_run(&self, trigger: &Trigger, record: &Record) {
+        self.count(trigger, |counts| {
+            counts.add(record);
+            counts.lateness.observe(record.lateness().as_seconds_f64());
+            counts.duration.observe((record.ended_at - record.started_at).as_seconds_f64());
+        });
+    }
+
+    /// For a lease that has run out, which only the host that puts its tasks back counts.
+    pub fn observe_lost_lease(&self, trigger: &Trigger, record: &Record) {
+        self.count(trigger, |counts| {
+            counts.add(record);
+            counts.lost_leases += 1;
+        });
+    }
+
+    pub fn observe_counters(&self, trigger: &Trigger, counters: &BTreeMap<String, u64>) {
+        self.count(trigger, |Counts { guest, .. }| {
+            for (name, &amount) in counters {
+                if guest.len() < MAX_COUNTERS || guest.contains_key(name) {
+                    let total = guest.entry(name.clone()).or_default();
+                    *total = total.saturating_add(amount);
+                }
+            }
+        });
+    }
+
+    pub fn retain(&self, is_in_use: impl Fn(&TriggerId) -> bool) {
+        self.triggers.lock().retain(|id, _| is_in_use(id));
+    }
+
+    /// The OpenMetrics text of this host's counts, and of what the database says of these triggers.
+    pub fn render(&self, stored: &[(Trigger, Health)]) -> String {
+        let (mut registry, mut text) = (Registry::with_prefix("tickhost"), String::new());
+        registry.register("statements", "Statements sent to the database", self.statements.clone());
+        registry.register("compilations", "Components compiled", self.compilations.clone());
+        register_counts(&mut registry, &Vec::from_iter(self.triggers.lock().values().cloned()));
+        register_gauges(&mut registry, stored);
+        prometheus_client::encoding::text::encode(&mut text, &registry).expect("writing to a string");
+        text
+    }
+}
+
+impl Counts {
+    fn add(&mut self, record: &Record) {
+        *self.runs.entry(record.outcome).or_default() += 1;
+        self.succeeded += record.succeeded;
+        self.failed += record.failures.len() as u64;
+    }
+}
+
+fn register_counts(registry: &mut Registry, all: &[Counts]) {
+    let each = |count: fn(&Counts) -> u64| all.iter().map(move |of| (of.labels.clone(), ConstCounter::new(count(of))));
+    register(registry, "tasks_succeeded", "Tasks whose effects have committed", each(|of| of.succeeded));
+    register(registry, "attempts_failed", "Attempts of tasks that failed or snoozed", each(|of| of.failed));
+    register(
+        registry,
+        "lost_leases",
+        "Leases that ran out, and whose tasks this host put back",
+        each(|of| of.lost_leases),
+    );
+
+    let runs = all.iter().flat_map(|of| {
+        of.runs.iter().map(|(&outcome, &runs)| (with(&of.labels, "outcome", outcome.into()), ConstCounter::new(runs)))
+    });
+    register(registry, "runs", "Runs, by outcome", runs);
+    let guest = all.iter().flat_map(|of| {
+        of.guest.iter().map(|(name, &total)| (with(&of.labels, "name", name), ConstCounter::new(total)))
+    });
+    register(registry, "guest", "What committed runs have counted", guest);
+
+    let each = |times: fn(&Counts) -> &Histogram| all.iter().map(move |of| (of.labels.clone(), times(of).clone()));
+    register(
+        registry,
+        "lateness_seconds",
+        "From when a run's first task was due to its start",
+        each(|of| &of.lateness),
+    );
+    register(registry, "duration_seconds", "From a run's start to its end", each(|of| &of.duration));
+}
+
+fn register_gauges(registry: &mut Registry, all: &[(Trigger, Health)]) {
+    let each = |level: fn(&Trigger, &Health) -> Option<f64>| {
+        all.iter()
+            .filter_map(move |(trigger, health)| Some((labels(trigger), ConstGauge::new(level(trigger, health)?))))
+    };
+    let backlog = each(|_, health| Some((health.backlog + health.due_rows.unwrap_or(0)) as f64));
+    register(registry, "backlog", "Tasks that have yet to end, and a deadline's due rows", backlog);
+    let age = each(|_, health| Some(health.backlog_age_seconds));
+    register(registry, "backlog_age_seconds", "How long ago the earliest of those was scheduled", age);
+    let dead = each(|_, health| Some(*health.tasks.get(&State::Dead).unwrap_or(&0) as f64));
+    register(registry, "dead_tasks", "Tasks that are out of attempts", dead);
+    let success = each(|_, health| Some(health.last_success?.timestamp() as f64));
+    register(registry, "last_success_timestamp_seconds", "When a run last ended with no failure", success);
+    register(registry, "paused", "1 while it is paused", each(|trigger, _| Some(trigger.policy().paused.into())));
+
+    let troubles = itertools::iproduct!(all, TroubleKind::VARIANTS).map(|((trigger, health), &kind)| {
+        let has_it = health.troubles.iter().any(|trouble| trouble.kind == kind);
+        (with(&labels(trigger), "kind", kind.into()), ConstGauge::new(i64::from(has_it)))
+    });
+    register(registry, "trouble", "1 while it has this kind of trouble", troubles);
+}
+
+fn labels(Trigger { owner, name, .. }: &Trigger) -> Labels {
+    vec![("team", owner.team.clone()), ("plugin", owner.plugin.clone()), ("trigger", name.clone())]
+}
+
+fn with(labels: &Labels, name: &'static str, value: &str) -> Labels {
+    [labels.as_slice(), &[(name, value.to_owned())]].concat()
+}
+
+trait Metric: EncodeMetric + TypedMetric + Debug + Send + Sync + 'static {}
+impl<M: EncodeMetric + TypedMetric + Debug + Send + Sync + 'static> Metric for M {}
+
+/// The series of one name, at the moment of a scrape.
+#[derive(Debug)]
+struct Family<M> {
+    name: &'static str,
+    help: &'static str,
+    series: Vec<(Labels, M)>,
+}
+
+fn register<M: Metric>(
+    registry: &mut Registry,
+    name: &'static str,
+    help: &'static str,
+    series: impl Iterator<Item = (Labels, M)>,
+) {
+    registry.register_collector(Box::new(Family { name, help, series: series.collect() }));
+}
+
+impl<M: Metric> Collector for Family<M> {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> std::fmt::Result {
+        let mut family = encoder.encode_descriptor(self.name, self.help, None, M::TYPE)?;
+        self.series.iter().try_for_each(|(labels, metric)| metric.encode(family.encode_family(labels)?))
+    }
+}
