@@ -211,7 +211,7 @@ async fn an_admin_adds_a_schedule(db: Database) {
     };
     add("seoul", json!({"cron": "0 2 * * *", "zone": "Asia/Seoul"})).await.expect(201);
     add("rate", json!({})).await.refused(409, "already");
-    add("odd", json!({"every": "1h"})).await.refused(422, "does not apply to a cron");
+    add("odd", json!({"every": "1h"})).await.refused(422, "does not apply to cron");
     host.upload(guests::probe_variant("second version")).await.expect(201);
     let seoul = host.trigger("probe", "seoul");
     host.go_to("17:00:00");

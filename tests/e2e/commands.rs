@@ -119,8 +119,8 @@ async fn a_file_is_applied_whole_or_not_at_all(db: Database) {
     rig::probe_tables(&db).await;
     let host = Host::start(&db, &[]).await;
     host.install("call-app").await;
-    host.trigger("call-app", "app").pause(true).await;
-    let before = shows(&host, "export", "", "paused = true").await;
+    host.trigger("call-app", "app").patch(json!({"batch": 7})).await;
+    let before = shows(&host, "export", "", "batch = 7").await;
     for (file, cause) in [
         (FILE.replace("10/s", "fast"), "triggers.app.rate: `fast` is not a rate"),
         (FILE.replace("triggers.app", "triggers.ap"), "default/call-app: there is no trigger `ap`"),
@@ -134,8 +134,7 @@ async fn a_file_is_applied_whole_or_not_at_all(db: Database) {
         assert!(error.contains(cause), "{error}");
     }
     let as_notepad = format!("\u{feff}{}", FILE.replace('\n', "\r\n"));
-    let diff =
-        shows(&host, "apply - --diff", &as_notepad, "teams.default.plugins.call-app.triggers.app.paused true").await;
+    let diff = shows(&host, "apply - --diff", &as_notepad, "teams.default.plugins.call-app.triggers.app.batch 7").await;
     assert_eq!(shows(&host, "export", "", "").await, before);
 
     assert_eq!(shows(&host, "apply -", &as_notepad, "shop/hold-expiry is not active yet").await, diff);

@@ -117,10 +117,7 @@ async fn uuids_are_spelled_as_the_application_does(db: Database) {
 async fn numbers_in_an_empty_column_are_noticed(db: Database) {
     let (host, _) = start(&db, "CREATE TABLE t (id integer PRIMARY KEY, at datetime)", &["id", "at"], json!([])).await;
     db.run("INSERT INTO t VALUES (1, 1798794000)").await;
-    assert_contains(
-        &host.plugin("mirror").await["problem"],
-        r#"{"format":"seconds"}, if 1798794000 means 2027-01-01T09:00:00Z"#,
-    );
+    assert_contains(&host.plugin("mirror").await["problem"], "t at seconds`, if 1798794000 means 2027-01-01T09:00:00Z");
 }
 
 async fn what_is_no_date_matches_no_comparison(db: Database) {

@@ -43,7 +43,7 @@ async fn a_bad_upload_is_refused_and_changes_nothing(db: Database) {
         (probe_variant("host's schema"), 422, "no table `tickhost.token`"),
         (probe_variant("catalogue"), 422, "no table `pg_class`"),
         (probe_variant("key not unique"), 422, "no primary key or unique index on (id)"),
-        (probe_variant("loose as timer"), 409, "cannot become a timer"),
+        (probe_variant("loose as timer"), 409, "cannot become `timer`"),
     ] {
         host.upload(component).await.refused(status, cause);
     }
@@ -67,7 +67,7 @@ async fn more_access_waits_for_approval(db: Database) {
     let third = host.send(Method::POST, PLUGINS, probe_variant("wants more")).await.expect(202);
     assert_eq!(third["active"], second["active"]);
     assert_eq!(third["waiting"]["needs"], json!({"tables": {"extra": {"read": ["id"]}}}));
-    assert_contains(&third["waiting"]["reason"], "approve=true");
+    assert_contains(&third["waiting"]["reason"], "--approve");
     host.trigger("probe", "each").enqueue(write("k", "the old version runs on")).await;
     await_ledger(&db, &["the old version runs on"]).await;
     assert_eq!(host.upload(probe_variant("wants more")).await.expect(201)["waiting"], json!(null));

@@ -62,6 +62,8 @@ CREATE TABLE tickhost.trigger (
     cursor bigint,
     rest_until bigint,
     forgotten_until bigint,
+    edited_at bigint NOT NULL,
+    backfilled bigint DEFAULT 0 NOT NULL,
     checkpoint text,
     kind text NOT NULL,
     order_path text,
@@ -75,7 +77,6 @@ CREATE VIEW tickhost.named_trigger AS
     t.kind,
     t.order_path,
     t.id_path,
-    t.retired,
     plugin.active_version
    FROM ((tickhost.trigger t
      JOIN tickhost.plugin ON ((plugin.id = t.plugin_id)))
@@ -87,7 +88,7 @@ DECLARE
     target tickhost.named_trigger;
 BEGIN
     SELECT * INTO target FROM tickhost.named_trigger t
-    WHERE (t.team, t.plugin, t.trigger, t.kind) = (coalesce(admit.team, 'default'), admit.plugin, name, admit.kind) AND NOT t.retired;
+    WHERE (t.team, t.plugin, t.trigger, t.kind) = (coalesce(admit.team, 'default'), admit.plugin, name, admit.kind);
     IF NOT FOUND THEN
         RAISE 'tickhost: no active plugin `%` has a % trigger `%`', plugin, kind, name;
     ELSIF octet_length(payload) > 262144 THEN
@@ -113,8 +114,8 @@ BEGIN
     FOR attempt IN 1..2 LOOP
         DELETE FROM tickhost.task WHERE trigger_id = target.id AND is_timer AND key = OLD.key;
         IF FOUND THEN
-            INSERT INTO tickhost.run (trigger_id, version_id, scheduled_at, started_at, ended_at, tasks, succeeded, outcome, reason, keys, failures)
-            VALUES (target.id, target.active_version, tickhost.micros(OLD.at), now, now, 1, 0, 'cancelled', 'the timer was cancelled', json_build_array(OLD.key), '[]');
+            INSERT INTO tickhost.run (trigger_id, version_id, scheduled_at, due_at, started_at, ended_at, tasks, succeeded, outcome, reason, keys, failures)
+            VALUES (target.id, target.active_version, tickhost.micros(OLD.at), tickhost.micros(OLD.at), now, now, 1, 0, 'cancelled', 'the timer was cancelled', json_build_array(OLD.key), '[]');
             RETURN OLD;
         END IF;
     END LOOP;
@@ -182,7 +183,8 @@ CREATE TABLE tickhost.task (
     key text COLLATE pg_catalog."C",
     payload text,
     error text,
-    checkpoint text
+    checkpoint text,
+    trace text
 )
 WITH (autovacuum_vacuum_scale_factor='0.05', vacuum_truncate='false');
 CREATE VIEW tickhost.event AS
@@ -194,6 +196,12 @@ CREATE VIEW tickhost.event AS
    FROM (tickhost.task
      JOIN tickhost.named_trigger t ON ((t.id = task.trigger_id)))
   WHERE (t.kind = 'queue'::text);
+CREATE TABLE tickhost.host (
+    name text NOT NULL,
+    version text NOT NULL,
+    started_at bigint NOT NULL,
+    seen_at bigint NOT NULL
+);
 CREATE TABLE tickhost.idempotency (
     scope text NOT NULL COLLATE pg_catalog."C",
     owner_id bigint NOT NULL,
@@ -204,7 +212,9 @@ CREATE TABLE tickhost.idempotency (
 CREATE TABLE tickhost.lease (
     token bigint NOT NULL,
     trigger_id bigint NOT NULL,
+    taken_at bigint NOT NULL,
     expires_at bigint NOT NULL,
+    host text NOT NULL,
     held text NOT NULL
 )
 WITH (vacuum_truncate='false', toast.vacuum_truncate='false');
@@ -238,6 +248,7 @@ CREATE TABLE tickhost.run (
     trigger_id bigint NOT NULL,
     version_id bigint NOT NULL,
     scheduled_at bigint NOT NULL,
+    due_at bigint NOT NULL,
     started_at bigint NOT NULL,
     ended_at bigint NOT NULL,
     tasks bigint NOT NULL,
@@ -262,6 +273,11 @@ CREATE TABLE tickhost.setting (
     name text NOT NULL,
     value text NOT NULL,
     sealed boolean NOT NULL
+);
+CREATE TABLE tickhost.sign_in (
+    hash text NOT NULL,
+    token_hash text NOT NULL,
+    expires_at bigint NOT NULL
 );
 CREATE TABLE tickhost.state (
     plugin_id bigint NOT NULL,
@@ -333,43 +349,43 @@ ALTER TABLE tickhost.version ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     CACHE 1
 );
 INSERT INTO tickhost.audit OVERRIDING SYSTEM VALUE VALUES (1, 1893456000000000, '(host)', 'token.create', NULL, 'admin', 'null');
-INSERT INTO tickhost.audit OVERRIDING SYSTEM VALUE VALUES (2, 1893456000000000, 'admin', 'plugin.upload', 1, 'default/probe', '{"digest":"b85347fa7451934dd9e44448dd12404d8f53ea785530004d94a63745bbfdfa60","version":1}');
+INSERT INTO tickhost.audit OVERRIDING SYSTEM VALUE VALUES (2, 1893456000000000, 'admin', 'plugin.upload', 1, 'default/probe', '{"digest":"15c4b939daf6dd9afa1cf2c396c370c8f26cbbc94129817963d11ead966ae560","version":1}');
 INSERT INTO tickhost.audit OVERRIDING SYSTEM VALUE VALUES (3, 1893456000000000, 'admin', 'team.grant', 1, 'default', '{"after":{"tables":{"account":{"delete":[],"insert":["id"],"read":["balance","id","status"],"update":["balance","status"]},"gate":{"read":["name"]},"ledger":{"insert":["entry"],"read":["entry"]},"reminder":{"read":["due_at","id","script","status"]}}},"before":{"tables":{}}}');
 INSERT INTO tickhost.audit OVERRIDING SYSTEM VALUE VALUES (4, 1893456000000000, 'admin', 'plugin.activate', 1, 'default/probe', '{"before":null,"version":1}');
 INSERT INTO tickhost.audit OVERRIDING SYSTEM VALUE VALUES (5, 1893456000000000, 'admin', 'token.create', NULL, 'default-viewer', '{"expires-at":null,"name":"default-viewer","plugin":null,"role":"viewer","team":"default","trigger":null}');
 INSERT INTO tickhost.audit OVERRIDING SYSTEM VALUE VALUES (6, 1893456000000000, 'admin', 'plugin.set', 1, 'default/probe', '{"greeting":"bonjour","token":"(secret)"}');
-INSERT INTO tickhost.audit OVERRIDING SYSTEM VALUE VALUES (7, 1893456000000000, 'admin', 'trigger.add', 1, 'default/probe/daily', '{"handler":"cron","name":"daily","settings":{"cron":"40 0 * * *"},"source":null}');
+INSERT INTO tickhost.audit OVERRIDING SYSTEM VALUE VALUES (7, 1893456000000000, 'admin', 'trigger.add', 1, 'default/probe/daily', '{"handler":"cron","name":"daily","overrides":{"cron":"40 0 * * *"},"source":null}');
 INSERT INTO tickhost.audit OVERRIDING SYSTEM VALUE VALUES (8, 1893456000000000, 'admin', 'trigger.override', 1, 'default/probe/loose', '{"after":{"attempts":1},"before":{}}');
 INSERT INTO tickhost.audit OVERRIDING SYSTEM VALUE VALUES (9, 1893456000000000, 'admin', 'trigger.override', 1, 'default/probe/batch', '{"after":{"paused":true},"before":{}}');
 INSERT INTO tickhost.idempotency VALUES ('plugin', 1, 'claimed', NULL, NULL);
-INSERT INTO tickhost.migration VALUES (1, 'initial', '2027-01-01 11:35:12.945861+00', true, '\x53b491510f4e43b6a5877e9e72cae8905f9a801b588494526fefe01a13603cd46de2b759a474e29ec43c1f2c253b290a', 23019988);
+INSERT INTO tickhost.migration VALUES (1, 'initial', '2027-01-02 05:27:43.538466+00', true, '\x41f67f7625b551f9ce207178b2b4a68ccfb78611eef38713ce93ebfb6f735c8c42ed25cf9c4794716025c1d1c96ca6ea', 22856944);
 INSERT INTO tickhost.plugin OVERRIDING SYSTEM VALUE VALUES (1, 1, 'probe', 1, NULL, NULL, NULL, 4);
-INSERT INTO tickhost.run OVERRIDING SYSTEM VALUE VALUES (1, 1, 1, 1893456000000000, 1893456000000000, 1893456000000000, 1, 1, 'succeeded', NULL, '["k"]', '[]', NULL);
-INSERT INTO tickhost.run OVERRIDING SYSTEM VALUE VALUES (2, 12, 1, 1893456000000000, 1893456000000000, 1893456000000000, 1, 0, 'dead', NULL, '[]', '[{"key":null,"outcome":"dead","message":"go is shut","payload":null}]', NULL);
+INSERT INTO tickhost.run OVERRIDING SYSTEM VALUE VALUES (1, 1, 1, 1893456000000000, 1893456000000000, 1893456000000000, 1893456000000000, 1, 1, 'succeeded', NULL, '["k"]', '[]', NULL);
+INSERT INTO tickhost.run OVERRIDING SYSTEM VALUE VALUES (2, 12, 1, 1893456000000000, 1893456000000000, 1893456000000000, 1893456000000000, 1, 0, 'dead', NULL, '[]', '[{"key":null,"outcome":"dead","message":"go is shut","attempts":1,"payload":null}]', NULL);
 INSERT INTO tickhost.setting VALUES (1, 'greeting', 'bonjour', false);
-INSERT INTO tickhost.setting VALUES (1, 'token', 'lWpomWcew3jKVaaGsC/abSh0UXYu1TL7K0Yi8vA5jpQE7JfxO2nFa7QTC2q2KNqZ1Y/hqvYf', true);
+INSERT INTO tickhost.setting VALUES (1, 'token', 'X3QO+JPIdfTC/xViqnHk5BM/VQmvYRnyDr2JvJrUjLo29e0SFJPAdbF4p2JnyOrb51s5rvGz', true);
 INSERT INTO tickhost.state VALUES (1, 'n', '1');
-INSERT INTO tickhost.task VALUES (2, 12, 1893456000000000, NULL, 1, 0, NULL, false, 'dead', NULL, '{"key":"k","steps":[{"need":"go"},{"write":"retried"}]}', 'go is shut', NULL);
-INSERT INTO tickhost.task VALUES (3, 2, 1893456000000000, NULL, 0, 0, NULL, false, 'queued', 'k', '{"key":"k","steps":[{"write":"first"}]}', NULL, NULL);
-INSERT INTO tickhost.task VALUES (4, 2, 1893456000000000, NULL, 0, 0, NULL, false, 'queued', 'k', '{"key":"k","steps":[{"write":"second"}]}', NULL, NULL);
-INSERT INTO tickhost.task VALUES (5, 3, 1893457800000000, 1893457800000000, 0, 0, NULL, true, 'pending', 't', '{"steps":[{"write":"timer"}]}', NULL, NULL);
+INSERT INTO tickhost.task VALUES (2, 12, 1893456000000000, NULL, 1, 0, NULL, false, 'dead', NULL, '{"key":"k","steps":[{"need":"go"},{"write":"retried"}]}', 'go is shut', NULL, NULL);
+INSERT INTO tickhost.task VALUES (3, 2, 1893456000000000, NULL, 0, 0, NULL, false, 'queued', 'k', '{"key":"k","steps":[{"write":"first"}]}', NULL, NULL, NULL);
+INSERT INTO tickhost.task VALUES (4, 2, 1893456000000000, NULL, 0, 0, NULL, false, 'queued', 'k', '{"key":"k","steps":[{"write":"second"}]}', NULL, NULL, NULL);
+INSERT INTO tickhost.task VALUES (5, 3, 1893457800000000, 1893457800000000, 0, 0, NULL, true, 'pending', 't', '{"steps":[{"write":"timer"}]}', NULL, NULL, NULL);
 INSERT INTO tickhost.team OVERRIDING SYSTEM VALUE VALUES (1, 'default', '{"tables":{"account":{"read":["balance","id","status"],"insert":["id"],"update":["balance","status"],"delete":[]},"gate":{"read":["name"]},"ledger":{"read":["entry"],"insert":["entry"]},"reminder":{"read":["due_at","id","script","status"]}}}');
 INSERT INTO tickhost.token VALUES ('admin', '20ec414d07882eeb066611f047f241ec651dd30477e81adff7444ef72f98ff5d', 'admin', NULL, NULL, 1893456000000000, NULL);
-INSERT INTO tickhost.token VALUES ('default-viewer', '83baccf8ac4b8819b55664d9b11f2e9a5f3d554a1d2b10bd81b2169572624a1c', 'viewer', 1, NULL, 1893456000000000, NULL);
-INSERT INTO tickhost.trigger OVERRIDING SYSTEM VALUE VALUES (12, 1, 'loose', 4, '{"name":"loose","source":{"queue":{"order_key":null,"id":null}},"delivery":"each","calls_http":false,"settings":{}}', '{"attempts":1}', false, 1893456000000000, NULL, NULL, NULL, 'queue', NULL, NULL);
-INSERT INTO tickhost.trigger OVERRIDING SYSTEM VALUE VALUES (2, 1, 'batch', 4, '{"name":"batch","source":{"queue":{"order_key":"/key","id":null}},"delivery":"batch","calls_http":false,"settings":{}}', '{"paused":true}', false, 1893456000000000, NULL, NULL, NULL, 'queue', '{"key"}', NULL);
-INSERT INTO tickhost.trigger OVERRIDING SYSTEM VALUE VALUES (11, 1, 'bulk', 3, '{"name":"bulk","source":{"queue":{"order_key":"/key","id":null}},"delivery":"batch","calls_http":false,"settings":{"batch":1000}}', '{}', false, 1893456000000000, NULL, NULL, NULL, 'queue', '{"key"}', NULL);
-INSERT INTO tickhost.trigger OVERRIDING SYSTEM VALUE VALUES (6, 1, 'cron', 3, '{"name":"cron","source":"cron","delivery":"each","calls_http":false,"settings":{"cron":"0 0 29 2 *"}}', '{}', false, 1893456000000000, NULL, NULL, NULL, 'cron', NULL, NULL);
-INSERT INTO tickhost.trigger OVERRIDING SYSTEM VALUE VALUES (13, 1, 'daily', 2, '{"name":"cron","source":"cron","delivery":"each","calls_http":false,"settings":{"cron":"0 0 29 2 *"}}', '{"cron":"40 0 * * *"}', false, 1893456000000000, NULL, NULL, NULL, 'cron', NULL, NULL);
-INSERT INTO tickhost.trigger OVERRIDING SYSTEM VALUE VALUES (5, 1, 'delay', 3, '{"name":"delay","source":"fixed-delay","delivery":"each","calls_http":false,"settings":{"every":"1h"}}', '{}', false, 1893456000000000, NULL, NULL, NULL, 'fixed-delay', NULL, NULL);
-INSERT INTO tickhost.trigger OVERRIDING SYSTEM VALUE VALUES (1, 1, 'each', 3, '{"name":"each","source":{"queue":{"order_key":"/key","id":null}},"delivery":"each","calls_http":false,"settings":{}}', '{}', false, 1893456000000000, NULL, NULL, NULL, 'queue', '{"key"}', NULL);
-INSERT INTO tickhost.trigger OVERRIDING SYSTEM VALUE VALUES (8, 1, 'out', 3, '{"name":"out","source":"outbox","delivery":"batch","calls_http":false,"settings":{}}', '{}', false, 1893456000000000, NULL, NULL, NULL, 'outbox', NULL, NULL);
-INSERT INTO tickhost.trigger OVERRIDING SYSTEM VALUE VALUES (4, 1, 'rate', 3, '{"name":"rate","source":"fixed-rate","delivery":"each","calls_http":false,"settings":{"every":"1h"}}', '{}', false, 1893456000000000, NULL, NULL, NULL, 'fixed-rate', NULL, NULL);
-INSERT INTO tickhost.trigger OVERRIDING SYSTEM VALUE VALUES (7, 1, 'remind', 3, '{"name":"remind","source":{"deadline":{"table":"reminder","base":null,"column":"due_at","filter":{"all":[{"compare":{"column":"status","comparator":"eq","operand":{"value":{"text":"OPEN"}}}}]},"columns":["id","script"],"chosen":null}},"delivery":"batch","calls_http":false,"settings":{"offset":"0s"}}', '{}', false, 1893456000000000, NULL, NULL, NULL, 'deadline', NULL, NULL);
-INSERT INTO tickhost.trigger OVERRIDING SYSTEM VALUE VALUES (3, 1, 'timer', 3, '{"name":"timer","source":"timer","delivery":"each","calls_http":false,"settings":{}}', '{}', false, 1893456000000000, NULL, NULL, NULL, 'timer', NULL, NULL);
-INSERT INTO tickhost.trigger OVERRIDING SYSTEM VALUE VALUES (10, 1, 'unique', 3, '{"name":"unique","source":{"queue":{"order_key":"/key","id":"/id"}},"delivery":"batch","calls_http":false,"settings":{}}', '{}', false, 1893456000000000, NULL, NULL, NULL, 'queue', '{"key"}', '{"id"}');
-INSERT INTO tickhost.trigger OVERRIDING SYSTEM VALUE VALUES (9, 1, 'web', 3, '{"name":"web","source":{"queue":{"order_key":null,"id":null}},"delivery":"each","calls_http":true,"settings":{}}', '{}', false, 1893456000000000, NULL, NULL, NULL, 'queue', NULL, NULL);
-INSERT INTO tickhost.version OVERRIDING SYSTEM VALUE VALUES (1, 1, 'b85347fa7451934dd9e44448dd12404d8f53ea785530004d94a63745bbfdfa60', '{"name":"probe","tables":[{"name":"ledger","key":[],"columns":[{"name":"entry","access":["read","insert"],"kind":"text","machine":null}],"delete":false},{"name":"gate","key":["name"],"columns":[{"name":"name","access":["read"],"kind":"text","machine":null}],"delete":false},{"name":"account","key":["id"],"columns":[{"name":"id","access":["read","insert"],"kind":"integer","machine":null},{"name":"balance","access":["read","update"],"kind":"integer","machine":null},{"name":"status","access":["update","read"],"kind":"text","machine":{"initial":[],"edges":[["OPEN","CLOSED"]]}}],"delete":true},{"name":"reminder","key":["id"],"columns":[{"name":"id","access":["read"],"kind":"integer","machine":null},{"name":"status","access":["read"],"kind":"text","machine":null},{"name":"due_at","access":["read"],"kind":"instant","machine":null},{"name":"script","access":["read"],"kind":"text","machine":null}],"delete":false}],"functions":[],"settings":[{"name":"url","description":"A peer","default":null,"secret":false},{"name":"other-url","description":"Another","default":null,"secret":false},{"name":"token","description":"A secret","default":null,"secret":true},{"name":"greeting","description":"Plain text","default":"hello","secret":false}],"origins":[],"url_settings":["url","other-url"],"triggers":[{"name":"each","source":{"queue":{"order_key":"/key","id":null}},"delivery":"each","calls_http":false,"settings":{}},{"name":"batch","source":{"queue":{"order_key":"/key","id":null}},"delivery":"batch","calls_http":false,"settings":{}},{"name":"timer","source":"timer","delivery":"each","calls_http":false,"settings":{}},{"name":"rate","source":"fixed-rate","delivery":"each","calls_http":false,"settings":{"every":"1h"}},{"name":"delay","source":"fixed-delay","delivery":"each","calls_http":false,"settings":{"every":"1h"}},{"name":"cron","source":"cron","delivery":"each","calls_http":false,"settings":{"cron":"0 0 29 2 *"}},{"name":"remind","source":{"deadline":{"table":"reminder","base":null,"column":"due_at","filter":{"all":[{"compare":{"column":"status","comparator":"eq","operand":{"value":{"text":"OPEN"}}}}]},"columns":["id","script"],"chosen":null}},"delivery":"batch","calls_http":false,"settings":{"offset":"0s"}},{"name":"out","source":"outbox","delivery":"batch","calls_http":false,"settings":{}},{"name":"web","source":{"queue":{"order_key":null,"id":null}},"delivery":"each","calls_http":true,"settings":{}},{"name":"unique","source":{"queue":{"order_key":"/key","id":"/id"}},"delivery":"batch","calls_http":false,"settings":{}},{"name":"bulk","source":{"queue":{"order_key":"/key","id":null}},"delivery":"batch","calls_http":false,"settings":{"batch":1000}},{"name":"loose","source":{"queue":{"order_key":null,"id":null}},"delivery":"each","calls_http":false,"settings":{}}]}', 1893456000000000, '\x');
+INSERT INTO tickhost.token VALUES ('default-viewer', '0f5ba9094abe69f0c6dc454443968428c6ebd7b13240bfd5735b1cc2760759bd', 'viewer', 1, NULL, 1893456000000000, NULL);
+INSERT INTO tickhost.trigger OVERRIDING SYSTEM VALUE VALUES (11, 1, 'bulk', 3, '{"name":"bulk","source":{"queue":{"order_key":"/key","id":null}},"delivery":"batch","calls_http":false,"settings":{"batch":1000}}', '{}', false, 1893456000000000, NULL, NULL, 1893456000000000, 0, NULL, 'queue', '{"key"}', NULL);
+INSERT INTO tickhost.trigger OVERRIDING SYSTEM VALUE VALUES (6, 1, 'cron', 3, '{"name":"cron","source":"cron","delivery":"each","calls_http":false,"settings":{"cron":"0 0 29 2 *"}}', '{}', false, 1893456000000000, NULL, NULL, 1893456000000000, 0, NULL, 'cron', NULL, NULL);
+INSERT INTO tickhost.trigger OVERRIDING SYSTEM VALUE VALUES (13, 1, 'daily', 2, '{"name":"cron","source":"cron","delivery":"each","calls_http":false,"settings":{"cron":"0 0 29 2 *"}}', '{"cron":"40 0 * * *"}', false, 1893456000000000, NULL, NULL, 1893456000000000, 0, NULL, 'cron', NULL, NULL);
+INSERT INTO tickhost.trigger OVERRIDING SYSTEM VALUE VALUES (5, 1, 'delay', 3, '{"name":"delay","source":"fixed-delay","delivery":"each","calls_http":false,"settings":{"every":"1h"}}', '{}', false, 1893456000000000, NULL, NULL, 1893456000000000, 0, NULL, 'fixed-delay', NULL, NULL);
+INSERT INTO tickhost.trigger OVERRIDING SYSTEM VALUE VALUES (1, 1, 'each', 3, '{"name":"each","source":{"queue":{"order_key":"/key","id":null}},"delivery":"each","calls_http":false,"settings":{}}', '{}', false, 1893456000000000, NULL, NULL, 1893456000000000, 0, NULL, 'queue', '{"key"}', NULL);
+INSERT INTO tickhost.trigger OVERRIDING SYSTEM VALUE VALUES (8, 1, 'out', 3, '{"name":"out","source":"outbox","delivery":"batch","calls_http":false,"settings":{}}', '{}', false, 1893456000000000, NULL, NULL, 1893456000000000, 0, NULL, 'outbox', NULL, NULL);
+INSERT INTO tickhost.trigger OVERRIDING SYSTEM VALUE VALUES (4, 1, 'rate', 3, '{"name":"rate","source":"fixed-rate","delivery":"each","calls_http":false,"settings":{"every":"1h"}}', '{}', false, 1893456000000000, NULL, NULL, 1893456000000000, 0, NULL, 'fixed-rate', NULL, NULL);
+INSERT INTO tickhost.trigger OVERRIDING SYSTEM VALUE VALUES (12, 1, 'loose', 4, '{"name":"loose","source":{"queue":{"order_key":null,"id":null}},"delivery":"each","calls_http":false,"settings":{}}', '{"attempts":1}', false, 1893456000000000, NULL, NULL, 1893456000000000, 0, NULL, 'queue', NULL, NULL);
+INSERT INTO tickhost.trigger OVERRIDING SYSTEM VALUE VALUES (2, 1, 'batch', 4, '{"name":"batch","source":{"queue":{"order_key":"/key","id":null}},"delivery":"batch","calls_http":false,"settings":{}}', '{"paused":true}', false, 1893456000000000, NULL, NULL, 1893456000000000, 0, NULL, 'queue', '{"key"}', NULL);
+INSERT INTO tickhost.trigger OVERRIDING SYSTEM VALUE VALUES (7, 1, 'remind', 3, '{"name":"remind","source":{"deadline":{"table":"reminder","base":null,"column":"due_at","filter":{"all":[{"compare":{"column":"status","comparator":"eq","operand":{"value":{"text":"OPEN"}}}}]},"columns":["id","script"],"chosen":null}},"delivery":"batch","calls_http":false,"settings":{"offset":"0s"}}', '{}', false, 1893456000000000, NULL, NULL, 1893456000000000, 0, NULL, 'deadline', NULL, NULL);
+INSERT INTO tickhost.trigger OVERRIDING SYSTEM VALUE VALUES (3, 1, 'timer', 3, '{"name":"timer","source":"timer","delivery":"each","calls_http":false,"settings":{}}', '{}', false, 1893456000000000, NULL, NULL, 1893456000000000, 0, NULL, 'timer', NULL, NULL);
+INSERT INTO tickhost.trigger OVERRIDING SYSTEM VALUE VALUES (10, 1, 'unique', 3, '{"name":"unique","source":{"queue":{"order_key":"/key","id":"/id"}},"delivery":"batch","calls_http":false,"settings":{}}', '{}', false, 1893456000000000, NULL, NULL, 1893456000000000, 0, NULL, 'queue', '{"key"}', '{"id"}');
+INSERT INTO tickhost.trigger OVERRIDING SYSTEM VALUE VALUES (9, 1, 'web', 3, '{"name":"web","source":{"queue":{"order_key":null,"id":null}},"delivery":"each","calls_http":true,"settings":{}}', '{}', false, 1893456000000000, NULL, NULL, 1893456000000000, 0, NULL, 'queue', NULL, NULL);
+INSERT INTO tickhost.version OVERRIDING SYSTEM VALUE VALUES (1, 1, '15c4b939daf6dd9afa1cf2c396c370c8f26cbbc94129817963d11ead966ae560', '{"name":"probe","tables":[{"name":"ledger","key":[],"columns":[{"name":"entry","access":["read","insert"],"kind":"text","machine":null}],"delete":false},{"name":"gate","key":["name"],"columns":[{"name":"name","access":["read"],"kind":"text","machine":null}],"delete":false},{"name":"account","key":["id"],"columns":[{"name":"id","access":["read","insert"],"kind":"integer","machine":null},{"name":"balance","access":["read","update"],"kind":"integer","machine":null},{"name":"status","access":["update","read"],"kind":"text","machine":{"initial":[],"edges":[["OPEN","CLOSED"]]}}],"delete":true},{"name":"reminder","key":["id"],"columns":[{"name":"id","access":["read"],"kind":"integer","machine":null},{"name":"status","access":["read"],"kind":"text","machine":null},{"name":"due_at","access":["read"],"kind":"instant","machine":null},{"name":"script","access":["read"],"kind":"text","machine":null}],"delete":false}],"functions":[],"settings":[{"name":"url","description":"A peer","default":null,"secret":false},{"name":"other-url","description":"Another","default":null,"secret":false},{"name":"token","description":"A secret","default":null,"secret":true},{"name":"greeting","description":"Plain text","default":"hello","secret":false}],"origins":[],"url_settings":["url","other-url"],"triggers":[{"name":"each","source":{"queue":{"order_key":"/key","id":null}},"delivery":"each","calls_http":false,"settings":{}},{"name":"batch","source":{"queue":{"order_key":"/key","id":null}},"delivery":"batch","calls_http":false,"settings":{}},{"name":"timer","source":"timer","delivery":"each","calls_http":false,"settings":{}},{"name":"rate","source":"fixed-rate","delivery":"each","calls_http":false,"settings":{"every":"1h"}},{"name":"delay","source":"fixed-delay","delivery":"each","calls_http":false,"settings":{"every":"1h"}},{"name":"cron","source":"cron","delivery":"each","calls_http":false,"settings":{"cron":"0 0 29 2 *"}},{"name":"remind","source":{"deadline":{"table":"reminder","base":null,"column":"due_at","filter":{"all":[{"compare":{"column":"status","comparator":"eq","operand":{"value":{"text":"OPEN"}}}}]},"columns":["id","script"],"chosen":null}},"delivery":"batch","calls_http":false,"settings":{"offset":"0s"}},{"name":"out","source":"outbox","delivery":"batch","calls_http":false,"settings":{}},{"name":"web","source":{"queue":{"order_key":null,"id":null}},"delivery":"each","calls_http":true,"settings":{}},{"name":"unique","source":{"queue":{"order_key":"/key","id":"/id"}},"delivery":"batch","calls_http":false,"settings":{}},{"name":"bulk","source":{"queue":{"order_key":"/key","id":null}},"delivery":"batch","calls_http":false,"settings":{"batch":1000}},{"name":"loose","source":{"queue":{"order_key":null,"id":null}},"delivery":"each","calls_http":false,"settings":{}}]}', 1893456000000000, '\x');
 SELECT pg_catalog.setval('tickhost.audit_id_seq', 9, true);
 SELECT pg_catalog.setval('tickhost.lease_token_seq', 2, true);
 SELECT pg_catalog.setval('tickhost.plugin_id_seq', 1, true);
@@ -380,6 +396,8 @@ SELECT pg_catalog.setval('tickhost.trigger_id_seq', 13, true);
 SELECT pg_catalog.setval('tickhost.version_id_seq', 1, true);
 ALTER TABLE ONLY tickhost.audit
     ADD CONSTRAINT audit_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY tickhost.host
+    ADD CONSTRAINT host_pkey PRIMARY KEY (name);
 ALTER TABLE ONLY tickhost.idempotency
     ADD CONSTRAINT idempotency_pkey PRIMARY KEY (scope, owner_id, key);
 ALTER TABLE ONLY tickhost.lease
@@ -394,6 +412,8 @@ ALTER TABLE ONLY tickhost.run
     ADD CONSTRAINT run_pkey PRIMARY KEY (id);
 ALTER TABLE ONLY tickhost.setting
     ADD CONSTRAINT setting_pkey PRIMARY KEY (plugin_id, name);
+ALTER TABLE ONLY tickhost.sign_in
+    ADD CONSTRAINT sign_in_pkey PRIMARY KEY (hash);
 ALTER TABLE ONLY tickhost.state
     ADD CONSTRAINT state_pkey PRIMARY KEY (plugin_id, key);
 ALTER TABLE ONLY tickhost.task

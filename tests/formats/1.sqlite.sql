@@ -7,7 +7,7 @@ CREATE TABLE tickhost_migration (
     checksum BLOB NOT NULL,
     execution_time BIGINT NOT NULL
 );
-INSERT INTO tickhost_migration VALUES(1,'initial','2027-01-01 11:35:12',1,X'5db6549ef0df75157ecb80eed881c0573fa38220fab34e5f2a060a45100966ab9e36b5a26c464bda1a94ea312de15332',3196245);
+INSERT INTO tickhost_migration VALUES(1,'initial','2027-01-02 05:27:43',1,X'61af3d888003c3a03a1c64d2b6646efaa2787cb7a1c02278fd6397ea96db99890ed910706520221f719dd07342aa1f63',3260944);
 CREATE TABLE tickhost_team (
     id     INTEGER PRIMARY KEY AUTOINCREMENT,
     name   TEXT NOT NULL UNIQUE,
@@ -24,7 +24,18 @@ CREATE TABLE tickhost_token (
     expires_at INTEGER
 );
 INSERT INTO tickhost_token VALUES('admin','20ec414d07882eeb066611f047f241ec651dd30477e81adff7444ef72f98ff5d','admin',NULL,NULL,1893456000000000,NULL);
-INSERT INTO tickhost_token VALUES('default-viewer','e94764ee462d0a983f6290ffba48ffc382d8adb7a51a216efc9d936b98508f85','viewer',1,NULL,1893456000000000,NULL);
+INSERT INTO tickhost_token VALUES('default-viewer','dc9db4805a730b8253f59ef860d8d26df616a1011574522d98207ec98c36c2c6','viewer',1,NULL,1893456000000000,NULL);
+CREATE TABLE tickhost_sign_in (
+    hash       TEXT PRIMARY KEY,
+    token_hash TEXT NOT NULL,
+    expires_at INTEGER NOT NULL
+);
+CREATE TABLE tickhost_host (
+    name       TEXT PRIMARY KEY,
+    version    TEXT NOT NULL,
+    started_at INTEGER NOT NULL,
+    seen_at    INTEGER NOT NULL
+);
 CREATE TABLE tickhost_audit (
     id      INTEGER PRIMARY KEY AUTOINCREMENT,
     at      INTEGER NOT NULL,
@@ -35,12 +46,12 @@ CREATE TABLE tickhost_audit (
     detail  TEXT NOT NULL
 );
 INSERT INTO tickhost_audit VALUES(1,1893456000000000,'(host)','token.create',NULL,'admin','null');
-INSERT INTO tickhost_audit VALUES(2,1893456000000000,'admin','plugin.upload',1,'default/probe','{"digest":"b85347fa7451934dd9e44448dd12404d8f53ea785530004d94a63745bbfdfa60","version":1}');
+INSERT INTO tickhost_audit VALUES(2,1893456000000000,'admin','plugin.upload',1,'default/probe','{"digest":"15c4b939daf6dd9afa1cf2c396c370c8f26cbbc94129817963d11ead966ae560","version":1}');
 INSERT INTO tickhost_audit VALUES(3,1893456000000000,'admin','team.grant',1,'default','{"after":{"tables":{"account":{"delete":[],"insert":["id"],"read":["balance","id","status"],"update":["balance","status"]},"gate":{"read":["name"]},"ledger":{"insert":["entry"],"read":["entry"]},"reminder":{"read":["due_at","id","script","status"]}}},"before":{"tables":{}}}');
 INSERT INTO tickhost_audit VALUES(4,1893456000000000,'admin','plugin.activate',1,'default/probe','{"before":null,"version":1}');
 INSERT INTO tickhost_audit VALUES(5,1893456000000000,'admin','token.create',NULL,'default-viewer','{"expires-at":null,"name":"default-viewer","plugin":null,"role":"viewer","team":"default","trigger":null}');
 INSERT INTO tickhost_audit VALUES(6,1893456000000000,'admin','plugin.set',1,'default/probe','{"greeting":"bonjour","token":"(secret)"}');
-INSERT INTO tickhost_audit VALUES(7,1893456000000000,'admin','trigger.add',1,'default/probe/daily','{"handler":"cron","name":"daily","settings":{"cron":"40 0 * * *"},"source":null}');
+INSERT INTO tickhost_audit VALUES(7,1893456000000000,'admin','trigger.add',1,'default/probe/daily','{"handler":"cron","name":"daily","overrides":{"cron":"40 0 * * *"},"source":null}');
 INSERT INTO tickhost_audit VALUES(8,1893456000000000,'admin','trigger.override',1,'default/probe/loose','{"after":{"attempts":1},"before":{}}');
 INSERT INTO tickhost_audit VALUES(9,1893456000000000,'admin','trigger.override',1,'default/probe/batch','{"after":{"paused":true},"before":{}}');
 CREATE TABLE tickhost_plugin (
@@ -64,7 +75,7 @@ CREATE TABLE tickhost_version (
     component   BLOB NOT NULL,
     UNIQUE (plugin_id, digest)
 );
-INSERT INTO tickhost_version VALUES(1,1,'b85347fa7451934dd9e44448dd12404d8f53ea785530004d94a63745bbfdfa60','{"name":"probe","tables":[{"name":"ledger","key":[],"columns":[{"name":"entry","access":["read","insert"],"kind":"text","machine":null}],"delete":false},{"name":"gate","key":["name"],"columns":[{"name":"name","access":["read"],"kind":"text","machine":null}],"delete":false},{"name":"account","key":["id"],"columns":[{"name":"id","access":["read","insert"],"kind":"integer","machine":null},{"name":"balance","access":["read","update"],"kind":"integer","machine":null},{"name":"status","access":["update","read"],"kind":"text","machine":{"initial":[],"edges":[["OPEN","CLOSED"]]}}],"delete":true},{"name":"reminder","key":["id"],"columns":[{"name":"id","access":["read"],"kind":"integer","machine":null},{"name":"status","access":["read"],"kind":"text","machine":null},{"name":"due_at","access":["read"],"kind":"instant","machine":null},{"name":"script","access":["read"],"kind":"text","machine":null}],"delete":false}],"functions":[],"settings":[{"name":"url","description":"A peer","default":null,"secret":false},{"name":"other-url","description":"Another","default":null,"secret":false},{"name":"token","description":"A secret","default":null,"secret":true},{"name":"greeting","description":"Plain text","default":"hello","secret":false}],"origins":[],"url_settings":["url","other-url"],"triggers":[{"name":"each","source":{"queue":{"order_key":"/key","id":null}},"delivery":"each","calls_http":false,"settings":{}},{"name":"batch","source":{"queue":{"order_key":"/key","id":null}},"delivery":"batch","calls_http":false,"settings":{}},{"name":"timer","source":"timer","delivery":"each","calls_http":false,"settings":{}},{"name":"rate","source":"fixed-rate","delivery":"each","calls_http":false,"settings":{"every":"1h"}},{"name":"delay","source":"fixed-delay","delivery":"each","calls_http":false,"settings":{"every":"1h"}},{"name":"cron","source":"cron","delivery":"each","calls_http":false,"settings":{"cron":"0 0 29 2 *"}},{"name":"remind","source":{"deadline":{"table":"reminder","base":null,"column":"due_at","filter":{"all":[{"compare":{"column":"status","comparator":"eq","operand":{"value":{"text":"OPEN"}}}}]},"columns":["id","script"],"chosen":null}},"delivery":"batch","calls_http":false,"settings":{"offset":"0s"}},{"name":"out","source":"outbox","delivery":"batch","calls_http":false,"settings":{}},{"name":"web","source":{"queue":{"order_key":null,"id":null}},"delivery":"each","calls_http":true,"settings":{}},{"name":"unique","source":{"queue":{"order_key":"/key","id":"/id"}},"delivery":"batch","calls_http":false,"settings":{}},{"name":"bulk","source":{"queue":{"order_key":"/key","id":null}},"delivery":"batch","calls_http":false,"settings":{"batch":1000}},{"name":"loose","source":{"queue":{"order_key":null,"id":null}},"delivery":"each","calls_http":false,"settings":{}}]}',1893456000000000,X'');
+INSERT INTO tickhost_version VALUES(1,1,'15c4b939daf6dd9afa1cf2c396c370c8f26cbbc94129817963d11ead966ae560','{"name":"probe","tables":[{"name":"ledger","key":[],"columns":[{"name":"entry","access":["read","insert"],"kind":"text","machine":null}],"delete":false},{"name":"gate","key":["name"],"columns":[{"name":"name","access":["read"],"kind":"text","machine":null}],"delete":false},{"name":"account","key":["id"],"columns":[{"name":"id","access":["read","insert"],"kind":"integer","machine":null},{"name":"balance","access":["read","update"],"kind":"integer","machine":null},{"name":"status","access":["update","read"],"kind":"text","machine":{"initial":[],"edges":[["OPEN","CLOSED"]]}}],"delete":true},{"name":"reminder","key":["id"],"columns":[{"name":"id","access":["read"],"kind":"integer","machine":null},{"name":"status","access":["read"],"kind":"text","machine":null},{"name":"due_at","access":["read"],"kind":"instant","machine":null},{"name":"script","access":["read"],"kind":"text","machine":null}],"delete":false}],"functions":[],"settings":[{"name":"url","description":"A peer","default":null,"secret":false},{"name":"other-url","description":"Another","default":null,"secret":false},{"name":"token","description":"A secret","default":null,"secret":true},{"name":"greeting","description":"Plain text","default":"hello","secret":false}],"origins":[],"url_settings":["url","other-url"],"triggers":[{"name":"each","source":{"queue":{"order_key":"/key","id":null}},"delivery":"each","calls_http":false,"settings":{}},{"name":"batch","source":{"queue":{"order_key":"/key","id":null}},"delivery":"batch","calls_http":false,"settings":{}},{"name":"timer","source":"timer","delivery":"each","calls_http":false,"settings":{}},{"name":"rate","source":"fixed-rate","delivery":"each","calls_http":false,"settings":{"every":"1h"}},{"name":"delay","source":"fixed-delay","delivery":"each","calls_http":false,"settings":{"every":"1h"}},{"name":"cron","source":"cron","delivery":"each","calls_http":false,"settings":{"cron":"0 0 29 2 *"}},{"name":"remind","source":{"deadline":{"table":"reminder","base":null,"column":"due_at","filter":{"all":[{"compare":{"column":"status","comparator":"eq","operand":{"value":{"text":"OPEN"}}}}]},"columns":["id","script"],"chosen":null}},"delivery":"batch","calls_http":false,"settings":{"offset":"0s"}},{"name":"out","source":"outbox","delivery":"batch","calls_http":false,"settings":{}},{"name":"web","source":{"queue":{"order_key":null,"id":null}},"delivery":"each","calls_http":true,"settings":{}},{"name":"unique","source":{"queue":{"order_key":"/key","id":"/id"}},"delivery":"batch","calls_http":false,"settings":{}},{"name":"bulk","source":{"queue":{"order_key":"/key","id":null}},"delivery":"batch","calls_http":false,"settings":{"batch":1000}},{"name":"loose","source":{"queue":{"order_key":null,"id":null}},"delivery":"each","calls_http":false,"settings":{}}]}',1893456000000000,X'');
 CREATE TABLE tickhost_setting (
     plugin_id INTEGER NOT NULL REFERENCES tickhost_plugin,
     name      TEXT NOT NULL,
@@ -73,7 +84,7 @@ CREATE TABLE tickhost_setting (
     PRIMARY KEY (plugin_id, name)
 );
 INSERT INTO tickhost_setting VALUES(1,'greeting','bonjour',0);
-INSERT INTO tickhost_setting VALUES(1,'token','hl6hBsoNYw6sU7+lSC3z2BaEOYgMEy/BFTv4cfVmdX1h4GhJYQXpV3yqKLHEE/JJQrb/112l',1);
+INSERT INTO tickhost_setting VALUES(1,'token','82CRPQdRfxauVXIeVymj4vcdEvi/y2ntwS/2bF2eGKxsFIzZEwLmMOD7HIwSepAisgCTcCGQ',1);
 CREATE TABLE tickhost_trigger (
     id         INTEGER PRIMARY KEY AUTOINCREMENT,
     plugin_id  INTEGER NOT NULL REFERENCES tickhost_plugin,
@@ -85,25 +96,27 @@ CREATE TABLE tickhost_trigger (
     cursor     INTEGER,
     rest_until INTEGER,
     forgotten_until INTEGER,
+    edited_at  INTEGER NOT NULL,
+    backfilled INTEGER NOT NULL DEFAULT 0,
     checkpoint TEXT,
     kind       TEXT NOT NULL,
     order_path TEXT,
     id_path    TEXT,
     UNIQUE (plugin_id, name)
 );
-INSERT INTO tickhost_trigger VALUES(1,1,'each',3,'{"name":"each","source":{"queue":{"order_key":"/key","id":null}},"delivery":"each","calls_http":false,"settings":{}}','{}',0,1893456000000000,NULL,NULL,NULL,'queue','$."key"',NULL);
-INSERT INTO tickhost_trigger VALUES(2,1,'batch',4,'{"name":"batch","source":{"queue":{"order_key":"/key","id":null}},"delivery":"batch","calls_http":false,"settings":{}}','{"paused":true}',0,1893456000000000,NULL,NULL,NULL,'queue','$."key"',NULL);
-INSERT INTO tickhost_trigger VALUES(3,1,'timer',3,'{"name":"timer","source":"timer","delivery":"each","calls_http":false,"settings":{}}','{}',0,1893456000000000,NULL,NULL,NULL,'timer',NULL,NULL);
-INSERT INTO tickhost_trigger VALUES(4,1,'rate',3,'{"name":"rate","source":"fixed-rate","delivery":"each","calls_http":false,"settings":{"every":"1h"}}','{}',0,1893456000000000,NULL,NULL,NULL,'fixed-rate',NULL,NULL);
-INSERT INTO tickhost_trigger VALUES(5,1,'delay',3,'{"name":"delay","source":"fixed-delay","delivery":"each","calls_http":false,"settings":{"every":"1h"}}','{}',0,1893456000000000,NULL,NULL,NULL,'fixed-delay',NULL,NULL);
-INSERT INTO tickhost_trigger VALUES(6,1,'cron',3,'{"name":"cron","source":"cron","delivery":"each","calls_http":false,"settings":{"cron":"0 0 29 2 *"}}','{}',0,1893456000000000,NULL,NULL,NULL,'cron',NULL,NULL);
-INSERT INTO tickhost_trigger VALUES(7,1,'remind',3,'{"name":"remind","source":{"deadline":{"table":"reminder","base":null,"column":"due_at","filter":{"all":[{"compare":{"column":"status","comparator":"eq","operand":{"value":{"text":"OPEN"}}}}]},"columns":["id","script"],"chosen":null}},"delivery":"batch","calls_http":false,"settings":{"offset":"0s"}}','{}',0,1893456000000000,NULL,NULL,NULL,'deadline',NULL,NULL);
-INSERT INTO tickhost_trigger VALUES(8,1,'out',3,'{"name":"out","source":"outbox","delivery":"batch","calls_http":false,"settings":{}}','{}',0,1893456000000000,NULL,NULL,NULL,'outbox',NULL,NULL);
-INSERT INTO tickhost_trigger VALUES(9,1,'web',3,'{"name":"web","source":{"queue":{"order_key":null,"id":null}},"delivery":"each","calls_http":true,"settings":{}}','{}',0,1893456000000000,NULL,NULL,NULL,'queue',NULL,NULL);
-INSERT INTO tickhost_trigger VALUES(10,1,'unique',3,'{"name":"unique","source":{"queue":{"order_key":"/key","id":"/id"}},"delivery":"batch","calls_http":false,"settings":{}}','{}',0,1893456000000000,NULL,NULL,NULL,'queue','$."key"','$."id"');
-INSERT INTO tickhost_trigger VALUES(11,1,'bulk',3,'{"name":"bulk","source":{"queue":{"order_key":"/key","id":null}},"delivery":"batch","calls_http":false,"settings":{"batch":1000}}','{}',0,1893456000000000,NULL,NULL,NULL,'queue','$."key"',NULL);
-INSERT INTO tickhost_trigger VALUES(12,1,'loose',4,'{"name":"loose","source":{"queue":{"order_key":null,"id":null}},"delivery":"each","calls_http":false,"settings":{}}','{"attempts":1}',0,1893456000000000,NULL,NULL,NULL,'queue',NULL,NULL);
-INSERT INTO tickhost_trigger VALUES(13,1,'daily',2,'{"name":"cron","source":"cron","delivery":"each","calls_http":false,"settings":{"cron":"0 0 29 2 *"}}','{"cron":"40 0 * * *"}',0,1893456000000000,NULL,NULL,NULL,'cron',NULL,NULL);
+INSERT INTO tickhost_trigger VALUES(1,1,'each',3,'{"name":"each","source":{"queue":{"order_key":"/key","id":null}},"delivery":"each","calls_http":false,"settings":{}}','{}',0,1893456000000000,NULL,NULL,1893456000000000,0,NULL,'queue','$."key"',NULL);
+INSERT INTO tickhost_trigger VALUES(2,1,'batch',4,'{"name":"batch","source":{"queue":{"order_key":"/key","id":null}},"delivery":"batch","calls_http":false,"settings":{}}','{"paused":true}',0,1893456000000000,NULL,NULL,1893456000000000,0,NULL,'queue','$."key"',NULL);
+INSERT INTO tickhost_trigger VALUES(3,1,'timer',3,'{"name":"timer","source":"timer","delivery":"each","calls_http":false,"settings":{}}','{}',0,1893456000000000,NULL,NULL,1893456000000000,0,NULL,'timer',NULL,NULL);
+INSERT INTO tickhost_trigger VALUES(4,1,'rate',3,'{"name":"rate","source":"fixed-rate","delivery":"each","calls_http":false,"settings":{"every":"1h"}}','{}',0,1893456000000000,NULL,NULL,1893456000000000,0,NULL,'fixed-rate',NULL,NULL);
+INSERT INTO tickhost_trigger VALUES(5,1,'delay',3,'{"name":"delay","source":"fixed-delay","delivery":"each","calls_http":false,"settings":{"every":"1h"}}','{}',0,1893456000000000,NULL,NULL,1893456000000000,0,NULL,'fixed-delay',NULL,NULL);
+INSERT INTO tickhost_trigger VALUES(6,1,'cron',3,'{"name":"cron","source":"cron","delivery":"each","calls_http":false,"settings":{"cron":"0 0 29 2 *"}}','{}',0,1893456000000000,NULL,NULL,1893456000000000,0,NULL,'cron',NULL,NULL);
+INSERT INTO tickhost_trigger VALUES(7,1,'remind',3,'{"name":"remind","source":{"deadline":{"table":"reminder","base":null,"column":"due_at","filter":{"all":[{"compare":{"column":"status","comparator":"eq","operand":{"value":{"text":"OPEN"}}}}]},"columns":["id","script"],"chosen":null}},"delivery":"batch","calls_http":false,"settings":{"offset":"0s"}}','{}',0,1893456000000000,NULL,NULL,1893456000000000,0,NULL,'deadline',NULL,NULL);
+INSERT INTO tickhost_trigger VALUES(8,1,'out',3,'{"name":"out","source":"outbox","delivery":"batch","calls_http":false,"settings":{}}','{}',0,1893456000000000,NULL,NULL,1893456000000000,0,NULL,'outbox',NULL,NULL);
+INSERT INTO tickhost_trigger VALUES(9,1,'web',3,'{"name":"web","source":{"queue":{"order_key":null,"id":null}},"delivery":"each","calls_http":true,"settings":{}}','{}',0,1893456000000000,NULL,NULL,1893456000000000,0,NULL,'queue',NULL,NULL);
+INSERT INTO tickhost_trigger VALUES(10,1,'unique',3,'{"name":"unique","source":{"queue":{"order_key":"/key","id":"/id"}},"delivery":"batch","calls_http":false,"settings":{}}','{}',0,1893456000000000,NULL,NULL,1893456000000000,0,NULL,'queue','$."key"','$."id"');
+INSERT INTO tickhost_trigger VALUES(11,1,'bulk',3,'{"name":"bulk","source":{"queue":{"order_key":"/key","id":null}},"delivery":"batch","calls_http":false,"settings":{"batch":1000}}','{}',0,1893456000000000,NULL,NULL,1893456000000000,0,NULL,'queue','$."key"',NULL);
+INSERT INTO tickhost_trigger VALUES(12,1,'loose',4,'{"name":"loose","source":{"queue":{"order_key":null,"id":null}},"delivery":"each","calls_http":false,"settings":{}}','{"attempts":1}',0,1893456000000000,NULL,NULL,1893456000000000,0,NULL,'queue',NULL,NULL);
+INSERT INTO tickhost_trigger VALUES(13,1,'daily',2,'{"name":"cron","source":"cron","delivery":"each","calls_http":false,"settings":{"cron":"0 0 29 2 *"}}','{"cron":"40 0 * * *"}',0,1893456000000000,NULL,NULL,1893456000000000,0,NULL,'cron',NULL,NULL);
 CREATE TABLE tickhost_task (
     id           INTEGER PRIMARY KEY AUTOINCREMENT,
     trigger_id   INTEGER NOT NULL,
@@ -117,16 +130,19 @@ CREATE TABLE tickhost_task (
     key          TEXT,
     payload      TEXT,
     error        TEXT,
-    checkpoint   TEXT
+    checkpoint   TEXT,
+    trace        TEXT
 );
-INSERT INTO tickhost_task VALUES(2,12,1893456000000000,NULL,1,0,NULL,0,'dead',NULL,'{"key":"k","steps":[{"need":"go"},{"write":"retried"}]}','go is shut',NULL);
-INSERT INTO tickhost_task VALUES(3,2,1893456000000000,NULL,0,0,NULL,0,'queued','k','{"key":"k","steps":[{"write":"first"}]}',NULL,NULL);
-INSERT INTO tickhost_task VALUES(4,2,1893456000000000,NULL,0,0,NULL,0,'queued','k','{"key":"k","steps":[{"write":"second"}]}',NULL,NULL);
-INSERT INTO tickhost_task VALUES(5,3,1893457800000000,1893457800000000,0,0,NULL,1,'pending','t','{"steps":[{"write":"timer"}]}',NULL,NULL);
+INSERT INTO tickhost_task VALUES(2,12,1893456000000000,NULL,1,0,NULL,0,'dead',NULL,'{"key":"k","steps":[{"need":"go"},{"write":"retried"}]}','go is shut',NULL,NULL);
+INSERT INTO tickhost_task VALUES(3,2,1893456000000000,NULL,0,0,NULL,0,'queued','k','{"key":"k","steps":[{"write":"first"}]}',NULL,NULL,NULL);
+INSERT INTO tickhost_task VALUES(4,2,1893456000000000,NULL,0,0,NULL,0,'queued','k','{"key":"k","steps":[{"write":"second"}]}',NULL,NULL,NULL);
+INSERT INTO tickhost_task VALUES(5,3,1893457800000000,1893457800000000,0,0,NULL,1,'pending','t','{"steps":[{"write":"timer"}]}',NULL,NULL,NULL);
 CREATE TABLE tickhost_lease (
     token      INTEGER PRIMARY KEY AUTOINCREMENT,
     trigger_id INTEGER NOT NULL,
+    taken_at   INTEGER NOT NULL,
     expires_at INTEGER NOT NULL,
+    host       TEXT NOT NULL,
     held       TEXT NOT NULL
 );
 CREATE TABLE tickhost_run (
@@ -134,6 +150,7 @@ CREATE TABLE tickhost_run (
     trigger_id   INTEGER NOT NULL,
     version_id   INTEGER NOT NULL,
     scheduled_at INTEGER NOT NULL,
+    due_at       INTEGER NOT NULL,
     started_at   INTEGER NOT NULL,
     ended_at     INTEGER NOT NULL,
     tasks        INTEGER NOT NULL,
@@ -144,8 +161,8 @@ CREATE TABLE tickhost_run (
     failures     TEXT NOT NULL,
     log          TEXT
 );
-INSERT INTO tickhost_run VALUES(1,1,1,1893456000000000,1893456000000000,1893456000000000,1,1,'succeeded',NULL,'["k"]','[]',NULL);
-INSERT INTO tickhost_run VALUES(2,12,1,1893456000000000,1893456000000000,1893456000000000,1,0,'dead',NULL,'[]','[{"key":null,"outcome":"dead","message":"go is shut","payload":null}]',NULL);
+INSERT INTO tickhost_run VALUES(1,1,1,1893456000000000,1893456000000000,1893456000000000,1893456000000000,1,1,'succeeded',NULL,'["k"]','[]',NULL);
+INSERT INTO tickhost_run VALUES(2,12,1,1893456000000000,1893456000000000,1893456000000000,1893456000000000,1,0,'dead',NULL,'[]','[{"key":null,"outcome":"dead","message":"go is shut","attempts":1,"payload":null}]',NULL);
 CREATE TABLE tickhost_idempotency (
     scope      TEXT NOT NULL,
     owner_id   INTEGER NOT NULL,
@@ -189,7 +206,7 @@ CREATE INDEX tickhost_run_by_outcome ON tickhost_run (trigger_id, outcome);
 CREATE INDEX tickhost_run_by_age ON tickhost_run (ended_at);
 CREATE INDEX tickhost_idempotency_by_expiry ON tickhost_idempotency (expires_at) WHERE expires_at IS NOT NULL;
 CREATE VIEW tickhost_named_trigger AS
-SELECT team.name AS team, plugin.name AS plugin, t.name AS "trigger", t.id, t.kind, t.order_path, t.id_path, t.retired, plugin.active_version,
+SELECT team.name AS team, plugin.name AS plugin, t.name AS "trigger", t.id, t.kind, t.order_path, t.id_path, plugin.active_version,
        CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000 AS now
 FROM tickhost_trigger t JOIN tickhost_plugin plugin ON plugin.id = t.plugin_id JOIN tickhost_team team ON team.id = plugin.team_id;
 CREATE VIEW tickhost_event AS
@@ -223,7 +240,7 @@ CREATE TRIGGER tickhost_admit INSTEAD OF INSERT ON tickhost_request BEGIN
             THEN RAISE(ABORT, 'tickhost: the event needs a string or 64-bit integer of 1 to 512 bytes at its order key and its id')
     END
     FROM (SELECT 1) LEFT JOIN tickhost_named_trigger t
-        ON t.team = coalesce(NEW.team, 'default') AND t.plugin = NEW.plugin AND t."trigger" = NEW.name AND t.kind = NEW.kind AND NOT t.retired;
+        ON t.team = coalesce(NEW.team, 'default') AND t.plugin = NEW.plugin AND t."trigger" = NEW.name AND t.kind = NEW.kind;
     -- The fraction is read apart, because SQLite's own reading keeps only milliseconds.
     INSERT INTO tickhost_admitted
     SELECT t.id, t.kind = 'timer', CAST(coalesce(NEW.key, CASE WHEN t.order_path IS NOT NULL THEN json_extract(NEW.payload, t.order_path) END) AS TEXT),
@@ -252,8 +269,8 @@ BEGIN
 END
 ;
 CREATE TRIGGER tickhost_cancel_timer INSTEAD OF DELETE ON tickhost_timer BEGIN
-    INSERT INTO tickhost_run (trigger_id, version_id, scheduled_at, started_at, ended_at, tasks, succeeded, outcome, reason, keys, failures)
-    SELECT t.id, t.active_version, task.scheduled_at, t.now, t.now, 1, 0, 'cancelled', 'the timer was cancelled', json_array(task.key), '[]'
+    INSERT INTO tickhost_run (trigger_id, version_id, scheduled_at, due_at, started_at, ended_at, tasks, succeeded, outcome, reason, keys, failures)
+    SELECT t.id, t.active_version, task.scheduled_at, task.scheduled_at, t.now, t.now, 1, 0, 'cancelled', 'the timer was cancelled', json_array(task.key), '[]'
     FROM tickhost_named_trigger t JOIN tickhost_task task ON task.trigger_id = t.id AND task.is_timer AND task.key = OLD.key
     WHERE t.team = OLD.team AND t.plugin = OLD.plugin AND t."trigger" = OLD."trigger";
     DELETE FROM tickhost_task WHERE is_timer AND key = OLD.key

@@ -69,7 +69,7 @@ pub struct Health {
     pub tasks: BTreeMap<State, u64>,
     /// Stored tasks that have yet to end, due or not.
     pub backlog: u64,
-    /// How long ago the earliest of them, or of a deadline's due rows, was scheduled.
+    /// How long ago the earliest of them, or of a deadline's due rows, was scheduled. For a schedule: was due.
     pub backlog_age_seconds: f64,
     /// Deadlines: rows that are due now.
     pub due_rows: Option<u64>,
@@ -115,7 +115,10 @@ pub enum TroubleKind {
 impl Vitals {
     pub fn judge(self, trigger: &Trigger, now: Timestamp) -> Health {
         let unfinished = || self.tallies.iter().filter(|tally| !matches!(tally.state, State::Dead | State::Spent));
-        let first_scheduled = unfinished().map(|tally| trigger.timing().due(tally.first_scheduled));
+        // A backfill has not been waiting since its occurrences.
+        let (is_schedule, timing) = (trigger.source().is_schedule(), trigger.timing());
+        let first_scheduled =
+            unfinished().map(|tally| if is_schedule { tally.first_due } else { timing.due(tally.first_scheduled) });
         let first_scheduled = first_scheduled.chain(self.due_rows.and_then(|(_, first)| first)).fold(now, Ord::min);
         Health {
             troubles: self.troubles(trigger, now),

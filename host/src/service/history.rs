@@ -26,8 +26,7 @@ pub struct Slice {
     pub outcome: Option<Outcome>,
     pub runs: u64,
     pub succeeded: u64,
-    /// The other tasks of runs that had a failure.
-    pub unsuccessful: u64,
+    pub failed_runs: u64,
     pub lateness: TimeDelta,
     /// The most that the oldest unfinished task was past its scheduled time.
     pub backlog_age: TimeDelta,
@@ -36,7 +35,7 @@ pub struct Slice {
 /// The `span` up to now, at which the oldest unfinished task is `backlog_age` old.
 pub async fn of(host: &Host, trigger: &Trigger, span: TimeDelta, backlog_age: TimeDelta) -> Result<History> {
     let (now, width, most) = (host.db.clock().now(), span / SLICES as i32, MAX_RECORDS.min(host.config.keep_runs));
-    let sums = store::history::slices(&mut host.db.read().await?, trigger.id, now - span, width, most).await?;
+    let sums = store::history::slices(&mut host.db.read().await?, trigger, now - span, width, most).await?;
     let index = |sum: &store::history::Sum| usize::try_from(sum.index).ok().map(|index| index.min(SLICES - 1));
 
     let (mut slices, mut first_scheduled) = (vec![Slice::default(); SLICES], [now; SLICES]);
@@ -46,7 +45,7 @@ pub async fn of(host: &Host, trigger: &Trigger, span: TimeDelta, backlog_age: Ti
         if !matches!(sum.outcome, Outcome::Skipped | Outcome::Cancelled) {
             slice.runs += sum.records;
             slice.succeeded += sum.succeeded;
-            slice.unsuccessful += if sum.outcome.is_failure() { sum.tasks - sum.succeeded } else { 0 };
+            slice.failed_runs += if sum.outcome.is_failure() { sum.records } else { 0 };
             slice.lateness = slice.lateness.max(sum.most_late);
             slice.backlog_age = slice.backlog_age.max(sum.longest_wait);
             first_scheduled[index] = first_scheduled[index].min(sum.first_scheduled);

@@ -9,7 +9,7 @@ use super::{
     db::{Conn, List, Result, Row, sql},
     run::{self, StoredRecord},
 };
-use crate::domain::{id::TriggerId, record::Outcome, time::Timestamp};
+use crate::domain::{id::TriggerId, record::Outcome, time::Timestamp, trigger::Trigger};
 
 /// The records that one step of a search goes through.
 const STEP: u32 = 5000;
@@ -21,7 +21,7 @@ pub struct Sum {
     pub index: i64,
     pub outcome: Outcome,
     pub records: u64,
-    pub tasks: u64,
+
     pub succeeded: u64,
     pub first_scheduled: Timestamp,
     pub most_late: TimeDelta,
@@ -32,20 +32,22 @@ pub struct Sum {
 /// Sums up a trigger's `most` newest records, in slices that start at `from`.
 pub async fn slices(
     conn: &mut Conn,
-    trigger: TriggerId,
+    trigger: &Trigger,
     from: Timestamp,
     width: TimeDelta,
     most: u32,
 ) -> Result<Vec<Sum>> {
-    let mut newest = run::newest_first(conn.dialect(), Expr::val(trigger.0), None);
-    newest.expr(Expr::cust("outcome, tasks, succeeded, scheduled_at, due_at, started_at, ended_at")).limit(most.into());
+    let mut newest = run::newest_first(conn.dialect(), Expr::val(trigger.id.0), None);
+    newest.expr(Expr::cust("outcome, succeeded, scheduled_at, due_at, started_at, ended_at")).limit(most.into());
     let sums = sql!(
         "SELECT CASE WHEN ended_at < {from} THEN -1 ELSE (ended_at - {from}) / {width} END, outcome, count(*),
-                CAST(sum(tasks) AS bigint), CAST(sum(succeeded) AS bigint), min(scheduled_at),
-                max(started_at - due_at), max(ended_at - scheduled_at)
+                 CAST(sum(succeeded) AS bigint), min({since}),
+                max(started_at - due_at), max(ended_at - {since})
          FROM {newest} AS newest GROUP BY 1, 2",
         newest,
         from,
+        // A backfill has not been waiting since its occurrences.
+        since = Expr::col(if trigger.source().is_schedule() { "due_at" } else { "scheduled_at" }),
         width = width.num_microseconds(),
     );
     let read = |row: &mut Row| {
@@ -53,7 +55,7 @@ pub async fn slices(
             index: row.take()?,
             outcome: row.take()?,
             records: row.take()?,
-            tasks: row.take()?,
+
             succeeded: row.take()?,
             first_scheduled: row.take()?,
             most_late: TimeDelta::microseconds(row.take()?),

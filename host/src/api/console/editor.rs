@@ -30,7 +30,8 @@ pub fn form(caller: &Caller, trigger: &Trigger, cursor: Option<Timestamp>) -> Ma
     let names = Settings::names().filter(|name| name != "paused" && Settings::applies(name, trigger.source()));
     let row = |name: String| {
         let (declared, overridden) = (declared.get(&name).map(plain), overrides.get(&name).map(plain));
-        let default = policy.get(&name).filter(|value| !value.is_null() && overridden.is_none()).map(plain);
+        let default = policy.get(&name).filter(|value| !value.is_null()).map(plain);
+        let default = default.or(choices(&name).first().map(ToString::to_string)).filter(|_| overridden.is_none());
         [
             html! { label for={ "setting-" (name) } { (name) } @if overridden.is_some() { " " (badge("overridden")) } },
             html! { @if let Some(value) = declared { code { (value) } } @else if let Some(value) = default { span.quiet { (value) ", by default" } } },
@@ -64,21 +65,27 @@ fn plain(value: &Value) -> String {
     }
 }
 
-fn input(name: &str, value: Option<&str>) -> Markup {
-    let choices: &[&str] = match name {
+/// The default comes first.
+fn choices(name: &str) -> &'static [&'static str] {
+    match name {
         "on-dead" => &["hold", "continue"],
         "on-gap" => &["shift", "skip"],
         "on-repeat" => &["first", "second", "both"],
         "missed" => &["once", "all", "skip"],
         "overlap" => &["wait", "skip", "allow"],
         _ => &[],
-    };
+    }
+}
+
+fn input(name: &str, value: Option<&str>) -> Markup {
+    let choices = choices(name);
     let example = match name {
         "zone" => Some("Europe/Paris"),
         "every" | "backoff" | "timeout" | "jitter" | "offset" => Some("1m30s"),
         "start" | "end" | "since" => Some("2030-01-01T00:00:00Z"),
         "exclude" => Some("2030-12-25, 2030-12-26"),
         "rate" => Some("100/s"),
+        "dialect" => Some("unix, spring, quartz"),
         _ => None,
     };
     let kind = if matches!(name, "batch" | "concurrency" | "attempts" | "depth") { "number" } else { "text" };

@@ -66,6 +66,7 @@ pub async fn page(caller: Caller, Query(View { last, skip }): Query<View>) -> Re
             } @else {
                 div.lane.scale { div {} (last.axis()) div.quiet { "Last success" } div.quiet { "Next" } }
                 @for timeline in timelines { (timeline) }
+                (plots::legend())
             }
             @if total > TIMELINES {
                 nav.pages aria-label="Pages" {
@@ -96,7 +97,7 @@ fn attention(triggers: &[(Trigger, Health)], waiting: &[(Plugin, Waiting)]) -> M
             @for (plugin, Waiting { version, reason }) in waiting {
                 li {
                     (badge("waiting")) a href=(plugin_page(&plugin.team, &plugin.name)) { (plugin) }
-                    span { "version " (version.version) ": " (reason) }
+                    span { "version " (version.version) @if version.needs.is_empty() { ": " (reason) } @else { " needs an admin's approval" } }
                 }
             }
         }

@@ -88,6 +88,17 @@ pub fn timeline(trigger: &Trigger, health: &Health, history: &History) -> Markup
     }
 }
 
+pub fn legend() -> Markup {
+    let tones = [
+        ("succeeded", "succeeded"),
+        ("retrying", "retrying"),
+        ("failed", "failed or dead"),
+        ("skipped", "skipped or cancelled"),
+        ("coming", "coming"),
+    ];
+    html! { p.legend { @for (class, meaning) in tones { span.(class) { (meaning) } } } }
+}
+
 /// The first firing in each slice of the future that has any.
 fn coming(trigger: &Trigger, health: &Health, history: &History) -> Vec<(usize, Timestamp)> {
     let Some(schedule) = trigger.schedule().filter(|_| !trigger.retired && !trigger.policy().paused) else {
@@ -108,11 +119,11 @@ pub fn plots(history: &History) -> Markup {
     let per_slice = format!("Tasks each {}", length(history.width));
     html! {
         div.plots {
-            (plot(history, &per_slice, "succeeded", |slice| [slice.succeeded, slice.unsuccessful], number))
+            (plot(history, &per_slice, "succeeded", |slice| [slice.succeeded, slice.failed_runs], number))
             (plot(history, "Lateness", "measure", |slice| millis(slice.lateness), as_length))
             (plot(history, "Backlog age", "measure", |slice| millis(slice.backlog_age), as_length))
         }
-        p.quiet { "From " (time(history.from)) " to now. Tasks that did not succeed are red." }
+        p.quiet { "From " (time(history.from)) " to now. Runs that had a failure are red." }
     }
 }
 
@@ -135,7 +146,7 @@ fn plot(
                 (unread(history))
                 @for (index, &[lower, upper]) in bars.iter().enumerate().filter(|(_, bar)| **bar != [0, 0]) {
                     g {
-                        title { (moment(start_of(history, index))) ": " (say(lower)) @if upper > 0 { ", and " (say(upper)) " that did not succeed" } }
+                        title { (moment(start_of(history, index))) ": " (say(lower)) @if upper > 0 { ", and " (say(upper)) " runs with a failure" } }
                         rect.(class) x={ (index) ".1" } y=(100 - height(lower)) width="0.8" height=(height(lower)) {}
                         rect.failed x={ (index) ".1" } y=(100 - height(lower) - height(upper)) width="0.8" height=(height(upper)) {}
                     }

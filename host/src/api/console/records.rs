@@ -128,7 +128,7 @@ pub async fn runs(host: &Host, name: &TriggerName, view: &View) -> Result<Markup
                     }
                 }
             }
-            (table(["Run", "Outcome", "Scheduled for", "Late by", "Took", "Succeeded", "Details"], page.iter().map(run), empty))
+            (table(["Run", "Outcome", "Started", "Late by", "Took", "Succeeded", "Details"], page.iter().map(run), empty))
             @if let Some(last) = page.get(PAGE as usize - 1) { p { a href=(link(view.outcome, Some(last.id))) { "Older runs" } } }
         }
     })
@@ -143,13 +143,16 @@ fn run(StoredRecord { id, record, .. }: &StoredRecord) -> [Markup; 7] {
             div { @if let Some(key) = &failure.key { code { (key) } " " } (failure.message) }
         }
         (more(record.failures.len()))
-        @if !record.keys.is_empty() { div.quiet { @for key in record.keys.iter().take(NAMED) { code { (key) } " " } (more(record.keys.len())) } }
+        @if !record.keys.is_empty() { div.quiet { "keys " @for key in record.keys.iter().take(NAMED) { code { (key) } " " } (more(record.keys.len())) } }
         (parts::log(*id, record.log.as_deref()))
     };
     [
         id.render(),
         badge(record.outcome),
-        time(record.scheduled_at),
+        html! {
+            (time(record.started_at))
+            @if (record.started_at - record.scheduled_at).num_seconds() != 0 { small { "for " (time(record.scheduled_at)) } }
+        },
         text(has_run.then(|| length(record.lateness()))),
         text(has_run.then(|| length(record.ended_at - record.started_at))),
         html! { (number(record.succeeded)) " of " (number(record.tasks)) },

@@ -56,6 +56,7 @@ pub async fn page(caller: Caller, Path(name): Path<TriggerName>, Query(view): Qu
                 @if may_run { (Action::new("Run now", format!("POST {api}/runs"), "It runs now.")) }
             }
         }
+        nav.picker.jumps aria-label="On this page" { a href="#tasks" { "Tasks" } a href="#runs" { "Runs" } a href="#settings" { "Settings" } }
         section #summary data-live { (summary(&trigger, &status, age, now)) }
         section #plots data-live { div.heading { h2 { "Activity" } (view.last.picker()) } (plots::plots(&history)) }
         (records::tasks(host, &name, &api, &status.health, &view, may_develop).await?)

@@ -99,7 +99,9 @@ impl Dialect {
 
     /// Unlike `LIKE`, it gives no character a meaning, and case counts on both databases.
     pub fn contains(self, column: &'static str, part: &str) -> Expr {
-        Func::cust(if self == Self::Postgres { "strpos" } else { "instr" }).args([Expr::col(column), part.into()]).gt(0)
+        Func::cust(if self == Self::Postgres { "strpos" } else { "instr" })
+            .args([Expr::col(column), part.into()])
+            .gt(0_i64)
     }
 
     pub fn one_of(self, subject: Expr, list: List) -> Expr {
