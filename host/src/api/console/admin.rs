@@ -43,12 +43,39 @@ pub async fn tokens(caller: Caller) -> Result<Markup> {
             h2 { "New token" }
             p.quiet { "An admin's or monitor's token has no team. An intake token also names a plugin and a trigger." }
             form data-api="POST /v1/tokens" data-done="Its secret, shown only this once: {secret}" data-stays {
-                label { "Name" input name="name" required; }
-                label { "Role" select name="role" { @for role in ["viewer", "developer", "intake", "monitor", "admin"] { option { (role) } } } }
-                label { "Team" select name="team" { @for team in &teams { option { (team.name) } } option value="" { "none" } } }
-                label { "Plugin" input name="plugin"; }
-                label { "Trigger" input name="trigger"; }
-                label { "Expires at" input name="expires-at" placeholder="never"; }
+                label {
+                    "Name"
+                    input name="name" required;
+                }
+                label {
+                    "Role"
+                    select name="role" {
+                        @for role in ["viewer", "developer", "intake", "monitor", "admin"] {
+                            option { (role) }
+                        }
+                    }
+                }
+                label {
+                    "Team"
+                    select name="team" {
+                        @for team in &teams {
+                            option { (team.name) }
+                        }
+                        option value="" { "none" }
+                    }
+                }
+                label {
+                    "Plugin"
+                    input name="plugin";
+                }
+                label {
+                    "Trigger"
+                    input name="trigger";
+                }
+                label {
+                    "Expires at"
+                    input name="expires-at" placeholder="never";
+                }
                 button.primary { "Create" }
                 (output())
             }
@@ -79,22 +106,53 @@ pub async fn audit(
     let row = |Entry { id, at, actor, action, subject, detail }: &Entry| {
         let short = detail.to_string();
         let detail = html! {
-            @if short.len() > 80 { details id={ "entry-" (id) } { summary { code { (excerpt(&short, 60)) "…" } } pre { (format!("{detail:#}")) } } }
-            @else if !detail.is_null() { code { (short) } }
+            @if short.len() > 80 {
+                details id={ "entry-" (id) } {
+                    summary {
+                        code { (excerpt(&short, 60)) "…" }
+                    }
+                    pre { (format!("{detail:#}")) }
+                }
+            } @else if !detail.is_null() {
+                code { (short) }
+            }
         };
         [time(*at), actor.render(), action.render(), subject.render(), detail]
     };
     let content = html! {
-        h1 { "Audit log" @if let Some(team) = &team { " of " (team) } }
+        h1 {
+            "Audit log"
+            @if let Some(team) = &team { " of " (team) }
+        }
         section {
             form {
-                label { "By token" input name="actor" value=(view.actor); }
-                label { "Action" input name="action" value=(view.action) placeholder="such as plugin.activate"; }
+                label {
+                    "By token"
+                    input name="actor" value=(view.actor);
+                }
+                label {
+                    "Action"
+                    input name="action" value=(view.action) placeholder="such as plugin.activate";
+                }
                 button { "Filter" }
             }
-            (table(["When", "By", "Action", "Subject", "Detail"], entries.iter().map(row), "No change fits. Each upload, edit and grant shows here."))
+            ({
+                table(
+                    ["When", "By", "Action", "Subject", "Detail"],
+                    entries.iter().map(row),
+                    "No change fits. Each upload, edit and grant shows here.",
+                )
+            })
             @if let Some(last) = entries.get(PAGE as usize - 1) {
-                p { a href=(query([("actor", actor), ("action", action), ("before", Some(last.id.to_string()))])) { "Older entries" } }
+                p {
+                    a href=({
+                        query([
+                            ("actor", actor),
+                            ("action", action),
+                            ("before", Some(last.id.to_string())),
+                        ])
+                    }) { "Older entries" }
+                }
             }
         }
     };

@@ -37,13 +37,32 @@ pub fn form(trigger: &Trigger) -> Markup {
             h2 { "Dry run" }
             p.quiet { "Runs the handler on the live tables and rolls back. It takes real locks." }
             form data-api={ "POST " (trigger_page(trigger)) "/dry-run" } data-into="#dry-run-report" {
-                label { "As if it were" input name="at" placeholder="now"; }
-                label { "Version" input name="version" type="number" placeholder="the active one"; }
-                @if *trigger.source() == Source::Timer { label { "Key" input name="key" placeholder="the timers that are due"; } }
-                @if matches!(trigger.source(), Source::Timer | Source::Queue(_)) {
-                    label.wide { "Payload" textarea name="payload" rows="2" placeholder="JSON, in place of the tasks that are due" {} }
+                label {
+                    "As if it were"
+                    input name="at" placeholder="now";
                 }
-                @if trigger.declared.calls_http { label.check { input type="checkbox" name="http"; "Send its requests" } }
+                label {
+                    "Version"
+                    input name="version" type="number" placeholder="the active one";
+                }
+                @if *trigger.source() == Source::Timer {
+                    label {
+                        "Key"
+                        input name="key" placeholder="the timers that are due";
+                    }
+                }
+                @if matches!(trigger.source(), Source::Timer | Source::Queue(_)) {
+                    label.wide {
+                        "Payload"
+                        textarea name="payload" rows="2" placeholder="JSON, in place of the tasks that are due" {}
+                    }
+                }
+                @if trigger.declared.calls_http {
+                    label.check {
+                        input type="checkbox" name="http";
+                        "Send its requests"
+                    }
+                }
                 button { "Dry run" }
                 (output())
             }
@@ -67,20 +86,53 @@ pub async fn report(caller: Caller, Path(name): Path<TriggerName>, JsonBody(aske
             text(task.payload.as_ref()),
         ]
     });
-    let messages = effects
-        .messages
-        .iter()
-        .map(|sent| [sent.outbox.render(), html! { (sent.method) " " (sent.url) }, sent.body.render()]);
+    let messages = effects.messages.iter().map(|sent| {
+        [
+            sent.outbox.render(),
+            html! {
+                (sent.method)
+                " "
+                (sent.url)
+            },
+            sent.body.render(),
+        ]
+    });
     Ok(html! {
-        p { (badge(run.outcome)) (number(run.succeeded)) " of " (number(run.tasks)) " tasks would succeed. It has been rolled back." }
-        @if let Some(error) = run.error() { p.bad { (error) } }
-        @if let Some(log) = &run.log { pre { (log) } }
+        p {
+            (badge(run.outcome))
+            (number(run.succeeded))
+            " of "
+            (number(run.tasks))
+            " tasks would succeed. It has been rolled back."
+        }
+        @if let Some(error) = run.error() {
+            p.bad { (error) }
+        }
+        @if let Some(log) = &run.log {
+            pre { (log) }
+        }
         h3 { "Rows" }
-        (table(["Table", "Change", "Columns"], effects.rows.iter().map(difference), "It would change no row."))
-        @if effects.rows_left_out > 0 { p.quiet { "And " (number(effects.rows_left_out as u64)) " more." } }
-        @if !effects.functions.is_empty() { p { "It calls " (effects.functions.join(", ")) ", whose changes are not shown." } }
-        @if !effects.tasks.is_empty() { h3 { "Tasks" } (table(["Trigger", "Key", "Due", "Payload"], tasks, "")) }
-        @if !effects.messages.is_empty() { h3 { "Messages" } (table(["Outbox", "Request", "Body"], messages, "")) }
+        ({
+            table(
+                ["Table", "Change", "Columns"],
+                effects.rows.iter().map(difference),
+                "It would change no row.",
+            )
+        })
+        @if effects.rows_left_out > 0 {
+            p.quiet { "And " (number(effects.rows_left_out as u64)) " more." }
+        }
+        @if !effects.functions.is_empty() {
+            p { "It calls " (effects.functions.join(", ")) ", whose changes are not shown." }
+        }
+        @if !effects.tasks.is_empty() {
+            h3 { "Tasks" }
+            (table(["Trigger", "Key", "Due", "Payload"], tasks, ""))
+        }
+        @if !effects.messages.is_empty() {
+            h3 { "Messages" }
+            (table(["Outbox", "Request", "Body"], messages, ""))
+        }
     })
 }
 
@@ -93,15 +145,27 @@ fn difference(RowChange { table, before, after }: &RowChange) -> [Markup; 3] {
     let columns = [before, after].into_iter().flatten().flat_map(|row| row.keys()).unique();
     let cells = html! {
         @for column in columns {
-            @let [old, new] = [before, after].map(|row| row.as_ref().and_then(|row| row.get(column)));
+            @let [old, new] = [before, after]
+                .map(|row| row.as_ref().and_then(|row| row.get(column)));
             span.cell {
                 span.quiet { (column) " " }
                 @if old == new { (text(old.map(ToString::to_string))) } @else {
-                    @if let Some(old) = old { del { (old) } " " }
-                    @if let Some(new) = new { ins { (new) } }
+                    @if let Some(old) = old {
+                        del { (old) }
+                        " "
+                    }
+                    @if let Some(new) = new {
+                        ins { (new) }
+                    }
                 }
             }
         }
     };
-    [html! { code { (table) } }, change.render(), cells]
+    [
+        html! {
+            code { (table) }
+        },
+        change.render(),
+        cells,
+    ]
 }

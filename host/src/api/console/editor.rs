@@ -33,8 +33,17 @@ pub fn form(caller: &Caller, trigger: &Trigger, cursor: Option<Timestamp>) -> Ma
         let default = policy.get(&name).filter(|value| !value.is_null()).map(plain);
         let default = default.or(choices(&name).first().map(ToString::to_string)).filter(|_| overridden.is_none());
         [
-            html! { label for={ "setting-" (name) } { (name) } @if overridden.is_some() { " " (badge("overridden")) } },
-            html! { @if let Some(value) = declared { code { (value) } } @else if let Some(value) = default { span.quiet { (value) ", by default" } } },
+            html! {
+                label for={ "setting-" (name) } { (name) }
+                @if overridden.is_some() { " " (badge("overridden")) }
+            },
+            html! {
+                @if let Some(value) = declared {
+                    code { (value) }
+                } @else if let Some(value) = default {
+                    span.quiet { (value) ", by default" }
+                }
+            },
             if caller.is_admin() { input(&name, overridden.as_deref()) } else { text(overridden) },
         ]
     };
@@ -43,14 +52,42 @@ pub fn form(caller: &Caller, trigger: &Trigger, cursor: Option<Timestamp>) -> Ma
     html! {
         section #settings {
             h2 { "Settings" }
-            p.quiet { "An admin's override lies over what the plugin declares, and outlives uploads. An empty field has none." }
+            p.quiet {
+                "An admin's override lies over what the plugin declares, and outlives uploads. An empty field has none."
+            }
             div.editor {
-                form.block data-api={ "PATCH /v1" (page) } data-changes data-preview=[preview] data-into="#preview" data-done="The overrides are saved." {
-                    (table(["Setting", "Declared", "Override"], names.sorted_by_key(|name| LEADING.iter().position(|one| one == name).unwrap_or(usize::MAX)).map(row), ""))
-                    @if caller.is_admin() { button.primary { "Save" } (output()) }
+                form
+                    .block
+                    data-api={ "PATCH /v1" (page) }
+                    data-changes
+                    data-preview=[preview]
+                    data-into="#preview"
+                    data-done="The overrides are saved."
+                {
+                    ({
+                        table(
+                            ["Setting", "Declared", "Override"],
+                            names
+                                .sorted_by_key(|name| {
+                                    LEADING
+                                        .iter()
+                                        .position(|one| one == name)
+                                        .unwrap_or(usize::MAX)
+                                })
+                                .map(row),
+                            "",
+                        )
+                    })
+                    @if caller.is_admin() {
+                        button.primary { "Save" }
+                        (output())
+                    }
                 }
                 @if let Some(schedule) = schedule {
-                    aside { h3 { "Next firings" } div #preview aria-live="polite" { (firings(&schedule, cursor, caller.host.db.clock().now())) } }
+                    aside {
+                        h3 { "Next firings" }
+                        div #preview aria-live="polite" { (firings(&schedule, cursor, caller.host.db.clock().now())) }
+                    }
                 }
             }
         }
@@ -91,12 +128,21 @@ fn input(name: &str, value: Option<&str>) -> Markup {
     let kind = if matches!(name, "batch" | "concurrency" | "attempts" | "depth") { "number" } else { "text" };
     html! {
         @if choices.is_empty() {
-            input id={ "setting-" (name) } name=(name) type=(kind) value=[value] data-list[name == "exclude"]
-                placeholder=[example.map(|example| format!("such as {example}"))] spellcheck="false" autocomplete="off";
+            input
+                id={ "setting-" (name) }
+                name=(name)
+                type=(kind)
+                value=[value]
+                data-list[name == "exclude"]
+                placeholder=[example.map(|example| format!("such as {example}"))]
+                spellcheck="false"
+                autocomplete="off";
         } @else {
             select id={ "setting-" (name) } name=(name) {
                 option value="" selected[value.is_none()] {}
-                @for &choice in choices { option selected[value == Some(choice)] { (choice) } }
+                @for &choice in choices {
+                    option selected[value == Some(choice)] { (choice) }
+                }
             }
         }
     }
@@ -132,17 +178,40 @@ fn firings(schedule: &Schedule, cursor: Option<Timestamp>, now: Timestamp) -> Ma
         near.filter(|&at| next.last() < Some(&at) && marked(at).is_some()).take(2)
     });
     let list = |times: &[Timestamp]| {
-        html! { ol.firings { @for &at in times { li {
-            (at.with_timezone(&schedule.zone.offset(at)).format("%a %Y-%m-%d %H:%M:%S %:z"))
-            small { (time(at)) }
-            @if let Some((mark, note)) = marked(at) { small { span.badge.warning { (mark) } (note) } }
-        } } } }
+        html! {
+            ol.firings {
+                @for &at in times {
+                    li {
+                        ({
+                            at.with_timezone(&schedule.zone.offset(at))
+                                .format("%a %Y-%m-%d %H:%M:%S %:z")
+                        })
+                        small { (time(at)) }
+                        @if let Some((mark, note)) = marked(at) {
+                            small {
+                                span.badge.warning { (mark) }
+                                (note)
+                            }
+                        }
+                    }
+                }
+            }
+        }
     };
     let touched = touched.collect_vec();
     html! {
-        p { @if let Some(cron) = cron { (cron) } @else { "In " (schedule.zone) } }
-        @for warning in cron.map(|cron| cron.warnings(now)).unwrap_or_default() { p { (badge("warning")) (warning) } }
-        @if next.is_empty() { p.empty { "It never fires again." } } @else { (list(&next)) }
-        @if !touched.is_empty() { h3 { "When the clocks change" } (list(&touched)) }
+        p {
+            @if let Some(cron) = cron { (cron) } @else { "In " (schedule.zone) }
+        }
+        @for warning in cron.map(|cron| cron.warnings(now)).unwrap_or_default() {
+            p { (badge("warning")) (warning) }
+        }
+        @if next.is_empty() {
+            p.empty { "It never fires again." }
+        } @else { (list(&next)) }
+        @if !touched.is_empty() {
+            h3 { "When the clocks change" }
+            (list(&touched))
+        }
     }
 }

@@ -44,24 +44,52 @@ pub async fn page(caller: Caller, Query(View { team, key, before }): Query<View>
         h1 { "Find by key" }
         section {
             form action="/find" role="search" {
-                label { "Team" select name="team" { @for one in &teams { option selected[one.name == team] { (one.name) } } } }
-                label.grow { "Key" input name="key" type="search" value=(key) required autofocus[key.is_empty()]; }
+                label {
+                    "Team"
+                    select name="team" {
+                        @for one in &teams {
+                            option selected[one.name == team] { (one.name) }
+                        }
+                    }
+                }
+                label.grow {
+                    "Key"
+                    input name="key" type="search" value=(key) required autofocus[key.is_empty()];
+                }
                 button.primary { "Find" }
             }
             p.quiet {
                 "A row's key, such as an auction's id; a timer's key; an event's order key; or the time of a schedule's occurrence, such as "
-                code { (now.format("%Y-%m-%dT02:00:00Z")) } "."
+                code { (now.format("%Y-%m-%dT02:00:00Z")) }
+                "."
             }
         }
         @if let Some(found) = found {
             @let empty = match found.older {
                 Some(_) => "Nothing so far.",
-                None => "No task or record has that key, and no row with it fits a deadline's filter. Check the team, and the row itself.",
+                None => {
+                    "No task or record has that key, and no row with it fits a deadline's filter. Check the team, and the row itself."
+                }
             };
             section #findings {
-                (table(["Trigger", "Status", "When", "Attempts", "Reason", ""], found.findings.iter().map(|one| row(one, &team, may_act, now)), empty))
+                ({
+                    table(
+                        ["Trigger", "Status", "When", "Attempts", "Reason", ""],
+                        found.findings.iter().map(|one| row(one, &team, may_act, now)),
+                        empty,
+                    )
+                })
                 @if let Some(older) = found.older {
-                    p { a href=(query([("team", Some(team.clone())), ("key", Some(key)), ("before", Some(older.to_string()))])) { "Search older records" } }
+                    p {
+                        a   href=({
+                                query([
+                                    ("team", Some(team.clone())),
+                                    ("key", Some(key)),
+                                    ("before", Some(older.to_string())),
+                                ])
+                            })
+                        { "Search older records" }
+                    }
                 }
             }
         }
@@ -73,11 +101,21 @@ fn row(finding: &Finding, team: &str, may_act: bool, now: Timestamp) -> [Markup;
     let page = format!("{}/triggers/{}", plugin_page(team, &finding.plugin), finding.trigger);
     let failing = finding.task.filter(|_| may_act && matches!(finding.status, Status::Dead | Status::Retrying));
     [
-        html! { a href=(page) { (finding.plugin) "/" (finding.trigger) } },
-        html! { (badge(finding.status)) small { @if let Some(run) = finding.run { "in run " (run) } @else { "now" } } },
+        html! {
+            a href=(page) { (finding.plugin) "/" (finding.trigger) }
+        },
+        html! {
+            (badge(finding.status))
+            small {
+                @if let Some(run) = finding.run { "in run " (run) } @else { "now" }
+            }
+        },
         when(finding.at, now),
         text(finding.attempts),
-        html! { (text(finding.reason.as_ref())) (text(finding.run.map(|run| parts::log(run, finding.log.as_deref())))) },
+        html! {
+            (text(finding.reason.as_ref()))
+            (text(finding.run.map(|run| parts::log(run, finding.log.as_deref()))))
+        },
         text(failing.map(|id| task_actions(&format!("/v1{page}"), id))),
     ]
 }

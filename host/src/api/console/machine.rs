@@ -23,8 +23,12 @@ pub fn draw(column: &str, machine: &Machine) -> Markup {
         machine.initial.iter().chain(machine.edges.iter().flat_map(|(from, to)| [from, to])).unique().collect_vec();
     html! {
         figure {
-            figcaption { code { (column) } }
-            @if states.len() > MOST_STATES { p { (edges) } } @else { (drawing(machine, &states, &edges)) }
+            figcaption {
+                code { (column) }
+            }
+            @if states.len() > MOST_STATES {
+                p { (edges) }
+            } @else { (drawing(machine, &states, &edges)) }
         }
     }
 }
@@ -82,11 +86,17 @@ fn drawing(machine: &Machine, states: &[&String], edges: &str) -> Markup {
     let (total_width, total_height) = (widest * pitch + MARGIN, rows.len() * ROW - ROW / 4);
     html! {
         svg.machine width=(total_width) viewBox={ "0 0 " (total_width) " " (total_height) } role="img" aria-label=(edges) {
-            marker #arrow viewBox="0 0 8 8" refX="8" refY="4" markerWidth="7" markerHeight="7" orient="auto" { path d="M0 0L8 4L0 8z" {} }
-            @for edge in &machine.edges { path.edge d=(path(edge)) marker-end="url(#arrow)" {} }
+            marker #arrow viewBox="0 0 8 8" refX="8" refY="4" markerWidth="7" markerHeight="7" orient="auto" {
+                path d="M0 0L8 4L0 8z" {}
+            }
+            @for edge in &machine.edges {
+                path.edge d=(path(edge)) marker-end="url(#arrow)" {}
+            }
             @for &state in states {
                 @let (x, y) = tops[state];
-                rect.initial[machine.initial.contains(state)] x=(x - width / 2) y=(y) width=(width) height=(HEIGHT) rx="15" { title { (state) } }
+                rect.initial[machine.initial.contains(state)] x=(x - width / 2) y=(y) width=(width) height=(HEIGHT) rx="15" {
+                    title { (state) }
+                }
                 text x=(x) y=(y + 20) { (state.chars().take(LONGEST_NAME).collect::<String>()) }
             }
         }

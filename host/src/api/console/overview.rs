@@ -55,28 +55,53 @@ pub async fn page(caller: Caller, Query(View { last, skip }): Query<View>) -> Re
     let (shown, total) = (skip.saturating_add(timelines.len()), triggers.len());
     let content = html! {
         h1 { "Overview" }
-        section #attention data-live { h2 { "Needs attention" } (attention(&triggers, &waiting)) }
+        section #attention data-live {
+            h2 { "Needs attention" }
+            (attention(&triggers, &waiting))
+        }
         section #timelines data-live {
-            div.heading { h2 { "Triggers" } (last.picker()) }
+            div.heading {
+                h2 { "Triggers" }
+                (last.picker())
+            }
             @if triggers.is_empty() {
                 p.empty {
-                    "No plugin is active yet. Upload one on " a href={ "/teams/" (team.unwrap_or("default")) } { "the team's page" }
-                    ", or start with " code { "tickhost new" } " and " code { "tickhost deploy" } "."
+                    "No plugin is active yet. Upload one on "
+                    a href={ "/teams/" (team.unwrap_or("default")) } { "the team's page" }
+                    ", or start with "
+                    code { "tickhost new" }
+                    " and "
+                    code { "tickhost deploy" }
+                    "."
                 }
             } @else {
-                div.lane.scale { div {} (last.axis()) div.quiet { "Last success" } div.quiet { "Next" } }
+                div.lane.scale {
+                    div {}
+                    (last.axis())
+                    div.quiet { "Last success" }
+                    div.quiet { "Next" }
+                }
                 @for timeline in timelines { (timeline) }
                 (plots::legend())
             }
             @if total > TIMELINES {
                 nav.pages aria-label="Pages" {
-                    @if skip > 0 { a href={ "?last=" (last) "&skip=" (skip.saturating_sub(TIMELINES)) } { "Previous" } }
+                    @if skip > 0 {
+                        a href={ "?last=" (last) "&skip=" (skip.saturating_sub(TIMELINES)) } { "Previous" }
+                    }
                     span.quiet { (shown.min(total)) " of " (total) }
-                    @if shown < total { a href={ "?last=" (last) "&skip=" (shown) } { "Next" } }
+                    @if shown < total {
+                        a href={ "?last=" (last) "&skip=" (shown) } { "Next" }
+                    }
                 }
             }
         }
-        @if let Some(hosts) = hosts { section #hosts data-live { h2 { "Hosts" } (self::hosts(&hosts, now)) } }
+        @if let Some(hosts) = hosts {
+            section #hosts data-live {
+                h2 { "Hosts" }
+                (self::hosts(&hosts, now))
+            }
+        }
     };
     Ok(super::page::page(&caller, &[], "Overview", content))
 }
@@ -91,13 +116,24 @@ fn attention(triggers: &[(Trigger, Health)], waiting: &[(Plugin, Waiting)]) -> M
         }
         ul.troubles {
             @for (trigger, trouble) in troubles.iter().take(MOST_TROUBLES) {
-                li { (badge(trouble.kind)) a href=(trigger_page(trigger)) { (trigger) } span { (excerpt(&trouble.detail, 300)) } }
+                li {
+                    (badge(trouble.kind))
+                    a href=(trigger_page(trigger)) { (trigger) }
+                    span { (excerpt(&trouble.detail, 300)) }
+                }
             }
-            @if troubles.len() > MOST_TROUBLES { li.quiet { "And " (troubles.len() - MOST_TROUBLES) " more. Their triggers come first below." } }
+            @if troubles.len() > MOST_TROUBLES {
+                li.quiet { "And " (troubles.len() - MOST_TROUBLES) " more. Their triggers come first below." }
+            }
             @for (plugin, Waiting { version, reason }) in waiting {
                 li {
-                    (badge("waiting")) a href=(plugin_page(&plugin.team, &plugin.name)) { (plugin) }
-                    span { "version " (version.version) @if version.needs.is_empty() { ": " (reason) } @else { " needs an admin's approval" } }
+                    (badge("waiting"))
+                    a href=(plugin_page(&plugin.team, &plugin.name)) { (plugin) }
+                    span {
+                        "version "
+                        (version.version)
+                        @if version.needs.is_empty() { ": " (reason) } @else { " needs an admin's approval" }
+                    }
                 }
             }
         }
@@ -109,15 +145,25 @@ fn timeline(trigger: &Trigger, health: &Health, drawing: Markup, now: Timestamp)
     html! {
         div.lane {
             div {
-                a href=(trigger_page(trigger)) { span.quiet { (trigger.owner.team) "/" (trigger.owner.plugin) "/" } (trigger.name) }
+                a href=(trigger_page(trigger)) {
+                    span.quiet { (trigger.owner.team) "/" (trigger.owner.plugin) "/" }
+                    (trigger.name)
+                }
                 small { (standing(trigger.retired, paused, &health.troubles)) (trigger.source()) }
             }
             (drawing)
-            div data-label="Last success" { @if let Some(at) = health.last_success { (when(at, now)) } @else { span.quiet { "none" } } }
+            div data-label="Last success" {
+                @if let Some(at) = health.last_success { (when(at, now)) } @else {
+                    span.quiet { "none" }
+                }
+            }
             div data-label="Next" {
-                @if let Some(at) = health.next.filter(|_| !paused) { (when(at, now)) }
-                @else if backlog > 0 { (number(backlog)) " waiting" }
-                @else { span.quiet { "nothing due" } }
+                @if let Some(at) = health.next.filter(|_| !paused) { (when(at, now)) } @else if backlog > 0 {
+                    (number(backlog))
+                    " waiting"
+                } @else {
+                    span.quiet { "nothing due" }
+                }
             }
         }
     }
@@ -126,16 +172,46 @@ fn timeline(trigger: &Trigger, health: &Health, drawing: Markup, now: Timestamp)
 fn hosts(hosts: &[HostStatus], now: Timestamp) -> Markup {
     let row = |HostStatus { presence, silent, leases }: &HostStatus| {
         let leases = html! {
-            @if leases.is_empty() { span.quiet { "none" } }
+            @if leases.is_empty() {
+                span.quiet { "none" }
+            }
             @for lease in leases {
                 div {
-                    (lease.trigger) ": " (number(lease.tasks as u64)) (if lease.tasks == 1 { " task for " } else { " tasks for " }) (length(now - lease.taken_at))
-                    (text(lease.expires_at.map(|end| if end > now { format!(", {} left", length(end - now)) } else { ", run out".into() })))
+                    (lease.trigger)
+                    ": "
+                    (number(lease.tasks as u64))
+                    (if lease.tasks == 1 { " task for " } else { " tasks for " })
+                    (length(now - lease.taken_at))
+                    ({
+                        text(
+                            lease
+                                .expires_at
+                                .map(|end| {
+                                    if end > now {
+                                        format!(", {} left", length(end - now))
+                                    } else {
+                                        ", run out".into()
+                                    }
+                                }),
+                        )
+                    })
                 }
             }
         };
-        let name = html! { (presence.name) " " (badge(if *silent { "silent" } else { "ok" })) };
-        [name, html! { (presence.version) }, when(presence.started_at, now), when(presence.seen_at, now), leases]
+        let name = html! {
+            (presence.name)
+            " "
+            (badge(if *silent { "silent" } else { "ok" }))
+        };
+        [
+            name,
+            html! {
+                (presence.version)
+            },
+            when(presence.started_at, now),
+            when(presence.seen_at, now),
+            leases,
+        ]
     };
     table(["Host", "Version", "Started", "Checked in", "Leases"], hosts.iter().map(row), "No host has checked in.")
 }

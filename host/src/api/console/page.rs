@@ -13,7 +13,9 @@ pub fn page(caller: &Caller, path: &[(&str, &str)], title: &str, content: Markup
             a href="/" { "Overview" }
             a href="/find" { "Find" }
             a href="/teams" { "Teams" }
-            @if caller.is_admin() { a href="/tokens" { "Tokens" } }
+            @if caller.is_admin() {
+                a href="/tokens" { "Tokens" }
+            }
             a href=(audit) { "Audit log" }
         }
         form data-api="DELETE /sign-in" data-then="/" {
@@ -24,7 +26,11 @@ pub fn page(caller: &Caller, path: &[(&str, &str)], title: &str, content: Markup
     };
     let content = html! {
         @if !path.is_empty() {
-            nav.path aria-label="Path" { @for (name, address) in path { a href=(address) { (name) } } }
+            nav.path aria-label="Path" {
+                @for (name, address) in path {
+                    a href=(address) { (name) }
+                }
+            }
         }
         (content)
     };
@@ -36,15 +42,21 @@ pub fn sign_in() -> Markup {
         section.narrow {
             h1 { "Sign in" }
             form #sign-in data-api="POST /sign-in" data-then="" {
-                label.wide { "Token" input name="token" type="password" data-in="bearer" autocomplete="off" required autofocus; }
+                label.wide {
+                    "Token"
+                    input name="token" type="password" data-in="bearer" autocomplete="off" required autofocus;
+                }
                 button.primary { "Sign in" }
                 (output())
             }
             p.quiet {
                 "A host prints the admin token at its first start. An admin makes others under Tokens, or with "
-                code { "tickhost token create" } "."
+                code { "tickhost token create" }
+                "."
             }
-            noscript { p.bad { "The console needs JavaScript." } }
+            noscript {
+                p.bad { "The console needs JavaScript." }
+            }
         }
     };
     frame("Sign in", html! {}, content)
@@ -54,7 +66,15 @@ pub fn refusal(Problem { title, detail, .. }: &Problem) -> Markup {
     frame(
         title,
         html! {},
-        html! { section.narrow { h1 { (title) } p { (detail) } p { a href="/" { "Go to the overview" } } } },
+        html! {
+            section.narrow {
+                h1 { (title) }
+                p { (detail) }
+                p {
+                    a href="/" { "Go to the overview" }
+                }
+            }
+        },
     )
 }
 
@@ -72,7 +92,13 @@ fn frame(title: &str, menu: Markup, content: Markup) -> Markup {
             }
             body {
                 a.skip href="#main" { "Skip to the content" }
-                header { a.brand href="/" { img src="/icon.svg" alt=""; "Tickhost" } (menu) }
+                header {
+                    a.brand href="/" {
+                        img src="/icon.svg" alt="";
+                        "Tickhost"
+                    }
+                    (menu)
+                }
                 main #main tabindex="-1" { (content) }
                 p #status role="status" {}
             }

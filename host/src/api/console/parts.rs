@@ -44,13 +44,20 @@ fn may(caller: &Caller, need: Need, team: &str) -> bool {
 }
 
 pub fn time(at: Timestamp) -> Markup {
-    html! { time datetime=(at.to_rfc3339()) { (moment(at)) } }
+    html! {
+        time datetime=(at.to_rfc3339()) { (moment(at)) }
+    }
 }
 
 /// How far from now it is, with the time itself below that.
 pub fn when(at: Timestamp, now: Timestamp) -> Markup {
     let distance = length((at - now).abs().max(TimeDelta::seconds(1)));
-    html! { span.when { @if at > now { "in " (distance) } @else { (distance) " ago" } small { (time(at)) } } }
+    html! {
+        span.when {
+            @if at > now { "in " (distance) } @else { (distance) " ago" }
+            small { (time(at)) }
+        }
+    }
 }
 
 /// In its largest unit that leaves a number of two or more.
@@ -70,13 +77,17 @@ pub fn number(count: u64) -> String {
 /// One of the host's own words, which the style sheet gives its colour.
 pub fn badge(word: impl Into<&'static str>) -> Markup {
     let word = word.into();
-    html! { span.badge.(word) { (word.replace('-', " ")) } }
+    html! {
+        span.badge.(word) { (word.replace('-', " ")) }
+    }
 }
 
 /// What is the matter with a trigger, in a word or a few.
 pub fn standing(retired: bool, paused: bool, troubles: &[Trouble]) -> Markup {
     html! {
-        @if retired { (badge("retired")) } @else if paused { (badge("paused")) } @else if troubles.is_empty() { (badge("ok")) }
+        @if retired { (badge("retired")) } @else if paused { (badge("paused")) } @else if troubles.is_empty() {
+            (badge("ok"))
+        }
         @for trouble in troubles { (badge(trouble.kind)) }
     }
 }
@@ -85,12 +96,28 @@ pub fn standing(retired: bool, paused: bool, troubles: &[Trouble]) -> Markup {
 pub fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [Markup; N]>, empty: &str) -> Markup {
     let mut rows = rows.into_iter().peekable();
     html! {
-        @if rows.peek().is_none() { p.empty { (empty) } } @else {
+        @if rows.peek().is_none() {
+            p.empty { (empty) }
+        } @else {
             table {
-                thead { tr { @for heading in headings { th scope="col" { (heading) } } } }
-                tbody { @for row in rows { tr {
-                    @for (heading, cell) in headings.iter().zip(row) { td data-label=(heading) { div { (cell) } } }
-                } } }
+                thead {
+                    tr {
+                        @for heading in headings {
+                            th scope="col" { (heading) }
+                        }
+                    }
+                }
+                tbody {
+                    @for row in rows {
+                        tr {
+                            @for (heading, cell) in headings.iter().zip(row) {
+                                td data-label=(heading) {
+                                    div { (cell) }
+                                }
+                            }
+                        }
+                    }
+                }
             }
         }
     }
@@ -98,12 +125,16 @@ pub fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item =
 
 /// A cell of text, or an empty one.
 pub fn text(text: Option<impl Render>) -> Markup {
-    html! { @if let Some(text) = text { (text) } }
+    html! {
+        @if let Some(text) = text { (text) }
+    }
 }
 
 /// Where a form shows why it was refused.
 pub fn output() -> Markup {
-    html! { output role="alert" {} }
+    html! {
+        output role="alert" {}
+    }
 }
 
 /// A button that makes one request.
@@ -139,14 +170,23 @@ impl Render for Action<'_> {
 pub fn approval(caller: &Caller, what: &str) -> Markup {
     html! {
         @if caller.is_admin() {
-            label.check { input type="checkbox" name="approve" data-in="query"; "Grant " (what) }
+            label.check {
+                input type="checkbox" name="approve" data-in="query";
+                "Grant "
+                (what)
+            }
             (private_network())
         }
     }
 }
 
 pub fn private_network() -> Markup {
-    html! { label.check { input type="checkbox" name="private" data-in="query"; "Allow private addresses" } }
+    html! {
+        label.check {
+            input type="checkbox" name="private" data-in="query";
+            "Allow private addresses"
+        }
+    }
 }
 
 /// A line for each right.
@@ -162,12 +202,25 @@ pub fn grants(grants: &Grants, empty: &str) -> Markup {
             grants.private_origins.iter().map(|origin| plain("reach, at private addresses too", origin.to_string())),
         );
     let row = |(right, subject, columns): (String, String, String)| {
-        [right.render(), html! { code { (subject) } }, columns.render()]
+        [
+            right.render(),
+            html! {
+                code { (subject) }
+            },
+            columns.render(),
+        ]
     };
     table(["May", "What", "Columns"], rights.map(row), empty)
 }
 
 /// A run's log, which stays open while the page is refreshed.
 pub fn log(id: i64, log: Option<&str>) -> Markup {
-    html! { @if let Some(log) = log { details id={ "log-" (id) } { summary { "Log" } pre { (log) } } } }
+    html! {
+        @if let Some(log) = log {
+            details id={ "log-" (id) } {
+                summary { "Log" }
+                pre { (log) }
+            }
+        }
+    }
 }

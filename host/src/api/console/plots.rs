@@ -43,14 +43,22 @@ impl Last {
     pub fn picker(self) -> Markup {
         html! {
             nav.picker aria-label="Span of time" {
-                @for &last in Self::VARIANTS { a href={ "?last=" (last) } aria-current=[(last == self).then_some("true")] { (last) } }
+                @for &last in Self::VARIANTS {
+                    a href={ "?last=" (last) } aria-current=[(last == self).then_some("true")] { (last) }
+                }
             }
         }
     }
 
     /// The words above a column of timelines.
     pub fn axis(self) -> Markup {
-        html! { div.axis.ahead { span { (length(self.span())) " ago" } span { "now" } span { "in " (length(self.span() / 2)) } } }
+        html! {
+            div.axis.ahead {
+                span { (length(self.span())) " ago" }
+                span { "now" }
+                span { "in " (length(self.span() / 2)) }
+            }
+        }
     }
 }
 
@@ -61,7 +69,13 @@ fn start_of(history: &History, index: usize) -> Timestamp {
 /// Shades the slices that are older than the records that were read.
 fn unread(history: &History) -> Markup {
     let count = history.slices.iter().take_while(|slice| slice.is_none()).count();
-    html! { @if count > 0 { rect.unread width=(count) height="100" { title { "Only the newest records are drawn" } } } }
+    html! {
+        @if count > 0 {
+            rect.unread width=(count) height="100" {
+                title { "Only the newest records are drawn" }
+            }
+        }
+    }
 }
 
 /// Past runs, with failures taller, and then the coming firings.
@@ -72,16 +86,26 @@ pub fn timeline(trigger: &Trigger, health: &Health, history: &History) -> Markup
         .enumerate()
         .filter_map(|(index, slice)| Some((index, slice.as_ref()?, slice.as_ref()?.outcome?)));
     html! {
-        svg.timeline viewBox={ "0 0 " (SLICES + AHEAD) " 100" } preserveAspectRatio="none" role="img" aria-label="Past runs and coming firings" {
+        svg .timeline
+            viewBox={ "0 0 " (SLICES + AHEAD) " 100" }
+            preserveAspectRatio="none"
+            role="img"
+            aria-label="Past runs and coming firings"
+        {
             (unread(history))
             @for (index, slice, outcome) in past {
-                @let (word, top) = (<&str>::from(outcome), if outcome.is_failure() { 0 } else { 35 });
+                @let (word, top) = (
+                    <&str>::from(outcome),
+                    if outcome.is_failure() { 0 } else { 35 },
+                );
                 rect.(word) x={ (index) ".1" } y=(top) width="0.8" height=(100 - top) {
                     title { (moment(start_of(history, index))) ": " (word) ", " (number(slice.runs)) " runs" }
                 }
             }
             @for (index, at) in coming(trigger, health, history) {
-                rect.coming x={ (index) ".25" } y="35" width="0.5" height="65" { title { "Fires at " (moment(at)) } }
+                rect.coming x={ (index) ".25" } y="35" width="0.5" height="65" {
+                    title { "Fires at " (moment(at)) }
+                }
             }
             line.now x1=(SLICES) x2=(SLICES) y1="0" y2="100" {}
         }
@@ -96,7 +120,13 @@ pub fn legend() -> Markup {
         ("skipped", "skipped or cancelled"),
         ("coming", "coming"),
     ];
-    html! { p.legend { @for (class, meaning) in tones { span.(class) { (meaning) } } } }
+    html! {
+        p.legend {
+            @for (class, meaning) in tones {
+                span.(class) { (meaning) }
+            }
+        }
+    }
 }
 
 /// The first firing in each slice of the future that has any.
@@ -119,9 +149,33 @@ pub fn plots(history: &History) -> Markup {
     let per_slice = format!("Tasks each {}", length(history.width));
     html! {
         div.plots {
-            (plot(history, &per_slice, "succeeded", |slice| [slice.succeeded, slice.failed_runs], number))
-            (plot(history, "Lateness", "measure", |slice| millis(slice.lateness), as_length))
-            (plot(history, "Backlog age", "measure", |slice| millis(slice.backlog_age), as_length))
+            ({
+                plot(
+                    history,
+                    &per_slice,
+                    "succeeded",
+                    |slice| [slice.succeeded, slice.failed_runs],
+                    number,
+                )
+            })
+            ({
+                plot(
+                    history,
+                    "Lateness",
+                    "measure",
+                    |slice| millis(slice.lateness),
+                    as_length,
+                )
+            })
+            ({
+                plot(
+                    history,
+                    "Backlog age",
+                    "measure",
+                    |slice| millis(slice.backlog_age),
+                    as_length,
+                )
+            })
         }
         p.quiet { "From " (time(history.from)) " to now. Runs that had a failure are red." }
     }
@@ -141,18 +195,38 @@ fn plot(
     let height = |amount: u64| (amount * 96).div_ceil(most.max(1)) + amount.min(1);
     html! {
         figure {
-            figcaption { (name) span.quiet { "up to " (say(most)) } }
-            svg viewBox={ "0 0 " (SLICES) " 100" } preserveAspectRatio="none" role="img" aria-label={ (name) ", up to " (say(most)) } {
+            figcaption {
+                (name)
+                span.quiet { "up to " (say(most)) }
+            }
+            svg viewBox={ "0 0 " (SLICES) " 100" }
+                preserveAspectRatio="none"
+                role="img"
+                aria-label={ (name) ", up to " (say(most)) }
+            {
                 (unread(history))
                 @for (index, &[lower, upper]) in bars.iter().enumerate().filter(|(_, bar)| **bar != [0, 0]) {
                     g {
-                        title { (moment(start_of(history, index))) ": " (say(lower)) @if upper > 0 { ", and " (say(upper)) " runs with a failure" } }
+                        title {
+                            (moment(start_of(history, index)))
+                            ": "
+                            (say(lower))
+                            @if upper > 0 { ", and " (say(upper)) " runs with a failure" }
+                        }
                         rect.(class) x={ (index) ".1" } y=(100 - height(lower)) width="0.8" height=(height(lower)) {}
-                        rect.failed x={ (index) ".1" } y=(100 - height(lower) - height(upper)) width="0.8" height=(height(upper)) {}
+                        rect
+                            .failed
+                            x={ (index) ".1" }
+                            y=(100 - height(lower) - height(upper))
+                            width="0.8"
+                            height=(height(upper)) {}
                     }
                 }
             }
-            div.axis { span { (length(history.width * SLICES as i32)) " ago" } span { "now" } }
+            div.axis {
+                span { (length(history.width * SLICES as i32)) " ago" }
+                span { "now" }
+            }
         }
     }
 }

@@ -32,7 +32,9 @@ pub async fn page(caller: Caller, Path(name): Path<PluginName>) -> Result<Markup
     let (may_develop, has_code) = (may_develop(&caller, &name.team), name.plugin != notice::PLUGIN);
     let trigger = |TriggerStatus { name, kind, retired, policy, health, .. }: &TriggerStatus| {
         [
-            html! { a href={ (page) "/triggers/" (name) } { (name) } },
+            html! {
+                a href={ (page) "/triggers/" (name) } { (name) }
+            },
             kind.render(),
             parts::standing(*retired, policy.paused, &health.troubles),
             number(health.backlog + health.due_rows.unwrap_or(0)).render(),
@@ -45,9 +47,17 @@ pub async fn page(caller: Caller, Path(name): Path<PluginName>) -> Result<Markup
         let activate =
             Action::new("Activate", format!("POST {api}/versions/{version}/activate"), "The version is chosen.");
         [
-            html! { (version) " " @if Some(*version) == active { (badge("active")) } @else if !needs.is_empty() { (badge("needs-approval")) } },
+            html! {
+                (version)
+                " "
+                @if Some(*version) == active { (badge("active")) } @else if !needs.is_empty() {
+                    (badge("needs-approval"))
+                }
+            },
             time(*uploaded_at),
-            html! { code title=(digest) { (digest.get(..12).unwrap_or(digest)) } },
+            html! {
+                code title=(digest) { (digest.get(..12).unwrap_or(digest)) }
+            },
             text((may_develop && Some(*version) != active).then_some(activate)),
         ]
     };
@@ -56,19 +66,46 @@ pub async fn page(caller: Caller, Path(name): Path<PluginName>) -> Result<Markup
             h1 { (plugin.name) " " (team::standing(&plugin)) }
             @if may_develop { (actions(&api, plugin.disabled, versions.len() > 1 && active.is_some())) }
         }
-        @if let Some(problem) = &plugin.problem { ul.troubles { li { (badge("broken")) span { (problem) } } } }
+        @if let Some(problem) = &plugin.problem {
+            ul.troubles {
+                li {
+                    (badge("broken"))
+                    span { (problem) }
+                }
+            }
+        }
         @if let Some(waiting) = &plugin.waiting { (self::waiting(&caller, &api, waiting)) }
         section #triggers data-live {
             h2 { "Triggers" }
-            (table(["Trigger", "Kind", "State", "Backlog", "Last success", "Next"], plugin.triggers.iter().map(trigger), "Its triggers show here once a version is active."))
+            ({
+                table(
+                    ["Trigger", "Kind", "State", "Backlog", "Last success", "Next"],
+                    plugin.triggers.iter().map(trigger),
+                    "Its triggers show here once a version is active.",
+                )
+            })
         }
         @if !settings.is_empty() { (self::settings(&caller, &api, &settings, may_develop)) }
         @let machines = plugins::machines(host, &name).await?;
         @if !machines.is_empty() {
-            section { h2 { "State machines" } div.machines { @for (column, machine) in &machines { (machine::draw(column, machine)) } } }
+            section {
+                h2 { "State machines" }
+                div.machines {
+                    @for (column, machine) in &machines { (machine::draw(column, machine)) }
+                }
+            }
         }
         @if has_code {
-            section #versions { h2 { "Versions" } (table(["Version", "Uploaded", "SHA-256", ""], versions.iter().map(version), "")) }
+            section #versions {
+                h2 { "Versions" }
+                ({
+                    table(
+                        ["Version", "Uploaded", "SHA-256", ""],
+                        versions.iter().map(version),
+                        "",
+                    )
+                })
+            }
             @if may_develop { (team::upload(&caller, &name.team)) }
         }
     };
@@ -82,8 +119,21 @@ fn actions(api: &str, disabled: bool, has_other_version: bool) -> Markup {
     };
     html! {
         div.actions {
-            @if has_other_version { (Action::new("Roll back", format!("POST {api}/rollback"), "The version before is chosen.")) }
-            (Action { body: Some(body), ..Action::new(label, format!("PATCH {api}"), done) })
+            @if has_other_version {
+                ({
+                    Action::new(
+                        "Roll back",
+                        format!("POST {api}/rollback"),
+                        "The version before is chosen.",
+                    )
+                })
+            }
+            ({
+                Action {
+                    body: Some(body),
+                    ..Action::new(label, format!("PATCH {api}"), done)
+                }
+            })
         }
     }
 }
@@ -91,13 +141,18 @@ fn actions(api: &str, disabled: bool, has_other_version: bool) -> Markup {
 fn waiting(caller: &Caller, api: &str, Waiting { version, reason }: &Waiting) -> Markup {
     let VersionStatus { version, needs, .. } = version;
     html! {
-        section.notable #waiting {
+        section #waiting.notable {
             h2 { "Version " (version) " is waiting" }
-            @if needs.is_empty() { p { (reason) } } @else {
+            @if needs.is_empty() {
+                p { (reason) }
+            } @else {
                 p { "It needs an admin's approval, because it asks for more than the team is granted:" }
                 (parts::grants(needs, ""))
                 @if caller.is_admin() {
-                    form data-api={ "POST " (api) "/versions/" (version) "/activate?approve=true" } data-done="It is approved." {
+                    form
+                        data-api={ "POST " (api) "/versions/" (version) "/activate?approve=true" }
+                        data-done="It is approved."
+                    {
                         @if !needs.origins.is_empty() { (private_network()) }
                         button.primary { "Approve" }
                         (output())
@@ -114,17 +169,35 @@ fn settings(caller: &Caller, api: &str, settings: &[SettingStatus], may_set: boo
             if !secret { default.as_deref() } else { Some(if *set { "set, and never shown" } else { "not set" }) };
         let value = html! {
             @if may_set {
-                input id={ "setting-" (name) } name=(name) type=(if *secret { "password" } else { "text" }) value=[value] placeholder=[hint] autocomplete="off";
+                input
+                    id={ "setting-" (name) }
+                    name=(name)
+                    type=(if *secret { "password" } else { "text" })
+                    value=[value]
+                    placeholder=[hint]
+                    autocomplete="off";
             } @else { (text(value.as_deref().or(hint))) }
         };
-        [html! { label for={ "setting-" (name) } { (name) } small { (description) } }, value]
+        [
+            html! {
+                label for={ "setting-" (name) } { (name) }
+                small { (description) }
+            },
+            value,
+        ]
     };
     html! {
         section #settings {
             h2 { "Settings" }
             form.block data-api={ "PATCH " (api) "/settings" } data-changes data-done="The settings are saved." {
                 (table(["Setting", "Value"], settings.iter().map(row), ""))
-                @if may_set { div.actions { (approval(caller, "the origins of its URLs")) button { "Save" } } (output()) }
+                @if may_set {
+                    div.actions {
+                        (approval(caller, "the origins of its URLs"))
+                        button { "Save" }
+                    }
+                    (output())
+                }
             }
         }
     }

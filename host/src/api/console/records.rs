@@ -54,26 +54,67 @@ pub async fn tasks(
                 nav.picker aria-label="State" {
                     @for (&one, &count) in &health.tasks {
                         @let word = <&str>::from(one);
-                        a href={ "?state=" (word) "#tasks" } aria-current=[(Some(one) == state).then_some("true")] { (word) " " (number(count)) }
+                        a href={ "?state=" (word) "#tasks" } aria-current=[(Some(one) == state).then_some("true")] {
+                            (word)
+                            " "
+                            (number(count))
+                        }
                     }
                 }
             }
             @if !health.tasks.is_empty() {
                 form action="#tasks" {
-                    @if let Some(word) = &word { input type="hidden" name="state" value=(word); }
-                    label { "Key" input name="key" value=(view.key); }
-                    label { "Error has" input name="error" value=(view.error); }
+                    @if let Some(word) = &word {
+                        input type="hidden" name="state" value=(word);
+                    }
+                    label {
+                        "Key"
+                        input name="key" value=(view.key);
+                    }
+                    label {
+                        "Error has"
+                        input name="error" value=(view.error);
+                    }
                     button { "Filter" }
                 }
             }
-            (table(["Key", "State", "Due", "Attempts", "Error", ""], page.iter().map(|task| row(task, api, may_act)), empty))
+            ({
+                table(
+                    ["Key", "State", "Due", "Attempts", "Error", ""],
+                    page.iter().map(|task| row(task, api, may_act)),
+                    empty,
+                )
+            })
             div.actions {
                 @if may_act && state == Some(State::Dead) && !page.is_empty() {
-                    @let [retry, discard] = ["Retry", "Discard"].map(|verb| format!("{verb} all {}", if is_filtered { "that fit" } else { "dead tasks" }));
-                    (Action::new(&retry, format!("POST {api}/retries{filter}"), "Retried: {retried}."))
-                    (Action { confirm: Some("Discard them for good?"), ..Action::new(&discard, format!("POST {api}/discards{filter}"), "Discarded: {discarded}.") })
+                    @let [retry, discard] = ["Retry", "Discard"]
+                        .map(|verb| {
+                            format!(
+                                "{verb} all {}",
+                                if is_filtered { "that fit" } else { "dead tasks" },
+                            )
+                        });
+                    ({
+                        Action::new(
+                            &retry,
+                            format!("POST {api}/retries{filter}"),
+                            "Retried: {retried}.",
+                        )
+                    })
+                    ({
+                        Action {
+                            confirm: Some("Discard them for good?"),
+                            ..Action::new(
+                                &discard,
+                                format!("POST {api}/discards{filter}"),
+                                "Discarded: {discarded}.",
+                            )
+                        }
+                    })
                 }
-                @if let Some(next) = next { a href={ (next) "#tasks" } { "More tasks" } }
+                @if let Some(next) = next {
+                    a href={ (next) "#tasks" } { "More tasks" }
+                }
             }
         }
     })
@@ -84,13 +125,20 @@ fn row(task: &TaskStatus, api: &str, may_act: bool) -> [Markup; 6] {
     [
         html! {
             (text(task.key.as_ref()))
-            @if let Some(payload) = &task.payload { details id={ "task-" (id) } { summary { "Payload" } pre { (excerpt(payload, 10_000)) } } }
+            @if let Some(payload) = &task.payload {
+                details id={ "task-" (id) } {
+                    summary { "Payload" }
+                    pre { (excerpt(payload, 10_000)) }
+                }
+            }
         },
         badge(task.state),
         time(task.due_at.unwrap_or(task.scheduled_at)),
         task.attempts.render(),
         text(task.error.as_ref()),
-        html! { @if may_act && task.error.is_some() { (task_actions(api, id)) } },
+        html! {
+            @if may_act && task.error.is_some() { (task_actions(api, id)) }
+        },
     ]
 }
 
@@ -98,8 +146,23 @@ fn row(task: &TaskStatus, api: &str, may_act: bool) -> [Markup; 6] {
 pub fn task_actions(api: &str, id: i64) -> Markup {
     html! {
         div.actions {
-            (Action::new("Retry", format!("POST {api}/tasks/{id}/retry"), "It is due again."))
-            (Action { confirm: Some("Discard this task for good?"), ..Action::new("Discard", format!("DELETE {api}/tasks/{id}"), "It is discarded.") })
+            ({
+                Action::new(
+                    "Retry",
+                    format!("POST {api}/tasks/{id}/retry"),
+                    "It is due again.",
+                )
+            })
+            ({
+                Action {
+                    confirm: Some("Discard this task for good?"),
+                    ..Action::new(
+                        "Discard",
+                        format!("DELETE {api}/tasks/{id}"),
+                        "It is discarded.",
+                    )
+                }
+            })
         }
     }
 }
@@ -124,26 +187,74 @@ pub async fn runs(host: &Host, name: &TriggerName, view: &View) -> Result<Markup
                 h2 { "Runs" }
                 nav.picker aria-label="Outcome" {
                     @for outcome in [None, Some(Retrying), Some(Failed), Some(Dead), Some(Skipped)] {
-                        a href=(link(outcome, None)) aria-current=[(outcome == view.outcome).then_some("true")] { (outcome.map_or("all", <&str>::from)) }
+                        a href=(link(outcome, None)) aria-current=[(outcome == view.outcome).then_some("true")] {
+                            (outcome.map_or("all", <&str>::from))
+                        }
                     }
                 }
             }
-            (table(["Run", "Outcome", "Started", "Late by", "Took", "Succeeded", "Details"], page.iter().map(run), empty))
-            @if let Some(last) = page.get(PAGE as usize - 1) { p { a href=(link(view.outcome, Some(last.id))) { "Older runs" } } }
+            ({
+                table(
+                    [
+                        "Run",
+                        "Outcome",
+                        "Started",
+                        "Late by",
+                        "Took",
+                        "Succeeded",
+                        "Details",
+                    ],
+                    page.iter().map(run),
+                    empty,
+                )
+            })
+            @if let Some(last) = page.get(PAGE as usize - 1) {
+                p {
+                    a href=(link(view.outcome, Some(last.id))) { "Older runs" }
+                }
+            }
         }
     })
 }
 
 fn run(StoredRecord { id, record, .. }: &StoredRecord) -> [Markup; 7] {
     let has_run = !matches!(record.outcome, Outcome::Skipped | Outcome::Cancelled);
-    let more = |count: usize| html! { @if count > NAMED { " and " (number((count - NAMED) as u64)) " more" } };
+    let more = |count: usize| {
+        html! {
+            @if count > NAMED { " and " (number((count - NAMED) as u64)) " more" }
+        }
+    };
     let details = html! {
-        @if let Some(reason) = record.reason.as_ref().filter(|&reason| record.failures.iter().all(|one| one.message != *reason)) { div { (reason) } }
+        @if let Some(reason) = {
+            record
+                .reason
+                .as_ref()
+                .filter(|&reason| {
+                    record.failures.iter().all(|one| one.message != *reason)
+                })
+        } {
+            div { (reason) }
+        }
         @for failure in record.failures.iter().take(NAMED) {
-            div { @if let Some(key) = &failure.key { code { (key) } " " } (failure.message) }
+            div {
+                @if let Some(key) = &failure.key {
+                    code { (key) }
+                    " "
+                }
+                (failure.message)
+            }
         }
         (more(record.failures.len()))
-        @if !record.keys.is_empty() { div.quiet { "keys " @for key in record.keys.iter().take(NAMED) { code { (key) } " " } (more(record.keys.len())) } }
+        @if !record.keys.is_empty() {
+            div.quiet {
+                "keys "
+                @for key in record.keys.iter().take(NAMED) {
+                    code { (key) }
+                    " "
+                }
+                (more(record.keys.len()))
+            }
+        }
         (parts::log(*id, record.log.as_deref()))
     };
     [
@@ -151,11 +262,17 @@ fn run(StoredRecord { id, record, .. }: &StoredRecord) -> [Markup; 7] {
         badge(record.outcome),
         html! {
             (time(record.started_at))
-            @if (record.started_at - record.scheduled_at).num_seconds() != 0 { small { "for " (time(record.scheduled_at)) } }
+            @if (record.started_at - record.scheduled_at).num_seconds() != 0 {
+                small { "for " (time(record.scheduled_at)) }
+            }
         },
         text(has_run.then(|| length(record.lateness()))),
         text(has_run.then(|| length(record.ended_at - record.started_at))),
-        html! { (number(record.succeeded)) " of " (number(record.tasks)) },
+        html! {
+            (number(record.succeeded))
+            " of "
+            (number(record.tasks))
+        },
         details,
     ]
 }

@@ -24,18 +24,29 @@ pub async fn list(caller: Caller) -> Result<Markup> {
             ..Action::new("Delete", format!("DELETE /v1/teams/{name}"), "The team is deleted.")
         };
         [
-            html! { a href={ "/teams/" (name) } { (name) } },
+            html! {
+                a href={ "/teams/" (name) } { (name) }
+            },
             text((caller.is_admin() && name != "default").then_some(delete)),
         ]
     };
     let content = html! {
         h1 { "Teams" }
-        section { (table(["Team", ""], teams::list(&caller, &ByName::default()).await?.into_iter().map(row), "")) }
+        section { ({
+            table(
+                ["Team", ""],
+                teams::list(&caller, &ByName::default()).await?.into_iter().map(row),
+                "",
+            )
+        }) }
         @if caller.is_admin() {
             section {
                 h2 { "New team" }
                 form data-api="POST /v1/teams" data-then="/teams/{name}" {
-                    label { "Name" input name="name" required; }
+                    label {
+                        "Name"
+                        input name="name" required;
+                    }
                     button.primary { "Create" }
                     (output())
                 }
@@ -49,7 +60,9 @@ pub async fn page(caller: Caller, Path(team): Path<String>) -> Result<Markup> {
     let plugins = plugins::list(&caller.host, &team, &ByName::default()).await?;
     let (grants, may_develop) = (teams::grants(&caller.host, &team).await?, may_develop(&caller, &team));
     let row = |plugin: &PluginStatus| {
-        let name = html! { a href=(plugin_page(&team, &plugin.name)) { (plugin.name) } };
+        let name = html! {
+            a href=(plugin_page(&team, &plugin.name)) { (plugin.name) }
+        };
         [
             name,
             standing(plugin),
@@ -58,25 +71,48 @@ pub async fn page(caller: Caller, Path(team): Path<String>) -> Result<Markup> {
         ]
     };
     let content = html! {
-        div.heading { h1 { (team) } a href={ "/teams/" (team) "/audit" } { "The team's audit log" } }
+        div.heading {
+            h1 { (team) }
+            a href={ "/teams/" (team) "/audit" } { "The team's audit log" }
+        }
         section {
             h2 { "Plugins" }
-            (table(["Plugin", "State", "Version", "Triggers"], plugins.iter().map(row), "The team has no plugin yet. Upload a component here, or run `tickhost deploy`."))
+            ({
+                table(
+                    ["Plugin", "State", "Version", "Triggers"],
+                    plugins.iter().map(row),
+                    "The team has no plugin yet. Upload a component here, or run `tickhost deploy`.",
+                )
+            })
         }
         @if may_develop { (upload(&caller, &team)) }
         section {
             h2 { "Grants" }
-            (parts::grants(&grants, "Its plugins may reach nothing yet. An admin grants what a plugin needs by approving it."))
+            ({
+                parts::grants(
+                    &grants,
+                    "Its plugins may reach nothing yet. An admin grants what a plugin needs by approving it.",
+                )
+            })
             @if caller.is_admin() { (grants_editor(&team, &grants)) }
         }
         section {
             h2 { "Notices" }
             @if plugins.iter().any(|plugin| plugin.name == notice::PLUGIN) {
-                p { "A URL is told of dead tasks and overdue schedules, through " a href=(plugin_page(&team, notice::PLUGIN)) { "the host's own plugin" } "." }
-            } @else { p.quiet { "Name a URL, and it is told of dead tasks and overdue schedules." } }
+                p {
+                    "A URL is told of dead tasks and overdue schedules, through "
+                    a href=(plugin_page(&team, notice::PLUGIN)) { "the host's own plugin" }
+                    "."
+                }
+            } @else {
+                p.quiet { "Name a URL, and it is told of dead tasks and overdue schedules." }
+            }
             @if may_develop {
                 form data-api={ "PUT /v1/teams/" (team) "/notices" } data-done="The URL is saved." {
-                    label.grow { "URL" input name="url" type="url" autocomplete="off" required; }
+                    label.grow {
+                        "URL"
+                        input name="url" type="url" autocomplete="off" required;
+                    }
                     (approval(&caller, "its origin"))
                     button { "Save" }
                     (output())
@@ -89,7 +125,9 @@ pub async fn page(caller: Caller, Path(team): Path<String>) -> Result<Markup> {
 
 pub fn standing(plugin: &PluginStatus) -> Markup {
     html! {
-        @if plugin.disabled { (badge("disabled")) } @else if plugin.problem.is_some() { (badge("broken")) } @else if plugin.active.is_some() { (badge("active")) }
+        @if plugin.disabled { (badge("disabled")) } @else if plugin.problem.is_some() { (badge("broken")) } @else if plugin.active.is_some() {
+            (badge("active"))
+        }
         @if plugin.waiting.is_some() { (badge("waiting")) } @else if plugin.active.is_none() { (badge("staged")) }
     }
 }
@@ -99,7 +137,10 @@ pub fn upload(caller: &Caller, team: &str) -> Markup {
         section #upload {
             h2 { "Upload" }
             form data-api={ "POST /v1/teams/" (team) "/plugins" } data-then=(plugin_page(team, "{name}")) {
-                label.grow { "Component" input name="component" type="file" accept=".wasm" required; }
+                label.grow {
+                    "Component"
+                    input name="component" type="file" accept=".wasm" required;
+                }
                 (approval(caller, "whatever it asks for"))
                 button.primary { "Upload" }
                 (output())
@@ -112,8 +153,17 @@ fn grants_editor(team: &str, grants: &Grants) -> Markup {
     html! {
         details #grants-editor {
             summary { "Edit" }
-            form data-api={ "PUT /v1/teams/" (team) "/grants" } data-if-match=(grants.tag()) data-done="The grants are saved." {
-                label.wide { "Grants, as JSON" textarea name="grants" data-in="body" rows="16" spellcheck="false" { (format!("{:#}", serde_json::json!(grants))) } }
+            form
+                data-api={ "PUT /v1/teams/" (team) "/grants" }
+                data-if-match=(grants.tag())
+                data-done="The grants are saved."
+            {
+                label.wide {
+                    "Grants, as JSON"
+                    textarea name="grants" data-in="body" rows="16" spellcheck="false" {
+                        (format!("{:#}", serde_json::json!(grants)))
+                    }
+                }
                 button { "Save" }
                 (output())
             }

@@ -49,16 +49,26 @@ pub async fn page(caller: Caller, Path(name): Path<TriggerName>, Query(view): Qu
     let (api, is_schedule) = (format!("/v1{}", trigger_page(&trigger)), trigger.source().is_schedule());
     let may_run = may_develop && is_schedule && !trigger.retired && !status.policy.paused;
     let content = html! {
-        div.heading #head data-live {
+        div #head.heading data-live {
             h1 { (trigger.name) " " (standing(trigger.retired, status.policy.paused, &status.health.troubles)) }
             div.actions {
                 @if caller.is_admin() && !trigger.owner.disabled { (pause(&api, status.policy.paused)) }
                 @if may_run { (Action::new("Run now", format!("POST {api}/runs"), "It runs now.")) }
             }
         }
-        nav.picker.jumps aria-label="On this page" { a href="#tasks" { "Tasks" } a href="#runs" { "Runs" } a href="#settings" { "Settings" } }
+        nav.picker.jumps aria-label="On this page" {
+            a href="#tasks" { "Tasks" }
+            a href="#runs" { "Runs" }
+            a href="#settings" { "Settings" }
+        }
         section #summary data-live { (summary(&trigger, &status, age, now)) }
-        section #plots data-live { div.heading { h2 { "Activity" } (view.last.picker()) } (plots::plots(&history)) }
+        section #plots data-live {
+            div.heading {
+                h2 { "Activity" }
+                (view.last.picker())
+            }
+            (plots::plots(&history))
+        }
         (records::tasks(host, &name, &api, &status.health, &view, may_develop).await?)
         (records::runs(host, &name, &view).await?)
         @if may_run { (backfill(&api, now)) }
@@ -81,30 +91,83 @@ fn summary(trigger: &Trigger, status: &TriggerStatus, age: TimeDelta, now: Times
     let health = &status.health;
     html! {
         ul.troubles {
-            @for trouble in &health.troubles { li { (badge(trouble.kind)) span { (trouble.detail) } } }
-            @for warning in &status.warnings { li { (badge("warning")) span { (warning) } } }
-            @if let Some(index) = &status.missing_index { li { (badge("warning")) span { "it needs an index: " code { (index) } } } }
-            @if trigger.owner.disabled { li { (badge("paused")) span { "its plugin is disabled" } } }
+            @for trouble in &health.troubles {
+                li {
+                    (badge(trouble.kind))
+                    span { (trouble.detail) }
+                }
+            }
+            @for warning in &status.warnings {
+                li {
+                    (badge("warning"))
+                    span { (warning) }
+                }
+            }
+            @if let Some(index) = &status.missing_index {
+                li {
+                    (badge("warning"))
+                    span {
+                        "it needs an index: "
+                        code { (index) }
+                    }
+                }
+            }
+            @if trigger.owner.disabled {
+                li {
+                    (badge("paused"))
+                    span { "its plugin is disabled" }
+                }
+            }
         }
         dl.facts {
             div {
                 dt { "Kind" }
                 dd {
                     (status.kind)
-                    @if let Some(words) = &status.words { small { (words) } }
-                    @if let Some(deadline) = trigger.source().deadline() { small { (deadline.table) "." (deadline.column) } }
+                    @if let Some(words) = &status.words {
+                        small { (words) }
+                    }
+                    @if let Some(deadline) = trigger.source().deadline() {
+                        small { (deadline.table) "." (deadline.column) }
+                    }
                 }
             }
-            div { dt { "Last success" } dd { @if let Some(at) = health.last_success { (when(at, now)) } @else { "none on record" } } }
-            @if let Some(at) = health.next { div { dt { "Next" } dd { (when(at, now)) } } }
-            div { dt { "Running" } dd { (health.running) } }
+            div {
+                dt { "Last success" }
+                dd {
+                    @if let Some(at) = health.last_success { (when(at, now)) } @else { "none on record" }
+                }
+            }
+            @if let Some(at) = health.next {
+                div {
+                    dt { "Next" }
+                    dd { (when(at, now)) }
+                }
+            }
+            div {
+                dt { "Running" }
+                dd { (health.running) }
+            }
             div {
                 dt { "Backlog" }
-                dd { (number(health.backlog + health.due_rows.unwrap_or(0))) @if !age.is_zero() { small { (length(age)) " old" } } }
+                dd {
+                    (number(health.backlog + health.due_rows.unwrap_or(0)))
+                    @if !age.is_zero() {
+                        small { (length(age)) " old" }
+                    }
+                }
             }
             @if let Some(Progress { total, left }) = health.backfill {
                 @let done = total.saturating_sub(left);
-                div { dt { "Backfill" } dd { (number(done)) " of " (number(total)) progress value=(done) max=(total) aria-label="Backfill" {} } }
+                div {
+                    dt { "Backfill" }
+                    dd {
+                        (number(done))
+                        " of "
+                        (number(total))
+                        progress value=(done) max=(total) aria-label="Backfill" {}
+                    }
+                }
             }
         }
     }
@@ -116,10 +179,22 @@ fn backfill(api: &str, now: Timestamp) -> Markup {
         section #backfill {
             h2 { "Backfill" }
             p.quiet { "Runs the occurrences of a past range, in order. Its progress shows at the top." }
-            form data-api={ "POST " (api) "/backfills" } data-done="Accepted: {accepted}. Left out, as done or waiting already: {left-out}." {
-                label { "From" input name="from" placeholder=(example(now - TimeDelta::days(7))) required; }
-                label { "To" input name="to" placeholder=(example(now)) required; }
-                label.check { input type="checkbox" name="rerun"; "Also those that have succeeded" }
+            form
+                data-api={ "POST " (api) "/backfills" }
+                data-done="Accepted: {accepted}. Left out, as done or waiting already: {left-out}."
+            {
+                label {
+                    "From"
+                    input name="from" placeholder=(example(now - TimeDelta::days(7))) required;
+                }
+                label {
+                    "To"
+                    input name="to" placeholder=(example(now)) required;
+                }
+                label.check {
+                    input type="checkbox" name="rerun";
+                    "Also those that have succeeded"
+                }
                 button { "Backfill" }
                 (output())
             }
