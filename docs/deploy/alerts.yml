@@ -25,10 +25,12 @@ groups:
         annotations:
           summary: "{{ $labels.team }}/{{ $labels.plugin }}/{{ $labels.trigger }} is {{ $labels.kind }}."
 
+      # Leave out the triggers that are meant to stay paused.
       - alert: TickhostLeftPaused
-        expr: max by (team, plugin, trigger) (tickhost_paused * tickhost_backlog_age_seconds) > 86400
+        expr: max by (team, plugin, trigger) (tickhost_paused) == 1
+        for: 1d
         annotations:
-          summary: "{{ $labels.team }}/{{ $labels.plugin }}/{{ $labels.trigger }} is paused, with work that is over a day old."
+          summary: "{{ $labels.team }}/{{ $labels.plugin }}/{{ $labels.trigger }} has been paused for a day."
 
       - alert: TickhostLosingLeases
         expr: sum(increase(tickhost_lost_leases_total[15m])) > 2

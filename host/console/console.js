@@ -28,6 +28,7 @@ function fieldsOf(parent) {
 /** @param {Field} field */
 function isEdited(field) {
   if (field instanceof HTMLSelectElement) return !field.selectedOptions[0]?.defaultSelected;
+  if (field instanceof HTMLInputElement && field.type === "checkbox") return field.checked !== field.defaultChecked;
   return field.value !== field.defaultValue;
 }
 
@@ -91,38 +92,44 @@ function isInUse(part) {
   const selection = getSelection();
   const isSelected = selection?.type === "Range" && part.contains(selection.anchorNode);
   const isTyping = fieldsOf(part).some((field) => field === document.activeElement || isEdited(field));
-  return isSelected || isTyping || part.querySelector("output:not(:empty), [aria-busy]") !== null;
+  return isSelected || isTyping || part.querySelector("output:not(:empty), [aria-busy], details[open]") !== null;
 }
 
-/** Puts in the new part, with the same details open and the focus where it was. @param {Element} old @param {Element} fresh */
-function replace(old, fresh) {
-  const stops = (/** @type {Element} */ part) => [...part.querySelectorAll("a, button, summary")];
-  const focused = document.activeElement;
-  const place = focused ? stops(old).indexOf(focused) : -1;
-  for (const open of old.querySelectorAll("details[id][open]")) {
-    fresh.querySelector(`#${open.id}`)?.setAttribute("open", "");
+/** What an element is, wherever it stands on the page. @param {Element} element */
+function identity(element) {
+  const [part, request] = [element.closest("[id]")?.id, element.closest("form")?.dataset.api];
+  return JSON.stringify([element.tagName, element.getAttribute("href"), element.getAttribute("name"), part, request]);
+}
+
+/**
+ * Puts in the new part, and keeps the focus and what has been typed into other forms than the one that was sent.
+ * @param {Element} old @param {Element} fresh @param {HTMLFormElement} [sent]
+ */
+function replace(old, fresh, sent) {
+  if (!sent && old.isEqualNode(fresh)) return;
+  const twins = new Map([...fresh.querySelectorAll("a, button, summary, [name]")].map((one) => [identity(one), one]));
+  const focused = old.contains(document.activeElement) ? document.activeElement : null;
+  const focus = focused && twins.get(identity(focused));
+  for (const field of fieldsOf(old)) {
+    if (field.form !== sent && isEdited(field)) twins.get(identity(field))?.replaceWith(field);
   }
-  if (old.isEqualNode(fresh)) return;
   old.replaceWith(fresh);
-  const stop = stops(fresh)[place];
-  // Another task's button may stand in that place now.
-  const request = (/** @type {Element | null} */ element) => element?.closest("form")?.dataset.api;
-  if (stop instanceof HTMLElement && request(stop) === request(focused)) stop.focus({ preventScroll: true });
+  if (focus instanceof HTMLElement) focus.focus({ preventScroll: true });
 }
 
 let refreshes = 0;
 
-/** @param {string} parts A selector. @param {(part: Element) => boolean} isSpared */
-async function refresh(parts, isSpared) {
+/** The live parts, or after a form was sent the whole content. @param {HTMLFormElement} [sent] */
+async function refresh(sent) {
   const number = ++refreshes;
   const response = await fetch(location.href);
   if (response.status === 401) return location.reload();
   if (!response.ok) throw new Error(`the host answered ${response.status}`);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   if (number !== refreshes) return;
-  for (const part of document.querySelectorAll(parts)) {
+  for (const part of document.querySelectorAll(sent ? "main" : "[data-live]")) {
     const fresh = page.getElementById(part.id);
-    if (fresh && !isSpared(part)) replace(part, document.adoptNode(fresh));
+    if (fresh && (sent || !isInUse(part))) replace(part, document.adoptNode(fresh), sent);
   }
 }
 
@@ -134,6 +141,7 @@ async function submit(form, target) {
   if (form.ariaBusy || (question && !confirm(question))) return;
   const output = form.querySelector("output");
   output?.replaceChildren();
+  if (done === undefined) show(into, "");
   form.ariaBusy = "true";
   submitting++;
   try {
@@ -142,9 +150,11 @@ async function submit(form, target) {
     if (done === undefined) return show(into, answer);
     // Said first, so that a secret is not lost if the page cannot be read again.
     say(fill(done, answer), "stays" in form.dataset);
-    await refresh("main", () => false);
+    await refresh(form);
   } catch (error) {
     output?.replaceChildren(reason(error));
+    // Until it is gone, the part stands still.
+    if (form.closest("[data-live]")) setTimeout(() => output?.replaceChildren(), SAYING_MS);
   } finally {
     form.ariaBusy = null;
     submitting--;
@@ -182,7 +192,7 @@ document.addEventListener("input", (event) => {
 
 async function keepLive() {
   if (!document.hidden && submitting === 0 && document.querySelector("[data-live]")) {
-    await refresh("[data-live]", isInUse).catch((error) => say(`This page is out of date: ${reason(error)}`));
+    await refresh().catch((error) => say(`This page is out of date: ${reason(error)}`));
   }
   setTimeout(keepLive, REFRESH_MS);
 }

@@ -40,6 +40,7 @@ impl Server {
         let address = listener.local_addr()?;
         let host = open(config, clock, Egress::new(None)).await?;
         let new_admin_token = prepare(&host).await?;
+        tracing::info!(host = host.name, %address, "started");
 
         let (shutdown, mut parts) = (CancellationToken::new(), JoinSet::new());
         parts.spawn(scheduler::run(Arc::clone(&host), shutdown.clone()));
@@ -82,7 +83,8 @@ pub(crate) async fn open(config: Config, clock: Clock, egress: Egress) -> anyhow
     let db = db.context("cannot open the database")?;
     let runtime = Runtime::new(&config, &metrics).map_err(|error| anyhow::anyhow!("{error:#}"))?;
     let (registry, signals, desk, quotas) = Default::default();
-    let name = format!("{}-{}", gethostname::gethostname().display(), hex::encode(random::<2>()));
+    let name =
+        format!("{}:{}:{}", gethostname::gethostname().display(), std::process::id(), hex::encode(random::<2>()));
     Ok(Arc::new(Host { name, config, db, runtime, metrics, vault, egress, registry, signals, desk, quotas }))
 }
 

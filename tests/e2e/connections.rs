@@ -199,7 +199,8 @@ async fn the_documented_grants_are_enough(db: Database) {
     let host = Host::spawn(&mut Host::command(url.as_str(), &[])).await;
     host.upload(guests::component("hold-expiry"))
         .await
-        .refused(422, r#"GRANT SELECT ("id", "seat_id", "expires_at", "status") ON "public"."hold""#);
+        .refused(422, r#"GRANT SELECT ("id", "seat_id", "expires_at", "status") ON "public"."hold" TO "t"#);
+    host.upload(guests::component("hold-expiry")).await.refused(422, r#"GRANT UPDATE ("status") ON "public"."seat""#);
     db.run(grants).await;
     host.install("hold-expiry").await;
     db.run("INSERT INTO seat VALUES (1, 'HELD'); INSERT INTO hold VALUES (1, 1, 'ACTIVE', now())").await;

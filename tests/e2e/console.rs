@@ -108,8 +108,11 @@ async fn schedules_are_run_and_tried(db: Database) {
     rig::open_gate(&db, "rate goes on").await;
     browser.click("Run now").await;
     crate::support::eventually(4, async || db.count("ledger").await).await;
+    browser.fill("[name=every]", "2h").await;
     browser.click("Pause").await;
     browser.sees("h1", "paused").await;
+    let kept = "return [document.querySelector('[name=every]').value, document.activeElement.textContent]";
+    assert_eq!(browser.client.execute(kept, Vec::new()).await.unwrap(), json!(["2h", "Resume"]));
     browser.click("Resume").await;
     browser.sees("h1", "ok").await;
 

@@ -69,7 +69,7 @@ async fn a_version_that_is_not_active_can_be_tried(db: Database) {
     unique
         .send(Method::POST, "/dry-runs", asked(stage("wants more").await).to_string())
         .await
-        .refused(403, "more than the team is granted");
+        .refused(403, "tickhost team grant default --");
     let status = host.plugin("probe").await;
     assert_eq!(
         (&status["active"]["version"], &status["waiting"], db.count("ledger").await),

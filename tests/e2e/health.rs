@@ -14,9 +14,9 @@ use crate::{
 };
 
 crate::tests! {
-    Both: a_schedule_is_overdue_until_it_succeeds, a_pause_or_an_excluded_day_owes_nothing, waiting_work_is_late_or_backed_up,
+    Both: a_schedule_is_overdue_until_it_succeeds, a_pause_or_an_excluded_day_owes_nothing, waiting_work_is_backed_up,
         a_team_is_told_once_of_each_trouble, a_dropped_trigger_keeps_what_it_is_sent, retried_occurrences_all_run,
-        a_tick_by_hand_is_retried;
+        a_tick_by_hand_is_retried, only_its_own_success_ends_a_trouble;
     Postgres: hosts_show_with_their_leases;
 }
 
@@ -52,11 +52,12 @@ async fn a_pause_or_an_excluded_day_owes_nothing(db: Database) {
     cron.patch(json!({"cron": "* * * * * *", "exclude": ["2030-01-01", "2030-01-02"]})).await;
     host.run_until(&cron, time("2030-01-02T12:30:00Z")).await;
     assert_eq!([troubles(&rate).await, troubles(&cron).await].concat(), [""; 0]);
+    shows(&host, "task find 2030-01-01T05:00:00Z --trigger rate", "", "the trigger is paused").await;
     rate.pause(false).await;
     assert_eq!(troubles(&rate).await, [""; 0]);
 }
 
-async fn waiting_work_is_late_or_backed_up(db: Database) {
+async fn waiting_work_is_backed_up(db: Database) {
     let host = Simulation::probe(&db).await;
     let [each, remind] = ["each", "remind"].map(|name| host.trigger("probe", name));
     each.patch(json!({"timeout": "1h"})).await;
@@ -78,13 +79,16 @@ async fn waiting_work_is_late_or_backed_up(db: Database) {
     .await;
     assert_eq!(
         (troubles(&remind).await, &remind.status().await["backlog-age-seconds"]),
-        (vec![json!("late")], &json!(90.0))
+        (vec![json!("backed-up")], &json!(90.0))
     );
 
     open_gate(&db, "go").await;
     db.run("ALTER TABLE account DROP COLUMN balance").await;
     host.plugin("probe").await;
     assert_eq!(troubles(&host.trigger("probe", "loose")).await, ["broken"]);
+    host.trigger("probe", "batch").enqueue(rig::write("7", "x")).await;
+    let found = shows(&host, "task find 7", "", "the rows of default/probe/remind have not been looked at").await;
+    assert!(found.contains("\n  its plugin cannot run: "), "{found}");
 }
 
 async fn a_team_is_told_once_of_each_trouble(db: Database) {
@@ -179,6 +183,35 @@ async fn a_tick_by_hand_is_retried(db: Database) {
     eventually(["retrying", "succeeded"], async || rate.outcomes().await).await;
 }
 
+async fn only_its_own_success_ends_a_trouble(db: Database) {
+    let host = Simulation::probe(&db).await;
+    let [cron, timer] = ["cron", "timer"].map(|name| host.trigger("probe", name));
+    cron.patch(json!({"cron": "0 1 * * *", "attempts": 1})).await;
+    open_gate(&db, "cron fails").await;
+    host.run_until(&cron, at("01:10:00")).await;
+    db.run("DELETE FROM gate").await;
+    let earlier = json!({"from": "2029-12-30T00:00:00Z", "to": "2029-12-31T12:00:00Z"});
+    cron.send(Method::POST, "/backfills", earlier.to_string()).await.expect(202);
+    cron.await_idle().await;
+    assert_eq!(troubles(&cron).await, ["overdue", "dead"]);
+    cron.send(Method::POST, "/discards?error=", "").await.refused(422, "`error` is empty");
+    shows(&host, "task retry probe cron --key 2030-01-01T01:00:00Z", "", "retried 1").await;
+    eventually([""; 0], async || troubles(&cron).await).await;
+
+    timer.set_timer("a", at("01:00:00"), json!({"steps": ["give-up"]})).await;
+    timer.await_idle().await;
+    timer.set_timer("z", at("23:00:00"), json!({"steps": []})).await;
+    timer.send(Method::DELETE, "/timers/z", "").await.expect(204);
+    assert_eq!(troubles(&timer).await, ["failing"]);
+
+    timer.patch(json!({"attempts": 1})).await;
+    for (count, gate) in [(1, "zzz"), (2, "aaa")] {
+        timer.set_timer(gate, at("01:00:00"), json!({"steps": [{ "need": gate }]})).await;
+        timer.await_tasks("dead", count).await;
+    }
+    assert_contains(&timer.status().await["troubles"][0]["detail"], "2 tasks are out of attempts: aaa");
+}
+
 async fn hosts_show_with_their_leases(db: Database) {
     let first = rig::probe(&db, SHORT_LEASE).await;
     first.trigger("probe", "each").enqueue(event("k", json!([{"await": "go"}]))).await;
@@ -192,6 +225,8 @@ async fn hosts_show_with_their_leases(db: Database) {
     let each = second.trigger("probe", "each");
     each.await_idle().await;
     assert_contains(&each.runs().await[0]["reason"], &name);
+    let hosts = second.get("/v1/hosts").await;
+    assert!(hosts.as_array().unwrap().iter().all(|host| host["silent"] == (host["name"] == name)), "{hosts}");
     assert_eq!(second.metric(&["tickhost_lost_leases_total", "each"]).await, 1);
     second.signal("TERM").await;
     second.exits_cleanly().await;

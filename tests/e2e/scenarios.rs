@@ -109,6 +109,7 @@ async fn faults_find_a_request_that_cannot_be_repeated(_: Database) {
     let careless = scenario(json!("post-carelessly"));
     play(&careless, "").await.unwrap();
     assert!(play(&careless, " --faults").await.unwrap_err().contains("may be sent twice, and has no Idempotency-Key"));
+    assert!(play(&scenario(json!("post-by-attempt")), " --faults").await.unwrap_err().contains("Idempotency-Key"));
     play(&scenario(json!({"fetch": {"method": "POST", "url": "https://a.example", "bytes": 1}})), " --faults")
         .await
         .unwrap();

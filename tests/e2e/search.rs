@@ -11,7 +11,7 @@ use crate::{
 
 crate::tests! {
     Both: a_key_is_found_at_each_stage, a_row_is_found_before_it_is_due, an_occurrence_is_found_by_its_time, old_records_are_reached,
-        dead_tasks_are_chosen_by_filter;
+        dead_tasks_are_chosen_by_filter, a_run_that_was_rolled_back_shows_with_its_log;
 }
 
 async fn find(host: &Api, key: &str) -> Vec<Value> {
@@ -58,7 +58,7 @@ async fn a_row_is_found_before_it_is_due(db: Database) {
     let timer = host.trigger("probe", "timer");
     timer.set_timer(42, at("00:20:00"), json!({"steps": []})).await;
     shows(&host, "task find 42", "", "00:10:00Z probe/remind pending").await;
-    assert_eq!(statuses(&host, "not a number").await, [""; 0]);
+    assert_eq!([statuses(&host, "not a number").await, statuses(&host, "042").await].concat(), [""; 0]);
 
     host.go_to("00:10:00");
     eventually(["pending", "spent", "succeeded"], async || statuses(&host, "42").await).await;
@@ -116,4 +116,15 @@ async fn dead_tasks_are_chosen_by_filter(db: Database) {
     shows(&host, "task discard probe each --key c --error door", "", "discarded 0").await;
     shows(&host, "task discard probe each --all", "", "discarded 1").await;
     assert_eq!(each.status().await["tasks"], json!({}));
+}
+
+async fn a_run_that_was_rolled_back_shows_with_its_log(db: Database) {
+    let host = Simulation::probe(&db).await;
+    let script = json!([{"log": "charged"}, {"await": "go"}]);
+    db.run(&format!("INSERT INTO reminder VALUES (42, 'OPEN', {}, '{script}')", db.time(at("00:00:00")))).await;
+    host.trigger("probe", "remind").await_running(1).await;
+    db.run("UPDATE reminder SET status = 'PAID'").await;
+    open_gate(&db, "go").await;
+    eventually(true, async || statuses(&host, "42").await.last() == Some(&json!("repeated"))).await;
+    assert_contains(&find(&host, "42").await.last().unwrap()["log"], "charged");
 }

@@ -32,11 +32,12 @@ async fn metrics_tell_of_runs_and_backlogs(db: Database) {
     each.enqueue(write("k", "held back")).await;
     rig::run_script(&host.trigger("probe", "loose"), json!([])).await;
     let scrape = async || host.send(Method::GET, "/metrics", "").await.text;
-    eventually(true, async || scrape().await.contains(r#"trigger="loose",outcome="#)).await;
+    eventually(true, async || scrape().await.contains(r#"trigger="loose",outcome="succeeded"} 1"#)).await;
     let text = scrape().await.replace(r#"team="default",plugin="probe",trigger="each""#, "");
     for sample in [
         r#"runs_total{,outcome="dead"} 1"#,
         "tasks_succeeded_total{} 1",
+        r#"runs_total{team="default",plugin="probe",trigger="cron",outcome="failed"} 0"#,
         "attempts_failed_total{} 1",
         "lost_leases_total{} 0",
         "lateness_seconds_count{} 2",

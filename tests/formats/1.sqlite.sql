@@ -7,7 +7,7 @@ CREATE TABLE tickhost_migration (
     checksum BLOB NOT NULL,
     execution_time BIGINT NOT NULL
 );
-INSERT INTO tickhost_migration VALUES(1,'initial','2027-01-02 05:27:43',1,X'61af3d888003c3a03a1c64d2b6646efaa2787cb7a1c02278fd6397ea96db99890ed910706520221f719dd07342aa1f63',3260944);
+INSERT INTO tickhost_migration VALUES(1,'initial','2027-01-02 06:09:43',1,X'ae906f1a834fab4d501fd3d2f22fd63297ec85b9b4cbfe7fcf64573ba1b1ca09a5701ada1633b42448e576c2dd0ebac4',3473021);
 CREATE TABLE tickhost_team (
     id     INTEGER PRIMARY KEY AUTOINCREMENT,
     name   TEXT NOT NULL UNIQUE,
@@ -24,7 +24,7 @@ CREATE TABLE tickhost_token (
     expires_at INTEGER
 );
 INSERT INTO tickhost_token VALUES('admin','20ec414d07882eeb066611f047f241ec651dd30477e81adff7444ef72f98ff5d','admin',NULL,NULL,1893456000000000,NULL);
-INSERT INTO tickhost_token VALUES('default-viewer','dc9db4805a730b8253f59ef860d8d26df616a1011574522d98207ec98c36c2c6','viewer',1,NULL,1893456000000000,NULL);
+INSERT INTO tickhost_token VALUES('default-viewer','fff1d45e00621456dd84583605aaf0121ca19ebb0b8318f9969eaa259719c221','viewer',1,NULL,1893456000000000,NULL);
 CREATE TABLE tickhost_sign_in (
     hash       TEXT PRIMARY KEY,
     token_hash TEXT NOT NULL,
@@ -34,7 +34,8 @@ CREATE TABLE tickhost_host (
     name       TEXT PRIMARY KEY,
     version    TEXT NOT NULL,
     started_at INTEGER NOT NULL,
-    seen_at    INTEGER NOT NULL
+    seen_at    INTEGER NOT NULL,
+    lapsed     INTEGER NOT NULL DEFAULT 0
 );
 CREATE TABLE tickhost_audit (
     id      INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -46,7 +47,7 @@ CREATE TABLE tickhost_audit (
     detail  TEXT NOT NULL
 );
 INSERT INTO tickhost_audit VALUES(1,1893456000000000,'(host)','token.create',NULL,'admin','null');
-INSERT INTO tickhost_audit VALUES(2,1893456000000000,'admin','plugin.upload',1,'default/probe','{"digest":"15c4b939daf6dd9afa1cf2c396c370c8f26cbbc94129817963d11ead966ae560","version":1}');
+INSERT INTO tickhost_audit VALUES(2,1893456000000000,'admin','plugin.upload',1,'default/probe','{"digest":"7b35080ff8741e8547a7429be629f0c3ddd0a32dc2f79bcc5ff6059121dbf3a6","version":1}');
 INSERT INTO tickhost_audit VALUES(3,1893456000000000,'admin','team.grant',1,'default','{"after":{"tables":{"account":{"delete":[],"insert":["id"],"read":["balance","id","status"],"update":["balance","status"]},"gate":{"read":["name"]},"ledger":{"insert":["entry"],"read":["entry"]},"reminder":{"read":["due_at","id","script","status"]}}},"before":{"tables":{}}}');
 INSERT INTO tickhost_audit VALUES(4,1893456000000000,'admin','plugin.activate',1,'default/probe','{"before":null,"version":1}');
 INSERT INTO tickhost_audit VALUES(5,1893456000000000,'admin','token.create',NULL,'default-viewer','{"expires-at":null,"name":"default-viewer","plugin":null,"role":"viewer","team":"default","trigger":null}');
@@ -75,7 +76,7 @@ CREATE TABLE tickhost_version (
     component   BLOB NOT NULL,
     UNIQUE (plugin_id, digest)
 );
-INSERT INTO tickhost_version VALUES(1,1,'15c4b939daf6dd9afa1cf2c396c370c8f26cbbc94129817963d11ead966ae560','{"name":"probe","tables":[{"name":"ledger","key":[],"columns":[{"name":"entry","access":["read","insert"],"kind":"text","machine":null}],"delete":false},{"name":"gate","key":["name"],"columns":[{"name":"name","access":["read"],"kind":"text","machine":null}],"delete":false},{"name":"account","key":["id"],"columns":[{"name":"id","access":["read","insert"],"kind":"integer","machine":null},{"name":"balance","access":["read","update"],"kind":"integer","machine":null},{"name":"status","access":["update","read"],"kind":"text","machine":{"initial":[],"edges":[["OPEN","CLOSED"]]}}],"delete":true},{"name":"reminder","key":["id"],"columns":[{"name":"id","access":["read"],"kind":"integer","machine":null},{"name":"status","access":["read"],"kind":"text","machine":null},{"name":"due_at","access":["read"],"kind":"instant","machine":null},{"name":"script","access":["read"],"kind":"text","machine":null}],"delete":false}],"functions":[],"settings":[{"name":"url","description":"A peer","default":null,"secret":false},{"name":"other-url","description":"Another","default":null,"secret":false},{"name":"token","description":"A secret","default":null,"secret":true},{"name":"greeting","description":"Plain text","default":"hello","secret":false}],"origins":[],"url_settings":["url","other-url"],"triggers":[{"name":"each","source":{"queue":{"order_key":"/key","id":null}},"delivery":"each","calls_http":false,"settings":{}},{"name":"batch","source":{"queue":{"order_key":"/key","id":null}},"delivery":"batch","calls_http":false,"settings":{}},{"name":"timer","source":"timer","delivery":"each","calls_http":false,"settings":{}},{"name":"rate","source":"fixed-rate","delivery":"each","calls_http":false,"settings":{"every":"1h"}},{"name":"delay","source":"fixed-delay","delivery":"each","calls_http":false,"settings":{"every":"1h"}},{"name":"cron","source":"cron","delivery":"each","calls_http":false,"settings":{"cron":"0 0 29 2 *"}},{"name":"remind","source":{"deadline":{"table":"reminder","base":null,"column":"due_at","filter":{"all":[{"compare":{"column":"status","comparator":"eq","operand":{"value":{"text":"OPEN"}}}}]},"columns":["id","script"],"chosen":null}},"delivery":"batch","calls_http":false,"settings":{"offset":"0s"}},{"name":"out","source":"outbox","delivery":"batch","calls_http":false,"settings":{}},{"name":"web","source":{"queue":{"order_key":null,"id":null}},"delivery":"each","calls_http":true,"settings":{}},{"name":"unique","source":{"queue":{"order_key":"/key","id":"/id"}},"delivery":"batch","calls_http":false,"settings":{}},{"name":"bulk","source":{"queue":{"order_key":"/key","id":null}},"delivery":"batch","calls_http":false,"settings":{"batch":1000}},{"name":"loose","source":{"queue":{"order_key":null,"id":null}},"delivery":"each","calls_http":false,"settings":{}}]}',1893456000000000,X'');
+INSERT INTO tickhost_version VALUES(1,1,'7b35080ff8741e8547a7429be629f0c3ddd0a32dc2f79bcc5ff6059121dbf3a6','{"name":"probe","tables":[{"name":"ledger","key":[],"columns":[{"name":"entry","access":["read","insert"],"kind":"text","machine":null}],"delete":false},{"name":"gate","key":["name"],"columns":[{"name":"name","access":["read"],"kind":"text","machine":null}],"delete":false},{"name":"account","key":["id"],"columns":[{"name":"id","access":["read","insert"],"kind":"integer","machine":null},{"name":"balance","access":["read","update"],"kind":"integer","machine":null},{"name":"status","access":["update","read"],"kind":"text","machine":{"initial":[],"edges":[["OPEN","CLOSED"]]}}],"delete":true},{"name":"reminder","key":["id"],"columns":[{"name":"id","access":["read"],"kind":"integer","machine":null},{"name":"status","access":["read"],"kind":"text","machine":null},{"name":"due_at","access":["read"],"kind":"instant","machine":null},{"name":"script","access":["read"],"kind":"text","machine":null}],"delete":false}],"functions":[],"settings":[{"name":"url","description":"A peer","default":null,"secret":false},{"name":"other-url","description":"Another","default":null,"secret":false},{"name":"token","description":"A secret","default":null,"secret":true},{"name":"greeting","description":"Plain text","default":"hello","secret":false}],"origins":[],"url_settings":["url","other-url"],"triggers":[{"name":"each","source":{"queue":{"order_key":"/key","id":null}},"delivery":"each","calls_http":false,"settings":{}},{"name":"batch","source":{"queue":{"order_key":"/key","id":null}},"delivery":"batch","calls_http":false,"settings":{}},{"name":"timer","source":"timer","delivery":"each","calls_http":false,"settings":{}},{"name":"rate","source":"fixed-rate","delivery":"each","calls_http":false,"settings":{"every":"1h"}},{"name":"delay","source":"fixed-delay","delivery":"each","calls_http":false,"settings":{"every":"1h"}},{"name":"cron","source":"cron","delivery":"each","calls_http":false,"settings":{"cron":"0 0 29 2 *"}},{"name":"remind","source":{"deadline":{"table":"reminder","base":null,"column":"due_at","filter":{"all":[{"compare":{"column":"status","comparator":"eq","operand":{"value":{"text":"OPEN"}}}}]},"columns":["id","script"],"chosen":null}},"delivery":"batch","calls_http":false,"settings":{"offset":"0s"}},{"name":"out","source":"outbox","delivery":"batch","calls_http":false,"settings":{}},{"name":"web","source":{"queue":{"order_key":null,"id":null}},"delivery":"each","calls_http":true,"settings":{}},{"name":"unique","source":{"queue":{"order_key":"/key","id":"/id"}},"delivery":"batch","calls_http":false,"settings":{}},{"name":"bulk","source":{"queue":{"order_key":"/key","id":null}},"delivery":"batch","calls_http":false,"settings":{"batch":1000}},{"name":"loose","source":{"queue":{"order_key":null,"id":null}},"delivery":"each","calls_http":false,"settings":{}}]}',1893456000000000,X'');
 CREATE TABLE tickhost_setting (
     plugin_id INTEGER NOT NULL REFERENCES tickhost_plugin,
     name      TEXT NOT NULL,
@@ -84,7 +85,7 @@ CREATE TABLE tickhost_setting (
     PRIMARY KEY (plugin_id, name)
 );
 INSERT INTO tickhost_setting VALUES(1,'greeting','bonjour',0);
-INSERT INTO tickhost_setting VALUES(1,'token','82CRPQdRfxauVXIeVymj4vcdEvi/y2ntwS/2bF2eGKxsFIzZEwLmMOD7HIwSepAisgCTcCGQ',1);
+INSERT INTO tickhost_setting VALUES(1,'token','UkGw6/NrzLF87jhNJq6xKeqF871nkgljMeV9wLa5Ml4DSsYifohGy9iVQ9/an4/JkAwX0vgQ',1);
 CREATE TABLE tickhost_trigger (
     id         INTEGER PRIMARY KEY AUTOINCREMENT,
     plugin_id  INTEGER NOT NULL REFERENCES tickhost_plugin,

@@ -30,7 +30,9 @@ CREATE TABLE tickhost.host (
     name       text PRIMARY KEY,
     version    text NOT NULL,
     started_at bigint NOT NULL,
-    seen_at    bigint NOT NULL
+    seen_at    bigint NOT NULL,
+    -- It has let a lease run out since.
+    lapsed     boolean NOT NULL DEFAULT false
 );
 
 -- It holds names, so that it outlives what they name.

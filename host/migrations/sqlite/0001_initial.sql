@@ -28,7 +28,8 @@ CREATE TABLE tickhost_host (
     name       TEXT PRIMARY KEY,
     version    TEXT NOT NULL,
     started_at INTEGER NOT NULL,
-    seen_at    INTEGER NOT NULL
+    seen_at    INTEGER NOT NULL,
+    lapsed     INTEGER NOT NULL DEFAULT 0
 );
 
 CREATE TABLE tickhost_audit (

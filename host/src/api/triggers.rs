@@ -9,7 +9,7 @@ use super::{
     plugins::Deletion,
 };
 use crate::{
-    domain::settings::Settings,
+    domain::trigger_settings::Settings,
     service::{
         additions::{self, Addition},
         change::Caller,

@@ -11,9 +11,9 @@ use crate::domain::{
     plugin_settings::Setting,
     rate::Rate,
     schedule::{Missed, Overlap},
-    settings::{OnDead, Settings},
     time::{self, Period},
     trigger::{Deadline, Declaration, Delivery, Source},
+    trigger_settings::{OnDead, Settings},
     value::Kind,
 };
 

@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use chrono::TimeDelta;
 
 use super::{
-    settings::Policy,
     task::{Standing, State, Task},
     time::Timestamp,
     trigger::Trigger,
+    trigger_settings::Policy,
 };
 
 /// A failed batch is split into this many.
@@ -166,8 +166,8 @@ fn backoff(first: TimeDelta, failures: u32) -> TimeDelta {
 mod tests {
     use super::*;
     use crate::domain::{
-        settings::Settings,
         trigger::{Declaration, Delivery, Source},
+        trigger_settings::Settings,
     };
 
     const NOW: Timestamp = Timestamp::UNIX_EPOCH;

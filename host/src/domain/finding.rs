@@ -36,6 +36,7 @@ pub enum Status {
     Pending,
     Running,
     Retrying,
+    Repeated,
     Dead,
     Spent,
     Succeeded,
@@ -48,7 +49,8 @@ impl From<Outcome> for Status {
     fn from(outcome: Outcome) -> Self {
         match outcome {
             Outcome::Succeeded => Self::Succeeded,
-            Outcome::Repeated | Outcome::Retrying => Self::Retrying,
+            Outcome::Repeated => Self::Repeated,
+            Outcome::Retrying => Self::Retrying,
             Outcome::Failed => Self::Failed,
             Outcome::Dead => Self::Dead,
             Outcome::Skipped => Self::Skipped,
@@ -63,8 +65,8 @@ impl Finding {
         Self { plugin, trigger, status, at, reason, task: None, run: None, attempts: None, log: None }
     }
 
-    /// `holder` is the host that has leased the task.
-    pub fn of_task(trigger: &Trigger, task: &Task, holder: Option<&str>) -> Self {
+    /// `holder` is the host that has leased the task, and `problem` is why none can.
+    pub fn of_task(trigger: &Trigger, task: &Task, holder: Option<&str>, problem: Option<&str>) -> Self {
         let (standing, timing, say) = (&task.standing, trigger.timing(), |reason: &str| Some(reason.to_owned()));
         let waiting = if standing.attempts > 0 { Status::Retrying } else { Status::Pending };
         let (status, reason) = match (standing.state, holder) {
@@ -79,7 +81,10 @@ impl Finding {
             _ if trigger.retired => (waiting, say("the active version no longer declares the trigger")),
             _ if trigger.policy().paused => (waiting, say("the trigger is paused, or its plugin is disabled")),
             (State::Withheld, _) => (waiting, say("an earlier event of its key is dead, or waits for a retry")),
-            _ => (waiting, standing.error.clone()),
+            _ => {
+                let rate = trigger.policy().rate.map(|rate| format!("the trigger's rate is {rate}"));
+                (waiting, problem.and_then(say).or(standing.error.clone()).or(rate))
+            }
         };
         let at = standing.due_at.unwrap_or(timing.due(task.scheduled_at));
         Self {
@@ -87,6 +92,16 @@ impl Finding {
             attempts: Some(standing.attempts),
             ..Self::new(trigger, status, at, reason)
         }
+    }
+
+    /// Of one that the schedule has not come to yet.
+    pub fn of_occurrence(trigger: &Trigger, at: Timestamp) -> Self {
+        let task = Task::new(None, at, None);
+        let mut finding = Self { attempts: None, ..Self::of_task(trigger, &task, None, None) };
+        if trigger.policy().paused {
+            finding.reason = Some("the trigger is paused, and an occurrence that passes meanwhile is skipped".into());
+        }
+        finding
     }
 
     /// What a record says of a key, or else of its one occurrence. The later comes first.

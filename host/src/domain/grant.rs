@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -137,6 +138,22 @@ impl Grants {
     /// Changes whenever the grants do.
     pub fn tag(&self) -> String {
         format!("\"{}\"", hex::encode(&Sha256::digest(serde_json::json!(self).to_string())[..8]))
+    }
+
+    /// As the options of `tickhost team grant`, once for each time that it must be run.
+    pub fn as_options(&self) -> impl Iterator<Item = String> {
+        let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
+        let tables = self.tables.iter().map(move |(table, accesses)| {
+            let mut options = accesses.iter().map(|(access, columns)| match access {
+                Access::Delete => "--delete".to_owned(),
+                _ => format!("--{access} {}", quoted(&columns.iter().join(","))),
+            });
+            format!("--table {} {}", quoted(table), options.join(" "))
+        });
+        let functions = self.functions.iter().map(move |function| format!("--function {}", quoted(function)));
+        tables
+            .chain(functions)
+            .chain(self.origins.iter().map(move |origin| format!("--origin {}", quoted(&origin.to_string()))))
     }
 
     pub fn is_empty(&self) -> bool {

@@ -21,19 +21,20 @@ const GRACE: TimeDelta = TimeDelta::minutes(5);
 #[derive(Debug, Default)]
 pub struct Vitals {
     pub cursor: Option<Timestamp>,
-    /// A schedule owes no occurrence up to here, whatever its records say.
+    /// A schedule owes no occurrence up to here: it has succeeded, or was edited.
     pub excused_until: Timestamp,
     pub last_success: Option<Timestamp>,
     /// The id of the last record in which a task died.
     pub last_death: Option<i64>,
-    /// The id of the last record, if it is a failure that left no task behind.
+    /// The id of the last record in which a task failed for good, unless a run has succeeded since.
     pub failed_run: Option<i64>,
     pub running: u64,
     pub backfill: Progress,
     pub tallies: Vec<Tally>,
     /// A deadline's due rows, and the due time of the first.
     pub due_rows: Option<(u64, Option<Timestamp>)>,
-    /// Why that run failed.
+    /// The errors in those two records.
+    pub death: Option<String>,
     pub failure: Option<String>,
     /// Why its plugin cannot run.
     pub problem: Option<String>,
@@ -108,7 +109,7 @@ pub enum TroubleKind {
     Failing,
     /// Work has been due for a while, and none is running.
     Late,
-    /// The same, though runs are under way.
+    /// The same, though runs are under way or its rate holds them back.
     BackedUp,
 }
 
@@ -137,7 +138,11 @@ impl Vitals {
     fn troubles(&self, trigger: &Trigger, now: Timestamp) -> Vec<Trouble> {
         let dead = self.tally(State::Dead).map(|dead| Trouble {
             kind: TroubleKind::Dead,
-            detail: format!("{} out of attempts: {}", tasks(dead.count), dead.error.as_deref().unwrap_or_default()),
+            detail: format!(
+                "{} out of attempts: {}",
+                tasks(dead.count),
+                self.death.as_ref().filter(|_| dead.count > 1).or(dead.error.as_ref()).map_or("", String::as_str)
+            ),
             episode: self.last_death.unwrap_or_default(),
         });
         if trigger.policy().paused {
@@ -158,11 +163,13 @@ impl Vitals {
             episode: owed.timestamp_micros(),
         });
         let waiting = self.first_due().filter(|&due| now - due > PATIENCE).and_then(|due| {
-            // A schedule's one task is as old as its run is long.
-            let is_behind = !trigger.source().is_schedule();
-            let kind =
-                if self.running == 0 { TroubleKind::Late } else { is_behind.then_some(TroubleKind::BackedUp)? };
-            Some(trouble(kind, format!("work has been due since {}", moment(due))))
+            let detail = format!("work has been due since {}", moment(due));
+            match trigger.policy().rate {
+                Some(rate) => Some(trouble(TroubleKind::BackedUp, format!("{detail}, and its rate is {rate}"))),
+                None if self.running == 0 => Some(trouble(TroubleKind::Late, detail)),
+                // A schedule's one task is as old as its run is long.
+                None => (!trigger.source().is_schedule()).then(|| trouble(TroubleKind::BackedUp, detail)),
+            }
         });
         [broken, overdue, dead, failing, waiting].into_iter().flatten().collect()
     }
@@ -180,8 +187,8 @@ impl Vitals {
 
     /// The first occurrence since the last success, once its time to succeed is up.
     fn owed(&self, trigger: &Trigger, now: Timestamp) -> Option<Timestamp> {
-        let (schedule, since) = (trigger.schedule()?, self.last_success.unwrap_or_default().max(self.excused_until));
-        schedule.upcoming(self.cursor, since).next().filter(|&owed| owed + schedule.jitter + GRACE < now)
+        let schedule = trigger.schedule()?;
+        schedule.upcoming(self.cursor, self.excused_until).next().filter(|&owed| owed + schedule.jitter + GRACE < now)
     }
 
     /// Withheld events are left out, because what blocks them is a trouble already.

@@ -9,9 +9,9 @@ use super::{
     manifest::Manifest,
     message::{Message, Piece},
     plugin_settings::Setting,
-    settings::Settings,
     time::Timestamp,
     trigger::{Declaration, Delivery, Source, Trigger},
+    trigger_settings::Settings,
 };
 
 /// No upload can have this name.

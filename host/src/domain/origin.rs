@@ -91,7 +91,7 @@ impl Network {
         require!(!is_in(&FORBIDDEN), "{address} is a link-local or reserved address, which no plugin may reach");
         require!(
             self == Self::Private || !is_in(&PRIVATE),
-            "{address} is a private address, and the origin is not granted as private"
+            "{address} is a private address, and the origin is not granted as private: an admin approves it with `--private`"
         );
         Ok(())
     }

@@ -31,7 +31,7 @@ pub struct Record {
     pub ended_at: Timestamp,
     /// Why the run did not commit, or why the tasks were skipped or cancelled.
     pub reason: Option<String>,
-    /// The keys of the tasks that succeeded or were cancelled.
+    /// The keys of the tasks that succeeded or were cancelled, or of all if the run is repeated.
     pub keys: Vec<String>,
     pub failures: Vec<TaskFailure>,
     /// What the guest logged.
@@ -155,6 +155,9 @@ impl Record {
                 attempts,
                 payload,
             });
+        }
+        if record.succeeded == 0 && record.failures.is_empty() {
+            record.keys.extend(tasks.iter().filter_map(|task| task.key.clone()));
         }
         record.keys.dedup();
         let worst = record.failures.iter().map(|failure| failure.outcome).max();

@@ -15,10 +15,10 @@ use super::{
     cron::{Cron, Expression},
     invalid, require,
     rhythm::{Occurrence, Rhythm},
-    settings::Settings,
     task::Task,
     time::Timestamp,
     trigger::Source,
+    trigger_settings::Settings,
     zone::Zone,
 };
 

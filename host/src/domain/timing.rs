@@ -3,8 +3,8 @@
 use chrono::{NaiveDate, NaiveTime, TimeDelta};
 
 use super::{
-    settings::Settings,
     time::{self, Timestamp},
+    trigger_settings::Settings,
     zone::Zone,
 };
 

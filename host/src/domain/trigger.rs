@@ -11,9 +11,9 @@ use super::{
     id::{PluginId, TeamId, TriggerId, VersionId},
     require,
     schedule::Schedule,
-    settings::{Policy, Settings},
     task::Task,
     timing::Timing,
+    trigger_settings::{Policy, Settings},
 };
 
 /// A trigger as its plugin declares it.

@@ -21,8 +21,8 @@ use crate::{
         origin::Network,
         plugin_settings::signing_name,
         require,
-        settings::Settings,
         trigger::{Source, Trigger},
+        trigger_settings::Settings,
     },
     store::{self, plugin::Plugin},
 };

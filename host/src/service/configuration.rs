@@ -22,8 +22,8 @@ use crate::{
         choice::Choice,
         grant::{Approval, Grants},
         invalid, require,
-        settings::Settings,
         trigger::Source,
+        trigger_settings::Settings,
     },
     store::{self, Conn, plugin::Plugin},
 };

@@ -7,6 +7,7 @@ use crate::{
     domain::{
         health::{Health, Vitals},
         record::Outcome,
+        task::State,
         trigger::Trigger,
     },
     store::{self, data::Watch},
@@ -33,10 +34,9 @@ pub async fn of(host: &Host, triggers: Vec<Trigger>) -> Result<Vec<(Trigger, Hea
 
 /// Adds what takes a statement of its own, or the plugin. It does not wait for one that is being compiled.
 async fn complete(host: &Host, trigger: &Trigger, vitals: &mut Vitals) -> Result<()> {
-    if let Some(id) = vitals.failed_run {
-        let last = store::run::list(&mut host.db.read().await?, trigger.id, Some(Outcome::Failed), id + 1, 1).await?;
-        vitals.failure = last.first().and_then(|last| last.record.error()).map(str::to_owned);
-    }
+    vitals.failure = error_in(host, trigger, Outcome::Failed, vitals.failed_run).await?;
+    let has_dead = vitals.tallies.iter().any(|tally| tally.state == State::Dead);
+    vitals.death = error_in(host, trigger, Outcome::Dead, vitals.last_death.filter(|_| has_dead)).await?;
     if !host.registry.is_tried(&trigger.owner) {
         return Ok(());
     }
@@ -49,4 +49,11 @@ async fn complete(host: &Host, trigger: &Trigger, vitals: &mut Vitals) -> Result
         Err(error) => vitals.problem = Some(error.to_string()),
     }
     Ok(())
+}
+
+async fn error_in(host: &Host, trigger: &Trigger, outcome: Outcome, record: Option<i64>) -> Result<Option<String>> {
+    let Some(id) = record else { return Ok(None) };
+    let found = store::run::list(&mut host.db.read().await?, trigger.id, Some(outcome), id + 1, 1).await?;
+    let mut failures = found.into_iter().flat_map(|stored| stored.record.failures);
+    Ok(failures.find(|failure| failure.outcome == outcome).map(|failure| failure.message))
 }

@@ -79,7 +79,8 @@ pub async fn list(host: &Host) -> Result<Vec<HostStatus>> {
     let status = |presence: Presence| {
         let leases = leases.iter().filter(|lease| lease.host == presence.name).map(show).collect_vec();
         let has_missed = presence.seen_at + CHECK_IN_EVERY + TimeDelta::seconds(30) < now;
-        let silent = has_missed || leases.iter().any(|lease| lease.expires_at.is_some_and(|end| end < now));
+        let silent =
+            has_missed || presence.lapsed || leases.iter().any(|lease| lease.expires_at.is_some_and(|end| end < now));
         HostStatus { presence, silent, leases }
     };
     let is_remembered = |presence: &Presence| presence.seen_at + REMEMBERED > now || presence.name == host.name;

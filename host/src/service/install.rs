@@ -15,8 +15,8 @@ use crate::{
         grant::Approval,
         id::{TeamId, VersionId},
         manifest::Manifest,
-        settings::Settings,
         trigger::Trigger,
+        trigger_settings::Settings,
     },
     runtime::Program,
     store::{

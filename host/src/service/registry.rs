@@ -18,7 +18,7 @@ use crate::{
         plugin_settings::{Given, Values},
         require,
         trigger::{Owner, Trigger},
-        vault::Place,
+        vault::Label,
     },
     runtime::Program,
     store::{self, Conn, setting::Stored},
@@ -187,7 +187,7 @@ pub async fn bind(host: &Host, owner: &Owner, installed: &[Trigger]) -> Result<R
 /// All that has been set for a plugin, with its secrets opened.
 async fn given(host: &Host, conn: &mut Conn, plugin: PluginId) -> Result<Given> {
     let open = |Stored { name, value, sealed, .. }| {
-        let text = if sealed { host.vault.open(Place(plugin, &name), &value)?.text } else { value };
+        let text = if sealed { host.vault.open(Label(plugin, &name), &value)?.text } else { value };
         Ok((name, (text, sealed)))
     };
     store::setting::of_plugin(conn, plugin).await?.into_iter().map(open).collect()

@@ -87,7 +87,9 @@ pub async fn backfill(
         .into_iter()
         .partition(|task| known.range(task.scheduled_at - near..=task.scheduled_at + near).next().is_some());
     store::task::insert(tx, id, &new).await?;
-    store::trigger::note_backfill(tx, id).await?;
+    if !new.is_empty() {
+        store::trigger::note_backfill(tx, id).await?;
+    }
     change.note(trigger.owner.team_id, "trigger.backfill", &trigger, asked).await?;
     change.commit().await?;
     Ok(Backfilled { accepted: new.len(), left_out: left_out.len() })

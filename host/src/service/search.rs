@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use chrono::TimeDelta;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
@@ -43,32 +44,24 @@ pub struct Findings {
     pub findings: Vec<Finding>,
     /// There are older records, which have not been searched. A page may be empty and still have this.
     pub older: Option<i64>,
-}
-
-/// What a search means to one trigger.
-#[derive(Clone, Copy)]
-enum Sought<'a> {
-    Key(&'a str),
-    Occurrence(Timestamp),
+    /// What could not be searched, and why.
+    pub warnings: Vec<String>,
 }
 
 pub async fn run(host: &Host, team: &str, search: &Search) -> Result<Findings> {
     check_key(&search.key)?;
     let triggers = chosen(host, team, search).await?;
     let occurrence = time::parse(&search.key).ok();
-    let sought = |trigger: &Trigger| {
-        occurrence.filter(|_| trigger.source().is_schedule()).map_or(Sought::Key(&search.key), Sought::Occurrence)
-    };
+    let sought = |trigger: &Trigger| Choice { key: Some(&search.key), ..Choice::default() }.of(trigger);
     let mut page = Findings::default();
     if search.before.is_none() {
         for trigger in &triggers {
-            page.findings.extend(present(host, trigger, sought(trigger)).await?);
+            present(host, trigger, sought(trigger), &mut page).await?;
         }
     }
 
     let (conn, began, mut records) = (&mut host.db.read().await?, Instant::now(), Vec::new());
-    let (by_time, by_key): (Vec<_>, Vec<_>) =
-        triggers.iter().partition(|one| matches!(sought(one), Sought::Occurrence(_)));
+    let (by_time, by_key): (Vec<_>, Vec<_>) = triggers.iter().partition(|one| sought(one).second.is_some());
     let [by_time, by_key] = [by_time, by_key].map(|some| some.iter().map(|trigger| trigger.id).collect_vec());
     let subject = store::history::Subject { key: &search.key, by_key, occurrence, by_time };
     let mut before = search.before.unwrap_or(i64::MAX);
@@ -83,8 +76,8 @@ pub async fn run(host: &Host, team: &str, search: &Search) -> Result<Findings> {
     }
     for (id, stored) in records {
         let trigger = triggers.iter().find(|trigger| trigger.id == id).expect("only these were searched");
-        let key = if let Sought::Key(key) = sought(trigger) { Some(key) } else { None };
-        page.findings.extend(Finding::in_record(trigger, stored.id, &stored.record, key));
+
+        page.findings.extend(Finding::in_record(trigger, stored.id, &stored.record, sought(trigger).key));
     }
     Ok(page)
 }
@@ -101,26 +94,39 @@ async fn chosen(host: &Host, team: &str, Search { plugin, trigger, .. }: &Search
     Ok(triggers)
 }
 
-/// Its stored tasks, and a deadline's row that will become one.
-async fn present(host: &Host, trigger: &Trigger, sought: Sought<'_>) -> Result<Vec<Finding>> {
-    let choice = match sought {
-        Sought::Key(key) => Choice { key: Some(key), ..Choice::default() },
-        Sought::Occurrence(second) => Choice { second: Some(second), ..Choice::default() },
-    };
-    let mut tasks = store::task::list(&mut host.db.read().await?, trigger.id, choice, TaskId(0), PAGE as u32).await?;
-    let now = host.db.clock().now();
-    if trigger.source().deadline().is_some()
-        && let Ok(plugin) = registry::load(host, &trigger.owner).await
+/// Adds its stored tasks, and the row or the occurrence that will become one.
+async fn present(host: &Host, trigger: &Trigger, sought: Choice<'_>, page: &mut Findings) -> Result<()> {
+    let mut tasks = store::task::list(&mut host.db.read().await?, trigger.id, sought, TaskId(0), PAGE as u32).await?;
+    if let Some(second) = sought.second {
+        page.findings.extend(unplanned(host, trigger, second).await?.map(|at| Finding::of_occurrence(trigger, at)));
+    }
+    if tasks.is_empty() && trigger.source().deadline().is_none() {
+        return Ok(());
+    }
+    let (plugin, now) = (registry::load(host, &trigger.owner).await, host.db.clock().now());
+    let problem = plugin.as_ref().err().map(|error| format!("its plugin cannot run: {error}"));
+    if let Ok(plugin) = &plugin
         && let Ok(Some(watch)) = Watch::of(trigger, &plugin.reach.schema, now)
     {
-        let key = Task::new(choice.key.map(str::to_owned), now, None);
+        let key = Task::new(sought.key.map(str::to_owned), now, None);
         let row = watch.current(&mut host.db.read().await?, &[&key]).await?.pop();
-        tasks.extend(row.filter(|row| !tasks.iter().any(|task| task.identity() == row.identity())));
-    }
-    if tasks.is_empty() {
-        return Ok(Vec::new());
+        // `042` finds the row 42, and none of its tasks and records.
+        tasks.extend(
+            row.filter(|row| row.key == key.key && !tasks.iter().any(|task| task.identity() == row.identity())),
+        );
+    } else if let Some(problem) = problem.as_ref().filter(|_| trigger.source().deadline().is_some()) {
+        page.warnings.push(format!("the rows of {trigger} have not been looked at, because {problem}"));
     }
     let leases = store::lease::list(&mut host.db.read().await?, trigger.id, None).await?;
     let holder = |task| leases.iter().find(|lease| lease.held.includes(task)).map(|lease| lease.host.as_str());
-    Ok(tasks.iter().map(|task| Finding::of_task(trigger, task, holder(task))).collect())
+    page.findings.extend(tasks.iter().map(|task| Finding::of_task(trigger, task, holder(task), problem.as_deref())));
+    Ok(())
+}
+
+/// The occurrence in this second, if it has become neither a task nor a record yet.
+async fn unplanned(host: &Host, trigger: &Trigger, second: Timestamp) -> Result<Option<Timestamp>> {
+    let cursor = store::trigger::cursor(&mut host.db.read().await?, trigger.id).await?;
+    let Some((schedule, cursor)) = trigger.schedule().zip(cursor) else { return Ok(None) };
+    let next = schedule.upcoming(Some(cursor), cursor.max(second - TimeDelta::microseconds(1))).next();
+    Ok(next.filter(|&at| (second..second + TimeDelta::seconds(1)).contains(&at)))
 }

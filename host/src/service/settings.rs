@@ -21,7 +21,7 @@ use crate::{
         origin::{self, Origin},
         plugin_settings::{MAX_BYTES, MIN_SECRET_BYTES, Setting},
         require,
-        vault::Place,
+        vault::Label,
     },
     store::{self, Conn, db::Purpose, plugin::Plugin, setting::Stored},
 };
@@ -125,7 +125,7 @@ pub(super) async fn set(
             true => format!("{}/…", admit_url(&setting, text, &mut grants, approval)?),
             false => text.to_owned(),
         };
-        put(host, tx, Place(plugin.id, &name), text, setting.secret).await?;
+        put(host, tx, Label(plugin.id, &name), text, setting.secret).await?;
         noted.insert(name, if setting.secret { "(secret)" } else { &shown }.into());
     }
     store::plugin::touch(tx, plugin.id).await?;
@@ -167,16 +167,16 @@ fn admit_url(setting: &Setting, text: &str, grants: &mut Grants, approval: Appro
     Ok(origin)
 }
 
-pub(super) async fn put(host: &Host, tx: &mut Conn, place: Place<'_>, text: &str, sealed: bool) -> Result<()> {
-    let value = if sealed { host.vault.seal(place, text)? } else { text.to_owned() };
-    Ok(store::setting::set(tx, Stored { plugin: place.0, name: place.1.to_owned(), value, sealed }).await?)
+pub(super) async fn put(host: &Host, tx: &mut Conn, label: Label<'_>, text: &str, sealed: bool) -> Result<()> {
+    let value = if sealed { host.vault.seal(label, text)? } else { text.to_owned() };
+    Ok(store::setting::set(tx, Stored { plugin: label.0, name: label.1.to_owned(), value, sealed }).await?)
 }
 
 /// A version may make a secret of a setting that was stored in the clear.
 pub(super) async fn seal_new_secrets(host: &Host, tx: &mut Conn, plugin: PluginId, manifest: &Manifest) -> Result<()> {
     for stored in store::setting::of_plugin(tx, plugin).await? {
         if !stored.sealed && manifest.settings.iter().any(|setting| setting.secret && setting.name == stored.name) {
-            put(host, tx, Place(plugin, &stored.name), &stored.value, true).await?;
+            put(host, tx, Label(plugin, &stored.name), &stored.value, true).await?;
         }
     }
     Ok(())
@@ -186,10 +186,10 @@ pub(super) async fn seal_new_secrets(host: &Host, tx: &mut Conn, plugin: PluginI
 pub async fn reseal(host: &Host) -> Result<()> {
     let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
     for stored in store::setting::lock_sealed(&mut tx).await? {
-        let place = Place(stored.plugin, &stored.name);
-        let opened = host.vault.open(place, &stored.value)?;
+        let label = Label(stored.plugin, &stored.name);
+        let opened = host.vault.open(label, &stored.value)?;
         if opened.is_outdated {
-            put(host, &mut tx, place, &opened.text, true).await?;
+            put(host, &mut tx, label, &opened.text, true).await?;
         }
     }
     Ok(tx.commit().await?)

@@ -9,7 +9,7 @@ use super::{
     triggers::{self, TriggerName},
 };
 use crate::{
-    domain::{plugin_settings::signing_name, signature::SigningKeys, vault::Place},
+    domain::{plugin_settings::signing_name, signature::SigningKeys, vault::Label},
     store,
 };
 
@@ -27,7 +27,7 @@ pub async fn set(caller: &Caller, name: &TriggerName, secret: Option<&str>) -> R
     match secret {
         Some(secret) => {
             secret.parse::<SigningKeys>()?;
-            settings::put(host, tx, Place(plugin, &name), secret, true).await?;
+            settings::put(host, tx, Label(plugin, &name), secret, true).await?;
         }
         None => store::setting::remove(tx, plugin, &name).await?,
     }
@@ -44,5 +44,5 @@ pub async fn intake_keys(
     let (conn, name) = (&mut host.db.read().await?, signing_name(trigger));
     let Some(trigger) = store::trigger::find(conn, team, plugin, trigger).await? else { return Ok(None) };
     let Some(stored) = store::setting::find(conn, trigger.owner.plugin_id, &name).await? else { return Ok(None) };
-    Ok(Some(host.vault.open(Place(stored.plugin, &name), &stored.value)?.text.parse()?))
+    Ok(Some(host.vault.open(Label(stored.plugin, &name), &stored.value)?.text.parse()?))
 }

@@ -13,6 +13,7 @@ use crate::{
     domain::{
         id::TaskId,
         record::{Outcome, Record},
+        require,
         task::{Standing, State, Task},
         time::Timestamp,
         trigger::Trigger,
@@ -51,8 +52,14 @@ pub struct Dead {
 }
 
 impl Dead {
-    pub fn choice(&self) -> Choice<'_> {
-        Choice { state: Some(State::Dead), key: self.key.as_deref(), error: self.error.as_deref(), ..Choice::default() }
+    fn choice(&self, trigger: &Trigger) -> Result<Choice<'_>> {
+        // An unset variable in a script must not choose them all.
+        require!(
+            self.error.as_deref() != Some(""),
+            "`error` is empty, and every error has that: leave it out to choose all"
+        );
+        let (key, error) = (self.key.as_deref(), self.error.as_deref());
+        Ok(Choice { state: Some(State::Dead), key, error, ..Choice::default() }.of(trigger))
     }
 }
 
@@ -64,8 +71,10 @@ pub async fn list(
     limit: u32,
 ) -> Result<Vec<TaskStatus>> {
     let trigger = triggers::find(host, name).await?;
-    let (timing, tasks) =
-        (trigger.timing(), store::task::list(&mut host.db.read().await?, trigger.id, choice, after, limit).await?);
+    let (timing, tasks) = (
+        trigger.timing(),
+        store::task::list(&mut host.db.read().await?, trigger.id, choice.of(&trigger), after, limit).await?,
+    );
     let status = |Task { id, key, scheduled_at, payload, standing, .. }| {
         let (Standing { state, due_at, attempts, error, .. }, scheduled_at) = (standing, timing.due(scheduled_at));
         TaskStatus { id: id.map(|id| id.0), key, state, scheduled_at, due_at, attempts, error, payload }
@@ -97,7 +106,8 @@ pub async fn retry(caller: &Caller, name: &TriggerName, id: TaskId) -> Result<()
 /// Tells how many there were.
 pub async fn retry_dead(caller: &Caller, name: &TriggerName, dead: &Dead) -> Result<u64> {
     let (mut change, trigger) = lock(caller, name).await?;
-    let retried = store::task::revive(&mut change.tx, trigger.id, dead.choice(), caller.host.db.clock().now()).await?;
+    let retried =
+        store::task::revive(&mut change.tx, trigger.id, dead.choice(&trigger)?, caller.host.db.clock().now()).await?;
     change.note(trigger.owner.team_id, "task.retry", &trigger, json!({"filter": dead, "retried": retried})).await?;
     change.commit().await?;
     Ok(retried)
@@ -115,7 +125,8 @@ pub async fn discard_dead(caller: &Caller, name: &TriggerName, dead: &Dead) -> R
     let (mut discarded, mut after) = (0, TaskId(0));
     loop {
         let (mut change, trigger) = lock(caller, name).await?;
-        let tasks = store::task::list(&mut change.tx, trigger.id, dead.choice(), after, DISCARDED_AT_ONCE).await?;
+        let tasks =
+            store::task::list(&mut change.tx, trigger.id, dead.choice(&trigger)?, after, DISCARDED_AT_ONCE).await?;
         let Some(last) = tasks.last().and_then(|task| task.id) else { return Ok(discarded) };
         cancel(change, &trigger, &tasks, json!({"filter": dead, "discarded": tasks.len()})).await?;
         (discarded, after) = (discarded + tasks.len() as u64, last);

@@ -17,9 +17,9 @@ use crate::{
         id::TriggerId,
         plugin_settings::signing_name,
         rhythm::Rhythm,
-        settings::{Policy, Settings},
         time::Timestamp,
         trigger::Trigger,
+        trigger_settings::{Policy, Settings},
     },
     store::{self, Conn, data::Watch},
 };

@@ -17,9 +17,9 @@ use super::{
 use crate::domain::{
     event::{Event, IDS_KEPT},
     id::{TaskId, TriggerId},
-    settings::OnDead,
     task::{Standing, State},
     time::Timestamp,
+    trigger_settings::OnDead,
 };
 
 /// The most delayed events that one statement brings into the order.

@@ -10,7 +10,7 @@ use super::db::{Conn, Dialect, List, Page, Result, Row, sql};
 use crate::domain::{
     id::{TaskId, TriggerId},
     task::{BATCH_BYTES, Standing, State, Task},
-    time::Timestamp,
+    time::{self, Timestamp},
     trigger::{Source, Trigger},
 };
 
@@ -27,6 +27,12 @@ pub struct Choice<'a> {
 }
 
 impl Choice<'_> {
+    /// To a schedule, a key that is a time means the occurrence at that time.
+    pub fn of(self, trigger: &Trigger) -> Self {
+        let second = self.key.filter(|_| trigger.source().is_schedule()).and_then(|key| time::parse(key).ok());
+        Self { second, key: self.key.filter(|_| second.is_none()), ..self }
+    }
+
     fn condition(self, dialect: Dialect) -> Expr {
         let conditions = [
             self.id.map(|id| Expr::col("id").eq(id.0)),

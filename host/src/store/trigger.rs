@@ -7,9 +7,9 @@ use crate::domain::{
     event,
     id::{PluginId, TriggerId},
     schedule::BACKFILL,
-    settings::Settings,
     time::Timestamp,
     trigger::{Declaration, Owner, Source, Trigger},
+    trigger_settings::Settings,
 };
 
 /// A trigger's row, under its lock.
@@ -157,6 +157,10 @@ pub async fn note_backfill(conn: &mut Conn, id: TriggerId) -> Result<()> {
         key = BACKFILL,
     );
     conn.execute(note).await.map(drop)
+}
+
+pub async fn cursor(conn: &mut Conn, id: TriggerId) -> Result<Option<Timestamp>> {
+    Ok(conn.optional(sql!("SELECT cursor FROM tickhost.trigger WHERE id = {id}", id), Row::take).await?.flatten())
 }
 
 pub async fn set_cursor(conn: &mut Conn, id: TriggerId, cursor: Option<Timestamp>) -> Result<()> {

@@ -20,28 +20,38 @@ pub async fn of(conn: &mut Conn, triggers: &[TriggerId]) -> Result<HashMap<Trigg
     let dialect = conn.dialect();
     let listed = |column: &'static str| dialect.one_of(Expr::col(column), List::of(triggers.iter().copied()));
     let last = |value: &'static str, outcome| {
-        let mut newest = run::newest_first(dialect, Expr::cust("t.id"), outcome);
-        newest.expr(Expr::cust(value)).limit(1).take()
+        run::newest_first(dialect, Expr::cust("t.id"), Some(outcome)).expr(Expr::cust(value)).limit(1).take()
+    };
+    // A backfill's success says nothing of the occurrences since the one that it was for.
+    let last_own_success = |value| {
+        let is_own = Expr::cust(format!(r#"(t.backfilled = 0 OR keys <> '["{BACKFILL}"]')"#));
+        last(value, Outcome::Succeeded).and_where(is_own).take()
     };
     let rows = sql!(
-        "SELECT id, cursor, edited_at, forgotten_until, {last_success}, {last_death}, {failed_run},
-                (SELECT count(*) FROM tickhost.lease WHERE trigger_id = t.id), backfilled,
-                (SELECT count(*) FROM tickhost.task WHERE trigger_id = t.id AND state = 'pending' AND key = {backfill} AND t.backfilled > 0)
+    "SELECT id, cursor, edited_at, forgotten_until, {own_success}, {last_occurrence}, {last_success}, {last_death},
+                {last_failure}, {own_success_id}, (SELECT count(*) FROM tickhost.lease WHERE trigger_id = t.id), backfilled,
+                (SELECT count(*) FROM tickhost.task WHERE trigger_id = t.id AND state = 'pending' AND key = {backfill})
          FROM tickhost.trigger t WHERE {listed}",
-        last_success = last("ended_at", Some(Outcome::Succeeded)),
-        last_death = last("id", Some(Outcome::Dead)),
-        failed_run = last("CASE WHEN outcome = 'failed' THEN id END", None),
-        backfill = BACKFILL,
-        listed = listed("id"),
-    );
+    own_success = last_own_success("ended_at"),
+    last_occurrence = last("scheduled_at", Outcome::Succeeded),
+    last_success = last("ended_at", Outcome::Succeeded),
+    last_death = last("id", Outcome::Dead),
+    last_failure = last("id", Outcome::Failed),
+    own_success_id = last_own_success("id"),
+    backfill = BACKFILL,
+    listed = listed("id"),
+);
     let read = |row: &mut Row| {
-        let id = row.take()?;
+        let (id, cursor) = (row.take()?, row.take()?);
+        let excuses: [Option<Timestamp>; 4] = [row.take()?, row.take()?, row.take()?, row.take()?];
+        let (last_success, last_death) = (row.take()?, row.take()?);
+        let [failure, success]: [Option<i64>; 2] = [row.take()?, row.take()?];
         let vitals = Vitals {
-            cursor: row.take()?,
-            excused_until: row.take::<Timestamp>()?.max(row.take::<Option<Timestamp>>()?.unwrap_or_default()),
-            last_success: row.take()?,
-            last_death: row.take()?,
-            failed_run: row.take()?,
+            cursor,
+            excused_until: excuses.into_iter().flatten().max().unwrap_or_default(),
+            last_success,
+            last_death,
+            failed_run: failure.filter(|_| failure > success),
             running: row.take()?,
             backfill: Progress { total: row.take()?, left: row.take()? },
             ..Vitals::default()

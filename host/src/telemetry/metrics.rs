@@ -55,17 +55,7 @@ struct Counts {
 
 impl Metrics {
     fn count(&self, trigger: &Trigger, add: impl FnOnce(&mut Counts)) {
-        let seconds = || Histogram::new(exponential_buckets(0.001, 4.0, 12));
-        add(self.triggers.lock().entry(trigger.id).or_insert_with(|| Counts {
-            labels: labels(trigger),
-            runs: BTreeMap::new(),
-            succeeded: 0,
-            failed: 0,
-            lost_leases: 0,
-            guest: BTreeMap::new(),
-            lateness: seconds(),
-            duration: seconds(),
-        }));
+        add(self.triggers.lock().entry(trigger.id).or_insert_with(|| Counts::new(trigger)));
     }
 
     pub fn observe_run(&self, trigger: &Trigger, record: &Record) {
@@ -104,7 +94,12 @@ impl Metrics {
         let (mut registry, mut text) = (Registry::with_prefix("tickhost"), String::new());
         registry.register("statements", "Statements sent to the database", self.statements.clone());
         registry.register("compilations", "Components compiled", self.compilations.clone());
-        register_counts(&mut registry, &Vec::from_iter(self.triggers.lock().values().cloned()));
+        // Prometheus sees no increase in a counter that starts above zero.
+        let mut counts = self.triggers.lock().clone();
+        for (trigger, _) in stored {
+            counts.entry(trigger.id).or_insert_with(|| Counts::new(trigger));
+        }
+        register_counts(&mut registry, &Vec::from_iter(counts.into_values()));
         register_gauges(&mut registry, stored);
         prometheus_client::encoding::text::encode(&mut text, &registry).expect("writing to a string");
         text
@@ -112,6 +107,21 @@ impl Metrics {
 }
 
 impl Counts {
+    fn new(trigger: &Trigger) -> Self {
+        use Outcome::{Dead, Failed, Repeated, Retrying, Succeeded};
+        let seconds = || Histogram::new(exponential_buckets(0.001, 4.0, 12));
+        Self {
+            labels: labels(trigger),
+            runs: [Succeeded, Repeated, Retrying, Failed, Dead].map(|outcome| (outcome, 0)).into(),
+            succeeded: 0,
+            failed: 0,
+            lost_leases: 0,
+            guest: BTreeMap::new(),
+            lateness: seconds(),
+            duration: seconds(),
+        }
+    }
+
     fn add(&mut self, record: &Record) {
         *self.runs.entry(record.outcome).or_default() += 1;
         self.succeeded += record.succeeded;
@@ -139,7 +149,11 @@ fn register_counts(registry: &mut Registry, all: &[Counts]) {
     });
     register(registry, "guest", "What committed runs have counted", guest);
 
-    let each = |times: fn(&Counts) -> &Histogram| all.iter().map(move |of| (of.labels.clone(), times(of).clone()));
+    let each = |times: fn(&Counts) -> &Histogram| {
+        all.iter()
+            .filter(|of| of.runs.values().any(|&runs| runs > 0))
+            .map(move |of| (of.labels.clone(), times(of).clone()))
+    };
     register(
         registry,
         "lateness_seconds",

@@ -138,6 +138,7 @@ impl Worker {
                 standing.push(lease);
                 continue;
             }
+            store::host::note_lapse(tx, &lease.host).await?;
             let mut tasks = store::task::by_ids(tx, &lease.held.ids).await?;
             tasks.extend(lease.held.rows());
             // Any of the tasks may be what killed the host.

@@ -39,7 +39,7 @@ use crate::{
     store::{self, db::Purpose, plugin::Plugin},
 };
 
-#[derive(Debug, Deserialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DryRun {
     /// Any stored version that is within the team's grants. Without it, the active one.
@@ -56,7 +56,7 @@ pub struct DryRun {
     pub http: bool,
 }
 
-#[derive(Debug, Deserialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GivenTask {
     /// A timer's.
@@ -121,8 +121,8 @@ async fn try_out(host: &Host, plugin: &Plugin, version: Option<VersionId>) -> Re
     let needs = store::team::grants(&mut conn, plugin.team_id).await?.lacking(&manifest);
     if !needs.is_empty() {
         return Err(Error::Forbidden(format!(
-            "the version needs more than the team is granted, which an admin can add with `tickhost team grant`: {}",
-            json!(needs)
+            "the version needs more than the team is granted, which an admin can add with: {}",
+            needs.as_options().map(|options| format!("tickhost team grant {} {options}", plugin.team)).join("; ")
         )));
     }
     let Plugin { id: plugin_id, team_id, team, name, .. } = plugin.clone();

@@ -53,8 +53,11 @@ pub(super) async fn perform(
 }
 
 impl Worker {
-    /// Goes through a batch as a host would that died just before the commit.
+    /// Goes through a batch as a host would that died just before the commit. That is another attempt than the one that commits.
     pub async fn rehearse(&self, Batch { run, plugin, .. }: &Batch) {
+        let mut tasks = run.tasks.to_vec();
+        tasks.iter_mut().for_each(|task| task.standing.attempts += 1);
+        let run = &Run { tasks: tasks.into(), ..run.clone() };
         perform(&self.host, plugin, run, Some(Rehearsal::default()), &self.abort).await.1.rollback().await;
     }
 

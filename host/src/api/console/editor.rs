@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     api::extract::{JsonBody, Path},
-    domain::{rhythm::Rhythm, schedule::Schedule, settings::Settings, time::Timestamp, trigger::Trigger},
+    domain::{rhythm::Rhythm, schedule::Schedule, time::Timestamp, trigger::Trigger, trigger_settings::Settings},
     service::{
         change::Caller,
         health,

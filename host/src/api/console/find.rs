@@ -71,7 +71,11 @@ pub async fn page(caller: Caller, Query(View { team, key, before }): Query<View>
                     "No task or record has that key, and no row with it fits a deadline's filter. Check the team, and the row itself."
                 }
             };
-            section #findings {
+            // A later page has only records, which do not change.
+            section #findings data-live[before.is_none()] {
+                @for warning in &found.warnings {
+                    p { (badge("warning")) (warning) }
+                }
                 ({
                     table(
                         ["Trigger", "Status", "When", "Attempts", "Reason", ""],

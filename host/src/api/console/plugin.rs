@@ -39,7 +39,7 @@ pub async fn page(caller: Caller, Path(name): Path<PluginName>) -> Result<Markup
             parts::standing(*retired, policy.paused, &health.troubles),
             number(health.backlog + health.due_rows.unwrap_or(0)).render(),
             text(health.last_success.map(|at| when(at, now))),
-            text(health.next.map(|at| when(at, now))),
+            text(health.next.filter(|_| !policy.paused).map(|at| when(at, now))),
         ]
     };
     let active = plugin.active.as_ref().map(|active| active.version);

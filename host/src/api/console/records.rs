@@ -42,7 +42,7 @@ pub async fn tasks(
     let (is_filtered, last) = (key.is_some() || error.is_some(), page.get(PAGE as usize - 1).and_then(|task| task.id));
     let next = last
         .map(|id| query([("state", word.clone()), ("key", key), ("error", error), ("after", Some(id.to_string()))]));
-    let empty = if is_filtered {
+    let empty = if !health.tasks.is_empty() {
         "No task fits the filter."
     } else {
         "No task is waiting, running or dead. Those that have ended are under Runs."
@@ -176,10 +176,10 @@ pub async fn runs(host: &Host, name: &TriggerName, view: &View) -> Result<Markup
             ("before", before.map(|id| id.to_string())),
         ]) + "#runs"
     };
-    let empty = if view.outcome.is_some() {
-        "No run on record ended so."
+    let empty = if view.outcome.is_some() || view.before.is_some() {
+        "There is no such run on record."
     } else {
-        "It has not run yet. Each run will show here, with its log."
+        "No run has ended yet. Each run will show here, with its log."
     };
     Ok(html! {
         section #runs data-live {

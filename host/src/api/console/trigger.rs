@@ -138,7 +138,7 @@ fn summary(trigger: &Trigger, status: &TriggerStatus, age: TimeDelta, now: Times
                     @if let Some(at) = health.last_success { (when(at, now)) } @else { "none on record" }
                 }
             }
-            @if let Some(at) = health.next {
+            @if let Some(at) = health.next.filter(|_| !status.policy.paused) {
                 div {
                     dt { "Next" }
                     dd { (when(at, now)) }

@@ -104,8 +104,8 @@ impl Request<'_> {
         Self { body, ..self }
     }
 
-    pub fn json(self, body: Value) -> Self {
-        self.body(body.to_string().into())
+    pub fn json(self, body: impl serde::Serialize) -> Self {
+        self.body(serde_json::to_vec(&body).expect("it is plain data"))
     }
 
     pub async fn send(self) -> Result<(Value, HeaderMap)> {

@@ -3,10 +3,16 @@
 use anyhow::Result;
 use itertools::Itertools;
 use reqwest::Method;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, value::RawValue};
 
 use super::{client::Client, logs, trigger::Name};
-use crate::domain::printable;
+use crate::{
+    domain::{
+        printable,
+        time::{self, Timestamp},
+    },
+    worker::dry_run::{DryRun, GivenTask},
+};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -16,8 +22,8 @@ pub struct Options {
     #[arg(long, value_name = "N")]
     version: Option<i64>,
     /// Act as if it were this time
-    #[arg(long, value_name = "TIME")]
-    at: Option<String>,
+    #[arg(long, value_name = "TIME", value_parser = time::parse)]
+    at: Option<Timestamp>,
     /// A timer's key, in place of the timers that are due
     #[arg(long)]
     key: Option<String>,
@@ -32,16 +38,9 @@ pub struct Options {
 impl Options {
     pub async fn run(self, client: &Client) -> Result<()> {
         let Self { name, version, at, key, payload, http } = self;
-        // By hand, so that the payload's numbers keep every digit.
-        let task = (key.is_some() || payload.is_some())
-            .then(|| format!(r#"{{"key":{},"payload":{}}}"#, json!(key), payload.as_deref().unwrap_or(RawValue::NULL)));
-        let body = format!(
-            r#"{{"version":{},"at":{},"http":{http},"tasks":[{}]}}"#,
-            json!(version),
-            json!(at),
-            task.unwrap_or_default()
-        );
-        let (report, _) = name.request(client, Method::POST, &["dry-runs"]).body(body.into()).send().await?;
+        let tasks = Vec::from_iter((key.is_some() || payload.is_some()).then_some(GivenTask { key, payload }));
+        let (report, _) =
+            name.request(client, Method::POST, &["dry-runs"]).json(DryRun { version, at, tasks, http }).send().await?;
         if client.json {
             return client.show(&report, &[]);
         }
@@ -66,7 +65,11 @@ impl Options {
             tell(if task["at"].is_null() { "cancel" } else { "task" }, task, &["trigger", "key", "at", "payload"])
         }));
         lines.extend(list("messages").map(|message| tell("message", message, &["outbox", "method", "url", "body"])));
-        println!("{}\nIt has been rolled back.", lines.iter().map(|line| printable(line)).join("\n"));
+        lines.push(format!(
+            "It has been rolled back{}.",
+            if http { ", but any request that it made was real" } else { "" }
+        ));
+        println!("{}", lines.iter().map(|line| printable(line)).join("\n"));
         Ok(())
     }
 }

@@ -32,6 +32,12 @@ impl Options {
             let request = request.query("plugin", self.plugin.as_ref()).query("trigger", self.trigger.as_ref());
             let (mut page, _) = request.query("before", before).send().await?;
             findings.extend(serde_json::from_value::<Vec<Value>>(page["findings"].take())?);
+            page["warnings"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(Value::as_str)
+                .for_each(|warning| eprintln!("warning: {}", printable(warning)));
             before = page["older"].as_i64();
             if before.is_none() || findings.len() >= self.limit {
                 break;

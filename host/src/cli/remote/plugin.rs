@@ -123,7 +123,7 @@ impl Command {
                 if let Some(name) = secret {
                     patch.insert(name, super::secret_from_input()?.into());
                 }
-                (approval.of(client.plugins(Method::PATCH, &[&plugin, "settings"]).json(patch.into())), SETTINGS)
+                (approval.of(client.plugins(Method::PATCH, &[&plugin, "settings"]).json(patch)), SETTINGS)
             }
         };
         request.show(columns).await

@@ -1,11 +1,14 @@
 //! `tickhost trigger`.
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use reqwest::Method;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{
+    Value, json,
+    value::{RawValue, to_raw_value},
+};
 
 use super::{
     client::{Client, Request},
@@ -157,10 +160,9 @@ impl Command {
                 request.header("idempotency-key", idempotency_key.as_deref())?
             }
             Self::SetTimer { name, key, at, payload } => {
-                // By hand, so that the payload's numbers keep every digit.
-                let timer =
-                    format!(r#"{{"at":{},"payload":{}}}"#, json!(at), payload.as_deref().unwrap_or(RawValue::NULL));
-                name.request(client, Method::PUT, &["timers", &key]).body(timer.into())
+                // As raw text, the payload's numbers keep every digit.
+                let timer = BTreeMap::from([("at", Some(to_raw_value(&at)?)), ("payload", payload)]);
+                name.request(client, Method::PUT, &["timers", &key]).json(timer)
             }
             Self::CancelTimer { name, key } => name.request(client, Method::DELETE, &["timers", &key]),
             Self::Sign(name) => name

@@ -8,7 +8,7 @@ use sea_query::{Expr, Query};
 use super::{
     Error, Result,
     catalogue::{self, LiveColumn, LiveFunction, LiveTable, quote},
-    checks::{check_privileges, check_shape, need, serves},
+    checks::{check_shape, missing_privileges, need, serves},
     column::Column,
     deadline::Watch,
     sample::{self, Sample},
@@ -41,6 +41,8 @@ struct Binder<'a> {
     unsampled: Vec<Expr>,
     /// The zones for which PostgreSQL is known to have the host's rules.
     agreed: Vec<Zone>,
+    /// The privileges that the host's role lacks.
+    missing: Vec<String>,
 }
 
 impl Schema {
@@ -64,6 +66,7 @@ impl Schema {
             zone,
             unsampled: Vec::new(),
             agreed: Vec::new(),
+            missing: Vec::new(),
         };
         let mut schema = Self {
             dialect,
@@ -80,6 +83,7 @@ impl Schema {
             schema.functions.insert(declared.name.clone(), binder.function(declared, live).await?);
         }
         schema.unsampled = binder.unsampled;
+        need(binder.conn, binder.missing).await?;
         schema.try_deadlines(conn, manifest).await?;
         Ok(schema)
     }
@@ -130,9 +134,8 @@ async fn look_up(conn: &mut Conn, manifest: &Manifest) -> Result<(Vec<LiveTable>
     let (mut tables, mut functions) = (Vec::new(), Vec::new());
     for declared in &manifest.tables {
         let table = find_table(conn, &declared.name).await?;
-        need(table.reachable, || {
-            format!("USAGE ON SCHEMA {}", quote(table.name.schema.as_deref().unwrap_or_default()))
-        })?;
+        let schema = quote(table.name.schema.as_deref().unwrap_or_default());
+        need(conn, (!table.reachable).then(|| format!("USAGE ON SCHEMA {schema}"))).await?;
         tables.push(table);
     }
     for manifest::Function { name, .. } in &manifest.functions {
@@ -147,7 +150,7 @@ async fn look_up(conn: &mut Conn, manifest: &Manifest) -> Result<(Vec<LiveTable>
             found.len()
         );
         let function = found.into_iter().next().ok_or_else(|| invalid!("the application has no function `{name}`"))?;
-        need(function.may_execute, || format!("EXECUTE ON FUNCTION {}", function.name.quoted()))?;
+        need(conn, (!function.may_execute).then(|| format!("EXECUTE ON FUNCTION {}", function.name.quoted()))).await?;
         functions.push(function);
     }
     Ok((tables, functions))
@@ -166,7 +169,8 @@ impl Binder<'_> {
         let table =
             Table { name: declared.name.clone(), key: declared.key.clone(), deletable: declared.delete, live, columns };
         check_shape(&table)?;
-        check_privileges(&table, self.deadlines().any(|deadline| *deadline.locked_table() == table.name))?;
+        let is_watched = self.deadlines().any(|deadline| *deadline.locked_table() == table.name);
+        self.missing.extend(missing_privileges(&table, is_watched));
         Ok(table)
     }
 

@@ -12,7 +12,7 @@ use crate::{
         require,
         value::{Kind, Value},
     },
-    store::db::Dialect,
+    store::db::{Conn, Dialect, Row, sql},
 };
 
 /// The kind by which to treat a column that holds `live` values, if it can serve a plugin that wants these.
@@ -59,30 +59,38 @@ pub fn check_shape(table: &Table) -> Result<()> {
     Ok(())
 }
 
-/// `watched` says that a deadline locks the table's rows.
-pub fn check_privileges(table: &Table, watched: bool) -> Result<()> {
-    let quoted = table.live.name.quoted();
+/// What the host's role must be granted. `watched` says that a deadline locks the table's rows.
+pub fn missing_privileges(table: &Table, watched: bool) -> Vec<String> {
+    let (quoted, mut missing) = (table.live.name.quoted(), Vec::new());
     for (access, privilege) in [(Access::Read, "SELECT"), (Access::Insert, "INSERT"), (Access::Update, "UPDATE")] {
         let lacking = table
             .columns
             .iter()
             .filter(|column| column.access.contains(&access) && !column.live.privileges.contains(&access));
         let lacking = lacking.map(|column| quote(&column.live.name)).join(", ");
-        need(lacking.is_empty(), || format!("{privilege} ({lacking}) ON {quoted}"))?;
+        missing.extend((!lacking.is_empty()).then(|| format!("{privilege} ({lacking}) ON {quoted}")));
     }
     for (column, sequence) in &table.live.barred_sequences {
         let takes_default = table.allow(Access::Insert).is_ok() && table.column(column, Access::Insert).is_err();
-        need(!takes_default, || format!("USAGE ON SEQUENCE {sequence}"))?;
+        missing.extend(takes_default.then(|| format!("USAGE ON SEQUENCE {sequence}")));
     }
-    need(!table.deletable || table.live.may_delete, || format!("DELETE ON {quoted}"))?;
+    missing.extend((table.deletable && !table.live.may_delete).then(|| format!("DELETE ON {quoted}")));
     // PostgreSQL lets a role lock rows only if it may update one of their columns.
     let may_lock = table.live.columns.iter().any(|column| column.privileges.contains(&Access::Update));
-    need(may_lock || !(watched || table.deletable), || {
-        format!("UPDATE ({}) ON {quoted}", table.key.iter().map(|key| quote(key)).join(", "))
-    })
+    if (watched || table.deletable) && !may_lock && table.allow(Access::Update).is_err() {
+        let key = table.key.iter().map(|key| quote(key)).join(", ");
+        missing.push(format!("UPDATE ({key}) /* or any column, to lock rows */ ON {quoted}"));
+    }
+    missing
 }
 
-pub fn need(held: bool, privilege: impl FnOnce() -> String) -> Result<()> {
-    require!(held, "the host's database role lacks a privilege: GRANT {} TO the role", privilege());
-    Ok(())
+/// Fails with the statements that grant them, if there are any.
+pub async fn need(conn: &mut Conn, missing: impl IntoIterator<Item = String>) -> Result<()> {
+    let missing = missing.into_iter().collect_vec();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let role = quote(&conn.one(sql!("SELECT CAST(current_user AS text)"), Row::take::<String>).await?);
+    let grants = missing.iter().map(|privilege| format!("GRANT {privilege} TO {role};")).join(" ");
+    Err(invalid!("the host's database role lacks privileges: {grants}").into())
 }

@@ -13,7 +13,7 @@ use sqlx::{
 };
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Error, Result, conn::answered};
+use super::{Error, Result, reply::answered};
 
 pub const CHANNEL: &str = "tickhost";
 /// "tickbell" in ASCII. The migration has it too.

@@ -8,14 +8,15 @@ use std::time::Duration;
 use prometheus_client::metrics::counter::Counter;
 use tokio::time::{Instant, timeout};
 
-use super::{Constraint, Dialect, Error, Result, Row, Statement, bell, postgres, sql, sqlite};
+use super::{
+    Constraint, Dialect, Error, Result, Row, Statement, bell, postgres,
+    reply::{Reply, answered_within},
+    sql, sqlite,
+};
 use crate::{config::Limits, domain::time::Timestamp, store::watchdog};
 
 /// How long after the database's own limit a connection counts as gone silent.
 const SILENCE: Duration = Duration::from_secs(5);
-/// For a connection, or for a turn to write.
-pub const LONGEST_WAIT: Duration = Duration::from_secs(15);
-
 pub struct Conn {
     /// Empty only while it is being dropped.
     link: Option<Link>,
@@ -36,32 +37,11 @@ pub(super) enum Link {
     Sqlite(sqlite::Link),
 }
 
-/// What a statement gave back.
-pub(super) struct Reply {
-    pub rows: Vec<Row>,
-    pub affected: u64,
-    /// How many more bytes of rows are wanted. `None` once there have been too many.
-    room: Option<usize>,
-}
-
 /// The first rows of a result.
 pub struct Page<T> {
     pub rows: Vec<T>,
     /// It was cut short at the size that was asked for.
     pub is_cut: bool,
-}
-
-impl Reply {
-    pub fn with_room(bytes: usize) -> Self {
-        Self { rows: Vec::new(), affected: 0, room: Some(bytes) }
-    }
-
-    /// Tells whether there is room for another.
-    pub fn add(&mut self, row: Row) -> bool {
-        self.room = self.room.and_then(|room| room.checked_sub(row.size()));
-        self.rows.push(row);
-        self.room.is_some()
-    }
 }
 
 impl Conn {
@@ -244,14 +224,4 @@ impl Drop for Conn {
 
 fn too_slow(limit: Duration) -> Error {
     Error::Other(format!("a statement took longer than {limit:?}"))
-}
-
-/// For calls that should take no time. Boxed, because sqlx's futures are many kilobytes, and every
-/// caller's would grow by as much.
-pub(super) fn answered<T>(call: impl Future<Output = sqlx::Result<T>>) -> impl Future<Output = Result<T>> {
-    answered_within(LONGEST_WAIT, Box::pin(call))
-}
-
-pub(super) async fn answered_within<T>(limit: Duration, call: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
-    Ok(timeout(limit, call).await.map_err(|_| Error::Unavailable(format!("no reply within {limit:?}")))??)
 }

@@ -57,16 +57,42 @@ impl From<sqlx::Error> for Error {
             ErrorKind::ForeignKeyViolation => Self::Constraint(Constraint::ForeignKey, message),
             ErrorKind::NotNullViolation => Self::Constraint(Constraint::NotNull, message),
             ErrorKind::CheckViolation => Self::Constraint(Constraint::Check, message),
-            _ if database.try_downcast_ref::<sqlx::sqlite::SqliteError>().is_some() => {
-                super::sqlite::classify(&code, message)
-            }
-            _ => super::postgres::classify(&code, message),
+            _ if database.try_downcast_ref::<sqlx::sqlite::SqliteError>().is_some() => of_sqlite(&code, message),
+            _ => of_postgres(&code, message),
         }
     }
 }
 
+fn of_postgres(sqlstate: &str, message: String) -> Error {
+    match sqlstate {
+        // These quote the value at fault, which may be from a column that is not granted.
+        _ if sqlstate.starts_with("22") => Error::Other(format!("{} (SQLSTATE {sqlstate})", unquoted(&message))),
+        // Lock time-out, serialisation failure, deadlock.
+        "55P03" | "40001" | "40P01" => Error::Conflict(message),
+        // Read-only after a failover, and a transaction that the server ended for idling.
+        "25006" | "25P03" => Error::Unavailable(message),
+        // Connections, resources, shutdown.
+        _ if ["08", "53", "57P"].iter().any(|class| sqlstate.starts_with(class)) => Error::Unavailable(message),
+        _ => Error::Other(message),
+    }
+}
+
+fn of_sqlite(extended_code: &str, message: String) -> Error {
+    use rusqlite::ffi::{
+        SQLITE_BUSY, SQLITE_CANTOPEN, SQLITE_CONSTRAINT_TRIGGER, SQLITE_FULL, SQLITE_IOERR, SQLITE_LOCKED,
+    };
+    match extended_code.parse::<i32>().unwrap_or_default() & 0xff {
+        SQLITE_BUSY | SQLITE_LOCKED => Error::Conflict(message),
+        SQLITE_IOERR | SQLITE_FULL | SQLITE_CANTOPEN => Error::Unavailable(message),
+        _ if extended_code == SQLITE_CONSTRAINT_TRIGGER.to_string() => Error::Raised(message),
+        // SQLite quotes the value at fault, which may be from a column that is not granted.
+        _ if message.contains(['\'', '"']) => Error::Other(unquoted(&message).to_owned()),
+        _ => Error::Other(message),
+    }
+}
+
 /// A message up to where it may start to show a value.
-pub(super) fn unquoted(message: &str) -> &str {
+fn unquoted(message: &str) -> &str {
     message.split(|c: char| c.is_ascii_digit() || "\"'«»„“:(".contains(c)).next().unwrap_or_default().trim_end()
 }
 

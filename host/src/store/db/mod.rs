@@ -8,6 +8,7 @@ mod pool;
 mod pooler;
 mod postgres;
 mod postgres_wire;
+mod reply;
 mod row;
 mod sql;
 mod sqlite;
@@ -17,9 +18,10 @@ use std::sync::Arc;
 
 use prometheus_client::metrics::counter::Counter;
 
-pub use conn::{Conn, LONGEST_WAIT, Page};
+pub use conn::{Conn, Page};
 pub use dialect::Dialect;
 pub use error::{Constraint, Error, OpenError, Result};
+pub use reply::LONGEST_WAIT;
 pub use row::{Json, Row};
 pub use sql::Statement;
 pub(super) use sql::{List, sql};

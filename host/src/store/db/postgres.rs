@@ -1,4 +1,4 @@
-//! PostgreSQL: transactions, their time-outs, and errors.
+//! PostgreSQL: transactions and their time-outs.
 
 use std::time::Duration;
 
@@ -7,12 +7,11 @@ use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, postgres::PgConnec
 use tokio::time::Instant;
 
 use super::{
-    Dialect, Error, OpenError, Purpose, Result, Role, bell,
-    conn::{Reply, answered, answered_within},
-    error::unquoted,
+    Dialect, OpenError, Purpose, Result, Role, bell,
     pool::{self, Pool, Pooled},
     pooler,
     postgres_wire::send,
+    reply::{Reply, answered, answered_within},
     sql::Query,
 };
 use crate::{config::Limits, store::watchdog};
@@ -208,19 +207,5 @@ impl Link {
 
     pub fn distrust(&self) {
         pool::distrust(&self.conn);
-    }
-}
-
-pub fn classify(sqlstate: &str, message: String) -> Error {
-    match sqlstate {
-        // These quote the value at fault, which may be from a column that is not granted.
-        _ if sqlstate.starts_with("22") => Error::Other(format!("{} (SQLSTATE {sqlstate})", unquoted(&message))),
-        // Lock time-out, serialisation failure, deadlock.
-        "55P03" | "40001" | "40P01" => Error::Conflict(message),
-        // Read-only after a failover, and a transaction that the server ended for idling.
-        "25006" | "25P03" => Error::Unavailable(message),
-        // Connections, resources, shutdown.
-        _ if ["08", "53", "57P"].iter().any(|class| sqlstate.starts_with(class)) => Error::Unavailable(message),
-        _ => Error::Other(message),
     }
 }

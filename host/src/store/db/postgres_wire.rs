@@ -1,37 +1,26 @@
 //! PostgreSQL's parameters and rows.
 
-use futures_util::TryStreamExt;
 use sea_query::{ArrayType, Value as Param, ValueType};
 use sqlx::{
-    Arguments, AssertSqlSafe, Either, Executor, PgConnection, Row as _, TypeInfo, ValueRef,
+    Arguments, AssertSqlSafe, Executor, PgConnection, Row as _, TypeInfo, ValueRef,
     error::BoxDynError,
-    postgres::{PgArguments, PgRow},
+    postgres::{PgArguments, PgQueryResult, PgRow},
 };
 
-use super::{Result, Row, conn::Reply, sql::Query};
+use super::{Result, reply::Reply, sql::Query};
 use crate::domain::{time::Timestamp, value::Value};
 
 /// Microseconds from 1970 to 2000, where PostgreSQL's own count starts.
 const EPOCH: i64 = 946_684_800_000_000;
 
 /// `keep` leaves the statement prepared.
-pub(super) async fn send(conn: &mut PgConnection, query: Query, keep: bool, mut reply: Reply) -> sqlx::Result<Reply> {
+pub(super) async fn send(conn: &mut PgConnection, query: Query, keep: bool, reply: Reply) -> sqlx::Result<Reply> {
     let mut arguments = PgArguments::default();
     for value in query.values {
         bind(&mut arguments, value).map_err(sqlx::Error::Encode)?;
     }
-    let mut stream = conn.fetch_many(sqlx::query_with(AssertSqlSafe(query.text), arguments).persistent(keep));
-    while let Some(step) = stream.try_next().await? {
-        match step {
-            Either::Left(done) => reply.affected += done.rows_affected(),
-            Either::Right(row) => {
-                if !reply.add(Row::new((0..row.len()).map(|index| decode(&row, index)).collect::<Result<_, _>>()?)) {
-                    break;
-                }
-            }
-        }
-    }
-    Ok(reply)
+    let steps = conn.fetch_many(sqlx::query_with(AssertSqlSafe(query.text), arguments).persistent(keep));
+    reply.fill(steps, PgQueryResult::rows_affected, decode).await
 }
 
 fn bind(arguments: &mut PgArguments, value: Param) -> Result<(), BoxDynError> {

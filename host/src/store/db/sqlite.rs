@@ -10,14 +10,14 @@ use std::{
     time::Duration,
 };
 
-use futures_util::TryStreamExt;
 use sea_query::Value as Param;
 use sqlx::{
-    Arguments, AssertSqlSafe, Either, Executor, Row as _, SqliteConnection, SqlitePool, TypeInfo, ValueRef,
+    Arguments, AssertSqlSafe, Executor, Row as _, SqliteConnection, SqlitePool, TypeInfo, ValueRef,
     error::BoxDynError,
     pool::PoolConnection,
     sqlite::{
-        SqliteArguments, SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteRow, SqliteSynchronous,
+        SqliteArguments, SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteQueryResult, SqliteRow,
+        SqliteSynchronous,
     },
 };
 use tokio::{
@@ -26,9 +26,8 @@ use tokio::{
 };
 
 use super::{
-    Error, OpenError, Result, Role, Row, bell,
-    conn::{Reply, answered},
-    error::unquoted,
+    OpenError, Result, Role, bell,
+    reply::{Reply, answered},
     sql::Query,
     sqlite_functions,
 };
@@ -185,37 +184,13 @@ fn lock_beside(database: &Path) -> Result<File, OpenError> {
     }
 }
 
-pub fn classify(extended_code: &str, message: String) -> Error {
-    use rusqlite::ffi::{
-        SQLITE_BUSY, SQLITE_CANTOPEN, SQLITE_CONSTRAINT_TRIGGER, SQLITE_FULL, SQLITE_IOERR, SQLITE_LOCKED,
-    };
-    match extended_code.parse::<i32>().unwrap_or_default() & 0xff {
-        SQLITE_BUSY | SQLITE_LOCKED => Error::Conflict(message),
-        SQLITE_IOERR | SQLITE_FULL | SQLITE_CANTOPEN => Error::Unavailable(message),
-        _ if extended_code == SQLITE_CONSTRAINT_TRIGGER.to_string() => Error::Raised(message),
-        // SQLite quotes the value at fault, which may be from a column that is not granted.
-        _ if message.contains(['\'', '"']) => Error::Other(unquoted(&message).to_owned()),
-        _ => Error::Other(message),
-    }
-}
-
-async fn send(conn: &mut SqliteConnection, query: Query, mut reply: Reply) -> sqlx::Result<Reply> {
+async fn send(conn: &mut SqliteConnection, query: Query, reply: Reply) -> sqlx::Result<Reply> {
     let mut arguments = SqliteArguments::default();
     for value in query.values {
         bind(&mut arguments, value).map_err(sqlx::Error::Encode)?;
     }
-    let mut stream = conn.fetch_many(sqlx::query_with(AssertSqlSafe(query.text), arguments));
-    while let Some(step) = stream.try_next().await? {
-        match step {
-            Either::Left(done) => reply.affected += done.rows_affected(),
-            Either::Right(row) => {
-                if !reply.add(Row::new((0..row.len()).map(|index| decode(&row, index)).collect::<Result<_, _>>()?)) {
-                    break;
-                }
-            }
-        }
-    }
-    Ok(reply)
+    let steps = conn.fetch_many(sqlx::query_with(AssertSqlSafe(query.text), arguments));
+    reply.fill(steps, SqliteQueryResult::rows_affected, decode).await
 }
 
 fn bind(arguments: &mut SqliteArguments, value: Param) -> Result<(), BoxDynError> {

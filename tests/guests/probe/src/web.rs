@@ -41,6 +41,8 @@ pub enum Step {
     PostSecret,
     /// Posts directly, with no idempotency key.
     PostCarelessly,
+    /// The same, with a key that changes with the attempt.
+    PostByAttempt,
     /// Logs the secret, and fails with it in this way.
     Blab(String),
     Greet,
@@ -88,6 +90,10 @@ impl Step {
             }
             Self::PostTo(url) => OUT.send([Message::post(url.as_str())]),
             Self::PostCarelessly => http::Request::post(&URL.parse::<String>()?).send().map(drop),
+            Self::PostByAttempt => http::Request::post(&URL.parse::<String>()?)
+                .header("idempotency-key", task.attempt.to_string())
+                .send()
+                .map(drop),
             Self::PostSecret => OUT.send([Message::post(URL).json(&[secret()?])?]),
             Self::Blab(how) => {
                 report::info(format_args!("{:?}", secret()?));
