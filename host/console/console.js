@@ -191,10 +191,12 @@ document.addEventListener("input", (event) => {
 });
 
 async function keepLive() {
+  const began = performance.now();
   if (!document.hidden && submitting === 0 && document.querySelector("[data-live]")) {
     await refresh().catch((error) => say(`This page is out of date: ${reason(error)}`));
   }
-  setTimeout(keepLive, REFRESH_MS);
+  // A page that is slow to make is asked for less often.
+  setTimeout(keepLive, Math.max(REFRESH_MS, 20 * (performance.now() - began)));
 }
 setTimeout(keepLive, REFRESH_MS);
 

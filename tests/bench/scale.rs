@@ -60,7 +60,7 @@ async fn populate(db: &Database, size: u64) {
     db.fill(
         &records,
         100_000 * size,
-        &format!("{id}, 1, {now}, {now}, {now}, {now}, 1, 1, 'succeeded', '[\"' || i || '\"]', '[]'"),
+        &format!("{id}, 0, {now}, {now}, {now}, {now}, 1, 1, 'succeeded', '[\"' || i || '\"]', '[]'"),
     )
     .await;
     db.fill("seat", DUE, "i, 'HELD'").await;

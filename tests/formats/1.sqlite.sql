@@ -7,7 +7,7 @@ CREATE TABLE tickhost_migration (
     checksum BLOB NOT NULL,
     execution_time BIGINT NOT NULL
 );
-INSERT INTO tickhost_migration VALUES(1,'initial','2027-01-02 06:09:43',1,X'ae906f1a834fab4d501fd3d2f22fd63297ec85b9b4cbfe7fcf64573ba1b1ca09a5701ada1633b42448e576c2dd0ebac4',3473021);
+INSERT INTO tickhost_migration VALUES(1,'initial','2027-01-02 06:20:25',1,X'0749389531e5e7325cf0c58ca7bf54eeef3dbd987f090ef26b160c5cd86222e63fbe12214ee770709ab9a2b3f227fa63',3909748);
 CREATE TABLE tickhost_team (
     id     INTEGER PRIMARY KEY AUTOINCREMENT,
     name   TEXT NOT NULL UNIQUE,
@@ -24,7 +24,7 @@ CREATE TABLE tickhost_token (
     expires_at INTEGER
 );
 INSERT INTO tickhost_token VALUES('admin','20ec414d07882eeb066611f047f241ec651dd30477e81adff7444ef72f98ff5d','admin',NULL,NULL,1893456000000000,NULL);
-INSERT INTO tickhost_token VALUES('default-viewer','fff1d45e00621456dd84583605aaf0121ca19ebb0b8318f9969eaa259719c221','viewer',1,NULL,1893456000000000,NULL);
+INSERT INTO tickhost_token VALUES('default-viewer','e5a62c8a64623db71cf7a54afa84d00256a10e35e3da947d54b41136a2247a40','viewer',1,NULL,1893456000000000,NULL);
 CREATE TABLE tickhost_sign_in (
     hash       TEXT PRIMARY KEY,
     token_hash TEXT NOT NULL,
@@ -85,7 +85,7 @@ CREATE TABLE tickhost_setting (
     PRIMARY KEY (plugin_id, name)
 );
 INSERT INTO tickhost_setting VALUES(1,'greeting','bonjour',0);
-INSERT INTO tickhost_setting VALUES(1,'token','UkGw6/NrzLF87jhNJq6xKeqF871nkgljMeV9wLa5Ml4DSsYifohGy9iVQ9/an4/JkAwX0vgQ',1);
+INSERT INTO tickhost_setting VALUES(1,'token','kWbdT2xO2SL5sM7369bRpMff/oGHKyTkyO7NpcagusYibP0ibs9mHJPn+LoytDVJUwxa+hDg',1);
 CREATE TABLE tickhost_trigger (
     id         INTEGER PRIMARY KEY AUTOINCREMENT,
     plugin_id  INTEGER NOT NULL REFERENCES tickhost_plugin,
@@ -201,6 +201,7 @@ CREATE INDEX tickhost_audit_by_team ON tickhost_audit (team_id);
 CREATE INDEX tickhost_task_by_due ON tickhost_task (trigger_id, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX tickhost_task_by_key ON tickhost_task (trigger_id, state, key);
 CREATE INDEX tickhost_task_delayed ON tickhost_task (trigger_id, state, due_at) WHERE state = 'delayed';
+CREATE INDEX tickhost_task_failing ON tickhost_task (trigger_id, state) WHERE error IS NOT NULL;
 CREATE UNIQUE INDEX tickhost_task_timer ON tickhost_task (trigger_id, key) WHERE is_timer;
 CREATE INDEX tickhost_run_by_trigger ON tickhost_run (trigger_id);
 CREATE INDEX tickhost_run_by_outcome ON tickhost_run (trigger_id, outcome);

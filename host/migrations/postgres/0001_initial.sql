@@ -130,6 +130,7 @@ CREATE TABLE tickhost.task (
 CREATE INDEX task_by_due ON tickhost.task (trigger_id, due_at, id) WHERE due_at IS NOT NULL;
 CREATE INDEX task_by_key ON tickhost.task (trigger_id, state, key, id);
 CREATE INDEX task_delayed ON tickhost.task (trigger_id, state, due_at, id) WHERE state = 'delayed';
+CREATE INDEX task_failing ON tickhost.task (trigger_id) WHERE error IS NOT NULL;
 CREATE UNIQUE INDEX task_timer ON tickhost.task (trigger_id, key) WHERE is_timer;
 
 -- One row holds all the tasks of a run, so that a claim rewrites none of them.

@@ -114,6 +114,7 @@ CREATE TABLE tickhost_task (
 CREATE INDEX tickhost_task_by_due ON tickhost_task (trigger_id, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX tickhost_task_by_key ON tickhost_task (trigger_id, state, key);
 CREATE INDEX tickhost_task_delayed ON tickhost_task (trigger_id, state, due_at) WHERE state = 'delayed';
+CREATE INDEX tickhost_task_failing ON tickhost_task (trigger_id, state) WHERE error IS NOT NULL;
 CREATE UNIQUE INDEX tickhost_task_timer ON tickhost_task (trigger_id, key) WHERE is_timer;
 
 CREATE TABLE tickhost_lease (

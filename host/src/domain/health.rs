@@ -47,8 +47,9 @@ pub struct Tally {
     pub count: u64,
     /// Those that have used up an attempt.
     pub charged: u64,
-    pub first_scheduled: Timestamp,
-    pub first_due: Timestamp,
+    /// These two may leave out tasks that are not due yet.
+    pub first_scheduled: Option<Timestamp>,
+    pub first_due: Option<Timestamp>,
     /// The error of one that has used up an attempt.
     pub error: Option<String>,
 }
@@ -118,8 +119,8 @@ impl Vitals {
         let unfinished = || self.tallies.iter().filter(|tally| !matches!(tally.state, State::Dead | State::Spent));
         // A backfill has not been waiting since its occurrences.
         let (is_schedule, timing) = (trigger.source().is_schedule(), trigger.timing());
-        let first_scheduled =
-            unfinished().map(|tally| if is_schedule { tally.first_due } else { timing.due(tally.first_scheduled) });
+        let first_scheduled = unfinished()
+            .filter_map(|tally| if is_schedule { tally.first_due } else { Some(timing.due(tally.first_scheduled?)) });
         let first_scheduled = first_scheduled.chain(self.due_rows.and_then(|(_, first)| first)).fold(now, Ord::min);
         Health {
             troubles: self.troubles(trigger, now),
@@ -194,7 +195,7 @@ impl Vitals {
     /// Withheld events are left out, because what blocks them is a trouble already.
     fn first_due(&self) -> Option<Timestamp> {
         let waiting = [State::Pending, State::Queued, State::Delayed].into_iter().filter_map(|state| self.tally(state));
-        waiting.map(|tally| tally.first_due).chain(self.due_rows.and_then(|(_, first)| first)).min()
+        waiting.filter_map(|tally| tally.first_due).chain(self.due_rows.and_then(|(_, first)| first)).min()
     }
 }
 

@@ -21,7 +21,7 @@ pub async fn of_team(host: &Host, team: Option<&str>) -> Result<Vec<(Trigger, He
 
 pub async fn of(host: &Host, triggers: Vec<Trigger>) -> Result<Vec<(Trigger, Health)>> {
     let ids = triggers.iter().map(|trigger| trigger.id).collect_vec();
-    let mut stored = store::vitals::of(&mut host.db.read().await?, &ids).await?;
+    let mut stored = store::vitals::of(&mut host.db.read().await?, &ids, host.db.clock().now()).await?;
     let mut all = Vec::new();
     for trigger in triggers {
         let mut vitals = stored.remove(&trigger.id).unwrap_or_default();

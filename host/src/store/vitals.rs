@@ -16,7 +16,7 @@ use crate::domain::{
     time::Timestamp,
 };
 
-pub async fn of(conn: &mut Conn, triggers: &[TriggerId]) -> Result<HashMap<TriggerId, Vitals>> {
+pub async fn of(conn: &mut Conn, triggers: &[TriggerId], now: Timestamp) -> Result<HashMap<TriggerId, Vitals>> {
     let dialect = conn.dialect();
     let listed = |column: &'static str| dialect.one_of(Expr::col(column), List::of(triggers.iter().copied()));
     let last = |value: &'static str, outcome| {
@@ -60,12 +60,22 @@ pub async fn of(conn: &mut Conn, triggers: &[TriggerId]) -> Result<HashMap<Trigg
     };
     let mut vitals = HashMap::from_iter(conn.all(rows, read).await?);
 
+    // Tasks that are not due yet may be millions, so they are only counted, in an index.
     let tallies = sql!(
-        "SELECT trigger_id, state, count(*), count(nullif(attempts, 0)), min(scheduled_at), min(coalesce(due_at, scheduled_at)),
-                max(CASE WHEN attempts > 0 THEN error END)
-         FROM tickhost.task WHERE {listed} GROUP BY trigger_id, state",
-        listed = listed("trigger_id"),
-    );
+    "SELECT trigger_id, state, max(count), max(charged), min(scheduled_at), min(due_at), max(error) FROM (
+             SELECT trigger_id, state, 0 AS count, count(nullif(attempts, 0)) AS charged, min(scheduled_at) AS scheduled_at,
+                    min(due_at) AS due_at, max(CASE WHEN attempts > 0 THEN error END) AS error
+             FROM tickhost.task WHERE {listed} AND error IS NOT NULL GROUP BY 1, 2
+             UNION ALL SELECT trigger_id, state, 0, 0, scheduled_at, due_at, NULL
+             FROM tickhost.task WHERE {listed} AND due_at <= {now}
+             UNION ALL SELECT trigger_id, state, 0, 0, min(scheduled_at), min(scheduled_at), NULL
+             FROM tickhost.task WHERE {listed} AND state IN ('queued', 'withheld') GROUP BY 1, 2
+             UNION ALL SELECT trigger_id, state, count(*), 0, NULL, NULL, NULL
+             FROM tickhost.task WHERE {listed} GROUP BY 1, 2) AS parts
+         GROUP BY 1, 2",
+    now,
+    listed = listed("trigger_id"),
+);
     let add = |row: &mut Row| {
         vitals.entry(row.take()?).or_default().tallies.push(Tally {
             state: row.take()?,
