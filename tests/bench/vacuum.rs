@@ -22,7 +22,8 @@ struct Line {
 pub async fn run(seconds: u64) {
     let server = postgres::Server::find_or_start(&[]).expect("it needs PostgreSQL");
     let (mut lines, mut normal, mut snapshots) = (Vec::new(), Vec::new(), Vec::new());
-    for queue in ["noop", "ordered"] {
+    // Neither handler writes, because the snapshot would slow down the application's own rows too.
+    for queue in ["noop", "keyed"] {
         let db = Database::create(&Engine::Postgres(server.url.clone())).await;
         db.run(include_str!("../peers/schema.sql")).await;
         let mut line = Line { queue, host: Host::start(&db, &[]).await, db, sent: 0 };
@@ -49,7 +50,6 @@ pub async fn run(seconds: u64) {
             pressed / normal * 100.0
         );
     }
-    assert_eq!(lines[1].db.rows("SELECT ordered FROM done").await, [lines[1].sent.to_string()]);
 }
 
 impl Line {

@@ -51,6 +51,7 @@ fn plugin() -> Plugin {
         .each(jobs("branching"), close_or_fail)
         .batch(jobs("batch").batch_size(1000), |tasks| expire(tasks.iter().map(|task| &task.data)))
         .each(Queue::<Pack>::named("packed").trigger().batch_size(2), |task| expire(&task.data.jobs))
+        .batch(Queue::<Change>::named("keyed").ordered_by("/key").trigger().batch_size(1000), |_| Ok(()))
         .batch(Queue::<Change>::named("ordered").ordered_by("/key").trigger().batch_size(1000), project)
         .each(Timers::<()>::named("lateness").trigger(), log_lateness)
 }
