@@ -135,11 +135,8 @@ async fn measure(engine: &Engine, size: u64) -> Vec<(&'static str, f64)> {
     figures
 }
 
-/// The host's own, as Linux counts it for each thread.
+/// The host's own, threads that have ended included. Linux counts it in hundredths of a second.
 fn processor_millis(host: &Host) -> f64 {
-    let threads = std::fs::read_dir(format!("/proc/{}/task", host.pid())).into_iter().flatten().flatten();
-    let nanos = threads.filter_map(|thread| {
-        std::fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse::<f64>().ok()
-    });
-    nanos.sum::<f64>() / 1e6
+    let status = std::fs::read_to_string(format!("/proc/{}/stat", host.pid())).unwrap_or_default();
+    status.split(' ').skip(13).take(2).filter_map(|ticks| ticks.parse::<f64>().ok()).sum::<f64>() * 10.0
 }
