@@ -13,8 +13,8 @@ use crate::{
 };
 
 crate::tests! {
-    Both with "chromedriver": an_admin_goes_from_an_upload_to_a_retry;
-    Sqlite with "chromedriver": schedules_are_run_and_tried, teams_and_tokens_are_managed;
+    Both with "chromedriver": an_admin_goes_from_an_upload_to_a_retry, schedules_are_run_and_tried,
+        teams_and_tokens_are_managed;
     Both: pages_admit_only_their_roles, a_sign_in_is_safe;
 }
 

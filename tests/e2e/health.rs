@@ -89,6 +89,8 @@ async fn waiting_work_is_backed_up(db: Database) {
     host.trigger("probe", "batch").enqueue(rig::write("7", "x")).await;
     let found = shows(&host, "task find 7", "", "the rows of default/probe/remind have not been looked at").await;
     assert!(found.contains("\n  its plugin cannot run: "), "{found}");
+    host.go_to("00:04:00");
+    assert_eq!(troubles(&host.trigger("probe", "batch")).await, ["broken", "late"]);
 }
 
 async fn a_team_is_told_once_of_each_trouble(db: Database) {

@@ -1,10 +1,10 @@
 //! Extractors whose refusals are problem documents.
 
-use std::{error::Error, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     body::{Body, Bytes, HttpBody},
-    extract::{self, FromRequest, FromRequestParts, Request, rejection::JsonRejection},
+    extract::{self, FromRequest, FromRequestParts, Request},
     http::{StatusCode, request::Parts},
 };
 use http_body_util::BodyExt;
@@ -76,11 +76,7 @@ impl<T: DeserializeOwned> FromRequest<Arc<Host>> for JsonBody<T> {
     async fn from_request(request: Request, host: &Arc<Host>) -> Result<Self> {
         let bytes = read(host, request.into_body(), Size(MIB)).await?;
         let json = document::decode(&bytes).map_err(service::Error::from)?;
-        // The cause, without the library's words around it.
-        let refusal = |rejection: JsonRejection| {
-            Problem::new(rejection.status(), rejection.source().map_or(rejection.body_text(), ToString::to_string))
-        };
-        let parsed = axum::Json::from_bytes(json.as_bytes()).map_err(refusal)?;
+        let parsed = axum::Json::from_bytes(json.as_bytes())?;
         Ok(Self(parsed.0))
     }
 }

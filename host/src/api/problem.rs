@@ -1,10 +1,8 @@
 //! Errors as RFC 9457 problem documents.
 
-use std::error::Error as _;
-
 use axum::{
     Extension, Json,
-    extract::rejection::{PathRejection, QueryRejection},
+    extract::rejection::{JsonRejection, PathRejection, QueryRejection},
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
@@ -82,6 +80,17 @@ impl From<PathRejection> for Problem {
 
 impl From<QueryRejection> for Problem {
     fn from(rejection: QueryRejection) -> Self {
-        Self::new(rejection.status(), rejection.source().map_or(rejection.body_text(), ToString::to_string))
+        Self::new(rejection.status(), cause(&rejection))
     }
+}
+
+impl From<JsonRejection> for Problem {
+    fn from(rejection: JsonRejection) -> Self {
+        Self::new(rejection.status(), cause(&rejection))
+    }
+}
+
+/// Without the library's words around it.
+fn cause(rejection: &dyn std::error::Error) -> String {
+    rejection.source().unwrap_or(rejection).to_string()
 }

@@ -114,6 +114,13 @@ pub enum TroubleKind {
     BackedUp,
 }
 
+impl Health {
+    /// The backlog, with a deadline's due rows.
+    pub fn outstanding(&self) -> u64 {
+        self.backlog + self.due_rows.unwrap_or(0)
+    }
+}
+
 impl Vitals {
     pub fn judge(self, trigger: &Trigger, now: Timestamp) -> Health {
         let unfinished = || self.tallies.iter().filter(|tally| !matches!(tally.state, State::Dead | State::Spent));

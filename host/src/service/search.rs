@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Error, Host, Result, registry, teams};
+use super::{Error, Host, Result, registry, teams, triggers};
 use crate::{
     domain::{
         event::check_key,
@@ -125,7 +125,7 @@ async fn present(host: &Host, trigger: &Trigger, sought: Choice<'_>, page: &mut 
 
 /// The occurrence in this second, if it has become neither a task nor a record yet.
 async fn unplanned(host: &Host, trigger: &Trigger, second: Timestamp) -> Result<Option<Timestamp>> {
-    let cursor = store::trigger::cursor(&mut host.db.read().await?, trigger.id).await?;
+    let cursor = triggers::cursor(host, trigger).await?;
     let Some((schedule, cursor)) = trigger.schedule().zip(cursor) else { return Ok(None) };
     let next = schedule.upcoming(Some(cursor), cursor.max(second - TimeDelta::microseconds(1))).next();
     Ok(next.filter(|&at| (second..second + TimeDelta::seconds(1)).contains(&at)))

@@ -81,6 +81,10 @@ pub async fn find(host: &Host, TriggerName { team, plugin, trigger }: &TriggerNa
     })
 }
 
+pub async fn cursor(host: &Host, trigger: &Trigger) -> Result<Option<Timestamp>> {
+    Ok(store::trigger::cursor(&mut host.db.read().await?, trigger.id).await?)
+}
+
 pub(super) fn wrong_kind(trigger: &Trigger, wanted: &str) -> Error {
     Error::Conflict(format!("trigger `{}` is of the kind `{}`, not a {wanted}", trigger.name, trigger.source()))
 }

@@ -28,19 +28,19 @@ pub async fn of(conn: &mut Conn, triggers: &[TriggerId], now: Timestamp) -> Resu
         last(value, Outcome::Succeeded).and_where(is_own).take()
     };
     let rows = sql!(
-    "SELECT id, cursor, edited_at, forgotten_until, {own_success}, {last_occurrence}, {last_success}, {last_death},
+        "SELECT id, cursor, edited_at, forgotten_until, {own_success}, {last_occurrence}, {last_success}, {last_death},
                 {last_failure}, {own_success_id}, (SELECT count(*) FROM tickhost.lease WHERE trigger_id = t.id), backfilled,
                 (SELECT count(*) FROM tickhost.task WHERE trigger_id = t.id AND state = 'pending' AND key = {backfill})
          FROM tickhost.trigger t WHERE {listed}",
-    own_success = last_own_success("ended_at"),
-    last_occurrence = last("scheduled_at", Outcome::Succeeded),
-    last_success = last("ended_at", Outcome::Succeeded),
-    last_death = last("id", Outcome::Dead),
-    last_failure = last("id", Outcome::Failed),
-    own_success_id = last_own_success("id"),
-    backfill = BACKFILL,
-    listed = listed("id"),
-);
+        own_success = last_own_success("ended_at"),
+        last_occurrence = last("scheduled_at", Outcome::Succeeded),
+        last_success = last("ended_at", Outcome::Succeeded),
+        last_death = last("id", Outcome::Dead),
+        last_failure = last("id", Outcome::Failed),
+        own_success_id = last_own_success("id"),
+        backfill = BACKFILL,
+        listed = listed("id"),
+    );
     let read = |row: &mut Row| {
         let (id, cursor) = (row.take()?, row.take()?);
         let excuses: [Option<Timestamp>; 4] = [row.take()?, row.take()?, row.take()?, row.take()?];
@@ -62,7 +62,7 @@ pub async fn of(conn: &mut Conn, triggers: &[TriggerId], now: Timestamp) -> Resu
 
     // Tasks that are not due yet may be millions, so they are only counted, in an index.
     let tallies = sql!(
-    "SELECT trigger_id, state, max(count), max(charged), min(scheduled_at), min(due_at), max(error) FROM (
+        "SELECT trigger_id, state, max(count), max(charged), min(scheduled_at), min(due_at), max(error) FROM (
              SELECT trigger_id, state, 0 AS count, count(nullif(attempts, 0)) AS charged, min(scheduled_at) AS scheduled_at,
                     min(due_at) AS due_at, max(CASE WHEN attempts > 0 THEN error END) AS error
              FROM tickhost.task WHERE {listed} AND error IS NOT NULL GROUP BY 1, 2
@@ -73,9 +73,9 @@ pub async fn of(conn: &mut Conn, triggers: &[TriggerId], now: Timestamp) -> Resu
              UNION ALL SELECT trigger_id, state, count(*), 0, NULL, NULL, NULL
              FROM tickhost.task WHERE {listed} GROUP BY 1, 2) AS parts
          GROUP BY 1, 2",
-    now,
-    listed = listed("trigger_id"),
-);
+        now,
+        listed = listed("trigger_id"),
+    );
     let add = |row: &mut Row| {
         vitals.entry(row.take()?).or_default().tallies.push(Tally {
             state: row.take()?,

@@ -168,7 +168,7 @@ fn register_gauges(registry: &mut Registry, all: &[(Trigger, Health)]) {
         all.iter()
             .filter_map(move |(trigger, health)| Some((labels(trigger), ConstGauge::new(level(trigger, health)?))))
     };
-    let backlog = each(|_, health| Some((health.backlog + health.due_rows.unwrap_or(0)) as f64));
+    let backlog = each(|_, health| Some(health.outstanding() as f64));
     register(registry, "backlog", "Tasks that have yet to end, and a deadline's due rows", backlog);
     let age = each(|_, health| Some(health.backlog_age_seconds));
     register(registry, "backlog_age_seconds", "How long ago the earliest of those was scheduled", age);

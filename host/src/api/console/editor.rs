@@ -14,7 +14,6 @@ use crate::{
     domain::{rhythm::Rhythm, schedule::Schedule, time::Timestamp, trigger::Trigger, trigger_settings::Settings},
     service::{
         change::Caller,
-        health,
         triggers::{self, TriggerName},
     },
 };
@@ -154,12 +153,12 @@ pub async fn preview(
     Path(name): Path<TriggerName>,
     JsonBody(patch): JsonBody<Map<String, Value>>,
 ) -> Result<Markup> {
-    let (mut trigger, health) = health::of(&host, vec![triggers::find(&host, &name).await?]).await?.remove(0);
+    let mut trigger = triggers::find(&host, &name).await?;
     let rhythm = trigger.schedule().map(|schedule| schedule.rhythm);
     trigger.overrides = trigger.overrides.patched(patch)?;
     trigger.validate()?;
     let Some(schedule) = trigger.schedule() else { return Ok(html! {}) };
-    let cursor = health.cursor.filter(|_| rhythm.as_ref() == Some(&schedule.rhythm));
+    let cursor = triggers::cursor(&host, &trigger).await?.filter(|_| rhythm.as_ref() == Some(&schedule.rhythm));
     Ok(firings(&schedule, cursor, host.db.clock().now()))
 }
 

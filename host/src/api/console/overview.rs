@@ -141,7 +141,7 @@ fn attention(triggers: &[(Trigger, Health)], waiting: &[(Plugin, Waiting)]) -> M
 }
 
 fn timeline(trigger: &Trigger, health: &Health, drawing: Markup, now: Timestamp) -> Markup {
-    let (paused, backlog) = (trigger.policy().paused, health.backlog + health.due_rows.unwrap_or(0));
+    let (paused, backlog) = (trigger.policy().paused, health.outstanding());
     html! {
         div.lane {
             div {

@@ -37,7 +37,7 @@ pub async fn page(caller: Caller, Path(name): Path<PluginName>) -> Result<Markup
             },
             kind.render(),
             parts::standing(*retired, policy.paused, &health.troubles),
-            number(health.backlog + health.due_rows.unwrap_or(0)).render(),
+            number(health.outstanding()).render(),
             text(health.last_success.map(|at| when(at, now))),
             text(health.next.filter(|_| !policy.paused).map(|at| when(at, now))),
         ]

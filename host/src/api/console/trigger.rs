@@ -151,7 +151,7 @@ fn summary(trigger: &Trigger, status: &TriggerStatus, age: TimeDelta, now: Times
             div {
                 dt { "Backlog" }
                 dd {
-                    (number(health.backlog + health.due_rows.unwrap_or(0)))
+                    (number(health.outstanding()))
                     @if !age.is_zero() {
                         small { (length(age)) " old" }
                     }
