@@ -1,8 +1,8 @@
 // Updates, moves and deletes rows: those that match a filter, or those with given keys.
 
-import type { Assignment } from "tickhost:job/query@0.1.0";
-import * as machine from "tickhost:job/state-machine@0.1.0";
-import * as write from "tickhost:job/write@0.1.0";
+import type { Assignment } from "tickhost:job/query@0.1.1";
+import * as machine from "tickhost:job/state-machine@0.1.1";
+import * as write from "tickhost:job/write@0.1.1";
 import { type Column, namesIn, type Operand, type Row, toRows, toSeries } from "./column.ts";
 import { host } from "./errors.ts";
 import { type Filter, termsFor } from "./filter.ts";

@@ -1,8 +1,8 @@
 // Columns, what they are compared with, and the rows that they make.
 
-import type * as query from "tickhost:job/query@0.1.0";
-import type * as read from "tickhost:job/read@0.1.0";
-import type { Columns, Value } from "tickhost:job/types@0.1.0";
+import type * as query from "tickhost:job/query@0.1.1";
+import type * as read from "tickhost:job/read@0.1.1";
+import type { Columns, Value } from "tickhost:job/types@0.1.1";
 import { within } from "./errors.ts";
 import { Filter } from "./filter.ts";
 import type { Instant } from "./instant.ts";

@@ -1,7 +1,7 @@
 // How a handler fails. Nothing that the task did commits.
 
-import type * as handler from "tickhost:job/handler@0.1.0";
-import type * as types from "tickhost:job/types@0.1.0";
+import type * as handler from "tickhost:job/handler@0.1.1";
+import type * as types from "tickhost:job/types@0.1.1";
 import { type Duration, micros, optionalMicros } from "./instant.ts";
 
 /** Throw one to say what is to become of the task. Any other error is a retry. */

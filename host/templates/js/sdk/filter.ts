@@ -1,6 +1,6 @@
 // Conditions on rows. A column's methods make the simple ones.
 
-import type { Term } from "tickhost:job/query@0.1.0";
+import type { Term } from "tickhost:job/query@0.1.1";
 
 /** A condition on the rows of one table. */
 export class Filter {

@@ -1,6 +1,6 @@
 // Functions of the application's, on PostgreSQL.
 
-import { call } from "tickhost:job/call@0.1.0";
+import { call } from "tickhost:job/call@0.1.1";
 import { host } from "./errors.ts";
 import { type Duration, micros } from "./instant.ts";
 import type { Input, Kind } from "./kinds.ts";

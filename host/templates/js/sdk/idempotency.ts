@@ -1,6 +1,6 @@
 // Keys that let work happen once, however many tasks ask for it.
 
-import * as wit from "tickhost:job/idempotency@0.1.0";
+import * as wit from "tickhost:job/idempotency@0.1.1";
 import { host } from "./errors.ts";
 import { type Duration, optionalMicros } from "./instant.ts";
 

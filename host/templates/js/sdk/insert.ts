@@ -1,6 +1,6 @@
 // Adds rows.
 
-import * as write from "tickhost:job/write@0.1.0";
+import * as write from "tickhost:job/write@0.1.1";
 import { type Column, nameIn, namesIn, type Row, toRows, toSeries } from "./column.ts";
 import { host } from "./errors.ts";
 import type { Input } from "./kinds.ts";

@@ -1,7 +1,7 @@
 // What columns and the fields of payloads hold, and how each kind crosses to the host.
 
-import type * as manifest from "tickhost:job/manifest@0.1.0";
-import type { Value } from "tickhost:job/types@0.1.0";
+import type * as manifest from "tickhost:job/manifest@0.1.1";
+import type { Value } from "tickhost:job/types@0.1.1";
 import { dateOfDays, daysOfDate, Instant, isDate } from "./instant.ts";
 import { parseJson, stringifyJson } from "./json.ts";
 

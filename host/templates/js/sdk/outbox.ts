@@ -1,6 +1,6 @@
 // HTTP requests that the host sends after the commit, at least once each.
 
-import * as wit from "tickhost:job/outbox@0.1.0";
+import * as wit from "tickhost:job/outbox@0.1.1";
 import { host } from "./errors.ts";
 import { stringifyJson } from "./json.ts";
 import type { Setting } from "./setting.ts";

@@ -1,7 +1,7 @@
 // Puts tables, settings and triggers together as the component's exports.
 
-import type * as handler from "tickhost:job/handler@0.1.0";
-import type * as manifest from "tickhost:job/manifest@0.1.0";
+import type * as handler from "tickhost:job/handler@0.1.1";
+import type * as manifest from "tickhost:job/manifest@0.1.1";
 import { Failure } from "./errors.ts";
 import { installGlobals } from "./globals.ts";
 import type { Setting } from "./setting.ts";

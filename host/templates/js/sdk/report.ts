@@ -1,6 +1,6 @@
 // Tells operators what a run did. In a handler, `console` writes here too.
 
-import * as wit from "tickhost:job/report@0.1.0";
+import * as wit from "tickhost:job/report@0.1.1";
 import { stringifyJson } from "./json.ts";
 
 function show(part: any): string {

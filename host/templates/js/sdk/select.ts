@@ -1,6 +1,6 @@
 // Reads rows.
 
-import * as read from "tickhost:job/read@0.1.0";
+import * as read from "tickhost:job/read@0.1.1";
 import { Column, nameIn, namesIn, type Output, type Row, toRows } from "./column.ts";
 import { host } from "./errors.ts";
 import { type Filter, termsFor } from "./filter.ts";

@@ -1,7 +1,7 @@
 // Values that a plugin's team provides.
 
-import type * as manifest from "tickhost:job/manifest@0.1.0";
-import { get } from "tickhost:job/settings@0.1.0";
+import type * as manifest from "tickhost:job/manifest@0.1.1";
+import { get } from "tickhost:job/settings@0.1.1";
 import { host } from "./errors.ts";
 
 interface Options {

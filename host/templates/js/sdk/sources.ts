@@ -1,8 +1,8 @@
 // The kinds of trigger. A name is up to 63 lower-case letters, digits and hyphens.
 
-import type * as handler from "tickhost:job/handler@0.1.0";
-import type * as manifest from "tickhost:job/manifest@0.1.0";
-import * as tasks from "tickhost:job/tasks@0.1.0";
+import type * as handler from "tickhost:job/handler@0.1.1";
+import type * as manifest from "tickhost:job/manifest@0.1.1";
+import * as tasks from "tickhost:job/tasks@0.1.1";
 import { type Column, namesIn, type Row, toRow } from "./column.ts";
 import { Failure, host } from "./errors.ts";
 import { type Filter, termsFor } from "./filter.ts";

@@ -1,6 +1,6 @@
 // What a plugin remembers for itself, across its versions. Changes commit with the run.
 
-import * as wit from "tickhost:job/state@0.1.0";
+import * as wit from "tickhost:job/state@0.1.1";
 import { host } from "./errors.ts";
 
 /** The values of up to 1,000 keys. Here and below, undefined stands for no entry. */

@@ -1,6 +1,6 @@
 // Names a table's columns, and declares what the plugin does to them.
 
-import type * as manifest from "tickhost:job/manifest@0.1.0";
+import type * as manifest from "tickhost:job/manifest@0.1.1";
 import { Column } from "./column.ts";
 import type { Kind } from "./kinds.ts";
 

@@ -1,8 +1,8 @@
 // What a handler is given.
 
-import type * as handler from "tickhost:job/handler@0.1.0";
-import { taskKey } from "tickhost:job/idempotency@0.1.0";
-import { trigger } from "tickhost:job/tasks@0.1.0";
+import type * as handler from "tickhost:job/handler@0.1.1";
+import { taskKey } from "tickhost:job/idempotency@0.1.1";
+import { trigger } from "tickhost:job/tasks@0.1.1";
 import { Failure, host } from "./errors.ts";
 import { Instant } from "./instant.ts";
 

@@ -1,7 +1,7 @@
 // Joins a source of tasks to its settings and its handler.
 
-import type * as handler from "tickhost:job/handler@0.1.0";
-import type * as manifest from "tickhost:job/manifest@0.1.0";
+import type * as handler from "tickhost:job/handler@0.1.1";
+import type * as manifest from "tickhost:job/manifest@0.1.1";
 import type { Failure } from "./errors.ts";
 import { daysOfDate, type Duration, type Instant, micros, optionalMicros } from "./instant.ts";
 import { date } from "./kinds.ts";

@@ -1,6 +1,6 @@
 // Local times, by the host's zone rules. The engine has no `Intl`.
 
-import * as time from "tickhost:job/time@0.1.0";
+import * as time from "tickhost:job/time@0.1.1";
 import { host } from "./errors.ts";
 import { Instant } from "./instant.ts";
 
