@@ -9,6 +9,7 @@ macro_rules! answer {
     }};
 }
 
+mod counts;
 mod http;
 mod idempotency;
 mod quota;

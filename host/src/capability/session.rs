@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, ops::Range, sync::Arc, time::Duration};
 
-use super::{Fault, Reach, Rehearsal, http::Calls, stopwatch::Stopwatch, tasks::FollowUps};
+use super::{Fault, Reach, Rehearsal, counts::Counts, http::Calls, stopwatch::Stopwatch, tasks::FollowUps};
 use crate::{
     config::Limits,
     domain::{
@@ -30,7 +30,7 @@ pub enum Interrupt {
     /// The indexes of tasks whose rows are locked, or not as they were when they were read.
     #[error("{} of its rows had changed or were locked", .0.len())]
     Stale(Vec<usize>),
-    #[error("a task that makes checkpoints or many follow-ups needs a run of its own")]
+    #[error("a task that makes checkpoints or many follow-ups, or counts its rows, needs a run of its own")]
     NeedsOwnRun,
     #[error("the host's guests together have used up their memory")]
     Crowded,
@@ -67,6 +67,7 @@ pub struct Session {
     pub(super) reach: Arc<Reach>,
     pub(super) follow_ups: FollowUps,
     pub(super) calls: Calls,
+    pub(super) counts: Counts,
     /// How long each function has taken since the last checkpoint.
     pub(super) function_time: HashMap<String, Duration>,
     /// The tasks that the guest is working on.
@@ -95,6 +96,7 @@ impl Session {
             signals,
             follow_ups: FollowUps::default(),
             calls: Calls::default(),
+            counts: Counts::default(),
             function_time: HashMap::new(),
             given: 0..0,
             transaction: None,
@@ -225,7 +227,8 @@ impl Session {
     /// Whether a write that returns nothing may wait for those of the next tasks. If it then fails,
     /// the run is split, and a task that runs first is told at the call.
     pub(super) fn may_postpone(&self) -> bool {
-        self.given.start > 0 && self.transaction.is_some() && self.doom.is_none() && self.rehearsal.is_none()
+        let is_watched = self.rehearsal.is_some() || self.counts.are_wanted;
+        self.given.start > 0 && self.transaction.is_some() && self.doom.is_none() && !is_watched
     }
 
     pub(super) async fn postpone(&mut self, write: Merged) -> db::Result<()> {
@@ -239,6 +242,7 @@ impl Session {
             self.catch_up().await?;
             self.postponed = apart;
         }
+        self.counts.note(None);
         Ok(())
     }
 

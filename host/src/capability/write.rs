@@ -18,7 +18,7 @@ use crate::{
         Invalid,
         operation::{Action, Insertion, Mutation},
     },
-    store::data::{self, Given, Merged, Trail},
+    store::data::{self, Given, Merged, Trail, Written},
 };
 
 impl write::Host for Capabilities {
@@ -62,6 +62,10 @@ impl write::Host for Capabilities {
             session.follow(|trail| trail.note_keyed(&reach.schema, &table, &rows, &fresh, Given::Rows(&rows)))?;
             Ok(fresh)
         })
+    }
+
+    async fn rows_changed(&mut self, back: u32) -> Answer<u64> {
+        answer!(self, |session| session.counts.get(back))
     }
 }
 
@@ -144,8 +148,9 @@ impl Session {
         }
         let (reach, now, asked) = (Arc::clone(&self.reach), self.now(), returning.len());
         returning.extend(self.marks(&mutation.table)?);
-        let mut rows =
+        let Written { count, returned: mut rows } =
             data::change_where(self.writer().await?, &reach.schema, now, &mutation, limit, &returning).await?;
+        self.counts.note(Some(count));
         self.follow(|trail| {
             trail.note_marks(&reach.schema, &mutation.table, rows.split_off(asked), Given::Update(&mutation.action))
         })?;
@@ -159,7 +164,9 @@ impl Session {
         }
         let (reach, now, asked) = (Arc::clone(&self.reach), self.now(), insertion.returning.len());
         insertion.returning.extend(self.marks(&insertion.table)?);
-        let mut rows = data::insert(self.writer().await?, &reach.schema, now, &insertion).await?;
+        let Written { count, returned: mut rows } =
+            data::insert(self.writer().await?, &reach.schema, now, &insertion).await?;
+        self.counts.note(Some(count));
         self.follow(|trail| {
             trail.note_marks(&reach.schema, &insertion.table, rows.split_off(asked), Given::Rows(&insertion.rows))
         })?;

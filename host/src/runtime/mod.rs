@@ -93,7 +93,7 @@ impl Runtime {
     fn link(&self, component: &Component) -> Result<Program, LoadError> {
         let linked = self.linker.instantiate_pre(component).and_then(PluginPre::new);
         let wrong_world =
-            |error| invalid!("the component does not fit the world `tickhost:job/plugin@0.1.0`: {error:#}");
+            |error| invalid!("the component does not fit the world `tickhost:job/plugin@0.1.1`: {error:#}");
         Ok(Program(linked.map_err(wrong_world)?))
     }
 

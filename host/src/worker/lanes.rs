@@ -218,7 +218,7 @@ impl<'a> Lanes<'a> {
         let mut from_start = last_key.is_empty();
         let mut withheld = 0;
         while withheld < MAX_WITHHELD {
-            let Page { rows: mut page, is_cut } =
+            let Page { rows: mut page, is_cut, .. } =
                 store::task::after_key(tx, self.trigger.id, State::Queued, last_key, limit).await?;
             let full = is_cut || page.len() == limit;
             let end = page.last().and_then(|task| task.key.clone()).filter(|_| full);

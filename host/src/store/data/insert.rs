@@ -7,19 +7,19 @@ use super::{
     column::Column,
     key::row_count,
     schema::{Schema, Table},
-    scope::{self, INPUT, MAIN, Scope},
+    scope::{self, INPUT, MAIN, Scope, Written},
 };
 use crate::{
     domain::{
         manifest::Access,
-        operation::{Columns, Insertion, Series},
+        operation::{Insertion, Series},
         time::Timestamp,
         value::Value,
     },
     store::db::{Conn, Statement},
 };
 
-pub async fn insert(conn: &mut Conn, schema: &Schema, now: Timestamp, insertion: &Insertion) -> Result<Columns> {
+pub async fn insert(conn: &mut Conn, schema: &Schema, now: Timestamp, insertion: &Insertion) -> Result<Written> {
     let table = schema.table(&insertion.table)?;
     let returned = table.readable(&insertion.returning)?;
     let all: Vec<_> = (0..row_count(&insertion.rows)?).collect();
@@ -30,7 +30,7 @@ pub async fn insert(conn: &mut Conn, schema: &Schema, now: Timestamp, insertion:
     if !returned.is_empty() {
         insert.returning(scope::returning(&returned));
     }
-    scope::fetch(conn, Statement::from(insert).point_if(all.len() == 1), &returned).await
+    scope::write(conn, Statement::from(insert).point_if(all.len() == 1), &returned).await
 }
 
 pub(super) fn statement(mut scope: Scope<'_>, table: &Table, rows: &[Series]) -> Result<InsertStatement> {

@@ -28,6 +28,7 @@ pub use insert::insert;
 pub use merge::Merged;
 pub use read::select;
 pub use schema::Schema;
+pub use scope::Written;
 pub use trail::{Given, RowChange, Trail};
 pub use upsert::upsert_if_newer;
 pub use write::{change_if, change_where};

@@ -78,7 +78,7 @@ pub async fn select(conn: &mut Conn, schema: &Schema, now: Timestamp, selection:
         .limit(Ord::min(selection.limit.map_or(u64::MAX, u64::from), u64::from(schema.limits.call_rows) + 1));
 
     let select = Statement::from(select).point_if(table.is_pinpointed(&selection.filter));
-    let rows = scope::fetch_kinds(conn, select, &kinds).await?;
+    let rows = scope::run(conn, select, &kinds).await?.returned;
     schema.limits.check_rows(rows[0].len())?;
     Ok(rows)
 }

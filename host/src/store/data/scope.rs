@@ -181,25 +181,37 @@ fn sibling(column: &Column, row: Subject<'_>, name: &str) -> Result<Expr> {
     Ok(other.compared(other.of(row.alias)))
 }
 
-/// Runs a statement that outputs these columns, and gathers its rows by column.
-pub async fn fetch(conn: &mut Conn, statement: impl Into<Statement>, columns: &[&Column]) -> Result<Columns> {
-    fetch_kinds(conn, statement, &columns.iter().map(|column| column.kind()).collect_vec()).await
+/// What a write has done.
+pub struct Written {
+    pub count: u64,
+    pub returned: Columns,
 }
 
-pub async fn fetch_kinds(conn: &mut Conn, statement: impl Into<Statement>, kinds: &[Kind]) -> Result<Columns> {
-    let mut result = vec![Vec::new(); kinds.len()];
+/// Runs a statement that outputs these columns, and gathers its rows by column.
+pub async fn fetch(conn: &mut Conn, statement: impl Into<Statement>, columns: &[&Column]) -> Result<Columns> {
+    Ok(write(conn, statement, columns).await?.returned)
+}
+
+/// The same, for a statement whose number of changed rows is wanted too.
+pub async fn write(conn: &mut Conn, statement: impl Into<Statement>, returned: &[&Column]) -> Result<Written> {
+    run(conn, statement, &returned.iter().map(|column| column.kind()).collect_vec()).await
+}
+
+pub async fn run(conn: &mut Conn, statement: impl Into<Statement>, kinds: &[Kind]) -> Result<Written> {
+    let mut returned = vec![Vec::new(); kinds.len()];
     let size = conn.limits().call_size;
     let add = |row: &mut Row| {
-        for (values, kind) in result.iter_mut().zip(kinds) {
+        for (values, kind) in returned.iter_mut().zip(kinds) {
             values.push(kind.decode(row.take()?));
         }
         Ok(())
     };
-    if conn.page(statement, size.0, add).await?.is_cut {
+    let page = conn.page(statement, size.0, add).await?;
+    if page.is_cut {
         // The statement may have changed rows, so this must be an error that dooms the run.
         return Err(db::Error::Other(format!("a call may return {size} at the most")).into());
     }
-    Ok(result)
+    Ok(Written { count: page.affected, returned })
 }
 
 pub fn returning(columns: &[&Column]) -> ReturningClause {

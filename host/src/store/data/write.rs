@@ -8,14 +8,14 @@ use super::{
     column::Column,
     key::Key,
     schema::{Schema, Table},
-    scope::{self, INPUT, MAIN, Scope, Subject},
+    scope::{self, INPUT, MAIN, Scope, Subject, Written},
 };
 use crate::{
     domain::{
         filter::{Comparator, Operand},
         invalid,
         manifest::{Access, check_distinct},
-        operation::{Action, Change, Columns, Mutation, Series, Step},
+        operation::{Action, Change, Mutation, Series, Step},
         require,
         time::Timestamp,
         value::{Kind, Value},
@@ -31,7 +31,7 @@ pub async fn change_where(
     mutation: &Mutation,
     limit: Option<u32>,
     returning: &[String],
-) -> Result<Columns> {
+) -> Result<Written> {
     let table = schema.table(&mutation.table)?;
     let returned = table.readable(returning)?;
     let mut draft = Draft::new(&mut Scope::new(schema, now), table, mutation)?;
@@ -39,12 +39,12 @@ pub async fn change_where(
         schema.limits.check_rows(limit as usize)?;
         draft.narrow(|rows| rows.limit(limit.into()))?;
     }
-    let rows =
-        scope::fetch(conn, draft.finish(None, &returned).point_if(table.is_pinpointed(&mutation.filter)), &returned)
-            .await?;
+    let statement = draft.finish(None, &returned).point_if(table.is_pinpointed(&mutation.filter));
+    let written = scope::write(conn, statement, &returned).await?;
     // The rows have changed by now, so this must be an error that dooms the run.
-    schema.limits.check_rows(rows.first().map_or(0, Vec::len)).map_err(|error| db::Error::Other(error.0))?;
-    Ok(rows)
+    let rows = written.returned.first().map_or(0, Vec::len);
+    schema.limits.check_rows(rows).map_err(|error| db::Error::Other(error.0))?;
+    Ok(written)
 }
 
 /// Changes rows by key where they match the filter, and tells which did.

@@ -42,6 +42,8 @@ pub struct Page<T> {
     pub rows: Vec<T>,
     /// It was cut short at the size that was asked for.
     pub is_cut: bool,
+    /// How many rows the statement changed.
+    pub affected: u64,
 }
 
 impl Conn {
@@ -78,10 +80,11 @@ impl Conn {
         bytes: usize,
         mut read: impl FnMut(&mut Row) -> Result<T>,
     ) -> Result<Page<T>> {
-        let Reply { rows, room, .. } = self.send(statement.into(), bytes).await?;
+        let Reply { rows, room, affected } = self.send(statement.into(), bytes).await?;
         Ok(Page {
             rows: rows.into_iter().map(|mut row| read(&mut row)).collect::<Result<_>>()?,
             is_cut: room.is_none(),
+            affected,
         })
     }
 
