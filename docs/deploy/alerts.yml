@@ -10,7 +10,7 @@ groups:
           summary: No Tickhost host answers, or none reaches its database.
 
       - alert: TickhostScheduleOverdue
-        expr: max by (team, plugin, trigger) (tickhost_trouble{kind="overdue"}) == 1
+        expr: max by (team, plugin, trigger) (tickhost_trouble{kind=~"overdue|ahead"}) == 1
         annotations:
           summary: "{{ $labels.team }}/{{ $labels.plugin }}/{{ $labels.trigger }} has not succeeded when it should have."
 
@@ -20,7 +20,7 @@ groups:
           summary: "{{ $labels.team }}/{{ $labels.plugin }}/{{ $labels.trigger }} has {{ $value }} dead tasks."
 
       - alert: TickhostTriggerInTrouble
-        expr: max by (team, plugin, trigger, kind) (tickhost_trouble{kind=~"broken|failing|late|backed-up"}) == 1
+        expr: max by (team, plugin, trigger, kind) (tickhost_trouble{kind=~"broken|old-rows|failing|unreadable|late|backed-up"}) == 1
         for: 10m
         annotations:
           summary: "{{ $labels.team }}/{{ $labels.plugin }}/{{ $labels.trigger }} is {{ $labels.kind }}."

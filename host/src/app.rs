@@ -1,6 +1,12 @@
 //! Puts a host together, and takes it down in order.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    io::{IsTerminal, Write},
+    net::SocketAddr,
+    path::Path,
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::Context;
 use tokio::{net::TcpListener, task::JoinSet};
@@ -9,11 +15,11 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     api,
     config::Config,
-    domain::{clock::Clock, random},
+    domain::{budget::Budget, clock::Clock, invalid, random},
     egress::Egress,
     runtime::Runtime,
     scheduler,
-    service::{Host, change::HOST, hosts, install, settings, time_columns, tokens},
+    service::{self, Host, change::HOST, hosts, install, settings, time_columns, tokens},
     store::Db,
     telemetry::Metrics,
 };
@@ -27,7 +33,6 @@ const CLOSE_LIMIT: Duration = Duration::from_secs(5);
 pub struct Server {
     host: Arc<Host>,
     address: SocketAddr,
-    new_admin_token: Option<String>,
     shutdown: CancellationToken,
     parts: JoinSet<()>,
 }
@@ -39,22 +44,17 @@ impl Server {
             TcpListener::bind(config.listen).await.with_context(|| format!("cannot listen on {}", config.listen))?;
         let address = listener.local_addr()?;
         let host = open(config, clock, Egress::new(None)).await?;
-        let new_admin_token = prepare(&host).await?;
+        prepare(&host).await?;
         tracing::info!(host = host.name, %address, "started");
 
         let (shutdown, mut parts) = (CancellationToken::new(), JoinSet::new());
         parts.spawn(scheduler::run(Arc::clone(&host), shutdown.clone()));
         parts.spawn(api::serve(listener, Arc::clone(&host), shutdown.clone()));
-        Ok(Self { host, address, new_admin_token, shutdown, parts })
+        Ok(Self { host, address, shutdown, parts })
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
-    }
-
-    /// The admin token, if this start has made it.
-    pub fn new_admin_token(&self) -> Option<&str> {
-        self.new_admin_token.as_deref()
     }
 
     /// Serves until `stop` completes or a part fails. Then it takes no more work, and waits for
@@ -81,19 +81,55 @@ pub(crate) async fn open(config: Config, clock: Clock, egress: Egress) -> anyhow
     let connections = config.workers + config.reserve() + SPARE_CONNECTIONS;
     let db = Db::open(&config.database.url, connections, config.limits, clock, metrics.statements.clone()).await;
     let db = db.context("cannot open the database")?;
-    let runtime = Runtime::new(&config, &metrics).map_err(|error| anyhow::anyhow!("{error:#}"))?;
+    db.migrate(config.accept_publication).await.context("cannot set up the host's tables")?;
+    let request_memory = Budget::new(config.limits.request_memory.0);
+    let runtime = Runtime::new(&config, &metrics, db.memory().clone()).map_err(|error| anyhow::anyhow!("{error:#}"))?;
     let (registry, signals, desk, quotas) = Default::default();
     let name =
         format!("{}:{}:{}", gethostname::gethostname().display(), std::process::id(), hex::encode(random::<2>()));
-    Ok(Arc::new(Host { name, config, db, runtime, metrics, vault, egress, registry, signals, desk, quotas }))
+    Ok(Arc::new(Host {
+        name,
+        config,
+        db,
+        runtime,
+        metrics,
+        vault,
+        egress,
+        registry,
+        signals,
+        desk,
+        quotas,
+        request_memory,
+    }))
 }
 
-/// Returns the admin token if it had to make one.
-async fn prepare(host: &Host) -> anyhow::Result<Option<String>> {
+async fn prepare(host: &Host) -> anyhow::Result<()> {
     time_columns::keep_zone(host).await?;
     hosts::arrive(host).await?;
     host.signals.pulse(true);
     settings::reseal(host).await?;
-    install::activate_waiting(host, HOST).await?;
-    Ok(tokens::provide_first(host).await?)
+    install::activate_waiting(host, HOST).await;
+    Ok(tokens::provide_first(host, |token| hand_over(token, &host.config.new_token_file)).await?)
+}
+
+/// Output that is no terminal ends up in a log, where a token must not.
+fn hand_over(token: &str, file: &Path) -> service::Result<()> {
+    if std::io::stdout().is_terminal() {
+        println!("Admin token, shown only this once: {token}");
+        return Ok(());
+    }
+    let file = write_for_owner(file, token).map_err(|error| {
+        invalid!("cannot write the admin token to {}: {error}. Set --admin-token or --new-token-file", file.display())
+    })?;
+    println!("The admin token is in {}", file.display());
+    Ok(())
+}
+
+/// Replaces a file with one that only its owner can read, and returns its full path.
+fn write_for_owner(path: &Path, text: &str) -> std::io::Result<std::path::PathBuf> {
+    let path = std::path::absolute(path)?;
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+    writeln!(file, "{text}")?;
+    file.persist(&path)?.sync_all()?;
+    Ok(path)
 }

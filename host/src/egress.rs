@@ -52,7 +52,7 @@ pub struct Outlet {
     destinations: Arc<Destinations>,
 }
 
-/// Chooses the cryptography for TLS. sqlx uses ring too, and a second provider would double the C code.
+/// Chooses the cryptography for TLS. The database's TLS uses ring too, and a second provider would double the C code.
 #[allow(deprecated)]
 pub fn use_ring() {
     // It fails only if there is one already.

@@ -19,6 +19,7 @@ use crate::{
         token::{Need, Subject},
     },
     service::{
+        allowance::Allowance,
         change::Caller,
         signing,
         tokens::{self, Credential},
@@ -71,6 +72,7 @@ pub async fn by_signature_or_token(
     needs: Extension<Needs>,
     subject: Path<Subject>,
     Path(name): Path<TriggerName>,
+    memory: Allowance,
     request: Request,
     next: Next,
 ) -> Result<Response> {
@@ -83,7 +85,7 @@ pub async fn by_signature_or_token(
     let keys = signing::intake_keys(&host, &name).await?;
     let keys = keys.ok_or_else(|| unauthorized("there is no queue here that has a signing secret"))?;
     let (head, body) = request.into_parts();
-    let body = extract::read(&host, body, host.config.limits.request_size).await?;
+    let body = extract::read(&host, &memory, body, host.config.limits.request_size).await?;
     keys.verify(&head.headers, host.db.clock().now(), &body).map_err(|error| unauthorized(error.0))?;
     Ok(next.run(Request::from_parts(head, body.into())).await)
 }

@@ -15,10 +15,12 @@ use super::{Problem, Result};
 use crate::{
     config::Size,
     domain::document,
-    service::{self, Host},
+    service::{self, Host, allowance::Allowance},
 };
 
 const MIB: usize = 1 << 20;
+/// JSON may take so many times as much memory once it is parsed.
+const PARSED_JSON: usize = 16;
 /// How long the rest of a refused body is read and thrown away.
 const LINGER: Duration = Duration::from_secs(2);
 
@@ -48,9 +50,18 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
     }
 }
 
+/// [`super::memory::account`] has put it there.
+impl<S: Sync> FromRequestParts<S> for Allowance {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        Ok(parts.extensions.get().cloned().expect("every route has the layer"))
+    }
+}
+
 /// Reads a body, unless it is too long or comes too slowly.
-pub async fn read(host: &Host, mut body: Body, limit: Size) -> Result<Bytes> {
-    let (began, time, mut bytes) = (Instant::now(), host.config.limits.client_time, Vec::new());
+pub async fn read(host: &Host, memory: &Allowance, mut body: Body, limit: Size) -> Result<Bytes> {
+    let (mut began, time, mut bytes) = (Instant::now(), host.config.limits.client_time, Vec::new());
     let too_slow =
         |_| Problem::new(StatusCode::REQUEST_TIMEOUT, format!("each MiB of a body must arrive within {time}"));
     loop {
@@ -66,7 +77,16 @@ pub async fn read(host: &Host, mut body: Body, limit: Size) -> Result<Bytes> {
         let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(too_slow)? else { return Ok(bytes.into()) };
         let frame =
             frame.map_err(|error| Problem::new(StatusCode::BAD_REQUEST, format!("the body broke off: {error}")))?;
-        bytes.extend_from_slice(&frame.into_data().unwrap_or_default());
+        let data = frame.into_data().unwrap_or_default();
+        // Memory is taken only as the body arrives, so that a client cannot hold any by merely announcing it.
+        if bytes.len() + data.len() > bytes.capacity() {
+            let capacity = (bytes.capacity() * 2).min(limit.0).max(bytes.len() + data.len());
+            let waiting = Instant::now();
+            memory.take(capacity - bytes.capacity()).await?;
+            began += waiting.elapsed();
+            bytes.reserve_exact(capacity - bytes.len());
+        }
+        bytes.extend_from_slice(&data);
     }
 }
 
@@ -74,7 +94,10 @@ impl<T: DeserializeOwned> FromRequest<Arc<Host>> for JsonBody<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, host: &Arc<Host>) -> Result<Self> {
-        let bytes = read(host, request.into_body(), Size(MIB)).await?;
+        let (mut head, body) = request.into_parts();
+        let memory = Allowance::from_request_parts(&mut head, host).await?;
+        let bytes = read(host, &memory, body, Size(MIB)).await?;
+        memory.take(bytes.len() * PARSED_JSON).await?;
         let json = document::decode(&bytes).map_err(service::Error::from)?;
         let parsed = axum::Json::from_bytes(json.as_bytes())?;
         Ok(Self(parsed.0))

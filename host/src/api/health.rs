@@ -12,7 +12,7 @@ use utoipa::IntoParams;
 
 use super::{Problem, Result, State, extract::Query};
 use crate::service::{
-    health,
+    Error, health,
     hosts::{self, HostStatus},
 };
 
@@ -28,11 +28,7 @@ pub async fn live() -> &'static str {
 /// Tells that the database answers, and that the scheduler is going round.
 #[utoipa::path(get, path = "/readyz", security(()), responses((status = 200, body = String)))]
 pub async fn ready(host: State) -> Result<&'static str> {
-    // Anyone may ask, so the error's own text stays out of the answer.
-    host.db
-        .read_clock()
-        .await
-        .map_err(|_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the database does not answer"))?;
+    host.db.read_clock().await.map_err(|error| Error::from(error).for_stranger())?;
     if host.signals.last_pulse().is_none_or(|pulse| pulse.elapsed() > STUCK_AFTER) {
         return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "the scheduler is stuck: the host's log says why"));
     }

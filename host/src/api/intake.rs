@@ -18,7 +18,7 @@ use crate::{
         signature,
         time::{self, Timestamp},
     },
-    service::{desk::Receipt, intake, triggers::TriggerName},
+    service::{allowance::Allowance, desk::Receipt, intake, triggers::TriggerName},
     telemetry::traces,
 };
 
@@ -63,14 +63,15 @@ pub async fn enqueue(
     Path(name): Path<TriggerName>,
     Query(options): Query<EnqueueOptions>,
     headers: HeaderMap,
+    memory: Allowance,
     body: Body,
 ) -> Result<(StatusCode, Json<Receipt>)> {
     // The signed id comes first, so that a captured request cannot be replayed under another key.
     let key = headers.get(signature::ID).or(headers.get("idempotency-key"));
     let key = key.map(|key| key.as_bytes().escape_ascii().to_string());
     let trace = headers.get(traces::HEADER).and_then(|trace| trace.to_str().ok());
-    let body = extract::read(&host, body, host.config.limits.request_size).await?;
-    Ok((StatusCode::ACCEPTED, Json(intake::enqueue(&host, &name, body, key, options.at, trace).await?)))
+    let body = extract::read(&host, &memory, body, host.config.limits.request_size).await?;
+    Ok((StatusCode::ACCEPTED, Json(intake::enqueue(&host, &name, body, memory, key, options.at, trace).await?)))
 }
 
 /// Sets a timer, or moves it. A run of its old time that has not committed never will.

@@ -7,11 +7,13 @@ mod dry_runs;
 mod extract;
 mod health;
 mod intake;
+mod memory;
 mod plugins;
 mod problem;
 mod schedules;
 mod server;
 mod settings;
+mod socket;
 mod tasks;
 mod teams;
 mod time_columns;
@@ -24,7 +26,7 @@ use axum::{Extension, Json, Router, http::StatusCode, middleware, routing::get};
 use utoipa::{
     OpenApi,
     openapi::{
-        self, Content, Ref, ResponseBuilder,
+        self, Content, Ref, RefOr, Response, ResponseBuilder,
         security::{Http, HttpAuthScheme, SecurityScheme},
     },
 };
@@ -67,6 +69,7 @@ fn router(host: Arc<Host>) -> Router {
     let shown_to_teams = Routes::new()
         .routes(routes!(teams::grants, teams::replace_grants))
         .routes(routes!(triggers::add))
+        .routes(routes!(schedules::reset))
         .routes(routes!(triggers::show, triggers::patch, triggers::remove));
     let for_admins = Routes::new()
         .routes(routes!(tokens::list, tokens::create))
@@ -109,6 +112,7 @@ fn router(host: Arc<Host>) -> Router {
     .merge(console::router(&host))
     .fallback(Problem::new(StatusCode::NOT_FOUND, "there is no such path: /openapi.json lists them"))
     .method_not_allowed_fallback(Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this path does not take that method"))
+    .layer(middleware::from_fn_with_state(Arc::clone(&host), memory::account))
     .with_state(host)
 }
 
@@ -129,11 +133,20 @@ fn complete(mut document: openapi::OpenApi) -> openapi::OpenApi {
         for operation in
             [&mut path.get, &mut path.post, &mut path.put, &mut path.patch, &mut path.delete].into_iter().flatten()
         {
-            operation
-                .responses
-                .responses
-                .extend(["4XX", "5XX"].map(|status| (status.to_owned(), problem.clone().into())));
+            let responses = &mut operation.responses.responses;
+            responses.iter_mut().for_each(|(status, response)| describe(status, response));
+            responses.extend(["4XX", "5XX"].map(|status| (status.to_owned(), problem.clone().into())));
         }
     }
     document
+}
+
+/// OpenAPI requires a description of each response. Its status says enough for one that has a schema.
+fn describe(status: &str, response: &mut RefOr<Response>) {
+    if let RefOr::T(response) = response
+        && response.description.is_empty()
+    {
+        let reason = status.parse().ok().and_then(|status: StatusCode| status.canonical_reason());
+        response.description = reason.unwrap_or(status).to_owned();
+    }
 }

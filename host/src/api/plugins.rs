@@ -1,6 +1,10 @@
 //! Plugins and their versions.
 
-use axum::{Json, body::Body, http::StatusCode};
+use axum::{
+    Json,
+    body::{Body, Bytes},
+    http::StatusCode,
+};
 use serde::Deserialize;
 use utoipa::{IntoParams, IntoResponses, ToSchema};
 
@@ -11,6 +15,7 @@ use super::{
 use crate::{
     domain::{grant::Approval, id::VersionId},
     service::{
+        allowance::Allowance,
         change::Caller,
         install::{self, Installed, Staged},
         paging::{self, ByName},
@@ -76,13 +81,26 @@ async fn installation(caller: &Caller, name: &PluginName, installed: Installed) 
     Ok((status, Json(plugins::show(&caller.host, name).await?)))
 }
 
+async fn read_component(caller: &Caller, memory: &Allowance, body: Body) -> Result<Bytes> {
+    let component = extract::read(&caller.host, memory, body, caller.host.config.limits.upload_size).await?;
+    // Its machine code and the statement that stores it are in memory one after the other.
+    memory.take(3 * component.len()).await?;
+    Ok(component)
+}
+
 /// Uploads a component. Its manifest names the plugin.
 #[utoipa::path(
     post, path = "/v1/teams/{team}/plugins", operation_id = "upload_plugin", params(("team" = String, Path), Approval),
     request_body(content_type = "application/wasm"), responses(Installation),
 )]
-pub async fn upload(caller: Caller, Path(team): Path<String>, Query(approval): Query<Approval>, body: Body) -> Answer {
-    let component = extract::read(&caller.host, body, caller.host.config.limits.upload_size).await?;
+pub async fn upload(
+    caller: Caller,
+    Path(team): Path<String>,
+    Query(approval): Query<Approval>,
+    memory: Allowance,
+    body: Body,
+) -> Answer {
+    let component = read_component(&caller, &memory, body).await?;
     let (installed, name) = install::upload(&caller, team, &component, approval).await?;
     installation(&caller, &name, installed).await
 }
@@ -92,8 +110,8 @@ pub async fn upload(caller: Caller, Path(team): Path<String>, Query(approval): Q
     post, path = "/v1/teams/{team}/versions", operation_id = "stage_version", params(("team" = String, Path)),
     request_body(content_type = "application/wasm"), responses((status = 200, body = Staged)),
 )]
-pub async fn stage(caller: Caller, Path(team): Path<String>, body: Body) -> Result<Json<Staged>> {
-    let component = extract::read(&caller.host, body, caller.host.config.limits.upload_size).await?;
+pub async fn stage(caller: Caller, Path(team): Path<String>, memory: Allowance, body: Body) -> Result<Json<Staged>> {
+    let component = read_component(&caller, &memory, body).await?;
     Ok(Json(install::stage(&caller, team, &component).await?))
 }
 

@@ -57,3 +57,13 @@ pub async fn backfill(
 ) -> Result<(StatusCode, Json<Backfilled>)> {
     Ok((StatusCode::ACCEPTED, Json(schedule::backfill(&caller, &name, range).await?)))
 }
+
+/// Starts a schedule from now, after it has run into the future while the clock was wrong. What it ran then runs again at its time.
+#[utoipa::path(
+    post, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/reset", operation_id = "reset_schedule", params(TriggerName),
+    responses((status = 204, description = "It goes on from now")),
+)]
+pub async fn reset(caller: Caller, Path(name): Path<TriggerName>) -> Result<StatusCode> {
+    schedule::reset(&caller, &name).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

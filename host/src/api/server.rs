@@ -11,26 +11,31 @@ use hyper_util::{
 use tokio::{net::TcpListener, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
+use super::socket::Socket;
 use crate::service::Host;
 
 /// How long a shutdown waits for requests.
 const CLOSE_LIMIT: Duration = Duration::from_secs(5);
+/// What each connection may buffer of a request, beside the memory that requests share.
+const BUFFER: usize = 64 << 10;
 
 pub async fn serve(mut listener: TcpListener, host: Arc<Host>, shutdown: CancellationToken) {
     let (limits, service) = (host.config.limits, TowerToHyperService::new(super::router(host)));
     let mut protocol = http1::Builder::new();
     // This also ends connections that are idle between requests.
-    protocol.timer(TokioTimer::new()).header_read_timeout(limits.client_time.duration());
+    protocol.timer(TokioTimer::new()).header_read_timeout(limits.client_time.duration()).max_buf_size(BUFFER);
+    let most_clients = most_clients(limits.connections);
     let mut clients = JoinSet::new();
     loop {
         let stream = tokio::select! {
             () = shutdown.cancelled() => break,
             Some(_) = clients.join_next() => continue,
-            (stream, _) = Listener::accept(&mut listener), if clients.len() < limits.connections as usize => stream,
+            (stream, _) = Listener::accept(&mut listener), if clients.len() < most_clients => stream,
         };
         let _ = stream.set_nodelay(true);
-        let (connection, shutdown) =
-            (protocol.serve_connection(TokioIo::new(stream), service.clone()), shutdown.clone());
+        let socket = TokioIo::new(Socket::new(stream, limits.client_time.duration()));
+        let connection = protocol.serve_connection(socket, service.clone());
+        let shutdown = shutdown.clone();
         clients.spawn(async move {
             let mut connection = std::pin::pin!(connection);
             if shutdown.run_until_cancelled(connection.as_mut()).await.is_none() {
@@ -41,4 +46,15 @@ pub async fn serve(mut listener: TcpListener, host: Arc<Host>, shutdown: Cancell
     }
     drop(listener);
     let _ = tokio::time::timeout(CLOSE_LIMIT, async { while clients.join_next().await.is_some() {} }).await;
+}
+
+/// Clients get half of the process's file descriptors at the most. The rest are for the database, for
+/// outgoing requests and for the compiler.
+fn most_clients(wanted: u32) -> usize {
+    let descriptors = rlimit::increase_nofile_limit(u64::MAX).unwrap_or(u64::MAX);
+    let most = u64::from(wanted).min(descriptors / 2);
+    if most < wanted.into() {
+        tracing::warn!(descriptors, clients = most, "the limit on open files allows fewer clients than --connections");
+    }
+    most as usize
 }

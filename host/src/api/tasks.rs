@@ -7,10 +7,12 @@ use utoipa::IntoParams;
 use super::{
     Result, State,
     extract::{Path, Query},
+    memory,
 };
 use crate::{
     domain::{id::TaskId, record::Outcome, task},
     service::{
+        allowance::Allowance,
         change::Caller,
         paging,
         search::{self, Findings, Search},
@@ -62,7 +64,9 @@ pub async fn runs(
     host: State,
     Path(name): Path<TriggerName>,
     Query(page): Query<RunPage>,
+    allowance: Allowance,
 ) -> Result<Json<Vec<StoredRecord>>> {
+    allowance.take(memory::PAGE).await?;
     Ok(Json(tasks::runs(&host, &name, page.outcome, page.before.unwrap_or(i64::MAX), paging::size(page.limit)?).await?))
 }
 
@@ -75,7 +79,9 @@ pub async fn list(
     host: State,
     Path(name): Path<TriggerName>,
     Query(page): Query<TaskPage>,
+    allowance: Allowance,
 ) -> Result<Json<Vec<TaskStatus>>> {
+    allowance.take(memory::PAGE).await?;
     let choice =
         Choice { state: page.state, key: page.key.as_deref(), error: page.error.as_deref(), ..Choice::default() };
     Ok(Json(tasks::list(&host, &name, choice, TaskId(page.after.unwrap_or(0)), paging::size(page.limit)?).await?))
@@ -109,7 +115,7 @@ pub struct Retried {
     retried: u64,
 }
 
-/// Gives the trigger's dead tasks all of their attempts again.
+/// Gives the trigger's dead tasks all of their attempts again, 5,000 to a commit.
 #[utoipa::path(
     post, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/retries", operation_id = "retry_dead_tasks", params(TriggerName, Dead),
     responses((status = 200, body = Retried)),

@@ -7,8 +7,9 @@ use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
 
 use super::{Capabilities, Session};
 use crate::{
-    domain::{Invalid, invalid, require},
+    domain::{Invalid, budget::Share, invalid, require},
     egress::{self, Outlet},
+    store::db,
     telemetry::traces,
 };
 
@@ -33,6 +34,8 @@ struct Call {
     outlet: Outlet,
     _unanswered: Arc<()>,
     open: Arc<()>,
+    /// For its body, and then its answer's.
+    memory: Share,
 }
 
 impl Calls {
@@ -63,22 +66,33 @@ impl Session {
             outlet: self.reach.outlet.clone(),
             _unanswered: Arc::clone(&calls.unanswered),
             open: Arc::clone(&calls.open),
+            memory: self.db.memory().share(),
         })
     }
 }
 
 impl Call {
-    async fn exchange(self, request: http::Request<WasiBody>) -> Result<http::Response<WasiBody>, Invalid> {
+    fn hold(&mut self, bytes: usize) -> Result<(), Invalid> {
+        self.memory.shrink_to(0);
+        self.memory.add(bytes);
+        require!(!self.memory.is_too_much(db::ASSURED_BYTES), "{}", db::Error::Crowded);
+        Ok(())
+    }
+
+    async fn exchange(mut self, request: http::Request<WasiBody>) -> Result<http::Response<WasiBody>, Invalid> {
         let ((head, body), limit) = (request.into_parts(), MAX_BODY_MIB << 20);
         let body = Limited::new(body, limit).collect().await;
         let body =
             body.map_err(|_| invalid!("a request's body must be finished, and may be {MAX_BODY_MIB} MiB long"))?;
-        let mut response = self.outlet.send(http::Request::from_parts(head, body.to_bytes())).await?;
+        let body = body.to_bytes();
+        self.hold(body.len())?;
+        let mut response = self.outlet.send(http::Request::from_parts(head, body)).await?;
         let body = egress::read_up_to(&mut response, limit).await?;
         require!(body.len() <= limit, "an answer's body may be {MAX_BODY_MIB} MiB long");
-        let open = self.open;
+        self.hold(body.capacity())?;
+        let held = (self.open, self.memory);
         let body = Full::from(body).map_err(move |never| {
-            let _lives_as_long_as_the_body = &open;
+            let _lives_as_long_as_the_body = &held;
             Error::from(never)
         });
         Ok(http::Response::from(response).map(|_| body.boxed_unsync()))

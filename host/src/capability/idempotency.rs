@@ -26,7 +26,7 @@ impl idempotency::Host for Capabilities {
             let given = &session.run.tasks[session.given.clone()];
             let task = given.get(task as usize).ok_or_else(|| invalid!("the call has no task {task}"))?;
             let prefix = session.rehearsal.as_ref().map_or("", |rehearsal| rehearsal.key_prefix);
-            Ok(prefix.to_owned() + &session.run.trigger.idempotency_key(task))
+            Ok(prefix.to_owned() + &session.reach.deployment.idempotency_key(&session.run.trigger, task))
         })
     }
 }

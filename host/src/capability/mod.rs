@@ -24,17 +24,22 @@ mod tasks;
 mod time;
 mod write;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 pub use quota::{Quota, Quotas};
 pub use rehearsal::{Effects, Rehearsal};
 pub use report::Report;
-pub use session::{Interrupt, Run, Session};
+pub use session::{Interrupt, Run, Session, WAITING};
 
 use crate::{
     bindings::wit,
     domain::{
+        deployment::Deployment,
         id::{PluginId, TriggerId},
+        origin::Origin,
         plugin_settings::Values,
         trigger::Source,
     },
@@ -50,6 +55,9 @@ pub struct Reach {
     pub quota: Arc<Quota>,
     pub values: Values,
     pub outlet: Outlet,
+    /// Those that the manifest declares, whether or not they are granted.
+    pub origins: BTreeSet<Origin>,
+    pub deployment: Deployment,
     pub plugin: PluginId,
     pub schema: Schema,
     pub triggers: HashMap<String, (TriggerId, Source)>,
@@ -113,7 +121,10 @@ impl Session {
         };
         Ok(Err(match error {
             data::Error::Denied(message) => Error::Denied(message),
-            data::Error::Invalid(_) | data::Error::NeedsAdmin(_) => Error::Invalid(error.to_string()),
+            data::Error::Waiting(reason) => return Err(Interrupt::Waiting(reason).into()),
+            data::Error::Invalid(_) | data::Error::NeedsAdmin(_) | data::Error::Unprivileged { .. } => {
+                Error::Invalid(error.to_string())
+            }
             data::Error::Database(error) if error.is_transient() => return Err(Interrupt::Database(error).into()),
             data::Error::Database(error) => {
                 let error = self.doom(error);

@@ -1,7 +1,5 @@
 //! The `read` import.
 
-use std::sync::Arc;
-
 use super::{Answer, Capabilities};
 use crate::{
     bindings::{
@@ -15,7 +13,7 @@ use crate::{
 impl read::Host for Capabilities {
     async fn select(&mut self, selection: read::Selection) -> Answer<Columns> {
         answer!(self, |session| {
-            let (selection, reach, now) = (Selection::try_from(selection)?, Arc::clone(&session.reach), session.now());
+            let (selection, reach, now) = (Selection::try_from(selection)?, session.use_tables(), session.now());
             if selection.lock {
                 session.locker().await?;
             }

@@ -65,7 +65,7 @@ impl Session {
         let mut effects = Effects { rows_left_out: trail.left_out, functions, ..Effects::default() };
         effects.rows = trail.changes(tx, &mut outside, &reach.schema, |text| reach.values.mask(text)).await?;
 
-        for (id, key, task) in std::mem::take(&mut self.follow_ups).into_list() {
+        for (id, key, task) in self.take_follow_ups().into_list() {
             let (name, (_, source)) =
                 reach.triggers.iter().find(|(_, (known, _))| *known == id).expect("the run has named it");
             let (at, payload) = task.map(|Task { scheduled_at, payload, .. }| (scheduled_at, payload)).unzip();

@@ -2,7 +2,9 @@
 
 use std::{collections::HashMap, ops::Range, sync::Arc, time::Duration};
 
-use super::{Fault, Reach, Rehearsal, counts::Counts, http::Calls, stopwatch::Stopwatch, tasks::FollowUps};
+use super::{
+    Fault, Reach, Rehearsal, counts::Counts, http::Calls, quota::Admitted, stopwatch::Stopwatch, tasks::FollowUps,
+};
 use crate::{
     config::Limits,
     domain::{
@@ -22,6 +24,9 @@ use crate::{
     },
 };
 
+/// How the error of a task that waits for a table begins.
+pub const WAITING: &str = "it waits until the application's tables suit the plugin again";
+
 /// Ends a run from the host's side. The guest is not told.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Interrupt {
@@ -32,8 +37,9 @@ pub enum Interrupt {
     Stale(Vec<usize>),
     #[error("a task that makes checkpoints or many follow-ups, or counts its rows, needs a run of its own")]
     NeedsOwnRun,
-    #[error("the host's guests together have used up their memory")]
-    Crowded,
+    /// The guest has used a table, column or function that is not as it declares.
+    #[error("{WAITING}: {0}")]
+    Waiting(String),
     #[error("the lease was lost")]
     LeaseLost,
     #[error("a timer was moved or cancelled while it ran")]
@@ -46,7 +52,10 @@ pub enum Interrupt {
 
 impl From<data::Error> for Interrupt {
     fn from(error: data::Error) -> Self {
-        Self::Database(error.into())
+        match error {
+            data::Error::Waiting(reason) => Self::Waiting(reason),
+            other => Self::Database(other.into()),
+        }
     }
 }
 
@@ -68,6 +77,7 @@ pub struct Session {
     pub(super) follow_ups: FollowUps,
     pub(super) calls: Calls,
     pub(super) counts: Counts,
+    pub(super) admitted: Admitted,
     /// How long each function has taken since the last checkpoint.
     pub(super) function_time: HashMap<String, Duration>,
     /// The tasks that the guest is working on.
@@ -78,7 +88,9 @@ pub struct Session {
     /// Tasks that the guest has been given, whose rows are still to be locked and checked.
     unchecked: Vec<usize>,
     writes: u64,
-    /// It is sent before anything else is.
+    /// A change to the application's tables matters only to a run that has used them.
+    has_used_tables: bool,
+    /// A write that waits for others to merge with. It is sent before any later statement.
     postponed: Option<Merged>,
     doom: Option<db::Error>,
 }
@@ -90,11 +102,13 @@ impl Session {
                 run.trigger.policy().timeout.min(db.limits().run_time),
                 db.dialect().transaction_time(db.limits()),
             ),
+            has_used_tables: run.trigger.source().deadline().is_some(),
+            follow_ups: FollowUps::new(db.memory()),
             run,
             reach,
             db,
             signals,
-            follow_ups: FollowUps::default(),
+            admitted: Admitted::default(),
             calls: Calls::default(),
             counts: Counts::default(),
             function_time: HashMap::new(),
@@ -119,6 +133,25 @@ impl Session {
     /// The task that the guest is working on, or the first of its batch.
     pub(super) fn task(&self) -> &Task {
         &self.run.tasks[self.given.start]
+    }
+
+    /// What the plugin can reach, for a call on the application's tables or functions.
+    pub(super) fn use_tables(&mut self) -> Arc<Reach> {
+        self.has_used_tables = true;
+        Arc::clone(&self.reach)
+    }
+
+    pub fn has_used_tables(&self) -> bool {
+        self.has_used_tables
+    }
+
+    /// Whether the guest is waiting for another system's answer.
+    pub fn awaits_answer(&self) -> bool {
+        !self.calls.are_answered()
+    }
+
+    pub(super) fn take_follow_ups(&mut self) -> FollowUps {
+        std::mem::replace(&mut self.follow_ups, FollowUps::new(self.db.memory()))
     }
 
     /// Rises with every call that may have changed something.
@@ -149,14 +182,16 @@ impl Session {
 
     /// Commits, with the follow-up tasks. The caller has passed the fence.
     pub async fn commit(&mut self) -> Result<(), Interrupt> {
-        let (follow_ups, reach) = (std::mem::take(&mut self.follow_ups), Arc::clone(&self.reach));
+        let (follow_ups, reach) = (self.take_follow_ups(), Arc::clone(&self.reach));
+        let has_used_tables = self.has_used_tables;
         let (version, now) = (self.run.trigger.owner.version, self.now());
         let tx = self.transaction().await?;
-        if !reach.schema.is_current(tx).await? {
+        if has_used_tables && !reach.schema.is_current(tx).await? {
             return Err(Interrupt::SchemaChanged);
         }
         let due = follow_ups.store(tx, version, now).await?;
         self.transaction.take().expect("it has just been used").commit().await?;
+        self.admitted = Admitted::default();
         for (trigger, at) in due {
             self.signals.due(trigger, at);
         }
@@ -167,10 +202,11 @@ impl Session {
         if let Some(transaction) = self.transaction.take() {
             transaction.rollback().await;
         }
+        self.reach.quota.refund(std::mem::take(&mut self.admitted)).await;
     }
 
-    /// Commits what the run has done so far, and keeps its lease and its task.
-    pub(super) async fn checkpoint(&mut self, cursor: &str) -> Result<(), Fault> {
+    /// Commits what the run has done and logged so far, and keeps its lease and its task.
+    pub(super) async fn checkpoint(&mut self, cursor: &str, log: &str) -> Result<(), Fault> {
         if let Some(rehearsal) = &mut self.rehearsal {
             rehearsal.met_checkpoint = true;
             return Err(Interrupt::Rehearsed.into());
@@ -192,8 +228,8 @@ impl Session {
         let tx = self.transaction().await?;
         let standing = Standing { batch_limit: Some(1), ..Standing::new(task.standing.state, task.standing.due_at) };
         let mut task = Task { standing, ..task.clone() };
-        task.id = Some(store::task::save(tx, trigger.id, &task).await?.ok_or(Interrupt::TimerChanged)?);
-        if !store::lease::pass(tx, token, &task).await? {
+        task.id = Some(store::task::save(tx, &trigger, &task).await?.ok_or(Interrupt::TimerChanged)?);
+        if !store::lease::pass(tx, token, &task, log).await? {
             return Err(Interrupt::LeaseLost.into());
         }
         store::checkpoint::write(tx, Place::of(&trigger, &task).expect("it has been stored"), Some(cursor)).await?;
@@ -233,6 +269,7 @@ impl Session {
 
     pub(super) async fn postpone(&mut self, write: Merged) -> db::Result<()> {
         self.note_write();
+        self.has_used_tables = true;
         let max_rows = self.limits().call_rows;
         let apart = match &mut self.postponed {
             Some(earlier) => earlier.absorb(write, max_rows),

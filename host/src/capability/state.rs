@@ -36,9 +36,10 @@ impl state::Host for Capabilities {
     }
 
     async fn checkpoint(&mut self, cursor: String) -> Answer<()> {
+        let log = self.report.log.clone();
         let answer = answer!(self, |session| {
             check_value(&cursor)?;
-            session.checkpoint(&cursor).await
+            session.checkpoint(&cursor, &log).await
         });
         if let Ok(Ok(())) = answer {
             self.report.commit();

@@ -12,6 +12,7 @@ use crate::{
     config::Limits,
     domain::{
         Invalid,
+        budget::{Budget, Share},
         event::{self, Event},
         id::{TriggerId, VersionId},
         invalid,
@@ -21,20 +22,28 @@ use crate::{
         time::{self, Timestamp},
         trigger::Source,
     },
-    store::{Conn, Result as StoreResult, data, queue, timer},
+    store::{
+        Conn, Result as StoreResult, data,
+        db::{self, ASSURED_BYTES},
+        queue, timer,
+    },
 };
 
 /// The tasks that a run adds, moves and cancels.
-#[derive(Default)]
 pub struct FollowUps {
     events: BTreeMap<TriggerId, Vec<Event>>,
     /// The last word on each key. `None` cancels.
     timers: BTreeMap<TriggerId, BTreeMap<String, Option<Task>>>,
     count: usize,
-    bytes: usize,
+    /// Their payloads.
+    memory: Share,
 }
 
 impl FollowUps {
+    pub(super) fn new(memory: &Budget) -> Self {
+        Self { events: BTreeMap::new(), timers: BTreeMap::new(), count: 0, memory: memory.share() }
+    }
+
     pub(super) fn touches_timer(&self, trigger: TriggerId, key: &str) -> bool {
         self.timers.get(&trigger).is_some_and(|timers| timers.contains_key(key))
     }
@@ -45,15 +54,19 @@ impl FollowUps {
         count: usize,
         tasks: impl IntoIterator<Item = &'a Task>,
     ) -> Result<(), Invalid> {
-        let bytes =
-            self.bytes + tasks.into_iter().filter_map(|task| task.payload.as_ref()).map(String::len).sum::<usize>();
+        let bytes = tasks.into_iter().filter_map(|task| task.payload.as_ref()).map(String::len).sum::<usize>();
         require!(
             self.count + count <= limits.follow_ups as usize,
             "a run may add, move or cancel {} tasks at the most",
             limits.follow_ups
         );
-        require!(bytes <= limits.call_size.0, "a run may add {} of payloads at the most", limits.call_size);
-        (self.count, self.bytes) = (self.count + count, bytes);
+        require!(
+            self.memory.bytes() + bytes <= limits.call_size.0,
+            "a run may add {} of payloads at the most",
+            limits.call_size
+        );
+        self.count += count;
+        self.memory.add(bytes);
         Ok(())
     }
 
@@ -130,6 +143,7 @@ impl Session {
     fn reserve<'a>(&mut self, count: usize, tasks: impl IntoIterator<Item = &'a Task>) -> Result<(), Fault> {
         match self.follow_ups.reserve(*self.limits(), count, tasks) {
             Err(_) if self.given.start > 0 => Err(Interrupt::NeedsOwnRun.into()),
+            Ok(()) if self.follow_ups.memory.is_too_much(ASSURED_BYTES) => Err(db::Error::Crowded.into()),
             reserved => Ok(reserved?),
         }
     }
@@ -149,12 +163,16 @@ impl Session {
         let Some(&(trigger, Source::Outbox)) = self.reach.triggers.get(outbox) else {
             return Err(undeclared("outbox", outbox));
         };
-        let (values, now) = (&self.reach.values, self.now());
-        let event = |mut message: outbox::Message| {
+        let mut events = Vec::new();
+        for mut message in messages {
             let order_key = message.order_key.take();
-            Message::from(message).into_event(order_key, values, now)
-        };
-        self.add(trigger, messages.into_iter().map(event).try_collect()?)
+            let (event, origin) = Message::from(message).into_event(order_key, &self.reach.values, self.now())?;
+            if !self.reach.origins.contains(&origin) {
+                return Err(data::Error::Denied(format!("the manifest does not declare the origin {origin}")).into());
+            }
+            events.push(event);
+        }
+        self.add(trigger, events)
     }
 
     fn add(&mut self, trigger: TriggerId, mut events: Vec<Event>) -> Result<(), Fault> {

@@ -1,6 +1,6 @@
 //! The `write`, `state-machine` and `call` imports.
 
-use std::{sync::Arc, time::Instant};
+use std::time::Instant;
 
 use super::{Answer, Capabilities, Fault, Session};
 use crate::{
@@ -56,7 +56,7 @@ impl write::Host for Capabilities {
 
     async fn upsert_if_newer(&mut self, table: String, rows: Vec<Series>, version: String) -> Answer<Vec<bool>> {
         answer!(self, |session| {
-            let (rows, reach, now) = (all(rows)?, Arc::clone(&session.reach), session.now());
+            let (rows, reach, now) = (all(rows)?, session.use_tables(), session.now());
             let fresh =
                 data::upsert_if_newer(session.writer().await?, &reach.schema, now, &table, &rows, &version).await?;
             session.follow(|trail| trail.note_keyed(&reach.schema, &table, &rows, &fresh, Given::Rows(&rows)))?;
@@ -83,7 +83,7 @@ impl call::Host for Capabilities {
     async fn call(&mut self, function: String, arguments: Columns) -> Answer<Vec<Value>> {
         answer!(self, |session| {
             let arguments = arguments.into_iter().map(all).collect::<Result<_, _>>()?;
-            let (reach, now) = (Arc::clone(&session.reach), session.now());
+            let (reach, now) = (session.use_tables(), session.now());
             let time_limit = reach.schema.time_limit(&function)?;
             session.writer().await?;
             // One allowance for all calls of a function, or calling it again and again would hold locks for ever.
@@ -124,7 +124,7 @@ impl Session {
     }
 
     async fn change_if(&mut self, mutation: Mutation, key: Vec<Series>) -> Result<Vec<bool>, Fault> {
-        let (key, reach, now) = (all(key)?, Arc::clone(&self.reach), self.now());
+        let (key, reach, now) = (all(key)?, self.use_tables(), self.now());
         let changed = data::change_if(self.writer().await?, &reach.schema, now, &mutation, &key).await?;
         self.follow(|trail| {
             trail.note_keyed(&reach.schema, &mutation.table, &key, &changed, Given::Update(&mutation.action))
@@ -146,7 +146,7 @@ impl Session {
             self.postpone(write).await?;
             return Ok(Columns::new());
         }
-        let (reach, now, asked) = (Arc::clone(&self.reach), self.now(), returning.len());
+        let (reach, now, asked) = (self.use_tables(), self.now(), returning.len());
         returning.extend(self.marks(&mutation.table)?);
         let Written { count, returned: mut rows } =
             data::change_where(self.writer().await?, &reach.schema, now, &mutation, limit, &returning).await?;
@@ -162,7 +162,7 @@ impl Session {
             self.postpone(Merged::of_insertion(insertion)).await?;
             return Ok(Columns::new());
         }
-        let (reach, now, asked) = (Arc::clone(&self.reach), self.now(), insertion.returning.len());
+        let (reach, now, asked) = (self.use_tables(), self.now(), insertion.returning.len());
         insertion.returning.extend(self.marks(&insertion.table)?);
         let Written { count, returned: mut rows } =
             data::insert(self.writer().await?, &reach.schema, now, &insertion).await?;

@@ -64,8 +64,13 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve(config) => {
             egress::use_ring();
-            let exporter = Exporter::from_environment()?;
-            telemetry::start("info,sqlx=error,opentelemetry=warn", config.log_format, exporter.as_ref());
+            let exporter = Exporter::from_environment();
+            let working = exporter.as_ref().ok().and_then(Option::as_ref);
+            telemetry::start("info,sqlx=error,opentelemetry=warn", config.log_format, working);
+            // Platforms set these variables for every process, and that must not keep jobs from running.
+            if let Err(error) = &exporter {
+                tracing::error!(%error, "no traces are exported");
+            }
             tokio::runtime::Runtime::new()?.block_on(serve(*config)).map(|()| ExitCode::SUCCESS)
         }
         Command::New(options) => new::run(options).map(|()| ExitCode::SUCCESS),
@@ -94,9 +99,6 @@ async fn serve(config: Config) -> anyhow::Result<()> {
     let stop = stop_signal()?;
     let server = Server::start(config, Clock::database()).await?;
     tracing::info!(version = RULES.version, origin = RULES.origin, "zone rules");
-    if let Some(token) = server.new_admin_token() {
-        println!("Admin token, shown only this once: {token}");
-    }
     println!("Listening on http://{}", server.address());
     server.run_until(stop).await
 }

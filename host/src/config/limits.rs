@@ -18,7 +18,11 @@ pub struct Limits {
     #[arg(long, env = "TICKHOST_REQUEST_SIZE", value_name = "SIZE", default_value = "16MiB")]
     pub request_size: Size,
 
-    /// How long a client may take to send a request's headers, and then each MiB of its body
+    /// The most memory for all requests and answers together. Further large ones wait
+    #[arg(long, env = "TICKHOST_REQUEST_MEMORY", value_name = "SIZE", default_value = "128MiB")]
+    pub request_memory: Size,
+
+    /// How long a client may take to send a request's headers, and then each MiB of its body or of the answer
     #[arg(long, env = "TICKHOST_CLIENT_TIME", value_name = "DURATION", default_value = "30s", value_parser = at_least::<10>)]
     pub client_time: Period,
 
@@ -38,8 +42,8 @@ pub struct Limits {
     #[arg(long, env = "TICKHOST_GUEST_MEMORY", value_name = "SIZE", default_value = "128MiB")]
     pub guest_memory: Size,
 
-    /// The most memory of all guests together
-    #[arg(long, env = "TICKHOST_TOTAL_GUEST_MEMORY", value_name = "SIZE", default_value = "1GiB")]
+    /// The most memory of all runs together: their guests, their tasks and the rows of their calls
+    #[arg(long, env = "TICKHOST_TOTAL_GUEST_MEMORY", value_name = "SIZE", default_value = "512MiB")]
     pub total_guest_memory: Size,
 
     /// The longest that a run or a function call may take, whatever its plugin declares

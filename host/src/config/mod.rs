@@ -42,13 +42,25 @@ pub struct Config {
     #[arg(long, env = "TICKHOST_ACCEPT_ROW_SECURITY")]
     pub accept_row_security: bool,
 
+    /// Create or migrate the host's tables even if a publication would publish them
+    #[arg(long, env = "TICKHOST_ACCEPT_PUBLICATION")]
+    pub accept_publication: bool,
+
+    /// Serve the API and the console, but start no run and send nothing, as for a restored copy
+    #[arg(long, env = "TICKHOST_PAUSED")]
+    pub paused: bool,
+
     /// The address of the HTTP API
     #[arg(long, env = "TICKHOST_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7470")]
     pub listen: SocketAddr,
 
-    /// The admin token. Without it, the first start makes one and prints it
+    /// The admin token. Without it, the first start makes one
     #[arg(long, env = "TICKHOST_ADMIN_TOKEN", value_name = "TOKEN", hide_env_values = true, value_parser = token)]
     pub admin_token: Option<String>,
+
+    /// Where the first start writes the admin token that it has made, unless it can show it on a terminal
+    #[arg(long, env = "TICKHOST_NEW_TOKEN_FILE", value_name = "FILE", default_value = "tickhost-admin-token")]
+    pub new_token_file: PathBuf,
 
     /// The key that encrypts plugins' secrets: 64 hexadecimal digits. Older keys may follow, after commas
     #[arg(long, env = "TICKHOST_SECRET_KEY", value_name = "KEY", hide_env_values = true)]

@@ -2,11 +2,17 @@
 
 use std::{sync::Arc, time::Duration};
 
-use chrono::{SubsecRound, Utc};
+use chrono::{SubsecRound, TimeDelta, Utc};
 use parking_lot::Mutex;
 use tokio::{sync::watch, time::Instant};
 
 use super::time::Timestamp;
+
+/// Whether a time that should have passed lies so far ahead that the clock must have been wrong then.
+/// Smaller steps back are simply waited out.
+pub fn is_ahead(time: Timestamp, now: Timestamp) -> bool {
+    time - now > TimeDelta::minutes(1)
+}
 
 /// A handle to the host's clock. Clones share it.
 #[derive(Debug, Clone)]

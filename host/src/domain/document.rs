@@ -3,6 +3,7 @@
 use std::{borrow::Cow, io::Read};
 
 use flate2::read::MultiGzDecoder;
+use itertools::Either;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -39,6 +40,13 @@ pub struct Reader<'a> {
 }
 
 impl Reader<'_> {
+    /// The most memory that reading a body takes: its text unpacked or decoded, and its events.
+    pub fn memory_for(body: &[u8], max_bytes: usize) -> usize {
+        let text = if body.starts_with(&GZIP) { max_bytes } else { body.len() };
+        let events = (text / "{}".len()).min(MAX_EVENTS);
+        2 * text + events * size_of::<Event>()
+    }
+
     /// Reads one JSON value, an array of them, or JSON Lines. Each event's text is kept as it is.
     pub fn read(&self, body: &[u8]) -> Result<Vec<Event>, Unreadable> {
         let body = unpack(body, self.max_bytes)?;
@@ -60,12 +68,14 @@ impl Reader<'_> {
                 content = event::follow(content, pointer)
                     .ok_or_else(|| invalid!("the document on line {} has no events at `{pointer}`", line(start)))?;
             }
-            let is_array = content.get().starts_with('[');
-            let items = if is_array { serde_json::from_str(content.get()).map_err(malformed)? } else { vec![content] };
-            if events.len() + items.len() > MAX_EVENTS {
-                return Err(Unreadable::TooMany);
-            }
+            let items = match content.get().starts_with('[') {
+                true => Either::Left(event::parts(content)),
+                false => Either::Right(std::iter::once(content)),
+            };
             for json in items {
+                if events.len() == MAX_EVENTS {
+                    return Err(Unreadable::TooMany);
+                }
                 let place = |error: Invalid| {
                     error.within(format_args!("event {} on line {}", events.len() + 1, line(json.get())))
                 };

@@ -1,8 +1,7 @@
 //! Events and timers, checked in one way whether they come by HTTP or from a handler.
 
-use std::collections::HashMap;
-
 use chrono::TimeDelta;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -107,13 +106,36 @@ fn key_at(payload: &RawValue, pointer: &str, what: &str) -> Result<String, Inval
     Ok(key)
 }
 
+/// Of members that have one name, the last counts.
 fn member<'a>(json: &'a RawValue, token: &str) -> Option<&'a RawValue> {
-    if json.get().starts_with('[') {
-        let items: Vec<&RawValue> = serde_json::from_str(json.get()).ok()?;
-        return items.get(token.parse::<usize>().ok()?).copied();
+    match json.get().as_bytes().first()? {
+        b'[' => parts(json).nth(token.parse().ok()?),
+        b'{' => parts(json).tuples().filter(|(name, _)| is_named(name, token)).map(|(_, value)| value).last(),
+        _ => None,
     }
-    let members: HashMap<String, &RawValue> = serde_json::from_str(json.get()).ok()?;
-    members.get(token).copied()
+}
+
+fn is_named(name: &RawValue, token: &str) -> bool {
+    let quoted = name.get();
+    if quoted.contains('\\') {
+        return serde_json::from_str::<String>(quoted).is_ok_and(|name| name == token);
+    }
+    quoted[1..quoted.len() - 1] == *token
+}
+
+/// An array's items, or an object's names and values by turns. They come one by one, because a
+/// list of them could take many times the memory of their text.
+pub fn parts(container: &RawValue) -> impl Iterator<Item = &RawValue> {
+    let mut rest = &container.get()[1..];
+    std::iter::from_fn(move || {
+        let start = rest.trim_start_matches([' ', '\t', '\r', '\n', ',', ':']);
+        if start.starts_with([']', '}']) {
+            return None;
+        }
+        let part = <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(start)).ok()?;
+        rest = &start[part.get().len()..];
+        Some(part)
+    })
 }
 
 #[cfg(test)]
@@ -128,6 +150,7 @@ mod tests {
     fn finds_the_order_key() {
         assert_eq!(key(r#"{"id": 7}"#, "/id"), key(r#"{"id":"7"}"#, "/id"));
         assert_eq!(key(r#"{"a/b":[0,{"c":"é"}]}"#, "/a~1b/1/c").unwrap(), "é");
+        assert_eq!(key(r#"{ "\ud83d" : [ ] , "id" : 1 , "\u0069d" : 2 }"#, "/id").unwrap(), "2");
         assert_eq!(key(r#"{"id":123456789012345678901234}"#, "/id").unwrap(), "123456789012345678901234");
     }
 

@@ -85,6 +85,16 @@ impl Filter {
         }
     }
 
+    /// Whether it looks at a column of this name, in any table.
+    pub fn names(&self, name: &str) -> bool {
+        match self {
+            Self::All(filters) | Self::Any(filters) => filters.iter().any(|filter| filter.names(name)),
+            Self::Not(filter) | Self::Exists { filter, .. } => filter.names(name),
+            Self::Compare { operand: Operand::Column(other) | Operand::Outer(other), .. } if other == name => true,
+            Self::Compare { column, .. } | Self::OneOf { column, .. } | Self::IsNull { column } => column == name,
+        }
+    }
+
     /// Whether every matching row has one certain value in this column.
     pub fn fixes(&self, name: &str) -> bool {
         match self {

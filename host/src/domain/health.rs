@@ -7,6 +7,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{
+    clock,
     task::State,
     time::{Timestamp, moment},
     trigger::Trigger,
@@ -33,11 +34,12 @@ pub struct Vitals {
     pub tallies: Vec<Tally>,
     /// A deadline's due rows, and the due time of the first.
     pub due_rows: Option<(u64, Option<Timestamp>)>,
-    /// The errors in those two records.
-    pub death: Option<String>,
+    /// The error in the record of the failed run.
     pub failure: Option<String>,
-    /// Why its plugin cannot run.
+    /// Why it cannot run: its plugin cannot, or a table that it needs is not as declared.
     pub problem: Option<String>,
+    /// A deadline's rows that can never be delivered, each with the reason.
+    pub unreadable: Vec<String>,
 }
 
 /// A trigger's tasks in one state.
@@ -52,6 +54,15 @@ pub struct Tally {
     pub first_due: Option<Timestamp>,
     /// The error of one that has used up an attempt.
     pub error: Option<String>,
+    pub has_other_errors: bool,
+}
+
+impl Tally {
+    /// The end of a sentence about its tasks, with their error.
+    fn cause(&self) -> Option<String> {
+        let lead = if self.has_other_errors { ", with several errors, such as" } else { "" };
+        Some(format!("{lead}: {}", self.error.as_ref()?))
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, ToSchema)]
@@ -85,6 +96,8 @@ pub struct Health {
     pub backfill: Option<Progress>,
     #[serde(skip)]
     pub cursor: Option<Timestamp>,
+    #[serde(skip)]
+    pub unreadable: Vec<String>,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -102,12 +115,18 @@ pub struct Trouble {
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum TroubleKind {
-    /// Its plugin cannot run.
+    /// Its plugin cannot run, or a table that it needs is not as the plugin declares it.
     Broken,
+    /// A cron has run into the future while the clock was wrong, and waits for that time.
+    Ahead,
+    /// A new deadline has been paused, because it has rows that are long overdue.
+    OldRows,
     /// A schedule has not succeeded when it should have.
     Overdue,
     Dead,
     Failing,
+    /// A deadline has rows that can never be delivered.
+    Unreadable,
     /// Work has been due for a while, and none is running.
     Late,
     /// The same, though runs are under way or its rate holds them back.
@@ -140,23 +159,21 @@ impl Vitals {
             next: trigger.schedule().and_then(|schedule| schedule.next(self.cursor)),
             backfill: Some(self.backfill).filter(|backfill| backfill.left > 0),
             cursor: self.cursor,
+            unreadable: self.unreadable,
         }
     }
 
     fn troubles(&self, trigger: &Trigger, now: Timestamp) -> Vec<Trouble> {
         let dead = self.tally(State::Dead).map(|dead| Trouble {
             kind: TroubleKind::Dead,
-            detail: format!(
-                "{} out of attempts: {}",
-                tasks(dead.count),
-                self.death.as_ref().filter(|_| dead.count > 1).or(dead.error.as_ref()).map_or("", String::as_str)
-            ),
+            detail: format!("{} out of attempts{}", tasks(dead.count), dead.cause().unwrap_or_default()),
             episode: self.last_death.unwrap_or_default(),
         });
-        if trigger.policy().paused {
-            return Vec::from_iter(dead);
-        }
         let trouble = |kind, detail| Trouble { kind, detail, episode: 0 };
+        if trigger.policy().paused {
+            let old_rows = trigger.old_rows.map(|count| trouble(TroubleKind::OldRows, old_rows(trigger, count)));
+            return old_rows.into_iter().chain(dead).collect();
+        }
         if trigger.retired {
             let is_owed = self.first_due().is_some_and(|due| due <= now) && !trigger.source().is_schedule();
             let detail = "it has due tasks, and the active version no longer declares it";
@@ -179,7 +196,18 @@ impl Vitals {
                 None => (!trigger.source().is_schedule()).then(|| trouble(TroubleKind::BackedUp, detail)),
             }
         });
-        [broken, overdue, dead, failing, waiting].into_iter().flatten().collect()
+        let unreadable = self.unreadable.first().map(|row| trouble(TroubleKind::Unreadable, row.clone()));
+        [broken, self.ahead(trigger, now), overdue, dead, failing, unreadable, waiting].into_iter().flatten().collect()
+    }
+
+    fn ahead(&self, trigger: &Trigger, now: Timestamp) -> Option<Trouble> {
+        let cursor = self.cursor.filter(|&cursor| trigger.source().is_schedule() && clock::is_ahead(cursor, now))?;
+        let detail = format!(
+            "the clock has been ahead, and it has run up to {}, so nothing runs before then: {} starts it from now",
+            moment(cursor),
+            command(trigger, "reset", ""),
+        );
+        Some(Trouble { kind: TroubleKind::Ahead, detail, episode: cursor.timestamp_micros() })
     }
 
     fn tally(&self, state: State) -> Option<&Tally> {
@@ -189,7 +217,7 @@ impl Vitals {
     fn failing(&self) -> Option<String> {
         let retrying = self
             .tally(State::Pending)
-            .and_then(|pending| Some(format!("{} being retried: {}", tasks(pending.charged), pending.error.as_ref()?)));
+            .and_then(|pending| Some(format!("{} being retried{}", tasks(pending.charged), pending.cause()?)));
         retrying.or_else(|| Some(format!("its last run failed: {}", self.failure.as_ref()?)))
     }
 
@@ -208,4 +236,16 @@ impl Vitals {
 
 fn tasks(count: u64) -> String {
     if count == 1 { "1 task is".into() } else { format!("{count} tasks are") }
+}
+
+fn old_rows(trigger: &Trigger, count: u64) -> String {
+    format!(
+        "it starts paused, because {count} of its rows are overdue by more than a day: {} delivers them all, and {} leaves out those before TIME",
+        command(trigger, "resume", ""),
+        command(trigger, "set", " since=TIME paused=null"),
+    )
+}
+
+fn command(Trigger { owner, name, .. }: &Trigger, verb: &str, arguments: &str) -> String {
+    format!("`tickhost trigger {verb} {} {name}{arguments} --team {}`", owner.plugin, owner.team)
 }

@@ -124,6 +124,23 @@ impl Manifest {
         self.origins.iter().cloned().chain(urls.map(|url| Origin::of(&url)))
     }
 
+    /// Whether a handler of the plugin's may be able to make a deadline's row stop matching.
+    pub fn can_unmatch(&self, deadline: &Deadline) -> bool {
+        let changes = |table: &Table| {
+            let decides = |column: &Column| {
+                // Which columns of its base table a view shows is not known here.
+                deadline.base.is_some() || column.name == deadline.column || deadline.filter.names(&column.name)
+            };
+            let is_watched = table.name == *deadline.locked_table();
+            let is_consulted = deadline.filter.reads(&|name| name == table.name);
+            let updates = table.columns.iter().any(|column| column.access.contains(&Access::Update) && decides(column));
+            is_watched && (table.delete || updates)
+                || is_consulted
+                    && [Access::Insert, Access::Update, Access::Delete].into_iter().any(|access| table.allows(access))
+        };
+        !self.functions.is_empty() || self.tables.iter().any(changes)
+    }
+
     /// Adds what a trigger needs if an admin chose its table.
     pub fn include(&mut self, trigger: &Declaration) -> Result<(), Invalid> {
         let Some(Deadline { table: name, column, columns, chosen: Some(rows), .. }) = trigger.source.deadline() else {
@@ -153,6 +170,19 @@ impl Manifest {
 }
 
 impl Table {
+    /// Whether the plugin has this access to any part of the table.
+    pub fn allows(&self, access: Access) -> bool {
+        if access == Access::Delete {
+            self.delete
+        } else {
+            self.columns.iter().any(|column| column.access.contains(&access))
+        }
+    }
+
+    pub fn allows_on(&self, name: &str, access: Access) -> bool {
+        self.columns.iter().any(|column| column.name == name && column.access.contains(&access))
+    }
+
     fn validate(&self) -> Result<(), Invalid> {
         require!(!self.name.contains('\0'), "a name cannot contain NUL");
         require!(!self.columns.is_empty(), "it declares no column");

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     Invalid,
     event::{Event, check_key},
-    invalid, origin,
+    invalid,
+    origin::{self, Origin},
     plugin_settings::Values,
     require,
     time::Timestamp,
@@ -45,7 +46,13 @@ impl std::fmt::Display for Piece {
 }
 
 impl Message {
-    pub fn into_event(self, order_key: Option<String>, values: &Values, now: Timestamp) -> Result<Event, Invalid> {
+    /// Also tells where it would go at present.
+    pub fn into_event(
+        self,
+        order_key: Option<String>,
+        values: &Values,
+        now: Timestamp,
+    ) -> Result<(Event, Origin), Invalid> {
         require!(
             self.body.len() <= MAX_BODY_BYTES,
             "a message's body may be {MAX_BODY_BYTES} bytes long, not {}",
@@ -59,8 +66,8 @@ impl Message {
                 "a message is stored in the clear, so it cannot contain the secret `{name}`: refer to the setting in its URL or a header"
             ));
         }
-        self.into_request(values)?;
-        Ok(Event::new(order_key, None, payload, now, now))
+        let url = origin::parse_url(&self.into_request(values)?.uri().to_string())?;
+        Ok((Event::new(order_key, None, payload, now, now), Origin::of(&url)))
     }
 
     pub fn into_request(self, values: &Values) -> Result<http::Request<Bytes>, Invalid> {

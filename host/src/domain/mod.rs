@@ -1,8 +1,10 @@
 //! The rules of the product, as plain data and functions without I/O.
 
+pub mod budget;
 pub mod choice;
 pub mod clock;
 pub mod cron;
+pub mod deployment;
 pub mod document;
 pub mod event;
 pub mod fate;

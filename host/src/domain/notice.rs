@@ -39,15 +39,22 @@ pub fn manifest() -> Manifest {
 
 /// The notice of a trouble, if it is one to tell of. Its id keeps any host from telling of it twice.
 pub fn of(trigger: &Trigger, trouble: &Trouble, now: Timestamp) -> Option<Event> {
-    let Trouble { kind: kind @ (TroubleKind::Dead | TroubleKind::Overdue), detail, episode } = trouble else {
+    let Trouble { kind: kind @ (TroubleKind::Dead | TroubleKind::Overdue | TroubleKind::Ahead), detail, episode } =
+        trouble
+    else {
         return None;
+    };
+    let words = match kind {
+        TroubleKind::Dead => "has dead tasks",
+        TroubleKind::Overdue => "is overdue",
+        _ => "is ahead of the clock",
     };
     let kind = <&str>::from(kind);
     let body = json!({
         "type": format!("trigger.{kind}"),
         "timestamp": now,
         // Chat services show this as markup, so it has nothing that a plugin wrote.
-        "text": format!("Tickhost: {trigger} {}", if kind == "dead" { "has dead tasks" } else { "is overdue" }),
+        "text": format!("Tickhost: {trigger} {words}"),
         "data": {"team": trigger.owner.team, "plugin": trigger.owner.plugin, "trigger": trigger.name, "detail": detail},
     });
     let message = Message {

@@ -173,6 +173,12 @@ impl Record {
         }
     }
 
+    /// The record of a run with checkpoints that an admin's change has stopped.
+    pub fn stopped(log: String, started_at: Timestamp, now: Timestamp) -> Self {
+        let reason = Some("an admin's change stopped the run after a checkpoint".to_owned());
+        Self { reason, started_at, log: Some(log), ..Self::new(Outcome::Repeated, 1, started_at, now) }
+    }
+
     pub fn skipped(skip: &Skip, now: Timestamp) -> Self {
         let Skip { first, last, count, reason } = *skip;
         let reason = if count > 1 { skip.span() } else { reason.to_owned() };

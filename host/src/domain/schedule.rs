@@ -62,7 +62,8 @@ pub struct Schedule {
     missed: Missed,
     overlap: Overlap,
     pub jitter: TimeDelta,
-    paused: bool,
+    /// It is paused, and does not make up for what it misses.
+    skips_all: bool,
 }
 
 /// A schedule's unfinished tasks.
@@ -116,7 +117,7 @@ impl Schedule {
             missed: settings.missed.unwrap_or_default(),
             overlap: settings.overlap.unwrap_or_default(),
             jitter: settings.jitter.unwrap_or_default().delta(),
-            paused: settings.paused.unwrap_or_default(),
+            skips_all: settings.paused == Some(true) && settings.missed != Some(Missed::All),
         }))
     }
 
@@ -210,7 +211,7 @@ impl Schedule {
         let Some(first) = first else { return (plan, Vec::new()) };
         let (after, until) = (first - TimeDelta::microseconds(1), self.end.map_or(now, |end| end.min(now)));
         let wanted = match self.missed {
-            _ if self.paused => 0,
+            _ if self.skips_all => 0,
             Missed::All => MAX_WAITING,
             Missed::Once | Missed::Skip => 1,
         };
@@ -223,7 +224,7 @@ impl Schedule {
                 first,
                 last,
                 count: self.rhythm.count(cursor, after, last),
-                reason: if self.paused { "paused" } else { "missed" },
+                reason: if self.skips_all { "paused" } else { "missed" },
             });
         }
         if let (Some(first), Some(last)) =
@@ -250,7 +251,7 @@ impl Schedule {
 
     fn obstacle(&self, occurrence: Occurrence, load: Load, now: Timestamp) -> Option<&'static str> {
         let most_waiting = if self.missed == Missed::All || self.overlap == Overlap::Allow { MAX_WAITING } else { 1 };
-        if self.paused {
+        if self.skips_all {
             Some("paused")
         } else if self.excluded.contains(&occurrence.date(&self.zone)) {
             Some("excluded")
@@ -385,7 +386,7 @@ mod tests {
             let (mut cursor, mut now, mut seen) = (Some(start), start, Vec::new());
             while now < end {
                 now += TimeDelta::minutes(random.i64(0..2000) >> random.u32(0..6));
-                schedule.paused = random.u32(0..8) == 0;
+                schedule.skips_all = random.u32(0..8) == 0;
                 let plan = schedule.plan(cursor, Load { busy: random.bool(), waiting: random.usize(0..2) }, now);
                 for Skip { first, last, count, .. } in plan.skips {
                     let covered = all.iter().filter(|at| (first..=last).contains(at)).collect_vec();

@@ -19,6 +19,7 @@ struct Shared {
     due: Mutex<HashMap<TriggerId, Timestamp>>,
     something_due: Notify,
     something_changed: Notify,
+    something_removed: Notify,
     edits: watch::Sender<()>,
     /// When the scheduler last went round with news of the database.
     pulse: Mutex<Option<Instant>>,
@@ -34,6 +35,15 @@ impl Signals {
     /// Says that triggers have been added or edited.
     pub fn changed(&self) {
         self.0.something_changed.notify_one();
+    }
+
+    /// Says that a removal may have left rows to delete.
+    pub fn removed(&self) {
+        self.0.something_removed.notify_one();
+    }
+
+    pub async fn next_removal(&self) {
+        self.0.something_removed.notified().await;
     }
 
     /// Tells the runs that an edit has come to light, on this host or another.

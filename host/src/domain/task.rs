@@ -21,6 +21,8 @@ pub struct Task {
     /// The W3C `traceparent` that its run continues.
     pub trace: Option<String>,
     pub standing: Standing,
+    /// Its stored key or payload is not UTF-8, which only the application's SQLite can have caused.
+    pub is_garbled: bool,
 }
 
 /// The part of a task that changes.
@@ -58,7 +60,7 @@ pub struct Standing {
 pub enum State {
     /// Runs at its due time. An event with a key is pending only to be retried, and blocks its key.
     Pending,
-    /// An event that joins its key's order at its due time.
+    /// An event that joins its key's order at its due time, or behind others that are about to.
     Delayed,
     /// An event in its key's order.
     Queued,
@@ -82,6 +84,12 @@ impl Task {
         (self.key.as_deref(), self.scheduled_at)
     }
 
+    /// About how much memory it takes.
+    pub fn size(&self) -> usize {
+        let texts = self.key.iter().chain(&self.payload).map(String::len);
+        size_of::<Self>() + texts.chain(self.row.iter().map(Value::size)).sum::<usize>()
+    }
+
     /// When it became due, or will.
     pub fn due_at(&self) -> Timestamp {
         self.standing.due_at.unwrap_or(self.scheduled_at)
@@ -90,7 +98,7 @@ impl Task {
     /// A task that has not been stored yet, due at its scheduled time.
     pub fn new(key: Option<String>, scheduled_at: Timestamp, payload: Option<String>) -> Self {
         let standing = Standing::new(State::Pending, Some(scheduled_at));
-        Self { id: None, key, scheduled_at, payload, row: Vec::new(), trace: None, standing }
+        Self { id: None, key, scheduled_at, payload, row: Vec::new(), trace: None, standing, is_garbled: false }
     }
 }
 

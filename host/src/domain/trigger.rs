@@ -1,7 +1,6 @@
 //! Triggers: where a handler's tasks come from.
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::{
     Invalid, check_name,
@@ -11,7 +10,6 @@ use super::{
     id::{PluginId, TeamId, TriggerId, VersionId},
     require,
     schedule::Schedule,
-    task::Task,
     timing::Timing,
     trigger_settings::{Policy, Settings},
 };
@@ -127,6 +125,8 @@ pub struct Trigger {
     pub overrides: Settings,
     /// The active version no longer declares it. Its tasks are kept.
     pub retired: bool,
+    /// The host has paused this new deadline, because so many of its rows were long overdue.
+    pub old_rows: Option<u64>,
 }
 
 /// The plugin that a trigger belongs to.
@@ -183,6 +183,12 @@ impl Trigger {
         self.name != self.declared.name
     }
 
+    /// Whether an admin has added it or overridden a setting. A pause for old rows is the host's doing.
+    pub fn is_set_up_by_admin(&self) -> bool {
+        let unasked = Settings { paused: self.old_rows.map(|_| true), ..Settings::default() };
+        self.is_added() || self.overrides != unasked
+    }
+
     /// Whether tasks that share a key must run one after another.
     pub fn is_ordered(&self) -> bool {
         self.source().is_ordered()
@@ -197,14 +203,6 @@ impl Trigger {
     pub fn redeclare(&mut self, declared: &Declaration) {
         let source = if declared.source == Source::Open { self.source() } else { &declared.source }.clone();
         self.declared = Declaration { source, ..declared.clone() };
-    }
-
-    /// The same in every attempt of a task, and no other task's.
-    pub fn idempotency_key(&self, task: &Task) -> String {
-        // A deadline's task gets an id only after its first attempt.
-        let id = task.id.filter(|_| self.source().deadline().is_none());
-        let identity = serde_json::json!([self.id, id, task.key, task.scheduled_at.timestamp_micros()]);
-        hex::encode(&Sha256::digest(identity.to_string())[..16])
     }
 }
 

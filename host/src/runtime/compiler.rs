@@ -109,6 +109,8 @@ pub fn child(memory: u64) -> wasmtime::Result<std::process::ExitCode> {
     // Not every system has this limit. The time limit holds on all.
     #[cfg(unix)]
     let _ = rlimit::Resource::DATA.set(memory, memory);
+    // If a container runs out of memory, Linux then ends this process and not the host.
+    let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
     let mut component = Vec::new();
     std::io::stdin().read_to_end(&mut component)?;
     match super::engine()?.precompile_component(&component) {

@@ -1,44 +1,32 @@
 //! Bounds guests' memory, each alone and all together.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering},
-};
-
 use wasmtime::{ResourceLimiter, Result, ensure};
 
-use crate::{capability::Interrupt, config::Limits};
+use crate::{capability::Interrupt, config::Size, domain::budget::Share, store::db};
 
 /// A guest may always have this much, so that others cannot crowd it out.
 const ASSURED: usize = 16 << 20;
 
 /// Counts all of a guest's memories and tables together. Wasmtime's own limiter bounds each alone.
 pub struct MemoryLimit {
-    limits: Limits,
-    used: usize,
-    used_by_all: Arc<AtomicUsize>,
+    own_limit: Size,
+    share: Share,
 }
 
 impl MemoryLimit {
-    pub fn new(limits: Limits, used_by_all: Arc<AtomicUsize>) -> Self {
-        Self { limits, used: 0, used_by_all }
+    pub fn new(own_limit: Size, share: Share) -> Self {
+        Self { own_limit, share }
     }
 
     /// Traps rather than refusing, so that the run's record names the cause.
     fn grow(&mut self, bytes: usize) -> Result<bool> {
-        let Limits { guest_memory, total_guest_memory, .. } = self.limits;
-        ensure!(self.used.saturating_add(bytes) <= guest_memory.0, "it needs more than its {guest_memory} of memory");
-        self.used += bytes;
-        if self.used_by_all.fetch_add(bytes, Ordering::Relaxed) + bytes > total_guest_memory.0 && self.used > ASSURED {
-            return Err(Interrupt::Crowded.into());
+        let limit = self.own_limit;
+        ensure!(self.share.bytes().saturating_add(bytes) <= limit.0, "it needs more than its {limit} of memory");
+        self.share.add(bytes);
+        if self.share.is_too_much(ASSURED) {
+            return Err(Interrupt::Database(db::Error::Crowded).into());
         }
         Ok(true)
-    }
-}
-
-impl Drop for MemoryLimit {
-    fn drop(&mut self) {
-        self.used_by_all.fetch_sub(self.used, Ordering::Relaxed);
     }
 }
 

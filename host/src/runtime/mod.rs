@@ -6,10 +6,7 @@ mod instance;
 mod memory;
 mod ticker;
 
-use std::{
-    sync::{Arc, atomic::AtomicUsize},
-    time::Duration,
-};
+use std::time::Duration;
 
 use wasmtime::{
     Engine,
@@ -23,7 +20,7 @@ use crate::{
     bindings::{Plugin, PluginPre},
     capability::Capabilities,
     config::{Config, Limits},
-    domain::{Invalid, invalid, manifest::Manifest},
+    domain::{Invalid, budget::Budget, invalid, manifest::Manifest},
     telemetry::Metrics,
 };
 
@@ -34,7 +31,7 @@ pub struct Runtime {
     compiler: Compiler,
     ticker: Ticker,
     limits: Limits,
-    guest_memory: Arc<AtomicUsize>,
+    memory: Budget,
 }
 
 /// A component that is compiled and linked, ready to be instantiated.
@@ -55,7 +52,7 @@ fn engine() -> wasmtime::Result<Engine> {
 }
 
 impl Runtime {
-    pub fn new(config: &Config, metrics: &Metrics) -> wasmtime::Result<Self> {
+    pub fn new(config: &Config, metrics: &Metrics, memory: Budget) -> wasmtime::Result<Self> {
         let engine = engine()?;
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
@@ -67,13 +64,7 @@ impl Runtime {
         });
         let binary = config.compiler.clone().map_or_else(std::env::current_exe, Ok)?;
         let compiler = Compiler::new(binary, config.limits, cache, metrics.compilations.clone());
-        Ok(Self {
-            linker,
-            compiler,
-            ticker: Ticker::start(engine)?,
-            limits: config.limits,
-            guest_memory: Arc::default(),
-        })
+        Ok(Self { linker, compiler, ticker: Ticker::start(engine)?, limits: config.limits, memory })
     }
 
     /// Loads the component that has this digest. Its bytes are asked for only if it must be compiled.
@@ -99,7 +90,7 @@ impl Runtime {
 
     /// A fresh instance. It starts at its first call.
     pub fn instance(&self, program: &Program, capabilities: Capabilities) -> Instance {
-        let memory = MemoryLimit::new(self.limits, Arc::clone(&self.guest_memory));
+        let memory = MemoryLimit::new(self.limits.guest_memory, self.memory.share());
         Instance::new(program.0.clone(), capabilities, memory, self.limits.call_size, self.ticker.keep_ticking())
     }
 

@@ -68,6 +68,8 @@ impl Stage {
         let host = app::open(config, clock, Egress::new(Some(stubs.clone()))).await?;
 
         let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
+        // Idempotency keys are the same each time too.
+        store::deployment::set_id(&mut tx, "scenario").await?;
         tx.script(schema).await.context("the schema")?;
         tx.commit().await?;
         let token = Token {

@@ -73,7 +73,7 @@ impl Step {
         let host = &stage.admin.host;
         for (queue, events) in &self.send {
             let lines: String = events.iter().map(|event| file::text(event) + "\n").collect();
-            intake::enqueue(host, &stage.name(queue), lines.into(), None, None, None)
+            intake::enqueue(host, &stage.name(queue), lines.into(), host.allowance(), None, None, None)
                 .await
                 .with_context(|| format!("send.{queue}"))?;
         }

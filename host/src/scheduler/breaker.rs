@@ -30,7 +30,8 @@ impl Breaker {
     /// Tells whether this run is what makes the plugin back off.
     pub fn observe(&mut self, version: VersionId, pace: Pace, now: Timestamp) -> bool {
         if pace.succeeded || self.version != Some(version) {
-            *self = Self { version: Some(version), workers: self.workers, ..Self::default() };
+            self.reset();
+            self.version = Some(version);
         }
         let Some(wasted) = pace.wasted else { return false };
         (self.failures, self.wasted) = (self.failures + 1, self.wasted + wasted);
@@ -39,6 +40,10 @@ impl Breaker {
         }
         self.rest = (self.rest * 2).max(wasted).clamp(FIRST_REST, LONGEST_REST);
         self.rest_until.replace(now + self.rest).is_none()
+    }
+
+    pub fn reset(&mut self) {
+        *self = Self { workers: self.workers, ..Self::default() };
     }
 
     /// When a turn that is due `at` may start. A plugin that is backing off has one at a time.

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{News, slots::Slots};
 use crate::{
-    domain::{time::Timestamp, trigger::Trigger},
+    domain::{clock, time::Timestamp, trigger::Trigger},
     service::{self, Host},
     telemetry::about,
     worker::{Bookmark, Claim, Pace, Worker},
@@ -17,6 +17,8 @@ use crate::{
 
 /// How long a trigger rests after a claim has failed.
 const REST: TimeDelta = TimeDelta::seconds(1);
+/// And after a run has met a table that cannot be used, so that a backlog of such tasks is not churned through.
+const WAITING_REST: TimeDelta = TimeDelta::milliseconds(100);
 
 /// A worker's turn is a claim, and then a run if that found tasks.
 enum Step {
@@ -30,12 +32,15 @@ struct Dispatcher {
     worker: Arc<Worker>,
     slots: Slots,
     steps: JoinSet<(Arc<Trigger>, Step)>,
+    last_round: Timestamp,
 }
 
 pub async fn run(host: Arc<Host>, mut inbox: mpsc::Receiver<News>, shutdown: &CancellationToken) {
     let worker = Arc::new(Worker::new(Arc::clone(&host)));
-    let slots = Slots::new(host.config.workers, host.config.reserve());
-    let mut dispatcher = Dispatcher { host: Arc::clone(&host), worker, slots, steps: JoinSet::new() };
+    let slots =
+        if host.config.paused { Slots::new(0, 0) } else { Slots::new(host.config.workers, host.config.reserve()) };
+    let last_round = host.db.clock().now();
+    let mut dispatcher = Dispatcher { host: Arc::clone(&host), worker, slots, steps: JoinSet::new(), last_round };
     loop {
         let next = dispatcher.start_claims();
         tokio::select! {
@@ -66,6 +71,11 @@ impl Dispatcher {
     /// Returns when to come back, if a worker is left over.
     fn start_claims(&mut self) -> Option<Timestamp> {
         let now = self.host.db.clock().now();
+        if clock::is_ahead(self.last_round, now) {
+            tracing::warn!(from = ?self.last_round, to = ?now, "the database's clock has been set back");
+            self.slots.forget_times(now);
+        }
+        self.last_round = now;
         while let Some(slot) = self.slots.take_turn(now) {
             let (worker, trigger, mut bookmark) =
                 (Arc::clone(&self.worker), Arc::clone(&slot.trigger), slot.bookmark.clone());
@@ -89,7 +99,7 @@ impl Dispatcher {
             Step::Claimed(bookmark, Ok(Claim { batch, next })) => {
                 if let Some(slot) = slot {
                     slot.bookmark.resume_from(*bookmark);
-                    slot.claimed(None);
+                    slot.claiming = false;
                 }
                 self.slots.wake(trigger.id, next);
                 if let Some(batch) = batch {
@@ -100,6 +110,9 @@ impl Dispatcher {
             Step::Ran(pace) => {
                 if let Some(slot) = slot {
                     slot.bookmark.window = pace.window(slot.bookmark.window);
+                    if pace.is_waiting {
+                        slot.rest_until(now + WAITING_REST);
+                    }
                 }
                 self.slots.wake(trigger.id, Some(now));
                 if self.slots.breaker(&trigger).observe(trigger.owner.version, pace, now) {
@@ -111,7 +124,8 @@ impl Dispatcher {
                     tracing::warn!(parent: &about(&trigger), %error, "cannot claim tasks");
                 }
                 if let Some(slot) = slot {
-                    slot.claimed(Some(now + REST));
+                    slot.claiming = false;
+                    slot.rest_until(now + REST);
                 }
                 self.slots.wake(trigger.id, Some(now));
             }

@@ -48,6 +48,8 @@ pub async fn run(host: &Host, news: &mpsc::Sender<News>, mut deadlines: watch::R
                 continue;
             }
             match registry::load(host, &trigger.owner).await {
+                // The trigger's trouble says what is wrong with its table.
+                Ok(plugin) if Watch::of(&trigger, &plugin.reach.schema, now).is_err() => {}
                 Ok(plugin) => loaded.push((trigger, plugin)),
                 Err(error) => tracing::warn!(parent: &about(&trigger), %error, "cannot look for due rows"),
             }
@@ -127,7 +129,7 @@ async fn look(
     Ok(sightings)
 }
 
-/// Logs the rows that hold something which is no time.
+/// Logs the rows that can never be delivered.
 async fn report_unreadable(host: &Host, trigger: &Trigger, plugin: &Loaded) -> data::Result<()> {
     if let Some(watch) = Watch::of(trigger, &plugin.reach.schema, host.db.clock().now())? {
         for row in watch.unreadable(&mut host.db.read().await?).await? {

@@ -55,15 +55,23 @@ struct Audience {
 pub async fn run(host: Arc<Host>, shutdown: CancellationToken) {
     let (news, inbox) = mpsc::channel(4);
     let audience = Audience { news, deadlines: watch::Sender::default(), notices: watch::Sender::default() };
-    let informers = async {
+    let upkeep = async {
+        if host.config.paused {
+            return tracing::warn!("the host is paused: it starts no run, sends nothing and deletes no old record");
+        }
         tokio::join!(
-            supervise("survey", || survey::run(&host, &audience)),
             supervise("lookout", || lookout::run(&host, &audience.news, audience.deadlines.subscribe())),
             supervise("remains", || remains::run(&host, audience.deadlines.subscribe())),
             supervise("notices", || notices::run(&host, audience.notices.subscribe())),
-            supervise("presence", || presence::run(&host)),
             supervise("retention", || retention::run(&host)),
+        );
+    };
+    let informers = async {
+        tokio::join!(
+            supervise("survey", || survey::run(&host, &audience)),
+            supervise("presence", || presence::run(&host)),
             supervise("listener", || host.db.listen(|| host.signals.changed())),
+            upkeep,
         )
     };
     tokio::join!(shutdown.run_until_cancelled(informers), dispatch::run(Arc::clone(&host), inbox, &shutdown));

@@ -1,12 +1,15 @@
 //! Clears away a deadline's dead and spent tasks once their rows no longer match.
+//!
+//! A pass checks all of a trigger's, a page at a time. Passes take turns page by page, so that a
+//! trigger with many does not hold up one with few.
 
-use std::{
-    collections::{HashMap, HashSet},
-    time::Duration,
-};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use itertools::Itertools;
-use tokio::sync::watch;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
 
 use super::Deadlines;
 use crate::{
@@ -15,52 +18,96 @@ use crate::{
         trigger::Trigger,
     },
     service::{self, Host, registry},
-    store::{self, data::Watch, db::Purpose},
+    store::{self, Conn, data::Watch, db::Purpose},
     telemetry::about,
     worker,
 };
 
+/// How often the triggers that are in no pass start one.
 const INTERVAL: Duration = Duration::from_secs(5);
 const PAGE: usize = 1000;
+/// A page is followed by a rest so many times as long.
+const REST: u32 = 3;
+
+struct Pass {
+    trigger: Arc<Trigger>,
+    state: State,
+    /// The last key that has been checked.
+    after: String,
+}
 
 pub async fn run(host: &Host, deadlines: watch::Receiver<Deadlines>) {
-    let mut cursors = HashMap::new();
+    let mut passes: Vec<Pass> = Vec::new();
+    let mut started = Instant::now();
     loop {
-        host.db.clock().pause(host.db.clock().now(), INTERVAL).await;
-        let triggers = deadlines.borrow().iter().filter(|(_, has_remains)| *has_remains).cloned().collect_vec();
-        for ((trigger, _), state) in triggers.iter().cartesian_product([State::Dead, State::Spent]) {
-            let cursor = cursors.entry((trigger.id, <&str>::from(state))).or_default();
-            // A page at a time, and straight on to the next for as long as that pays.
-            loop {
-                match run_once(host, trigger, state, cursor).await {
-                    Ok(cleared) if cleared > PAGE / 10 => continue,
-                    Ok(_) => break,
-                    Err(error) => break tracing::warn!(parent: &about(trigger), %error, "cannot clear ended tasks"),
-                }
+        if passes.is_empty() {
+            host.db.clock().pause(host.db.clock().now(), INTERVAL.saturating_sub(started.elapsed())).await;
+        }
+        if passes.is_empty() || started.elapsed() >= INTERVAL {
+            started = Instant::now();
+            start_passes(&deadlines.borrow(), &mut passes);
+        }
+        for mut pass in std::mem::take(&mut passes) {
+            let began = Instant::now();
+            match check_page(host, &mut pass).await {
+                Ok(true) => passes.push(pass),
+                Ok(false) => {}
+                Err(error) => tracing::warn!(parent: &about(&pass.trigger), %error, "cannot clear ended tasks"),
             }
+            sleep((began.elapsed() * REST).min(INTERVAL / 5)).await;
         }
     }
 }
 
-/// Checks the page of tasks after `cursor`, and tells how many it cleared.
-async fn run_once(host: &Host, trigger: &Trigger, state: State, cursor: &mut String) -> service::Result<usize> {
+fn start_passes(deadlines: &Deadlines, passes: &mut Vec<Pass>) {
+    let triggers = deadlines.iter().filter(|(_, has_remains)| *has_remains).map(|(trigger, _)| trigger);
+    for (trigger, state) in triggers.cartesian_product([State::Dead, State::Spent]) {
+        match passes.iter_mut().find(|pass| pass.trigger.id == trigger.id && pass.state == state) {
+            Some(pass) => pass.trigger = Arc::clone(trigger),
+            None => passes.push(Pass { trigger: Arc::clone(trigger), state, after: String::new() }),
+        }
+    }
+}
+
+/// Tells whether the pass has more pages.
+async fn check_page(host: &Host, Pass { trigger, state, after }: &mut Pass) -> service::Result<bool> {
     let plugin = registry::load(host, &trigger.owner).await?;
     let now = host.db.clock().now();
-    let Some(watch) = Watch::of(trigger, &plugin.reach.schema, now)? else { return Ok(0) };
-    let mut tx = host.db.begin(Purpose::Claim).await?;
-    let is_current =
-        store::trigger::lock(&mut tx, trigger.id).await?.is_some_and(|locked| locked.revision == trigger.revision);
-    let mut page = store::task::after_key(&mut tx, trigger.id, state, cursor, PAGE).await?.rows;
-    *cursor = page.get(PAGE - 1).and_then(|last| last.key.clone()).unwrap_or_default();
+    let Ok(Some(watch)) = Watch::of(trigger, &plugin.reach.schema, now) else { return Ok(false) };
 
-    let current = watch.current(&mut tx, &page.iter().collect_vec()).await?;
-    // Rows that were misread would seem to be gone, and be delivered a second time.
-    if !is_current || !plugin.reach.schema.is_current(&mut tx).await? {
-        return Ok(0);
+    // Most pages have nothing to clear, and then take no lock.
+    let mut conn = host.db.read().await?;
+    let page = store::task::after_key(&mut conn, trigger.id, *state, after, PAGE).await?;
+    let is_full = page.cut.is_some() || page.rows.len() == PAGE;
+    let last_key = page.rows.last().and_then(|last| last.key.clone()).filter(|last| is_full && last > after);
+    let suspects = unmatched(&mut conn, &watch, page.rows).await?;
+    drop(conn);
+
+    if !suspects.is_empty() {
+        let mut tx = host.db.begin(Purpose::Claim).await?;
+        let locked = store::trigger::lock(&mut tx, trigger.id).await?;
+        let mut tasks = store::task::by_ids(&mut tx, &suspects.iter().filter_map(|task| task.id).collect_vec()).await?;
+        tasks.retain(|task| task.standing.state == *state);
+        let gone = unmatched(&mut tx, &watch, tasks).await?;
+        // Rows that were misread would seem to be gone, and be delivered a second time.
+        let is_same_trigger = locked.is_some_and(|locked| locked.revision == trigger.revision);
+        if !is_same_trigger || !plugin.reach.schema.is_current(&mut tx).await? {
+            return Ok(false);
+        }
+        worker::cancel_unmatched(&mut tx, trigger, &gone, now).await?;
+        tx.commit().await?;
     }
+    let Some(last_key) = last_key else { return Ok(false) };
+    *after = last_key;
+    Ok(true)
+}
+
+async fn unmatched(conn: &mut Conn, watch: &Watch<'_>, mut tasks: Vec<Task>) -> service::Result<Vec<Task>> {
+    if tasks.is_empty() {
+        return Ok(tasks);
+    }
+    let current = watch.current(conn, &tasks.iter().collect_vec()).await?;
     let matching: HashSet<_> = current.iter().map(Task::identity).collect();
-    page.retain(|task| !matching.contains(&task.identity()));
-    worker::cancel_unmatched(&mut tx, trigger, &page, now).await?;
-    tx.commit().await?;
-    Ok(page.len())
+    tasks.retain(|task| !matching.contains(&task.identity()));
+    Ok(tasks)
 }

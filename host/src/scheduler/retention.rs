@@ -31,15 +31,25 @@ pub async fn run(host: &Host) {
         let (began, statements) = (Instant::now(), host.metrics.statements.get());
         let passed = run_once(host, &mut census).await;
         let passed = passed.inspect_err(|error| tracing::warn!(%error, "cannot delete old records")).is_ok();
-        sleep(PAUSE).await;
-        while passed && began.elapsed() < INTERVAL && host.metrics.statements.get() < statements + STATEMENTS {
+        let rest = async {
             sleep(PAUSE).await;
+            while passed && began.elapsed() < INTERVAL && host.metrics.statements.get() < statements + STATEMENTS {
+                sleep(PAUSE).await;
+            }
+        };
+        tokio::select! {
+            () = rest => {}
+            () = host.signals.next_removal() => {}
         }
     }
 }
 
 async fn run_once(host: &Host, census: &mut Census) -> store::Result<()> {
     let (now, kept) = (host.db.clock().now(), host.config.keep_runs);
+    let removals = store::removal::unfinished(&mut host.db.read().await?).await?;
+    for removed in removals {
+        clear(host, Waste::LeftBy(removed)).await?;
+    }
     clear(host, Waste::KeysExpiredBy(now)).await?;
     clear(host, Waste::RecordsBefore(now - host.config.keep_for.delta())).await?;
 

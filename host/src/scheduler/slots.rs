@@ -20,11 +20,11 @@ pub struct Slot {
     pub bookmark: Bookmark,
     /// When a claim may find something.
     due: Option<Timestamp>,
-    /// No claim before this, because the last one failed.
+    /// No claim before this, because the last turn failed.
     resting: Option<Timestamp>,
     /// The most runs at once. A schedule has none here, because its claims also do its planning.
     limit: usize,
-    claiming: bool,
+    pub claiming: bool,
     share: Share,
 }
 
@@ -72,8 +72,8 @@ impl Pool {
 }
 
 impl Slot {
-    pub fn claimed(&mut self, rest_until: Option<Timestamp>) {
-        (self.claiming, self.resting) = (false, rest_until);
+    pub fn rest_until(&mut self, time: Timestamp) {
+        self.resting = Some(time);
     }
 
     fn ready_at(&self) -> Option<Timestamp> {
@@ -105,6 +105,15 @@ impl Slots {
         slot.due = slot.due.into_iter().chain(at).min();
         self.agenda.extend(slot.due.filter(|_| slot.limit > 0).map(|due| (due, id)));
         true
+    }
+
+    /// After the clock has been set back, every time that is known here may be far off.
+    pub fn forget_times(&mut self, now: Timestamp) {
+        self.breakers.values_mut().for_each(Breaker::reset);
+        for id in self.slots.keys().copied().collect::<Vec<_>>() {
+            self.slots.entry(id).and_modify(|slot| (slot.resting, slot.bookmark) = Default::default());
+            self.wake(id, Some(now));
+        }
     }
 
     /// Takes in a survey. A whole one replaces what is known.

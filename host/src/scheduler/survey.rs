@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{Audience, Deadlines, News};
 use crate::{
-    domain::{id::TriggerId, trigger::Trigger},
+    domain::{clock, id::TriggerId, trigger::Trigger},
     service::{Host, registry},
     store::{self, Conn, survey::Outlook},
 };
@@ -77,9 +77,10 @@ async fn run_once(
     let active =
         survey.outlooks.iter().filter_map(|outlook| Some((known.triggers.get(&outlook.id)?, outlook))).collect_vec();
     let due = active.iter().map(|&(trigger, outlook)| {
-        let planning = trigger
-            .schedule()
-            .and_then(|schedule| outlook.cursor.map_or(Some(now), |cursor| schedule.next(Some(cursor))));
+        let planning = trigger.schedule().and_then(|schedule| match outlook.cursor {
+            Some(cursor) if !clock::is_ahead(cursor, now) => schedule.next(Some(cursor)),
+            _ => Some(now),
+        });
         (Arc::clone(trigger), planning.into_iter().chain(outlook.due).min())
     });
     // The dispatcher hears first, so that it knows every trigger that a look reports.

@@ -7,9 +7,10 @@ use utoipa::ToSchema;
 use super::{
     Error, Result,
     change::{Caller, Change},
+    old_rows,
     plugins::{self, PluginName},
     registry::{self, Loaded},
-    teams,
+    removal, teams,
     triggers::{self, Removed, TriggerName, TriggerStatus},
 };
 use crate::{
@@ -73,7 +74,7 @@ pub(super) async fn create(
         "`source` must be given for an `open` handler, and for no other"
     );
 
-    let mut added = Trigger { name, overrides, ..model.clone() };
+    let mut added = Trigger { name, overrides, old_rows: None, ..model.clone() };
     if let Some(choice) = source {
         added.declared.source = choice.try_into()?;
     }
@@ -83,7 +84,9 @@ pub(super) async fn create(
         _ => triggers::check_against(loaded, &added)?,
     }
     let now = change.host.db.clock().now();
-    store::trigger::create(&mut change.tx, plugin.id, &added.name, &added.declared, &added.overrides, now).await?;
+    let id =
+        store::trigger::create(&mut change.tx, plugin.id, &added.name, &added.declared, &added.overrides, now).await?;
+    old_rows::pause_if_any(change, id, added.owner.version).await?;
     store::plugin::touch(&mut change.tx, plugin.id).await?;
     change.note(plugin.team_id, "trigger.add", &added, detail).await
 }
@@ -104,25 +107,30 @@ async fn grant_table(change: &mut Change<'_>, added: &Trigger, installed: &[Trig
 
 /// Also removes a trigger that the active version no longer declares. Its tasks go only with `discard_tasks`.
 pub async fn remove(caller: &Caller, name: &TriggerName, discard_tasks: bool) -> Result<Removed> {
+    let removed = removal::patiently(|| try_remove(caller, name, discard_tasks)).await?;
+    caller.host.signals.removed();
+    Ok(removed)
+}
+
+async fn try_remove(caller: &Caller, name: &TriggerName, discard_tasks: bool) -> Result<Removed> {
     let found = triggers::find(&caller.host, name).await?;
     let mut change = caller.change().await?;
     let tx = &mut change.tx;
     store::team::lock(tx, found.owner.team_id).await?;
-    let (trigger, ..) = triggers::lock(&caller.host, tx, found.id).await?;
+    let (trigger, _, now) = triggers::lock(&caller.host, tx, found.id).await?;
     if trigger.retired {
         // A run of an older version could still add tasks to it.
-        store::lease::revoke(tx, trigger.owner.plugin_id).await?;
+        store::lease::revoke(tx, trigger.owner.plugin_id, now).await?;
     } else if !trigger.is_added() {
         return Err(Error::Conflict(format!(
             "the plugin declares trigger `{}`: pause it, or first upload a version without it",
             trigger.name
         )));
     }
-    let cancelled = store::trigger::remove(tx, trigger.id).await?;
-    let removed = Removed::checked(cancelled, discard_tasks)?;
+    let removed = removal::remove_triggers(tx, &[trigger.id], discard_tasks).await?;
     store::setting::remove(tx, trigger.owner.plugin_id, &signing_name(&trigger.name)).await?;
     store::plugin::touch(tx, trigger.owner.plugin_id).await?;
-    change.note(trigger.owner.team_id, "trigger.remove", &trigger, json!({ "cancelled": cancelled })).await?;
+    change.note(trigger.owner.team_id, "trigger.remove", &trigger, json!(removed)).await?;
     change.commit().await?;
     Ok(removed)
 }

@@ -174,7 +174,7 @@ pub async fn apply(caller: &Caller, wanted: Configuration, only_diff: bool) -> R
     compare("", &json!(before), &json!(read(&mut change.tx).await?), &mut report.changes);
     if !only_diff {
         change.commit().await?;
-        install::activate_waiting(&caller.host, &caller.token.name).await?;
+        install::activate_waiting(&caller.host, &caller.token.name).await;
     }
     Ok(report)
 }

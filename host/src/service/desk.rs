@@ -14,7 +14,7 @@ use tokio::{
     time::Instant,
 };
 
-use super::{Error, Host, Result};
+use super::{Error, Host, Result, allowance::Allowance};
 use crate::{
     domain::{
         event::{Event, IDS_KEPT},
@@ -45,6 +45,8 @@ pub struct Request {
     pub events: Vec<Event>,
     /// The key by which a repeat of the request is known, and the digest of its body.
     pub identity: Option<(String, String)>,
+    /// For the events, which may outlive a client that hangs up.
+    pub memory: Allowance,
 }
 
 #[derive(Debug, Serialize, utoipa::ToSchema)]
@@ -81,9 +83,22 @@ pub async fn submit(host: &Arc<Host>, trigger: Trigger, request: Request) -> Res
     // A task of its own, so that a client which hangs up cannot cancel the commit of others.
     tokio::spawn(async move { line.serve(&shared, &trigger).await });
     let (request, answer) = replied.await.map_err(|_| Error::Internal("the commit was cut short".into()))?;
-    // Any of a commit's requests may be the one that has met a lock, so each goes on alone.
+    // Any of a commit's requests may be the one that has met a lock or been refused, so each goes on alone.
     let requests = &[request];
-    patiently(began, answer, || async { commit(host, id, requests).await?.remove(0) }).await
+    let alone = || async { commit(host, id, requests).await?.remove(0) };
+    let answer = match answer {
+        Err(Error::Database(error)) if !error.is_transient() => alone().await,
+        other => other,
+    };
+    patiently(began, answer, alone).await
+}
+
+/// A transaction in which tasks may be added to a trigger, and the time at its start.
+pub(super) async fn begin(host: &Host, trigger: TriggerId) -> Result<(Conn, Timestamp)> {
+    let mut tx = host.db.begin(Purpose::Intake).await?;
+    let now = store::trigger::keep(&mut tx, trigger).await?;
+    let now = now.ok_or_else(|| Error::NotFound("the trigger has just been removed".into()))?;
+    Ok((tx, host.db.clock().observe(now)))
 }
 
 /// Tries again while the `answer` is that a lock was in the way. It holds no connection meanwhile.
@@ -169,7 +184,7 @@ impl Line {
 pub(super) async fn afford(host: &Host, trigger: &Trigger, more: usize) -> Result<()> {
     let (team, limit) = (trigger.owner.team_id, host.config.limits.team_tasks);
     let count = async { store::team::stored_tasks(&mut host.db.read().await?, team).await };
-    match host.quotas.of(team).admit_tasks(more, limit, count).await? {
+    match host.quotas.of(team).admit_tasks(more as u64, 0, limit, count).await? {
         true => Ok(()),
         false => Err(Error::Full(format!("the team is at its limit of {limit} stored tasks: send this again later"))),
     }
@@ -185,8 +200,7 @@ async fn repeat_or(host: &Host, trigger: TriggerId, request: &Request, refusal: 
 }
 
 async fn commit(host: &Host, trigger: TriggerId, requests: &[Request]) -> Result<Vec<Result<Receipt>>> {
-    let mut tx = host.db.begin(Purpose::Intake).await?;
-    let now = host.db.clock().now();
+    let (mut tx, now) = begin(host, trigger).await?;
     let are_new = sort_out(&mut tx, trigger, requests, now).await?;
     let sizes = requests.iter().map(|request| request.events.len()).collect_vec();
     let new = requests.iter().zip(&are_new).filter(|(_, is_new)| matches!(is_new, Ok(true)));

@@ -13,8 +13,11 @@ use crate::{
     },
     store::{
         self, Conn, Db,
-        data::{self, Schema, Watch},
-        db::{self, Dialect},
+        data::{self, Reading, Schema, Watch},
+        db::{
+            self, Dialect,
+            migration::{self, FORMAT, Stored},
+        },
         diagnosis,
         plugin::Plugin,
     },
@@ -65,8 +68,7 @@ impl Doctor<'_> {
         if db.dialect() == Dialect::Postgres {
             self.postgres(conn, db.is_pooled()).await?;
         }
-        if !diagnosis::is_set_up(conn).await? {
-            self.note("plugins", Level::Ok, "no host has started on this database yet");
+        if !self.tables(conn).await? {
             return Ok(());
         }
         for plugin in store::plugin::all(conn).await? {
@@ -74,10 +76,34 @@ impl Doctor<'_> {
                 self.plugin(conn, db, &plugin, version).await?;
             }
         }
-        self.otherwise("plugins", "each finds the tables, types and privileges that it needs");
+        // What is missing could not be checked.
+        if self.findings.iter().any(|finding| finding.check == "plugins") {
+            return Ok(());
+        }
+        self.note("plugins", Level::Ok, "each finds the tables, types and privileges that it needs");
         self.otherwise("indexes", "no deadline lacks one");
         self.otherwise("time columns", "none that a plugin uses is without a zone");
         Ok(())
+    }
+
+    /// Tells whether the host's tables are there to be read.
+    async fn tables(&mut self, conn: &mut Conn) -> store::Result<bool> {
+        let (level, message) = match migration::inspect(conn).await {
+            Ok(Stored::Format(FORMAT)) => return Ok(true),
+            Ok(Stored::Nothing) => (Level::Ok, "no host has started on this database yet".into()),
+            Ok(Stored::Empty) => {
+                (Level::Ok, "the host's tables are empty, and its next start makes them afresh".into())
+            }
+            Ok(Stored::Format(format)) => {
+                (Level::Warn, format!("they are not checked until a host has migrated its tables from format {format}"))
+            }
+            Err(error) => (Level::Fail, error.to_string()),
+        };
+        self.note("plugins", level, message);
+        if let Some(name) = migration::publication(conn).await? {
+            self.note("publications", Level::Fail, db::OpenError::Publication(name));
+        }
+        Ok(false)
     }
 
     async fn clock(&mut self, conn: &mut Conn) -> store::Result<()> {
@@ -133,15 +159,11 @@ impl Doctor<'_> {
         let triggers = store::trigger::of_plugin(conn, plugin.id).await?;
         let manifest = registry::manifest(conn, version, &triggers).await;
         let (name, manifest) = (&plugin.name, manifest.map_err(|error| db::Error::Other(error.to_string()))?);
-        let schema = match Schema::bind(conn, &manifest, self.zone).await {
-            Ok(schema) => schema,
-            Err(data::Error::Database(error)) => return Err(error),
-            Err(error) => {
-                let check = if matches!(error, data::Error::NeedsAdmin(_)) { "time columns" } else { "plugins" };
-                self.note(check, Level::Fail, format_args!("{name}: {error}"));
-                return Ok(());
-            }
-        };
+        let schema = Schema::bind(conn, &manifest, Reading { zone: self.zone, accepts_hidden_rows: true }).await?;
+        for fault in schema.faults(conn, &manifest).await? {
+            let check = if matches!(fault, data::Error::NeedsAdmin(_)) { "time columns" } else { "plugins" };
+            self.note(check, Level::Fail, format_args!("{name}: {fault}"));
+        }
         for (column, format) in schema.zoneless_columns() {
             let reading = match format {
                 TimeFormat::Local(zone) => format!("times without an offset are read in {zone}"),
@@ -156,15 +178,14 @@ impl Doctor<'_> {
                 format_args!("{name}: row-level security may hide rows of `{table}` from the host"),
             );
         }
-        for trigger in triggers.iter().filter(|trigger| !trigger.retired && plugin.active == Some(version)) {
-            let Some(watch) = Watch::of(trigger, &schema, db.clock().now())? else { continue };
-            if let Some(statement) = watch.missing_index() {
-                self.note(
-                    "indexes",
-                    Level::Warn,
-                    format_args!("{trigger} reads its whole table each second: {statement}"),
-                );
+        for declared in &manifest.triggers {
+            if let Some(statement) = declared.source.deadline().and_then(|deadline| schema.missing_index(deadline)) {
+                let message = format!("{plugin}/{} reads its whole table each second: {statement}", declared.name);
+                self.note("indexes", Level::Warn, message);
             }
+        }
+        for trigger in triggers.iter().filter(|trigger| !trigger.retired && plugin.active == Some(version)) {
+            let Ok(Some(watch)) = Watch::of(trigger, &schema, db.clock().now()) else { continue };
             for row in watch.unreadable(conn).await? {
                 self.note("time columns", Level::Warn, format_args!("{trigger}: {row}"));
             }

@@ -6,6 +6,7 @@ use sha2::{Digest, Sha256};
 use super::{
     Error, Host, Result,
     change::{Caller, Change},
+    old_rows,
     plugins::{self, PluginName},
     registry, settings, teams, triggers,
     versions::{self, VersionStatus},
@@ -191,30 +192,35 @@ impl<'a> Candidate<'a> {
         let (host, actor) = (change.host, change.actor);
         change.commit().await?;
         if self.approval.approve {
-            activate_waiting(host, actor).await?;
+            activate_waiting(host, actor).await;
         }
         Ok(installed)
     }
 }
 
-/// Activates the versions that were waiting for something which has since been put right.
-pub async fn activate_waiting(host: &Host, actor: &str) -> Result<()> {
-    let plugins = store::plugin::all(&mut host.db.read().await?).await?;
-    for Plugin { team, name, .. } in plugins.into_iter().filter(|plugin| plugin.waiting.is_some()) {
-        let mut change = Change::begin(host, actor).await?;
-        let (mut plugin, grants) = plugins::lock(&mut change.tx, &PluginName { team, plugin: name }).await?;
-        let Some(id) = plugin.waiting else { continue };
-        let manifest = store::plugin::version(&mut change.tx, id).await?.manifest;
-        if !grants.lacking(&manifest).is_empty() || !matches!(host.obstacle(&mut change.tx, &manifest).await, Ok(None))
-        {
-            continue;
-        }
-        match activate(&mut change, &mut plugin, id, &manifest).await {
-            Ok(()) => change.commit().await?,
-            Err(error) => tracing::warn!(%plugin, %error, "cannot activate the waiting version"),
+/// Activates the versions that were waiting for something which has since been put right. It follows
+/// a change that has committed, so a failure here is not that change's.
+pub async fn activate_waiting(host: &Host, actor: &str) {
+    let plugins = async { store::plugin::all(&mut host.db.read().await?).await }.await;
+    let plugins = plugins.inspect_err(|error| tracing::warn!(%error, "cannot look for waiting versions"));
+    for plugin in plugins.into_iter().flatten().filter(|plugin| plugin.waiting.is_some()) {
+        let name = PluginName { team: plugin.team.clone(), plugin: plugin.name.clone() };
+        if let Err(error) = activate_if_ready(host, actor, &name).await {
+            tracing::warn!(%plugin, %error, "cannot activate the waiting version");
         }
     }
-    Ok(())
+}
+
+async fn activate_if_ready(host: &Host, actor: &str, name: &PluginName) -> Result<()> {
+    let mut change = Change::begin(host, actor).await?;
+    let (mut plugin, grants) = plugins::lock(&mut change.tx, name).await?;
+    let Some(id) = plugin.waiting else { return Ok(()) };
+    let manifest = store::plugin::version(&mut change.tx, id).await?.manifest;
+    if !grants.lacking(&manifest).is_empty() || !matches!(host.obstacle(&mut change.tx, &manifest).await, Ok(None)) {
+        return Ok(());
+    }
+    activate(&mut change, &mut plugin, id, &manifest).await?;
+    change.commit().await
 }
 
 /// A trigger's stored tasks make sense only to the same handler and kind of trigger.
@@ -246,23 +252,33 @@ pub(super) async fn activate(
     let installed = store::trigger::of_plugin(tx, plugin.id).await?;
     check_kinds(&installed, manifest)?;
     settings::seal_new_secrets(host, tx, plugin.id, manifest).await?;
+    // The deadlines that are new, or watch other rows than before.
+    let mut fresh = Vec::new();
     for old in &installed {
         let declared = manifest.triggers.iter().find(|declared| declared.name == old.declared.name);
-        triggers::edit(host, tx, old.id, |trigger| {
+        let new = triggers::edit(host, tx, old.id, |trigger| {
             trigger.retired = declared.is_none();
             declared.into_iter().for_each(|declared| trigger.redeclare(declared));
             Ok(())
         })
         .await?;
+        let rows = |trigger: &Trigger| {
+            trigger.source().deadline().map(|rows| (rows.table.clone(), rows.column.clone(), rows.filter.clone()))
+        };
+        fresh.extend((rows(&new) != rows(old)).then_some(old.id));
     }
     let now = host.db.clock().now();
     for declared in &manifest.triggers {
         if !installed.iter().any(|old| old.name == declared.name) {
-            store::trigger::create(tx, plugin.id, &declared.name, declared, &Settings::default(), now).await?;
+            let id = store::trigger::create(tx, plugin.id, &declared.name, declared, &Settings::default(), now).await?;
+            fresh.extend(declared.source.deadline().map(|_| id));
         }
     }
     (plugin.earlier, plugin.active, plugin.waiting) = (plugin.active, Some(version), None);
     store::plugin::save(tx, plugin).await?;
+    for id in fresh {
+        old_rows::pause_if_any(change, id, version).await?;
+    }
     change
         .note(plugin.team_id, "plugin.activate", &*plugin, json!({"version": version, "before": plugin.earlier}))
         .await

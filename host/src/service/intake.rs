@@ -10,6 +10,7 @@ use tracing::Instrument;
 
 use super::{
     Error, Host, Result,
+    allowance::Allowance,
     desk::{self, Receipt, Request},
     triggers::{self, TriggerName, wrong_kind},
 };
@@ -20,7 +21,7 @@ use crate::{
         time::Timestamp,
         trigger::{Source, Trigger},
     },
-    store::{self, db::Purpose},
+    store,
     telemetry::traces,
 };
 
@@ -29,6 +30,7 @@ pub async fn enqueue(
     host: &Arc<Host>,
     name: &TriggerName,
     body: Bytes,
+    memory: Allowance,
     key: Option<String>,
     at: Option<Timestamp>,
     trace: Option<&str>,
@@ -40,6 +42,7 @@ pub async fn enqueue(
     let (envelope, max_bytes, now) =
         (trigger.settings().envelope, host.config.limits.request_size.0, host.db.clock().now());
     let (span, trace) = traces::intake(&trigger, trace);
+    memory.take(Reader::memory_for(&body, max_bytes)).await?;
     let read = tokio::task::spawn_blocking(move || {
         let mut events =
             Reader { pointers: &pointers, envelope: envelope.as_deref(), max_bytes, at, now }.read(&body)?;
@@ -48,9 +51,10 @@ pub async fn enqueue(
         let digest =
             || events.iter().flat_map(|event| &event.task.payload).fold(Sha256::new(), Sha256::chain_update).finalize();
         let identity = key.map(|key| (key, hex::encode(digest())));
-        Ok::<_, Error>(Request { events, identity })
+        Ok::<_, Error>(Request { events, identity, memory })
     });
     let request = read.await.map_err(|error| Error::Internal(error.to_string()))??;
+    request.memory.keep(request.events.iter().map(|event| event.task.size()).sum()).await;
     desk::submit(host, trigger, request).instrument(span).await
 }
 
@@ -66,7 +70,7 @@ pub async fn set_timer(
     let timer = event::timer(key, at, payload)?;
     desk::afford(host, &trigger, 1).await?;
     let set = || async {
-        let mut tx = host.db.begin(Purpose::Intake).await?;
+        let (mut tx, _) = desk::begin(host, trigger.id).await?;
         store::timer::set(&mut tx, trigger.id, std::slice::from_ref(&timer)).await?;
         Ok(tx.commit().await?)
     };
@@ -79,10 +83,8 @@ pub async fn cancel_timer(host: &Host, name: &TriggerName, key: &str) -> Result<
     let trigger = find_timers(host, name).await?;
     event::check_key(key)?;
     let cancel = || async {
-        let mut tx = host.db.begin(Purpose::Intake).await?;
-        if store::timer::cancel(&mut tx, trigger.id, trigger.owner.version, vec![key], host.db.clock().now()).await?
-            == 0
-        {
+        let (mut tx, now) = desk::begin(host, trigger.id).await?;
+        if store::timer::cancel(&mut tx, trigger.id, trigger.owner.version, vec![key], now).await? == 0 {
             return Err(Error::NotFound(format!("there is no timer `{key}`: it has run, or was never set")));
         }
         Ok(tx.commit().await?)

@@ -1,6 +1,7 @@
 //! The operations that users ask for, whichever way they ask.
 
 pub mod additions;
+pub mod allowance;
 pub mod change;
 pub mod configuration;
 pub mod desk;
@@ -12,9 +13,11 @@ pub mod install;
 pub mod intake;
 pub mod notices;
 pub mod occurrences;
+mod old_rows;
 pub mod paging;
 pub mod plugins;
 pub mod registry;
+mod removal;
 pub mod schedule;
 pub mod search;
 pub mod settings;
@@ -29,12 +32,12 @@ pub mod versions;
 use crate::{
     capability::Quotas,
     config::Config,
-    domain::{Invalid, document::Unreadable, manifest::Manifest, signals::Signals, vault::Vault},
+    domain::{Invalid, budget::Budget, document::Unreadable, manifest::Manifest, signals::Signals, vault::Vault},
     egress::Egress,
     runtime::{LoadError, Runtime},
     store::{
         Conn, Db,
-        data::{self, Schema},
+        data::{self, Reading, Schema},
         db,
     },
     telemetry::Metrics,
@@ -54,25 +57,26 @@ pub struct Host {
     pub vault: Vault,
     pub desk: desk::Desk,
     pub quotas: Quotas,
+    pub request_memory: Budget,
 }
 
 impl Host {
-    async fn bind(&self, conn: &mut Conn, manifest: &Manifest) -> data::Result<Schema> {
-        let schema = Schema::bind(conn, manifest, self.config.database.column_zone.as_ref()).await?;
-        if let Some(table) = schema.tables_with_hidden_rows().next().filter(|_| !self.config.accept_row_security) {
-            return Err(data::Error::NeedsAdmin(format!(
-                "row-level security may hide rows of `{table}`, which a plugin would take for absent: give the host's role BYPASSRLS, or start the hosts with --accept-row-security"
-            )));
-        }
-        Ok(schema)
+    /// A new request's part of the memory that requests share.
+    pub fn allowance(&self) -> allowance::Allowance {
+        allowance::Allowance::new(&self.request_memory, self.config.limits.client_time.duration())
+    }
+
+    async fn bind(&self, conn: &mut Conn, manifest: &Manifest) -> db::Result<Schema> {
+        let zone = self.config.database.column_zone.as_ref();
+        Schema::bind(conn, manifest, Reading { zone, accepts_hidden_rows: self.config.accept_row_security }).await
     }
 
     /// Checks a manifest against the live tables. An error is the plugin's to fix, and a message is the admin's.
     async fn obstacle(&self, conn: &mut Conn, manifest: &Manifest) -> Result<Option<String>> {
-        match self.bind(conn, manifest).await {
-            Ok(_) => Ok(None),
-            Err(data::Error::NeedsAdmin(message)) => Ok(Some(message)),
-            Err(error) => Err(error.into()),
+        match self.bind(conn, manifest).await?.faults(conn, manifest).await?.into_iter().next() {
+            None => Ok(None),
+            Some(data::Error::NeedsAdmin(message)) => Ok(Some(message)),
+            Some(error) => Err(error.into()),
         }
     }
 }
@@ -92,6 +96,9 @@ pub enum Error {
     /// The same request may succeed later.
     #[error("{0}")]
     Full(String),
+    /// The host has no room for it at present, or cannot tell who is calling.
+    #[error("{0}")]
+    Busy(String),
     #[error("{0}")]
     NotFound(String),
     /// The input cannot be parsed.
@@ -109,6 +116,19 @@ pub enum Error {
     Database(#[from] db::Error),
     #[error("{0}")]
     Internal(String),
+}
+
+impl Error {
+    /// For a caller who is not known yet, and so is not told what the database has said.
+    pub fn for_stranger(self) -> Self {
+        match self {
+            Self::Database(error) if !matches!(error, db::Error::Replaced) => {
+                tracing::error!(%error, "cannot tell who is calling");
+                Self::Busy("the database does not answer: the host's log says why".into())
+            }
+            other => other,
+        }
+    }
 }
 
 impl From<data::Error> for Error {

@@ -9,7 +9,7 @@ use super::{
     change::Caller,
     paging::ByName,
     registry::{self, Loaded},
-    teams,
+    removal, teams,
     triggers::{self, Removed, TriggerStatus},
     versions::{self, VersionStatus, Waiting},
 };
@@ -35,8 +35,10 @@ pub struct PluginStatus {
     pub name: String,
     pub active: Option<VersionStatus>,
     pub disabled: bool,
-    /// Why the active version cannot run at present.
+    /// Why the active version, or the part of it that needs some table, cannot run at present.
     pub problem: Option<String>,
+    /// What the active version's deletes set off through foreign keys.
+    pub cascades: Vec<String>,
     pub waiting: Option<Waiting>,
     pub triggers: Vec<TriggerStatus>,
 }
@@ -71,9 +73,15 @@ pub async fn show(host: &Host, name: &PluginName) -> Result<PluginStatus> {
 }
 
 async fn status(host: &Host, plugin: Plugin) -> Result<PluginStatus> {
-    let disabled = plugin.disabled_by.is_some();
-    let mut status =
-        PluginStatus { name: plugin.name, active: None, disabled, problem: None, waiting: None, triggers: Vec::new() };
+    let mut status = PluginStatus {
+        name: plugin.name,
+        active: None,
+        disabled: plugin.disabled_by.is_some(),
+        problem: None,
+        cascades: Vec::new(),
+        waiting: None,
+        triggers: Vec::new(),
+    };
     let mut conn = host.db.read().await?;
     if let Some(id) = plugin.active {
         status.active = Some(versions::status(&mut conn, plugin.team_id, id).await?);
@@ -85,7 +93,13 @@ async fn status(host: &Host, plugin: Plugin) -> Result<PluginStatus> {
     drop(conn);
 
     if let Some(trigger) = installed.first() {
-        status.problem = registry::load_current(host, &trigger.owner).await.err().map(|error| error.to_string());
+        match registry::load_current(host, &trigger.owner).await {
+            Ok(Loaded { reach, .. }) => {
+                status.problem = reach.schema.problems().first().map(ToString::to_string);
+                status.cascades = reach.schema.cascades(&mut host.db.read().await?).await?;
+            }
+            Err(error) => status.problem = Some(error.to_string()),
+        }
     }
     status.triggers = triggers::statuses(host, installed).await?;
     Ok(status)
@@ -114,23 +128,29 @@ pub async fn disable(caller: &Caller, name: &PluginName, disabled: bool) -> Resu
 
 /// Deletes a plugin with its versions, settings, state and records. Its tasks go only with `discard_tasks`.
 pub async fn remove(caller: &Caller, name: &PluginName, discard_tasks: bool) -> Result<Removed> {
+    let removed = removal::patiently(|| try_remove(caller, name, discard_tasks)).await?;
+    caller.host.signals.removed();
+    Ok(removed)
+}
+
+async fn try_remove(caller: &Caller, name: &PluginName, discard_tasks: bool) -> Result<Removed> {
     let mut change = caller.change().await?;
     let (plugin, _) = lock(&mut change.tx, name).await?;
     check_word(caller, &plugin)?;
-    let mut cancelled = 0;
+    let mut ids = Vec::new();
     for trigger in store::trigger::of_plugin(&mut change.tx, plugin.id).await? {
-        if !caller.is_admin() && (trigger.is_added() || trigger.overrides != Default::default()) {
+        if !caller.is_admin() && trigger.is_set_up_by_admin() {
             return Err(Error::Forbidden(format!(
                 "an admin has set up trigger `{}`, so only an admin may delete the plugin",
                 trigger.name
             )));
         }
         store::trigger::lock(&mut change.tx, trigger.id).await?;
-        cancelled += store::trigger::remove(&mut change.tx, trigger.id).await?;
+        ids.push(trigger.id);
     }
-    let removed = Removed::checked(cancelled, discard_tasks)?;
+    let removed = removal::remove_triggers(&mut change.tx, &ids, discard_tasks).await?;
     store::plugin::remove(&mut change.tx, plugin.id).await?;
-    change.note(plugin.team_id, "plugin.delete", &plugin, json!({ "cancelled": cancelled })).await?;
+    change.note(plugin.team_id, "plugin.delete", &plugin, json!(removed)).await?;
     change.commit().await?;
     Ok(removed)
 }

@@ -144,7 +144,8 @@ pub async fn program(host: &Host, version: VersionId) -> Result<Program> {
 /// Like [`load`], after checking that the tables have not changed since it was bound.
 pub async fn load_current(host: &Host, owner: &Owner) -> Result<Loaded> {
     let loaded = load(host, owner).await?;
-    if loaded.reach.schema.is_current(&mut host.db.read().await?).await.unwrap_or(false) {
+    let schema = &loaded.reach.schema;
+    if schema.problems().is_empty() && schema.is_current(&mut host.db.read().await?).await.unwrap_or(false) {
         return Ok(loaded);
     }
     host.registry.forget_schema(owner).await;
@@ -176,6 +177,8 @@ pub async fn bind(host: &Host, owner: &Owner, installed: &[Trigger]) -> Result<R
     });
     Ok(Reach {
         plugin: owner.plugin_id,
+        deployment: store::deployment::read(conn).await?,
+        origins: manifest.origins_with(&values).collect(),
         triggers: triggers.collect(),
         schema,
         values,

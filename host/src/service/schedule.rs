@@ -1,4 +1,4 @@
-//! Adds the runs of a schedule that someone has asked for.
+//! What someone asks of a schedule by hand: a run, a backfill, or a new start.
 
 use std::collections::BTreeSet;
 
@@ -48,12 +48,30 @@ pub struct Backfilled {
 
 /// Adds a run, apart from the schedule's own, and returns the time that it is scheduled for.
 pub async fn run_now(caller: &Caller, name: &TriggerName) -> Result<Timestamp> {
-    let (trigger, schedule) = runnable(triggers::find(&caller.host, name).await?)?;
-    let (now, mut change) = (caller.host.db.clock().now(), caller.change().await?);
+    let id = triggers::find(&caller.host, name).await?.id;
+    let mut change = caller.change().await?;
+    let (trigger, _, now) = triggers::lock(&caller.host, &mut change.tx, id).await?;
+    let (trigger, schedule) = runnable(trigger)?;
     store::task::insert(&mut change.tx, trigger.id, &[schedule.by_hand(now)]).await?;
     change.note(trigger.owner.team_id, "trigger.run", &trigger, Value::Null).await?;
     change.commit().await?;
     Ok(now)
+}
+
+/// Starts a schedule from now, after it has run into the future while the clock was wrong.
+pub async fn reset(caller: &Caller, name: &TriggerName) -> Result<()> {
+    let id = triggers::find(&caller.host, name).await?.id;
+    let mut change = caller.change().await?;
+    let tx = &mut change.tx;
+    let (trigger, cursor, now) = triggers::lock(&caller.host, tx, id).await?;
+    if !trigger.source().is_schedule() || !occurrences::is_ahead(tx, &trigger, cursor, now).await? {
+        return Err(Error::Conflict(format!("trigger `{}` is no schedule that is ahead of the clock", trigger.name)));
+    }
+    occurrences::rewind(tx, &trigger, now).await?;
+    // The new revision makes every host work out its next time again.
+    store::trigger::save(tx, &trigger).await?;
+    change.note(trigger.owner.team_id, "trigger.reset", &trigger, json!({ "from": cursor })).await?;
+    change.commit().await
 }
 
 pub async fn backfill(

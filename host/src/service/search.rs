@@ -105,9 +105,9 @@ async fn present(host: &Host, trigger: &Trigger, sought: Choice<'_>, page: &mut 
     }
     let (plugin, now) = (registry::load(host, &trigger.owner).await, host.db.clock().now());
     let problem = plugin.as_ref().err().map(|error| format!("its plugin cannot run: {error}"));
-    if let Ok(plugin) = &plugin
-        && let Ok(Some(watch)) = Watch::of(trigger, &plugin.reach.schema, now)
-    {
+    let watch = plugin.as_ref().ok().and_then(|plugin| Watch::of(trigger, &plugin.reach.schema, now).transpose());
+    let problem = problem.or_else(|| Some(watch.as_ref()?.as_ref().err()?.to_string()));
+    if let Some(Ok(watch)) = watch {
         let key = Task::new(sought.key.map(str::to_owned), now, None);
         let row = watch.current(&mut host.db.read().await?, &[&key]).await?.pop();
         // `042` finds the row 42, and none of its tasks and records.

@@ -82,7 +82,7 @@ pub async fn patch(
     set(&mut change, &plugin, patch, approval).await?;
     change.commit().await?;
     if approval.approve {
-        super::install::activate_waiting(&caller.host, &caller.token.name).await?;
+        super::install::activate_waiting(&caller.host, &caller.token.name).await;
     }
     list(&caller.host, name).await
 }

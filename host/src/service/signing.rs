@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{
-    Host, Result,
+    Error, Host, Result,
     change::Caller,
     settings,
     triggers::{self, TriggerName},
@@ -37,10 +37,11 @@ pub async fn set(caller: &Caller, name: &TriggerName, secret: Option<&str>) -> R
 }
 
 /// The keys that senders may sign with, if there is such a queue and it has any.
-pub async fn intake_keys(
-    host: &Host,
-    TriggerName { team, plugin, trigger }: &TriggerName,
-) -> Result<Option<SigningKeys>> {
+pub async fn intake_keys(host: &Host, name: &TriggerName) -> Result<Option<SigningKeys>> {
+    find_keys(host, name).await.map_err(Error::for_stranger)
+}
+
+async fn find_keys(host: &Host, TriggerName { team, plugin, trigger }: &TriggerName) -> Result<Option<SigningKeys>> {
     let (conn, name) = (&mut host.db.read().await?, signing_name(trigger));
     let Some(trigger) = store::trigger::find(conn, team, plugin, trigger).await? else { return Ok(None) };
     let Some(stored) = store::setting::find(conn, trigger.owner.plugin_id, &name).await? else { return Ok(None) };

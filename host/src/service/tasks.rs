@@ -21,7 +21,8 @@ use crate::{
     store::{self, Conn, run::StoredRecord, task::Choice},
 };
 
-const DISCARDED_AT_ONCE: u32 = 5000;
+/// The most dead tasks that one commit retries or discards.
+const AT_ONCE: u32 = 5000;
 
 #[derive(Debug, Serialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -97,19 +98,22 @@ pub async fn runs(
 pub async fn retry(caller: &Caller, name: &TriggerName, id: TaskId) -> Result<()> {
     let (mut change, trigger) = lock(caller, name).await?;
     let task = find_failing(&mut change.tx, &trigger, id).await?;
-    let choice = Choice { id: Some(id), ..Choice::default() };
-    store::task::revive(&mut change.tx, trigger.id, choice, caller.host.db.clock().now()).await?;
+    store::task::revive(&mut change.tx, std::slice::from_ref(&task), caller.host.db.clock().now()).await?;
     change.note(trigger.owner.team_id, "task.retry", &trigger, json!({"task": id, "key": task.key})).await?;
     change.commit().await
 }
 
 /// Tells how many there were.
 pub async fn retry_dead(caller: &Caller, name: &TriggerName, dead: &Dead) -> Result<u64> {
-    let (mut change, trigger) = lock(caller, name).await?;
-    let retried =
-        store::task::revive(&mut change.tx, trigger.id, dead.choice(&trigger)?, caller.host.db.clock().now()).await?;
-    change.note(trigger.owner.team_id, "task.retry", &trigger, json!({"filter": dead, "retried": retried})).await?;
-    change.commit().await?;
+    let (mut retried, mut after) = (0, TaskId(0));
+    while let Some((mut change, trigger, tasks)) = next_dead(caller, name, dead, &mut after).await? {
+        store::task::revive(&mut change.tx, &tasks, caller.host.db.clock().now()).await?;
+        change
+            .note(trigger.owner.team_id, "task.retry", &trigger, json!({"filter": dead, "retried": tasks.len()}))
+            .await?;
+        change.commit().await?;
+        retried += tasks.len() as u64;
+    }
     Ok(retried)
 }
 
@@ -120,16 +124,33 @@ pub async fn discard(caller: &Caller, name: &TriggerName, id: TaskId) -> Result<
     cancel(change, &trigger, &[task], detail).await
 }
 
-/// Each page is a change of its own, so that no lock is held for long. Tells how many there were.
+/// Tells how many there were.
 pub async fn discard_dead(caller: &Caller, name: &TriggerName, dead: &Dead) -> Result<u64> {
     let (mut discarded, mut after) = (0, TaskId(0));
+    while let Some((change, trigger, tasks)) = next_dead(caller, name, dead, &mut after).await? {
+        cancel(change, &trigger, &tasks, json!({"filter": dead, "discarded": tasks.len()})).await?;
+        discarded += tasks.len() as u64;
+    }
+    Ok(discarded)
+}
+
+/// The page of dead tasks that follows `after`. Each has a change of its own, so that no lock is held for long.
+async fn next_dead<'a>(
+    caller: &'a Caller,
+    name: &TriggerName,
+    dead: &Dead,
+    after: &mut TaskId,
+) -> Result<Option<(Change<'a>, Trigger, Vec<Task>)>> {
     loop {
         let (mut change, trigger) = lock(caller, name).await?;
-        let tasks =
-            store::task::list(&mut change.tx, trigger.id, dead.choice(&trigger)?, after, DISCARDED_AT_ONCE).await?;
-        let Some(last) = tasks.last().and_then(|task| task.id) else { return Ok(discarded) };
-        cancel(change, &trigger, &tasks, json!({"filter": dead, "discarded": tasks.len()})).await?;
-        (discarded, after) = (discarded + tasks.len() as u64, last);
+        let mut tasks = store::task::list(&mut change.tx, trigger.id, dead.choice(&trigger)?, *after, AT_ONCE).await?;
+        let Some(last) = tasks.last().and_then(|task| task.id) else { return Ok(None) };
+        *after = last;
+        let out_of_reach = store::task::out_of_reach(&mut change.tx, &trigger, &tasks).await?;
+        tasks.retain(|task| task.id.is_none_or(|id| !out_of_reach.contains(&id)));
+        if !tasks.is_empty() {
+            return Ok(Some((change, trigger, tasks)));
+        }
     }
 }
 
@@ -153,10 +174,15 @@ async fn lock<'a>(caller: &'a Caller, name: &TriggerName) -> Result<(Change<'a>,
 
 async fn find_failing(tx: &mut Conn, trigger: &Trigger, id: TaskId) -> Result<Task> {
     let is_leased = store::lease::list(tx, trigger.id, None).await?.iter().any(|lease| lease.held.ids.contains(&id));
-    match store::task::find(tx, trigger.id, id).await? {
-        Some(task) if task.standing.state == State::Dead => Ok(task),
-        Some(task) if task.standing.state == State::Pending && task.standing.error.is_some() && !is_leased => Ok(task),
-        Some(_) => Err(Error::Conflict(format!("task {} is not dead, nor waiting for a retry", id.0))),
-        None => Err(Error::NotFound(format!("trigger `{}` has no task {}", trigger.name, id.0))),
+    let task = store::task::find(tx, trigger.id, id).await?;
+    let task = task.ok_or_else(|| Error::NotFound(format!("trigger `{}` has no task {}", trigger.name, id.0)))?;
+    let Standing { state, error, .. } = &task.standing;
+    let is_between_attempts = *state == State::Pending && error.is_some() && !is_leased;
+    if *state != State::Dead && !is_between_attempts {
+        return Err(Error::Conflict(format!("task {} is not dead, nor waiting for a retry", id.0)));
     }
+    if !store::task::out_of_reach(tx, trigger, std::slice::from_ref(&task)).await?.is_empty() {
+        return Err(Error::Conflict(format!("timer {} is being moved or cancelled", id.0)));
+    }
+    Ok(task)
 }

@@ -81,7 +81,8 @@ pub async fn replace_grants(caller: &Caller, team: &str, grants: &Grants, tag: &
     }
     set_grants(&mut change, id, team, grants).await?;
     change.commit().await?;
-    install::activate_waiting(&caller.host, &caller.token.name).await
+    install::activate_waiting(&caller.host, &caller.token.name).await;
+    Ok(())
 }
 
 /// The caller holds the team's lock. If anything is taken away, no run that started before can commit.
@@ -101,7 +102,7 @@ pub(super) async fn set_grants(change: &mut Change<'_>, id: TeamId, team: &str, 
     for plugin in store::plugin::list(tx, id).await? {
         store::plugin::touch(tx, plugin.id).await?;
         if !grants.includes(&before) {
-            store::lease::revoke(tx, plugin.id).await?;
+            store::lease::revoke(tx, plugin.id, change.host.db.clock().now()).await?;
         }
     }
     change.note(id, "team.grant", team, json!({"before": before, "after": grants})).await

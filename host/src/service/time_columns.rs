@@ -34,7 +34,7 @@ pub async fn set(caller: &Caller, table: &str, column: String, format: TimeForma
         .note(None, "time-column.set", format!("{}.{}", named.table, named.column), json!({"format": named.format}))
         .await?;
     change.commit().await?;
-    install::activate_waiting(&caller.host, &caller.token.name).await?;
+    install::activate_waiting(&caller.host, &caller.token.name).await;
     Ok(named)
 }
 

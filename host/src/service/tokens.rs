@@ -39,6 +39,10 @@ pub struct NewToken {
 }
 
 pub async fn identify(host: &Host, credential: Credential<'_>) -> Result<Token> {
+    find(host, credential).await.map_err(Error::for_stranger)
+}
+
+async fn find(host: &Host, credential: Credential<'_>) -> Result<Token> {
     let (conn, now) = (&mut host.db.read().await?, host.db.clock().now());
     let found = match credential {
         Credential::Token(secret) => store::token::find(conn, secret).await?.ok_or("the token is not known"),
@@ -109,24 +113,26 @@ pub async fn revoke(caller: &Caller, name: &str) -> Result<()> {
     change.commit().await
 }
 
-/// Stores the admin token that the host was given. Without one, it makes and returns one if the
-/// database has no token at all.
-pub async fn provide_first(host: &Host) -> Result<Option<String>> {
+/// Stores the admin token that the host was given. Without one, it makes one if the database has
+/// no token at all, and stores that only once `hand_over` has taken it.
+pub async fn provide_first(host: &Host, hand_over: impl FnOnce(&str) -> Result<()>) -> Result<()> {
     let (given, mut change) = (host.config.admin_token.as_deref(), Change::begin(host, HOST).await?);
     let tx = &mut change.tx;
     match given {
         Some(secret) if store::token::find(tx, secret).await?.is_none() => store::token::remove(tx, FIRST).await?,
         None if store::token::list(tx).await?.is_empty() => {}
-        _ => return Ok(None),
+        _ => return Ok(()),
     }
     let first =
         Token { name: FIRST.into(), role: Role::Admin, team: None, plugin: None, trigger: None, expires_at: None };
     let secret = given.map_or_else(token::secret, str::to_owned);
     // Another host that is starting may be first.
     if !store::token::create(tx, &first, &secret, None, None, host.db.clock().now()).await? {
-        return Ok(None);
+        return Ok(());
     }
     change.note(None, "token.create", FIRST, Value::Null).await?;
-    change.commit().await?;
-    Ok(given.is_none().then_some(secret))
+    if given.is_none() {
+        hand_over(&secret)?;
+    }
+    change.commit().await
 }

@@ -63,17 +63,6 @@ pub struct Removed {
     pub cancelled: u64,
 }
 
-impl Removed {
-    pub(super) fn checked(cancelled: u64, discard_tasks: bool) -> Result<Self> {
-        if cancelled > 0 && !discard_tasks {
-            return Err(Error::Conflict(format!(
-                "it has {cancelled} tasks that have not ended: `discard-tasks` loses them"
-            )));
-        }
-        Ok(Self { cancelled })
-    }
-}
-
 pub async fn find(host: &Host, TriggerName { team, plugin, trigger }: &TriggerName) -> Result<Trigger> {
     let found = store::trigger::find(&mut host.db.read().await?, team, plugin, trigger).await?;
     found.ok_or_else(|| {
@@ -112,8 +101,8 @@ pub(super) async fn statuses(host: &Host, triggers: Vec<Trigger>) -> Result<Vec<
     let Some(owner) = triggers.first().map(|trigger| trigger.owner.clone()) else { return Ok(Vec::new()) };
     let loaded = registry::load(host, &owner).await;
     let triggers = health::of(host, triggers).await?;
-    let (conn, now, mut statuses) = (&mut host.db.read().await?, host.db.clock().now(), Vec::new());
-    let stored = store::setting::of_plugin(conn, owner.plugin_id).await?;
+    let (now, mut statuses) = (host.db.clock().now(), Vec::new());
+    let stored = store::setting::of_plugin(&mut host.db.read().await?, owner.plugin_id).await?;
     for (trigger, health) in triggers {
         let mut status = TriggerStatus {
             name: trigger.name.clone(),
@@ -124,19 +113,18 @@ pub(super) async fn statuses(host: &Host, triggers: Vec<Trigger>) -> Result<Vec<
             declared: trigger.declared.settings.clone(),
             overrides: trigger.overrides.clone(),
             signed: stored.iter().any(|setting| setting.name == signing_name(&trigger.name)),
+            warnings: health.unreadable.clone(),
             health,
             words: None,
-            warnings: Vec::new(),
             missing_index: None,
         };
         if let Some(Rhythm::Cron(cron)) = trigger.schedule().map(|schedule| schedule.rhythm) {
             (status.words, status.warnings) = (Some(cron.to_string()), cron.warnings(now));
         }
         if let Ok(loaded) = &loaded
-            && let Ok(Some(watch)) = Watch::of(&trigger, &loaded.reach.schema, now)
+            && let Some(deadline) = trigger.source().deadline()
         {
-            status.warnings = watch.unreadable(conn).await.unwrap_or_default();
-            status.missing_index = watch.missing_index();
+            status.missing_index = loaded.reach.schema.missing_index(deadline);
         }
         statuses.push(status);
     }
@@ -198,6 +186,7 @@ pub(super) async fn edit(
     let mut new = old.clone();
     change(&mut new)?;
     new.validate().map_err(|error| error.within(format_args!("trigger `{}`", new.name)))?;
+    new.old_rows = new.old_rows.filter(|_| new.overrides.paused == Some(true));
     store::trigger::save(tx, &new).await?;
     occurrences::hand_over(tx, &old, &new, cursor, now).await?;
     if (old.settings(), old.retired) != (new.settings(), new.retired) {
@@ -207,7 +196,7 @@ pub(super) async fn edit(
         store::trigger::rest(tx, id, None).await?;
     }
     if old.policy().on_dead != new.policy().on_dead {
-        store::queue::release(tx, id, None).await?;
+        store::queue::release_behind_dead(tx, id).await?;
     }
     Ok(new)
 }

@@ -45,13 +45,11 @@ impl<'a> Changes<'a> {
         }
     }
 
-    /// Tells whether every task that has ended was still there. A timer is not, once it has been
-    /// moved or cancelled.
-    pub async fn store(self, conn: &mut Conn) -> Result<bool> {
-        let removed = task::remove(conn, &self.removed).await?;
+    /// The caller has left out the tasks that are [`task::out_of_reach`].
+    pub async fn store(self, conn: &mut Conn) -> Result<()> {
+        task::remove(conn, &self.removed).await?;
         task::update(conn, &self.updated).await?;
         task::insert(conn, self.trigger.id, &self.inserted).await?;
-        queue::release(conn, self.trigger.id, Some(&self.unblocked)).await?;
-        Ok(removed == self.removed.len() as u64)
+        queue::release(conn, self.trigger.id, &self.unblocked).await
     }
 }

@@ -19,17 +19,6 @@ pub async fn server(conn: &mut Conn) -> Result<String> {
     conn.one(describe, Row::take).await
 }
 
-/// Whether a host has created its tables here.
-pub async fn is_set_up(conn: &mut Conn) -> Result<bool> {
-    let exists = match conn.dialect() {
-        Dialect::Postgres => {
-            sql!("SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = 'tickhost' AND tablename = 'plugin')")
-        }
-        Dialect::Sqlite => sql!("SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = 'tickhost_plugin')"),
-    };
-    conn.one(exists, Row::take).await
-}
-
 /// For PostgreSQL: whether the role is a superuser, and the statement that it needs before a host
 /// can keep its tables, if any.
 pub async fn role(conn: &mut Conn) -> Result<(bool, Option<String>)> {

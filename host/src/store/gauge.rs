@@ -11,6 +11,7 @@ use super::Result;
 const SHARE: u64 = 8;
 /// While there is no room, counting takes one part in this many of the time, at the most.
 const DUTY: u32 = 20;
+const LONGEST_REST: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Gauge {
@@ -34,10 +35,35 @@ impl Gauge {
         if self.rest_until.is_none_or(|until| is_outdated && until <= Instant::now()) {
             let began = Instant::now();
             (self.counted, self.added) = (count.await?, pending);
-            self.rest_until = Some(Instant::now() + Duration::min(began.elapsed() * DUTY, Duration::from_secs(10)));
+            // A small count that was slow has waited for something else, and is cheap to repeat.
+            let rest = (began.elapsed() * DUTY).min(Duration::from_micros(self.counted)).min(LONGEST_REST);
+            self.rest_until = Some(Instant::now() + rest);
         }
         let fits = self.counted + self.added + more <= limit;
         self.added += if fits { more } else { 0 };
         Ok(fits)
+    }
+
+    /// Takes back what has been admitted, and will not be stored after all.
+    pub fn refund(&mut self, amount: u64) {
+        self.added = self.added.saturating_sub(amount);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn what_was_rolled_back_takes_no_room() {
+        const STORED: u64 = 100_000_000;
+        let slow_count = || async {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            Ok(STORED)
+        };
+        let mut gauge = Gauge::default();
+        assert!(gauge.admit(4, 0, STORED + 5, slow_count()).await.unwrap());
+        gauge.refund(4);
+        assert!(gauge.admit(5, 0, STORED + 5, slow_count()).await.unwrap());
     }
 }

@@ -5,9 +5,13 @@ use std::ops::Range;
 use sea_query::{Expr, ExprTrait};
 use serde::{Deserialize, Serialize};
 
-use super::db::{Conn, Json, Result, Row, sql};
+use super::{
+    db::{Conn, Json, Result, Row, sql},
+    run,
+};
 use crate::domain::{
     id::{LeaseToken, PluginId, TaskId, TriggerId},
+    record::Record,
     task::Task,
     time::Timestamp,
 };
@@ -20,6 +24,8 @@ pub struct Lease {
     pub taken_at: Timestamp,
     pub expires_at: Timestamp,
     pub held: Held,
+    /// What the run had logged by its last checkpoint.
+    pub log: Option<String>,
 }
 
 /// What a lease keeps other claims from.
@@ -76,7 +82,7 @@ pub async fn create(
         expires_at = term.end,
         held = Json(held),
     );
-    conn.one(create, Row::take).await
+    conn.one(create.point(), Row::take).await
 }
 
 /// A trigger's leases, by token. Its lock makes tokens rise in the order of their commits.
@@ -90,7 +96,7 @@ pub async fn all(conn: &mut Conn) -> Result<Vec<Lease>> {
 
 async fn select(conn: &mut Conn, condition: Expr) -> Result<Vec<Lease>> {
     let select = sql!(
-        "SELECT token, trigger_id, host, taken_at, expires_at, held FROM tickhost.lease WHERE {condition} ORDER BY token",
+        "SELECT token, trigger_id, host, taken_at, expires_at, held, log FROM tickhost.lease WHERE {condition} ORDER BY token",
         condition
     );
     let read = |row: &mut Row| {
@@ -101,6 +107,7 @@ async fn select(conn: &mut Conn, condition: Expr) -> Result<Vec<Lease>> {
             taken_at: row.take()?,
             expires_at: row.take()?,
             held: row.json()?,
+            log: row.take()?,
         })
     };
     conn.all(select, read).await
@@ -112,16 +119,18 @@ pub async fn end(conn: &mut Conn, token: LeaseToken) -> Result<bool> {
         "DELETE FROM tickhost.lease WHERE token = (SELECT token FROM tickhost.lease WHERE token = {token} {lock_unless_locked})",
         token
     );
-    Ok(conn.execute(end).await? > 0)
+    Ok(conn.execute(end.point()).await? > 0)
 }
 
 /// The fence of a checkpoint: tells whether the lease is still there, and keeps it from being ended
-/// before the commit. From here on it holds the task as it is now stored.
-pub async fn pass(conn: &mut Conn, token: LeaseToken, task: &Task) -> Result<bool> {
+/// before the commit. From here on it holds the task as it is now stored, and the run's log.
+pub async fn pass(conn: &mut Conn, token: LeaseToken, task: &Task, log: &str) -> Result<bool> {
     // This waits only for a renewal, which is one statement.
     let pass = sql!(
-        "UPDATE tickhost.lease SET held = {held} WHERE token = (SELECT token FROM tickhost.lease WHERE token = {token} {share_unless_locked})",
+        "UPDATE tickhost.lease SET held = {held}, log = nullif({log}, '')
+         WHERE token = (SELECT token FROM tickhost.lease WHERE token = {token} {share_unless_locked})",
         token,
+        log,
         held = Json(Held::of(std::slice::from_ref(task))),
     );
     Ok(conn.execute(pass).await? > 0)
@@ -145,13 +154,21 @@ pub async fn exists(conn: &mut Conn, token: LeaseToken) -> Result<bool> {
     conn.one(sql!("SELECT EXISTS (SELECT 1 FROM tickhost.lease WHERE token = {token})", token), Row::take).await
 }
 
-/// Keeps a plugin's runs from committing. Their tasks run again, and are not charged.
-pub async fn revoke(conn: &mut Conn, plugin: PluginId) -> Result<()> {
+/// Keeps a plugin's runs from committing. Their tasks run again, and are not charged. What they had
+/// logged by a checkpoint goes on record.
+pub async fn revoke(conn: &mut Conn, plugin: PluginId, now: Timestamp) -> Result<()> {
     let revoke = sql!(
-        "DELETE FROM tickhost.lease WHERE trigger_id IN (SELECT id FROM tickhost.trigger WHERE plugin_id = {plugin})",
+        "DELETE FROM tickhost.lease WHERE trigger_id IN (SELECT id FROM tickhost.trigger WHERE plugin_id = {plugin})
+         RETURNING trigger_id, (SELECT active_version FROM tickhost.plugin WHERE id = {plugin}), taken_at, log",
         plugin
     );
-    conn.execute(revoke).await.map(drop)
+    let revoked = conn.all(revoke, |row| Ok((row.take()?, row.take()?, row.take()?, row.take::<Option<String>>()?)));
+    for (trigger, version, taken_at, log) in revoked.await? {
+        if let Some(log) = log {
+            run::insert(conn, trigger, version, &Record::stopped(log, taken_at, now)).await?;
+        }
+    }
+    Ok(())
 }
 
 /// For a host that knows that it is the only one.

@@ -2,7 +2,10 @@
 
 use sea_query::{Expr, ExprTrait};
 
-use super::db::{Conn, Json, Result, Row, sql};
+use super::{
+    db::{Conn, Json, Result, Row, sql},
+    removal::{self, Removed},
+};
 use crate::domain::{
     id::{PluginId, TeamId, VersionId},
     manifest::Manifest,
@@ -96,15 +99,13 @@ pub async fn save(conn: &mut Conn, plugin: &Plugin) -> Result<()> {
 /// Deletes a plugin that has no triggers, and all that is its.
 pub async fn remove(conn: &mut Conn, id: PluginId) -> Result<()> {
     for statement in [
-        "DELETE FROM tickhost.idempotency WHERE scope = 'plugin' AND owner_id = {id}",
-        "DELETE FROM tickhost.state WHERE plugin_id = {id}",
         "DELETE FROM tickhost.setting WHERE plugin_id = {id}",
         "DELETE FROM tickhost.version WHERE plugin_id = {id}",
         "DELETE FROM tickhost.plugin WHERE id = {id}",
     ] {
         conn.execute(sql!(statement, id)).await?;
     }
-    Ok(())
+    removal::start(conn, Removed::Plugin(id)).await
 }
 
 /// The ids of a plugin's versions, the newest first.

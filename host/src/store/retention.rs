@@ -1,9 +1,12 @@
-//! Deletes old records and expired keys, a step at a time. Tasks are never deleted here.
+//! Deletes old records and expired keys, a step at a time. Only a removed trigger's tasks are deleted here.
 
 use itertools::Itertools;
 use sea_query::{Expr, ExprTrait};
 
-use super::db::{Conn, List, Result, Row, sql};
+use super::{
+    db::{Conn, List, Result, Row, sql},
+    removal::{self, Removed},
+};
 use crate::domain::{id::TriggerId, record::Outcome, time::Timestamp};
 
 /// The most rows that one transaction deletes.
@@ -19,6 +22,7 @@ pub enum Waste {
     /// Up to and including this id.
     RecordsOf(Class, i64),
     KeysExpiredBy(Timestamp),
+    LeftBy(Removed),
 }
 
 /// For each class that has records after this id: how many, and the last id.
@@ -45,6 +49,7 @@ pub async fn surplus(conn: &mut Conn, class: Class, kept: u32) -> Result<Option<
 /// Tells how many rows it deleted.
 pub async fn step(tx: &mut Conn, waste: Waste) -> Result<usize> {
     match waste {
+        Waste::LeftBy(removed) => removal::step(tx, removed).await,
         Waste::RecordsBefore(time) => records(tx, Expr::col("ended_at").lt(time.timestamp_micros()), "ended_at").await,
         Waste::RecordsOf((trigger, outcome), last) => {
             let class = Expr::col("trigger_id").eq(trigger.0).and(Expr::col("outcome").eq(<&str>::from(outcome)));

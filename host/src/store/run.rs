@@ -7,6 +7,7 @@ use crate::domain::{
     id::{TriggerId, VersionId},
     record::{Outcome, Record},
     schedule::Skip,
+    task::BATCH_BYTES,
     time::Timestamp,
 };
 
@@ -30,7 +31,7 @@ pub async fn insert(conn: &mut Conn, trigger: TriggerId, version: VersionId, rec
         trigger, version, outcome, tasks, succeeded, scheduled_at, due_at, started_at, ended_at,
         reason = record.reason.as_deref(), keys = Json(&record.keys), failures = Json(&record.failures), log = record.log.as_deref(),
     );
-    conn.one(insert, Row::take).await
+    conn.one(insert.point(), Row::take).await
 }
 
 /// Records a skip. If the trigger's last record is one for the same reason, and no occurrence lies
@@ -56,7 +57,7 @@ pub async fn skip(conn: &mut Conn, trigger: TriggerId, version: VersionId, skip:
     Ok(())
 }
 
-/// A page of a trigger's records, the newest first.
+/// A page of a trigger's records, the newest first. Long records make it shorter.
 pub async fn list(
     conn: &mut Conn,
     trigger: TriggerId,
@@ -65,7 +66,8 @@ pub async fn list(
     limit: u32,
 ) -> Result<Vec<StoredRecord>> {
     let mut list = newest_first(conn.dialect(), Expr::val(trigger.0), outcome);
-    conn.all(list.expr(columns()).and_where(Expr::col("id").lt(before)).limit(limit.into()).take(), read).await
+    list.expr(columns()).and_where(Expr::col("id").lt(before)).limit(limit.into());
+    Ok(conn.page(list, BATCH_BYTES, read).await?.rows)
 }
 
 /// A selection, of no columns yet, of a trigger's records or of those with one outcome.

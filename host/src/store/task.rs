@@ -1,6 +1,6 @@
 //! Stored tasks of every kind of trigger.
 
-use std::borrow::Borrow;
+use std::{borrow::Borrow, collections::HashSet};
 
 use itertools::Itertools;
 use sea_query::{Expr, ExprTrait, SelectStatement};
@@ -12,12 +12,15 @@ use crate::domain::{
     task::{BATCH_BYTES, Standing, State, Task},
     time::{self, Timestamp},
     trigger::{Source, Trigger},
+    value::Value,
 };
+
+/// About the most that one statement stores, so that a large request needs little more memory than its events.
+const INSERTED_BYTES: usize = 4 << 20;
 
 /// Which of a trigger's tasks are meant. What is left out chooses all.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Choice<'a> {
-    pub id: Option<TaskId>,
     pub state: Option<State>,
     pub key: Option<&'a str>,
     /// A part of the error's text.
@@ -35,11 +38,10 @@ impl Choice<'_> {
 
     fn condition(self, dialect: Dialect) -> Expr {
         let conditions = [
-            self.id.map(|id| Expr::col("id").eq(id.0)),
             self.state.map(|state| Expr::col("state").eq(<&str>::from(state))),
             // Naming every state lets the index on state and key find a key.
             self.key.map(|key| Expr::col("state").is_in(State::VARIANTS.iter().copied()).and(Expr::col("key").eq(key))),
-            self.error.map(|part| dialect.contains("error", part)),
+            self.error.map(|part| Expr::col("error").is_not_null().and(dialect.contains("error", part))),
             self.second.map(|at| at.timestamp_micros()).map(|at| Expr::col("scheduled_at").between(at, at + 999_999)),
         ];
         conditions.into_iter().flatten().fold(Expr::Constant(true.into()), Expr::and)
@@ -52,11 +54,21 @@ pub(super) fn columns() -> Expr {
 }
 
 pub(super) fn read(row: &mut Row) -> Result<Task> {
+    let mut is_garbled = false;
+    let mut text = |value| match value {
+        Value::Text(text) => Some(text),
+        Value::Bytes(bytes) => {
+            is_garbled |= str::from_utf8(&bytes).is_err();
+            Some(String::from_utf8_lossy(&bytes).into_owned())
+        }
+        _ => None,
+    };
     Ok(Task {
         id: row.take()?,
-        key: row.take()?,
+        key: text(row.take()?),
         scheduled_at: row.take()?,
-        payload: row.take()?,
+        payload: text(row.take()?),
+        is_garbled,
         row: Vec::new(),
         trace: row.take()?,
         standing: Standing {
@@ -108,62 +120,89 @@ pub(super) fn rows(dialect: Dialect, tasks: &[impl Borrow<Task>]) -> (Expr, Sele
 
 /// Stores new tasks. Their ids rise in the order given.
 pub async fn insert(conn: &mut Conn, trigger: TriggerId, tasks: &[impl Borrow<Task>]) -> Result<()> {
-    if tasks.is_empty() {
-        return Ok(());
+    let mut rest = tasks;
+    while !rest.is_empty() {
+        let (part, later) = rest.split_at(fitting(rest.iter().map(|task| task.borrow().size()), INSERTED_BYTES));
+        let (names, rows) = rows(conn.dialect(), part);
+        let insert = sql!(
+            "INSERT INTO tickhost.task (trigger_id, {names}) SELECT {trigger}, new.* FROM {rows} AS new",
+            trigger,
+            names,
+            rows
+        );
+        conn.execute(insert.point()).await?;
+        rest = later;
     }
-    let (names, rows) = rows(conn.dialect(), tasks);
-    let insert = sql!(
-        "INSERT INTO tickhost.task (trigger_id, {names}) SELECT {trigger}, new.* FROM {rows} AS new",
-        trigger,
-        names,
-        rows
-    );
-    conn.execute(insert).await.map(drop)
+    Ok(())
 }
 
-/// Stores the standing of tasks that have ids. One that is locked is a timer being moved or
-/// cancelled, and is left alone. Tells how many it stored.
-pub async fn update(conn: &mut Conn, tasks: &[Task]) -> Result<u64> {
+/// How many items of these sizes it takes to reach `bytes`. The first always counts.
+pub(super) fn fitting(sizes: impl Iterator<Item = usize>, bytes: usize) -> usize {
+    let mut total = 0;
+    let has_room = |size: &usize| {
+        let had_room = total < bytes;
+        total += size;
+        had_room
+    };
+    sizes.take_while(has_room).count()
+}
+
+/// Locks a trigger's tasks before their fates are written, and returns the ids of those that cannot
+/// have one. These are timers that have been moved or cancelled, or are being so by an open transaction.
+pub async fn out_of_reach(conn: &mut Conn, trigger: &Trigger, tasks: &[Task]) -> Result<HashSet<TaskId>> {
+    if *trigger.source() != Source::Timer {
+        return Ok(HashSet::new());
+    }
+    let mut ids: HashSet<_> = tasks.iter().filter_map(|task| task.id).collect();
+    let listed = conn.dialect().one_of(Expr::col("id"), List::of(ids.iter().copied()));
+    let lock = sql!("SELECT id FROM tickhost.task WHERE {listed} {lock_unless_locked}", listed);
+    for locked in conn.all(lock, Row::take).await? {
+        ids.remove(&locked);
+    }
+    Ok(ids)
+}
+
+/// Stores the standing of tasks that have ids, and are not [`out_of_reach`].
+pub async fn update(conn: &mut Conn, tasks: &[Task]) -> Result<()> {
     if tasks.is_empty() {
-        return Ok(0);
+        return Ok(());
     }
     let (ids, tasks) = (List::of(tasks.iter().map(|task| task.id)), &tasks.iter().collect_vec());
     let update = sql!(
         "UPDATE tickhost.task AS task
          SET state = new.state, due_at = new.due_at, attempts = new.attempts, setbacks = new.setbacks,
              batch_limit = new.batch_limit, error = new.error
-         FROM {rows} AS new
-         WHERE task.id = new.id
-           AND EXISTS (SELECT 1 FROM tickhost.task free WHERE free.id = new.id {lock_unless_locked})",
+         FROM {rows} AS new WHERE task.id = new.id",
         rows = conn.dialect().rows([("id", ids)].into_iter().chain(starts(tasks)).chain(histories(tasks))),
     );
-    conn.execute(update).await
+    conn.execute(update).await.map(drop)
 }
 
-/// Stores one task, new or not, and returns its id. `None` if it has gone or is locked.
-pub async fn save(conn: &mut Conn, trigger: TriggerId, task: &Task) -> Result<Option<TaskId>> {
+/// Stores one task, new or not, and returns its id. `None` if it is [`out_of_reach`].
+pub async fn save(conn: &mut Conn, trigger: &Trigger, task: &Task) -> Result<Option<TaskId>> {
     let one = std::slice::from_ref(task);
-    if task.id.is_some() {
-        let stored = update(conn, one).await?;
-        return Ok(task.id.filter(|_| stored > 0));
+    if !out_of_reach(conn, trigger, one).await?.is_empty() {
+        return Ok(None);
     }
-    insert(conn, trigger, one).await?;
+    if task.id.is_some() {
+        return update(conn, one).await.map(|()| task.id);
+    }
+    insert(conn, trigger.id, one).await?;
     let find = sql!(
         "SELECT max(id) FROM tickhost.task WHERE trigger_id = {trigger} AND state = {state} AND key = {key}",
-        trigger,
+        trigger = trigger.id,
         state = task.standing.state,
         key = task.key.as_deref(),
     );
     conn.one(find, Row::take).await
 }
 
-/// Deletes tasks, and tells how many were there.
-pub async fn remove(conn: &mut Conn, ids: &[TaskId]) -> Result<u64> {
+pub async fn remove(conn: &mut Conn, ids: &[TaskId]) -> Result<()> {
     if ids.is_empty() {
-        return Ok(0);
+        return Ok(());
     }
     let listed = conn.dialect().one_of(Expr::col("id"), List::of(ids.iter().copied()));
-    conn.execute(sql!("DELETE FROM tickhost.task WHERE {listed}", listed)).await
+    conn.execute(sql!("DELETE FROM tickhost.task WHERE {listed}", listed)).await.map(drop)
 }
 
 pub async fn by_ids(conn: &mut Conn, ids: &[TaskId]) -> Result<Vec<Task>> {
@@ -191,7 +230,7 @@ pub async fn due(
     after: Option<(Timestamp, TaskId)>,
     now: Timestamp,
     limit: usize,
-) -> Result<Vec<Task>> {
+) -> Result<Page<Task>> {
     let dialect = conn.dialect();
     // `state = 'pending'` would tempt the planner to the index on state, and to sort.
     let due = sql!(
@@ -209,7 +248,7 @@ pub async fn due(
         // A timer that an open transaction has moved is left until that ends.
         unless_moving = Expr::cust(if *trigger.source() == Source::Timer { dialect.phrase("share_unless_locked") } else { "" }),
     );
-    Ok(conn.page(due, BATCH_BYTES, read).await?.rows)
+    conn.page(due, BATCH_BYTES, read).await
 }
 
 /// Tasks in one state whose keys sort after `after`, key by key.
@@ -253,13 +292,22 @@ pub async fn occurrences(conn: &mut Conn, trigger: TriggerId, leased: &[TaskId])
     conn.one(count, |row| Ok((row.take()?, row.take()?))).await
 }
 
-/// Deletes a schedule's own occurrences, and returns their times.
-pub async fn remove_occurrences(conn: &mut Conn, trigger: TriggerId) -> Result<Vec<Timestamp>> {
+/// Deletes a schedule's own occurrences that are scheduled after a time, and returns their times.
+pub async fn remove_occurrences(conn: &mut Conn, trigger: TriggerId, after: Timestamp) -> Result<Vec<Timestamp>> {
     let remove = sql!(
-        "DELETE FROM tickhost.task WHERE trigger_id = {trigger} AND state = 'pending' AND key IS NULL RETURNING scheduled_at",
-        trigger
+        "DELETE FROM tickhost.task
+         WHERE trigger_id = {trigger} AND state = 'pending' AND key IS NULL AND scheduled_at > {after}
+         RETURNING scheduled_at",
+        trigger,
+        after,
     );
     conn.all(remove, Row::take).await
+}
+
+/// How many of a trigger's tasks have not ended.
+pub async fn unended(conn: &mut Conn, trigger: TriggerId) -> Result<u64> {
+    let count = sql!("SELECT count(*) FROM tickhost.task WHERE trigger_id = {trigger} AND state <> 'spent'", trigger);
+    conn.one(count, Row::take).await
 }
 
 /// The oldest pending task that has this key, due or not.
@@ -308,15 +356,13 @@ pub async fn list(
     Ok(conn.page(list, BATCH_BYTES, read).await?.rows)
 }
 
-/// Gives tasks all of their attempts again, from now. Tells how many. Each keeps its error, by which
-/// a schedule knows that the occurrence has started, and may not give way to a later one.
-pub async fn revive(conn: &mut Conn, trigger: TriggerId, choice: Choice<'_>, now: Timestamp) -> Result<u64> {
+/// Gives tasks all of their attempts again, from now. Each keeps its error, by which a schedule knows
+/// that the occurrence has started, and may not give way to a later one.
+pub async fn revive(conn: &mut Conn, tasks: &[Task], now: Timestamp) -> Result<()> {
     let revive = sql!(
-        "UPDATE tickhost.task SET state = 'pending', due_at = {now}, attempts = 0, setbacks = 0
-         WHERE trigger_id = {trigger} AND {chosen}",
-        trigger,
+        "UPDATE tickhost.task SET state = 'pending', due_at = {now}, attempts = 0, setbacks = 0 WHERE {listed}",
         now,
-        chosen = choice.condition(conn.dialect()),
+        listed = conn.dialect().one_of(Expr::col("id"), List::of(tasks.iter().map(|task| task.id))),
     );
-    conn.execute(revive).await
+    conn.execute(revive).await.map(drop)
 }

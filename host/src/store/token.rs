@@ -35,7 +35,7 @@ async fn select(conn: &mut Conn, condition: Expr) -> Result<Vec<Token>> {
             expires_at: row.take()?,
         })
     };
-    conn.all(select.point_if(true), read).await
+    conn.all(select.point(), read).await
 }
 
 pub async fn find(conn: &mut Conn, secret: &str) -> Result<Option<Token>> {
@@ -72,7 +72,13 @@ pub async fn create(
     Ok(conn.execute(create).await? > 0)
 }
 
+/// Its sign-ins go too, or they would count again if a token with the same secret were made.
 pub async fn remove(conn: &mut Conn, name: &str) -> Result<()> {
+    let sign_out = sql!(
+        "DELETE FROM tickhost.sign_in WHERE token_hash IN (SELECT hash FROM tickhost.token WHERE name = {name})",
+        name
+    );
+    conn.execute(sign_out).await?;
     conn.execute(sql!("DELETE FROM tickhost.token WHERE name = {name}", name)).await.map(drop)
 }
 

@@ -2,7 +2,10 @@
 
 use sea_query::{Expr, ExprTrait};
 
-use super::db::{Conn, Json, List, Result, Row, sql};
+use super::{
+    db::{Conn, Dialect, Json, List, Result, Row, sql},
+    removal::{self, Removed},
+};
 use crate::domain::{
     event,
     id::{PluginId, TriggerId},
@@ -25,7 +28,7 @@ pub struct Locked {
 async fn select(conn: &mut Conn, condition: Expr, is_one: bool) -> Result<Vec<Trigger>> {
     let select = sql!(
         "SELECT t.id, t.revision, team.id, team.name, p.id, p.name, p.active_version, p.revision, p.disabled_by IS NOT NULL,
-                t.name, t.declared, t.overrides, t.retired
+                t.name, t.declared, t.overrides, t.retired, t.old_rows
          FROM tickhost.trigger t
          JOIN tickhost.plugin p ON p.id = t.plugin_id
          JOIN tickhost.team team ON team.id = p.team_id
@@ -49,6 +52,7 @@ async fn select(conn: &mut Conn, condition: Expr, is_one: bool) -> Result<Vec<Tr
             declared: row.json()?,
             overrides: row.json()?,
             retired: row.take()?,
+            old_rows: row.take()?,
         })
     };
     conn.all(select.point_if(is_one), read).await
@@ -88,11 +92,12 @@ pub async fn create(
     declared: &Declaration,
     overrides: &Settings,
     now: Timestamp,
-) -> Result<()> {
+) -> Result<TriggerId> {
     let [order_path, id_path] = paths(conn, declared);
     let create = sql!(
         "INSERT INTO tickhost.trigger (plugin_id, name, declared, overrides, cursor, edited_at, kind, order_path, id_path)
-         VALUES ({plugin}, {name}, {declared}, {overrides}, {now}, {now}, {kind}, {order_path}, {id_path})",
+         VALUES ({plugin}, {name}, {declared}, {overrides}, {now}, {now}, {kind}, {order_path}, {id_path})
+         RETURNING id",
         kind = declared.source.to_string(),
         order_path,
         id_path,
@@ -102,20 +107,33 @@ pub async fn create(
         declared = Json(declared),
         overrides = Json(overrides),
     );
-    conn.execute(create).await.map(drop)
+    conn.one(create, Row::take).await
 }
 
-/// Deletes a trigger and all that is its, and tells how many of its tasks had not ended. Its leases
-/// go first, so that no run commits afterwards.
-pub async fn remove(conn: &mut Conn, id: TriggerId) -> Result<u64> {
-    conn.execute(sql!("DELETE FROM tickhost.lease WHERE trigger_id = {id}", id)).await?;
-    conn.execute(sql!("DELETE FROM tickhost.token WHERE trigger_id = {id}", id)).await?;
-    conn.execute(sql!("DELETE FROM tickhost.idempotency WHERE scope IN ('request', 'event') AND owner_id = {id}", id))
-        .await?;
-    conn.execute(sql!("DELETE FROM tickhost.run WHERE trigger_id = {id}", id)).await?;
-    conn.execute(sql!("DELETE FROM tickhost.trigger WHERE id = {id}", id)).await?;
-    conn.execute(sql!("DELETE FROM tickhost.task WHERE trigger_id = {id} AND state = 'spent'", id)).await?;
-    conn.execute(sql!("DELETE FROM tickhost.task WHERE trigger_id = {id}", id)).await
+/// Keeps a trigger from being removed until the transaction ends, so that tasks may be added to it.
+/// Returns the database's time, or `None` if the trigger has gone.
+pub async fn keep(tx: &mut Conn, id: TriggerId) -> Result<Option<Timestamp>> {
+    let keep = match tx.dialect() {
+        Dialect::Postgres => sql!("SELECT {database_now} WHERE tickhost.keep_trigger({id})", id),
+        Dialect::Sqlite => sql!("SELECT {database_now} FROM tickhost.trigger WHERE id = {id}", id),
+    };
+    tx.optional(keep.point(), Row::take).await
+}
+
+/// Ends a trigger's intake and its runs, before its removal. Its tasks are final afterwards. The
+/// caller holds its [`lock`].
+pub async fn close(tx: &mut Conn, id: TriggerId) -> Result<()> {
+    if tx.dialect() == Dialect::Postgres {
+        tx.execute(sql!("SELECT tickhost.close_trigger({id})", id).shared()).await?;
+    }
+    tx.execute(sql!("DELETE FROM tickhost.lease WHERE trigger_id = {id}", id)).await.map(drop)
+}
+
+/// Deletes a trigger that has been closed, and all that is its.
+pub async fn remove(tx: &mut Conn, id: TriggerId) -> Result<()> {
+    tx.execute(sql!("DELETE FROM tickhost.token WHERE trigger_id = {id}", id)).await?;
+    tx.execute(sql!("DELETE FROM tickhost.trigger WHERE id = {id}", id)).await?;
+    removal::start(tx, Removed::Trigger(id)).await
 }
 
 /// Stores what can change about a trigger, as its next revision.
@@ -123,9 +141,15 @@ pub async fn save(conn: &mut Conn, trigger: &Trigger) -> Result<()> {
     let [order_path, id_path] = paths(conn, &trigger.declared);
     let save = sql!(
         "UPDATE tickhost.trigger SET revision = revision + 1, declared = {declared}, overrides = {overrides}, retired = {retired},
-             order_path = {order_path}, id_path = {id_path}
+             old_rows = {old_rows}, order_path = {order_path}, id_path = {id_path}
          WHERE id = {id}",
-        id = trigger.id, declared = Json(&trigger.declared), overrides = Json(&trigger.overrides), retired = trigger.retired, order_path, id_path,
+        id = trigger.id,
+        declared = Json(&trigger.declared),
+        overrides = Json(&trigger.overrides),
+        retired = trigger.retired,
+        old_rows = trigger.old_rows,
+        order_path,
+        id_path,
     );
     conn.execute(save).await.map(drop)
 }
@@ -137,7 +161,7 @@ pub async fn lock(conn: &mut Conn, id: TriggerId) -> Result<Option<Locked>> {
         "SELECT t.*, {database_now} FROM (SELECT revision, cursor, rest_until FROM tickhost.trigger WHERE id = {id} {lock}) AS t",
         id
     );
-    conn.optional(lock, |row| {
+    conn.optional(lock.point(), |row| {
         Ok(Locked { revision: row.take()?, cursor: row.take()?, rest_until: row.take()?, database_now: row.take()? })
     })
     .await

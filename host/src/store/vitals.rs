@@ -9,6 +9,7 @@ use super::{
     run,
 };
 use crate::domain::{
+    clock,
     health::{Progress, Tally, Vitals},
     id::TriggerId,
     record::Outcome,
@@ -48,7 +49,12 @@ pub async fn of(conn: &mut Conn, triggers: &[TriggerId], now: Timestamp) -> Resu
         let [failure, success]: [Option<i64>; 2] = [row.take()?, row.take()?];
         let vitals = Vitals {
             cursor,
-            excused_until: excuses.into_iter().flatten().max().unwrap_or_default(),
+            excused_until: excuses
+                .into_iter()
+                .flatten()
+                .filter(|&at| !clock::is_ahead(at, now))
+                .max()
+                .unwrap_or_default(),
             last_success,
             last_death,
             failed_run: failure.filter(|_| failure > success),
@@ -62,15 +68,18 @@ pub async fn of(conn: &mut Conn, triggers: &[TriggerId], now: Timestamp) -> Resu
 
     // Tasks that are not due yet may be millions, so they are only counted, in an index.
     let tallies = sql!(
-        "SELECT trigger_id, state, max(count), max(charged), min(scheduled_at), min(due_at), max(error) FROM (
+        "SELECT trigger_id, state, max(count), max(charged), min(scheduled_at), min(due_at), max(error),
+                coalesce(max(error) <> min(other_error), false)
+         FROM (
              SELECT trigger_id, state, 0 AS count, count(nullif(attempts, 0)) AS charged, min(scheduled_at) AS scheduled_at,
-                    min(due_at) AS due_at, max(CASE WHEN attempts > 0 THEN error END) AS error
+                    min(due_at) AS due_at, max(CASE WHEN attempts > 0 THEN error END) AS error,
+                    min(CASE WHEN attempts > 0 THEN error END) AS other_error
              FROM tickhost.task WHERE {listed} AND error IS NOT NULL GROUP BY 1, 2
-             UNION ALL SELECT trigger_id, state, 0, 0, scheduled_at, due_at, NULL
+             UNION ALL SELECT trigger_id, state, 0, 0, scheduled_at, due_at, NULL, NULL
              FROM tickhost.task WHERE {listed} AND due_at <= {now}
-             UNION ALL SELECT trigger_id, state, 0, 0, min(scheduled_at), min(scheduled_at), NULL
+             UNION ALL SELECT trigger_id, state, 0, 0, min(scheduled_at), min(scheduled_at), NULL, NULL
              FROM tickhost.task WHERE {listed} AND state IN ('queued', 'withheld') GROUP BY 1, 2
-             UNION ALL SELECT trigger_id, state, count(*), 0, NULL, NULL, NULL
+             UNION ALL SELECT trigger_id, state, count(*), 0, NULL, NULL, NULL, NULL
              FROM tickhost.task WHERE {listed} GROUP BY 1, 2) AS parts
          GROUP BY 1, 2",
         now,
@@ -84,6 +93,7 @@ pub async fn of(conn: &mut Conn, triggers: &[TriggerId], now: Timestamp) -> Resu
             first_scheduled: row.take()?,
             first_due: row.take()?,
             error: row.take()?,
+            has_other_errors: row.take()?,
         });
         Ok(())
     };

@@ -3,22 +3,12 @@
 //! The server's own time-outs miss a client that has stopped in the middle of a statement. So each
 //! transaction shows its limit in `application_name`, and every host holds the others to theirs.
 
-use std::time::Duration;
-
 use sea_query::Expr;
 
 use super::db::{Conn, Dialect, Result, Row, sql};
 
-/// For the commit, and for the host's own time-out to come first.
-const GRACE: Duration = Duration::from_secs(3);
-
-const OVERDUE: &str = r"datname = current_database() AND usename = session_user AND pid <> pg_backend_pid()
-    AND xact_start + CAST(substring(application_name FROM '^tickhost \(([0-9]{1,12} ms)\)\Z') AS interval) < clock_timestamp()";
-
-/// The `application_name` of a transaction that may last so long.
-pub fn label(limit: Duration) -> String {
-    format!("tickhost ({} ms)", (limit + GRACE).as_millis())
-}
+const OVERDUE: &str = "datname = current_database() AND usename = session_user AND pid <> pg_backend_pid()
+    AND xact_start + CAST(substring(application_name FROM 'tickhost [(]([0-9]{1,12} ms)[)]$') AS interval) < clock_timestamp()";
 
 /// Whether any transaction has outlived its limit.
 pub fn is_needed(dialect: Dialect) -> Expr {

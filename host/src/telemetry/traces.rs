@@ -6,13 +6,13 @@ use opentelemetry::{
     propagation::TextMapPropagator,
     trace::{Status, TraceContextExt, TracerProvider},
 };
-use opentelemetry_otlp::{ExporterBuildError, SpanExporter};
+use opentelemetry_otlp::SpanExporter;
 use opentelemetry_sdk::{Resource, propagation::TraceContextPropagator, trace::SdkTracerProvider};
 use tracing::{Level, Span, Subscriber, field::Empty};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::{Layer, filter::Targets, registry::LookupSpan};
 
-use crate::domain::{id::LeaseToken, record::Record, task::Task, trigger::Trigger};
+use crate::domain::{Invalid, id::LeaseToken, invalid, record::Record, require, task::Task, trigger::Trigger};
 
 pub const HEADER: &str = "traceparent";
 
@@ -20,17 +20,23 @@ pub const HEADER: &str = "traceparent";
 pub struct Exporter(SdkTracerProvider);
 
 impl Exporter {
-    /// There is one only if a collector is named. The library reads the other `OTEL_` variables.
-    pub fn from_environment() -> Result<Option<Self>, ExporterBuildError> {
-        let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
-        if !is_set("OTEL_EXPORTER_OTLP_ENDPOINT") && !is_set("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") {
+    /// There is one only if a collector is named. The library reads the `OTEL_` variables that are not named here.
+    pub fn from_environment() -> Result<Option<Self>, Invalid> {
+        let has_collector =
+            variable("OTEL_EXPORTER_OTLP_ENDPOINT").or(variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")).is_some();
+        let is_off = lists("OTEL_SDK_DISABLED", "true") || lists("OTEL_TRACES_EXPORTER", "none");
+        if !has_collector || is_off {
             return Ok(None);
         }
+        check_variables()?;
         let mut resource = Resource::builder();
-        if !is_set("OTEL_SERVICE_NAME") {
+        let is_named =
+            variable("OTEL_RESOURCE_ATTRIBUTES").is_some_and(|attributes| attributes.contains("service.name"));
+        if variable("OTEL_SERVICE_NAME").is_none() && !is_named {
             resource = resource.with_service_name("tickhost");
         }
-        let provider = SdkTracerProvider::builder().with_batch_exporter(SpanExporter::builder().with_http().build()?);
+        let exporter = SpanExporter::builder().with_http().build().map_err(|error| invalid!("{error}"))?;
+        let provider = SdkTracerProvider::builder().with_batch_exporter(exporter);
         Ok(Some(Self(provider.with_resource(resource.build()).build())))
     }
 
@@ -42,6 +48,31 @@ impl Exporter {
             .with_threads(false)
             .with_filter(Targets::new().with_target(module_path!(), Level::ERROR))
     }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+/// Whether a variable is this word, or a list that has it.
+fn lists(name: &str, word: &str) -> bool {
+    variable(name).is_some_and(|list| list.split(',').any(|item| item.trim().eq_ignore_ascii_case(word)))
+}
+
+/// Refuses what the library would pass over in silence.
+fn check_variables() -> Result<(), Invalid> {
+    let own_protocol = "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL";
+    let protocol = if variable(own_protocol).is_some() { own_protocol } else { "OTEL_EXPORTER_OTLP_PROTOCOL" };
+    for (name, only) in
+        [("OTEL_TRACES_EXPORTER", "otlp"), ("OTEL_PROPAGATORS", "tracecontext"), (protocol, "http/protobuf")]
+    {
+        require!(variable(name).is_none() || lists(name, only), "{name} is set, and only `{only}` is supported");
+    }
+    for (signal, file) in itertools::iproduct!(["", "TRACES_"], ["CERTIFICATE", "CLIENT_CERTIFICATE", "CLIENT_KEY"]) {
+        let name = format!("OTEL_EXPORTER_OTLP_{signal}{file}");
+        require!(variable(&name).is_none(), "{name} is set, and is not supported");
+    }
+    Ok(())
 }
 
 impl Drop for Exporter {

@@ -15,9 +15,10 @@ use super::{
 use crate::{
     capability::Run,
     domain::{
-        clock::RunClock,
+        clock::{self, RunClock},
         fate::{Ending, Failure},
         id::{LeaseToken, TriggerId},
+        task::Task,
         time::Timestamp,
         trigger::Trigger,
     },
@@ -70,7 +71,8 @@ impl Worker {
         let mut next = None;
         if let Some(schedule) = trigger.schedule() {
             next = schedule.next(locked.cursor);
-            if locked.cursor.is_none() || next.is_some_and(|next| next <= now) {
+            let is_astray = trigger.source().is_ticking() && locked.cursor.is_none_or(|at| clock::is_ahead(at, now));
+            if is_astray || next.is_some_and(|next| next <= now) {
                 next = schedule.next(occurrences::advance(&mut tx, &trigger, &schedule, locked.cursor, now).await?);
             }
         }
@@ -81,7 +83,10 @@ impl Worker {
         let policy = trigger.policy();
         let room = (policy.concurrency as usize).saturating_sub(leases.len());
         let mut tasks = Vec::new();
-        if let Some(rest_until) = locked.rest_until.filter(|&until| until > now) {
+        // A rest that is longer than any that the rate asks for began while the clock was ahead.
+        let longest_rest = policy.rate.map(|rate| rate.rest_after(rate.step() as usize)).unwrap_or_default();
+        let is_resting = |&until: &Timestamp| until > now && !clock::is_ahead(until - longest_rest, now);
+        if let Some(rest_until) = locked.rest_until.filter(is_resting) {
             next = next.into_iter().chain([rest_until]).min();
         } else if room > 0 {
             let lanes = Lanes::new(&trigger, &plugin.reach.schema, &leases, now)?;
@@ -110,8 +115,11 @@ impl Worker {
         bookmark.shortcut.note_oldest_lease(leases.first().map_or(token, |oldest| oldest.token));
         let clock = RunClock { clock: host.db.clock().clone(), claimed_at: now };
         let spans = RunSpans::start(&trigger, token, &mut tasks);
+        let mut memory = host.db.memory().share();
+        // They are in memory again as they are given to the guest, or sent.
+        memory.add(2 * tasks.iter().map(Task::size).sum::<usize>());
         let run = Run { trigger, tasks: tasks.into(), clock, token };
-        Ok(Claim { batch: Some(Batch { run, plugin, spans, _lease: lease }), next })
+        Ok(Claim { batch: Some(Batch { run, plugin, spans, _lease: lease, _memory: memory }), next })
     }
 
     async fn release(&self, trigger: TriggerId, token: LeaseToken) -> store::Result<()> {
@@ -132,7 +140,8 @@ impl Worker {
     ) -> store::Result<Vec<Lease>> {
         let mut standing = Vec::new();
         for lease in store::lease::list(tx, trigger.id, from).await? {
-            let abandoned = lease.expires_at <= now && !self.live.lock().contains(&lease.token);
+            let has_run_out = lease.expires_at <= now || clock::is_ahead(lease.taken_at, now);
+            let abandoned = has_run_out && !self.live.lock().contains(&lease.token);
             // A lease that cannot be ended is being committed at this moment.
             if !abandoned || !store::lease::end(tx, lease.token).await? {
                 standing.push(lease);
@@ -144,7 +153,7 @@ impl Worker {
             // Any of the tasks may be what killed the host.
             let reason = format!("the lease ran out: its host, {}, stopped or lost the database", lease.host);
             let endings = vec![Ending::shared(Failure::retry(&reason), tasks.len()); tasks.len()];
-            let account = settle::Account { started_at: now, reason: Some(reason), log: None };
+            let account = settle::Account { started_at: now, reason: Some(reason), log: lease.log };
             let (stored, _) = settle::write_fates(tx, trigger, &tasks, endings, &[], account, now).await?;
             self.host.metrics.observe_lost_lease(trigger, &stored.record);
             tracing::warn!(parent: &about(trigger), run = stored.id, lease = lease.token.0, host = lease.host, tasks = tasks.len(), "recovered an abandoned lease");

@@ -69,7 +69,7 @@ impl Courier<'_> {
         let message: Message = serde_json::from_str(task.payload.as_deref().unwrap_or_default())
             .map_err(|error| invalid!("the stored message is unreadable: {error}"))?;
         let (mut head, body) = message.into_request(values)?.into_parts();
-        let id = trigger.idempotency_key(task);
+        let id = self.reach.deployment.idempotency_key(trigger, task);
         head.headers.entry("idempotency-key").or_insert(HeaderValue::from_str(&id).expect("it is hexadecimal"));
         traces::pass_on(task, &mut head.headers);
         if let Some(keys) = values.signing_keys(&trigger.name) {

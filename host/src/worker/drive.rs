@@ -7,10 +7,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::verdict::{Upset, Verdict};
 use crate::{
-    bindings::wit::handler,
+    bindings::{Complaint, wit::handler},
     capability::{Run, Session},
     domain::{
-        fate::{Ending, Failure},
+        fate::{Ending, Failure, FailureKind},
         timing::Timing,
         trigger::Delivery,
     },
@@ -102,6 +102,10 @@ impl<'a> Driver<'a> {
         tasks: Range<usize>,
         limit: &mut (impl Future<Output = Upset> + Unpin),
     ) -> Result<(), Upset> {
+        if let Some(index) = self.run.tasks[tasks.clone()].iter().position(|task| task.is_garbled) {
+            let failure = Failure::new(FailureKind::Dead, "its stored key or payload is not UTF-8");
+            return Err(Upset::Complaints(vec![Complaint { task: Some(index), failure }]));
+        }
         let call = async {
             self.session().admit(tasks.clone()).await?;
             let given: Vec<_> =
@@ -113,11 +117,16 @@ impl<'a> Driver<'a> {
                 None => Ok(()),
             }
         };
-        tokio::select! {
+        let upset = tokio::select! {
             biased;
-            result = call => result,
-            upset = limit => Err(upset),
-        }
+            result = call => return result,
+            upset = limit => upset,
+        };
+        Err(match upset {
+            // A peer that is slow to answer is no fault of the plugin's.
+            Upset::Misbehaviour(failure) if self.session().awaits_answer() => Upset::Failure(failure),
+            other => other,
+        })
     }
 
     fn session(&mut self) -> &mut Session {

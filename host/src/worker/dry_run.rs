@@ -143,7 +143,17 @@ async fn try_out(host: &Host, plugin: &Plugin, version: Option<VersionId>) -> Re
         if !triggers.iter().any(|trigger| trigger.name == declared.name) {
             // No stored trigger has a negative id.
             let (id, name, overrides) = (TriggerId(-number), declared.name.clone(), Default::default());
-            triggers.push(Trigger { id, revision: 0, owner: owner.clone(), name, declared, overrides, retired: false });
+            let owner = owner.clone();
+            triggers.push(Trigger {
+                id,
+                revision: 0,
+                owner,
+                name,
+                declared,
+                overrides,
+                retired: false,
+                old_rows: None,
+            });
         }
     }
     let loaded = Loaded {

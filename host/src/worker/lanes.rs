@@ -28,7 +28,7 @@ use crate::{
         data::{Schema, Watch},
         db::Page,
         lease::Lease,
-        queue,
+        queue::{self, Barrier},
     },
 };
 
@@ -162,9 +162,9 @@ impl<'a> Lanes<'a> {
             return self.next_occurrence(tx).await;
         }
         let leased_keys = self.leased_keys.iter().copied().collect_vec();
-        let mut tasks =
+        let Page { rows: mut tasks, cut, .. } =
             store::task::due(tx, self.trigger, (&self.leased_ids, &leased_keys), after, self.now, limit).await?;
-        let more = tasks.len() == limit;
+        let more = cut.is_some() || tasks.len() == limit;
         if let Some(watch) = self.watch.as_ref().filter(|_| !tasks.is_empty()) {
             tasks = self.with_rows(tx, watch, tasks).await?;
         }
@@ -214,44 +214,54 @@ impl<'a> Lanes<'a> {
 
     /// Reads on from the last key, round to the start, until it finds keys that are free.
     async fn keyed(&self, tx: &mut Conn, last_key: &mut String, limit: usize) -> Result<Found> {
-        let unpromoted = queue::promote(tx, self.trigger.id, self.now).await?;
+        let mut has_more = queue::promote(tx, self.trigger.id, self.now).await?;
         let mut from_start = last_key.is_empty();
         let mut withheld = 0;
         while withheld < MAX_WITHHELD {
-            let Page { rows: mut page, is_cut, .. } =
+            let Page { rows: mut page, cut, .. } =
                 store::task::after_key(tx, self.trigger.id, State::Queued, last_key, limit).await?;
-            let full = is_cut || page.len() == limit;
-            let end = page.last().and_then(|task| task.key.clone()).filter(|_| full);
+            let full = cut.is_some() || page.len() == limit;
+            // A key that is not UTF-8 may sort earlier as it is read than as it is stored.
+            let end = page.last().and_then(|task| task.key.clone()).filter(|end| full && end > last_key);
             page.retain(|task| !self.is_leased(task));
-            withheld += self.withhold_blocked(tx, &mut page).await?;
+            let offered = page.len();
+            has_more |= self.apply_barriers(tx, &mut page).await?;
+            withheld += offered - page.len();
             // A run holds its keys until its slowest message has been answered, so it takes only one.
             if *self.trigger.source() == Source::Outbox && !page.is_empty() {
                 page.truncate(page.iter().take_while(|task| task.key == page[0].key).count());
                 return Ok(Found { tasks: page, more: true });
             }
             if !page.is_empty() {
-                return Ok(Found { tasks: page, more: full || !from_start || unpromoted });
+                return Ok(Found { tasks: page, more: full || !from_start || has_more });
             }
             *last_key = end.unwrap_or_default();
-            if !full && std::mem::replace(&mut from_start, true) {
-                return Ok(Found { tasks: Vec::new(), more: unpromoted });
+            if last_key.is_empty() && std::mem::replace(&mut from_start, true) {
+                return Ok(Found { tasks: Vec::new(), more: has_more });
             }
         }
         Ok(Found { tasks: Vec::new(), more: true })
     }
 
-    /// Takes the events of blocked keys out of a page, and out of later claims' way.
-    async fn withhold_blocked(&self, tx: &mut Conn, page: &mut Vec<Task>) -> Result<usize> {
+    /// Takes the events that may not run yet out of a page, and out of later claims' way. Of keys that
+    /// are free again it releases the next events, and tells whether there were any.
+    async fn apply_barriers(&self, tx: &mut Conn, page: &mut Vec<Task>) -> Result<bool> {
         let keys = page.iter().filter_map(|task| task.key.as_deref()).dedup().collect_vec();
         if keys.is_empty() {
-            return Ok(0);
+            return Ok(false);
         }
-        let blocked = queue::blocked(tx, self.trigger.id, &keys, self.trigger.policy().on_dead).await?;
-        let behind = page.extract_if(.., |task| task.key.as_ref().is_some_and(|key| blocked.contains(key)));
-        let ids = behind.filter_map(|task| task.id).collect_vec();
-        if !ids.is_empty() {
-            queue::withhold(tx, &ids).await?;
-        }
-        Ok(ids.len())
+        let barriers = queue::barriers(tx, self.trigger.id, &keys, self.trigger.policy().on_dead).await?;
+        let is_behind = |task: &mut Task| match task.key.as_ref().and_then(|key| barriers.get(key)) {
+            None => false,
+            Some(Barrier::Blocked) => true,
+            Some(&Barrier::WithheldFrom(first)) => task.id > Some(first),
+        };
+        let behind = page.extract_if(.., is_behind).filter_map(|task| task.id).collect_vec();
+        queue::withhold(tx, &behind).await?;
+
+        let free = barriers.iter().filter(|(_, barrier)| **barrier != Barrier::Blocked);
+        let free = free.map(|(key, _)| key.as_str()).collect_vec();
+        queue::release(tx, self.trigger.id, &free).await?;
+        Ok(!free.is_empty())
     }
 }

@@ -28,7 +28,7 @@ pub use settle::cancel_unmatched;
 
 use crate::{
     capability::Run,
-    domain::id::LeaseToken,
+    domain::{budget::Share, id::LeaseToken},
     service::{Host, registry::Loaded},
     store,
     telemetry::traces::RunSpans,
@@ -51,6 +51,8 @@ pub struct Batch {
     plugin: Loaded,
     spans: RunSpans,
     _lease: LiveLease,
+    /// For its tasks.
+    _memory: Share,
 }
 
 struct LiveLease {

@@ -22,6 +22,8 @@ pub struct Pace {
     pub succeeded: bool,
     /// How long the guest ran before the host had to stop it, if it had to.
     pub wasted: Option<TimeDelta>,
+    /// It has met a table that cannot be used at present.
+    pub is_waiting: bool,
 }
 
 impl Pace {
@@ -82,8 +84,8 @@ impl Worker {
         );
 
         let reached = verdict.endings.iter().filter(|ending| **ending != Ending::Unfinished).count();
-        // A peer that is slow to answer is no fault of the plugin's.
-        let wasted = (verdict.misbehaved && !trigger.declared.calls_http).then(|| run.clock.now() - started_at);
+        let wasted = verdict.misbehaved.then(|| run.clock.now() - started_at);
+        let is_waiting = verdict.is_waiting;
         let mut succeeded = false;
         match self.settle(plugin, session, verdict, report, started_at).await {
             Ok(Some(StoredRecord { id, record, .. })) => {
@@ -100,7 +102,7 @@ impl Worker {
             Ok(None) => tracing::warn!("a run had lost its lease"),
             Err(error) => tracing::warn!(%error, "cannot record a run; its tasks come back when its lease runs out"),
         }
-        Pace { offered: run.tasks.len(), reached, succeeded, wasted }
+        Pace { offered: run.tasks.len(), reached, succeeded, wasted, is_waiting }
     }
 
     /// An admin's change may have taken the lease away, and then the guest must stop at once.

@@ -21,7 +21,7 @@ use crate::{
     store::{
         self, Changes, Conn,
         checkpoint::Place,
-        data::Watch,
+        data::{Schema, Watch},
         db::{self, Purpose},
         run::StoredRecord,
     },
@@ -75,22 +75,24 @@ impl Worker {
         };
         // Until it has ended, the transaction may hold the lease's row, and the fence would take that for lost.
         session.rollback().await;
+        let schema = session.has_used_tables().then_some(&plugin.reach.schema);
         let run = session.run;
-        self.persist(|| self.give_back(plugin, &run, endings.clone(), account(rollback.clone()))).await
+        self.persist(|| self.give_back(schema, &run, endings.clone(), account(rollback.clone()))).await
     }
 
     /// Records a run that was rolled back. If a commit's reply was lost, and the commit went
     /// through, the fence is what keeps this from undoing it.
     async fn give_back(
         &self,
-        plugin: &Loaded,
+        used: Option<&Schema>,
         run: &Run,
         mut endings: Vec<Ending>,
         mut account: Account,
     ) -> store::Result<Option<StoredRecord>> {
         // Whatever went wrong on tables that have changed is no task's fault.
-        let is_current = plugin.reach.schema.is_current(&mut self.host.db.read().await?).await;
-        if !is_current.unwrap_or_else(|error| error.is_transient()) {
+        if let Some(schema) = used
+            && has_changed(schema, &mut self.host.db.read().await?).await
+        {
             endings.fill(Ending::Unfinished);
             account.reason = Some(Interrupt::SchemaChanged.to_string());
             self.host.registry.forget_schema(&run.trigger.owner).await;
@@ -106,6 +108,11 @@ impl Worker {
         tx.commit().await?;
         Ok(Some(record))
     }
+}
+
+/// A lasting error shows a change too, such as a schema that may no longer be used.
+async fn has_changed(schema: &Schema, conn: &mut Conn) -> bool {
+    schema.is_current(conn).await.map_or_else(|error| !error.is_transient(), |is_current| !is_current)
 }
 
 async fn commit(
@@ -137,16 +144,25 @@ async fn commit(
     Ok(record)
 }
 
-/// Writes each task's fate and the run's record. Also tells whether every task that ended was still there.
+/// Writes each task's fate and the run's record. Also tells whether every task that is done was still
+/// there. A timer is not, once it has been moved or cancelled.
 pub(super) async fn write_fates(
     tx: &mut Conn,
     trigger: &Trigger,
     tasks: &[Task],
-    endings: Vec<Ending>,
+    mut endings: Vec<Ending>,
     still_matching: &[Task],
     account: Account,
     now: Timestamp,
 ) -> store::Result<(StoredRecord, bool)> {
+    let out_of_reach = store::task::out_of_reach(tx, trigger, tasks).await?;
+    let mut all_there = true;
+    for (task, ending) in tasks.iter().zip(&mut endings) {
+        if task.id.is_some_and(|id| out_of_reach.contains(&id)) {
+            all_there &= *ending != Ending::Done;
+            *ending = Ending::Unfinished;
+        }
+    }
     let fates = fate::decide(trigger, tasks, endings, now);
     let record = account.record(trigger, tasks, &fates, now);
 
@@ -160,7 +176,7 @@ pub(super) async fn write_fates(
             Fate::Deferred(standing) | Fate::Troubled(standing) => changes.keep(task, standing),
         }
     }
-    let all_there = changes.store(tx).await?;
+    changes.store(tx).await?;
     let id = store::run::insert(tx, trigger.id, trigger.owner.version, &record).await?;
     Ok((StoredRecord { id, version: trigger.owner.version.0, record }, all_there))
 }

@@ -1,5 +1,7 @@
 //! How a run went for each of its tasks.
 
+use chrono::TimeDelta;
+
 use crate::{
     bindings::Complaint,
     capability::Interrupt,
@@ -8,6 +10,9 @@ use crate::{
     store::db,
 };
 
+/// How soon a task that needs a table which is not as declared is tried again.
+const WAIT_FOR_TABLE: TimeDelta = TimeDelta::seconds(5);
+
 /// How a run went, before anything has been committed.
 pub struct Verdict {
     pub endings: Vec<Ending>,
@@ -15,11 +20,13 @@ pub struct Verdict {
     pub rollback: Option<String>,
     /// The guest trapped, or went past a limit.
     pub misbehaved: bool,
+    /// A task needs a table that cannot be used at present.
+    pub is_waiting: bool,
 }
 
 impl Verdict {
     pub fn commit(endings: Vec<Ending>) -> Self {
-        Self { endings, rollback: None, misbehaved: false }
+        Self { endings, rollback: None, misbehaved: false, is_waiting: false }
     }
 }
 
@@ -31,6 +38,8 @@ pub enum Upset {
     Failure(Failure),
     /// The same, and the host has had to stop the guest.
     Misbehaviour(Failure),
+    /// The same, and the cause is a table that cannot be used at present.
+    Waiting(Failure),
     /// The rows of these tasks are not as they were.
     Stale(Vec<usize>),
     /// A task cannot share its run.
@@ -52,7 +61,7 @@ impl From<Interrupt> for Upset {
             Interrupt::Database(error) => error.into(),
             Interrupt::Stale(tasks) => Self::Stale(tasks),
             Interrupt::NeedsOwnRun => Self::NeedsOwnRun,
-            Interrupt::Crowded => Self::Failure(Failure::new(FailureKind::Setback, interrupt)),
+            Interrupt::Waiting(_) => Self::Waiting(Failure::new(FailureKind::Snooze(WAIT_FOR_TABLE), interrupt)),
             Interrupt::LeaseLost | Interrupt::TimerChanged | Interrupt::SchemaChanged | Interrupt::Rehearsed => {
                 Self::Blameless(interrupt.to_string())
             }
@@ -81,6 +90,7 @@ impl Upset {
         let mut blame =
             |tasks: &[usize], ending: Ending| tasks.iter().for_each(|&index| endings[index] = ending.clone());
         let misbehaved = matches!(self, Self::Misbehaviour(_));
+        let is_waiting = matches!(self, Self::Waiting(_));
         let reason = match self {
             Self::Blameless(reason) => reason,
             Self::Stale(tasks) => {
@@ -91,7 +101,7 @@ impl Upset {
                 blame(suspects, Ending::Split(1));
                 Interrupt::NeedsOwnRun.to_string()
             }
-            Self::Failure(failure) | Self::Misbehaviour(failure) => {
+            Self::Failure(failure) | Self::Misbehaviour(failure) | Self::Waiting(failure) => {
                 blame(suspects, Ending::shared(failure.clone(), suspects.len()));
                 failure.message
             }
@@ -105,6 +115,6 @@ impl Upset {
                 complaints.into_iter().next().map(|complaint| complaint.failure.message).unwrap_or_default()
             }
         };
-        Verdict { endings, rollback: Some(reason), misbehaved }
+        Verdict { endings, rollback: Some(reason), misbehaved, is_waiting }
     }
 }

@@ -50,7 +50,7 @@ pub fn sign_in() -> Markup {
                 (output())
             }
             p.quiet {
-                "A host prints the admin token at its first start. An admin makes others under Tokens, or with "
+                "A host makes the admin token at its first start, and says where it is. An admin makes others under Tokens, or with "
                 code { "tickhost token create" }
                 "."
             }

@@ -66,11 +66,17 @@ pub async fn page(caller: Caller, Path(name): Path<PluginName>) -> Result<Markup
             h1 { (plugin.name) " " (team::standing(&plugin)) }
             @if may_develop { (actions(&api, plugin.disabled, versions.len() > 1 && active.is_some())) }
         }
-        @if let Some(problem) = &plugin.problem {
-            ul.troubles {
+        ul.troubles {
+            @if let Some(problem) = &plugin.problem {
                 li {
                     (badge("broken"))
                     span { (problem) }
+                }
+            }
+            @for cascade in &plugin.cascades {
+                li {
+                    (badge("warning"))
+                    span { (cascade) }
                 }
             }
         }

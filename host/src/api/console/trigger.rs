@@ -13,13 +13,14 @@ use super::{
 use crate::{
     api::extract::{Path, Query},
     domain::{
-        health::Progress,
+        health::{Progress, TroubleKind},
         record::Outcome,
         task::State,
         time::Timestamp,
         trigger::{Source, Trigger},
     },
     service::{
+        allowance::Allowance,
         change::Caller,
         history,
         triggers::{self, TriggerName, TriggerStatus},
@@ -40,7 +41,13 @@ pub struct View {
     pub error: String,
 }
 
-pub async fn page(caller: Caller, Path(name): Path<TriggerName>, Query(view): Query<View>) -> Result<Markup> {
+pub async fn page(
+    caller: Caller,
+    Path(name): Path<TriggerName>,
+    Query(view): Query<View>,
+    allowance: Allowance,
+) -> Result<Markup> {
+    allowance.take(crate::api::memory::PAGE).await?;
     let (host, may_develop) = (&*caller.host, may_develop(&caller, &name.team));
     let trigger = triggers::find(host, &name).await?;
     let (status, now) = (triggers::status(host, trigger.clone()).await?, host.db.clock().now());
@@ -48,11 +55,15 @@ pub async fn page(caller: Caller, Path(name): Path<TriggerName>, Query(view): Qu
     let history = history::of(host, &trigger, view.last.span(), age).await?;
     let (api, is_schedule) = (format!("/v1{}", trigger_page(&trigger)), trigger.source().is_schedule());
     let may_run = may_develop && is_schedule && !trigger.retired && !status.policy.paused;
+    let is_ahead = status.health.troubles.iter().any(|trouble| trouble.kind == TroubleKind::Ahead);
     let content = html! {
         div #head.heading data-live {
             h1 { (trigger.name) " " (standing(trigger.retired, status.policy.paused, &status.health.troubles)) }
             div.actions {
                 @if caller.is_admin() && !trigger.owner.disabled { (pause(&api, status.policy.paused)) }
+                @if caller.is_admin() && is_ahead {
+                    (Action::new("Start from now", format!("POST {api}/reset"), "It goes on from now."))
+                }
                 @if may_run { (Action::new("Run now", format!("POST {api}/runs"), "It runs now.")) }
             }
         }
@@ -89,6 +100,7 @@ fn pause(api: &str, paused: bool) -> Action<'static> {
 
 fn summary(trigger: &Trigger, status: &TriggerStatus, age: TimeDelta, now: Timestamp) -> Markup {
     let health = &status.health;
+    let is_no_trouble = |warning: &&String| health.troubles.iter().all(|trouble| trouble.detail != **warning);
     html! {
         ul.troubles {
             @for trouble in &health.troubles {
@@ -97,7 +109,7 @@ fn summary(trigger: &Trigger, status: &TriggerStatus, age: TimeDelta, now: Times
                     span { (trouble.detail) }
                 }
             }
-            @for warning in &status.warnings {
+            @for warning in status.warnings.iter().filter(is_no_trouble) {
                 li {
                     (badge("warning"))
                     span { (warning) }

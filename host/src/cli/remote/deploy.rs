@@ -70,7 +70,18 @@ impl Options {
                 client.team
             );
         }
-        client.show(&json!({"problem": status["problem"], "disabled": status["disabled"].as_bool().filter(|&disabled| disabled)}), &[])?;
-        if status["active"].is_null() { Ok(()) } else { client.show(&status["triggers"], TRIGGERS) }
+        let disabled = status["disabled"].as_bool().filter(|&disabled| disabled);
+        let cascades = status["cascades"].as_array().filter(|cascades| !cascades.is_empty());
+        client.show(&json!({"problem": status["problem"], "cascades": cascades, "disabled": disabled}), &[])?;
+        if status["active"].is_null() {
+            return Ok(());
+        }
+        client.show(&status["triggers"], TRIGGERS)?;
+        for trigger in status["triggers"].as_array().into_iter().flatten() {
+            if let (Some(name), Some(detail)) = (trigger["name"].as_str(), trigger["troubles"][0]["detail"].as_str()) {
+                println!("{name}: {}", printable(detail));
+            }
+        }
+        Ok(())
     }
 }

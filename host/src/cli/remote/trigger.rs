@@ -76,6 +76,8 @@ pub enum Command {
     DryRun(super::dry_run::Options),
     /// Run a schedule's handler now
     Run(Name),
+    /// Start a schedule from now, after it has run into the future while the clock was wrong
+    Reset(Name),
     /// Run a schedule's occurrences in a past range
     Backfill {
         #[command(flatten)]
@@ -152,6 +154,7 @@ impl Command {
                 name.request(client, Method::DELETE, &[]).flag("discard-tasks", discard_tasks)
             }
             Self::Run(name) => name.request(client, Method::POST, &["runs"]),
+            Self::Reset(name) => name.request(client, Method::POST, &["reset"]),
             Self::Backfill { name, from, to, rerun } => {
                 name.request(client, Method::POST, &["backfills"]).json(json!({"from": from, "to": to, "rerun": rerun}))
             }

@@ -2,17 +2,17 @@
 
 use std::collections::HashMap;
 
-use itertools::Itertools;
-use sea_query::{Expr, Query};
+use sea_query::Expr;
+use tokio::time::Instant;
 
 use super::{
     Error, Result,
     catalogue::{self, LiveColumn, LiveFunction, LiveTable, quote},
-    checks::{check_shape, missing_privileges, need, serves},
+    checks::{self, need, serves},
     column::Column,
     deadline::Watch,
     sample::{self, Sample},
-    schema::{Function, Schema, Table},
+    schema::{self, Function, Part, Schema, Table},
 };
 use crate::{
     domain::{
@@ -27,65 +27,76 @@ use crate::{
         zone::Zone,
     },
     store::{
-        db::{Conn, Dialect, Row},
+        db::{self, Conn, Dialect},
         time_column::{self, TimeColumn},
     },
 };
 
+/// What an admin has said about reading all tables.
+#[derive(Clone, Copy)]
+pub struct Reading<'a> {
+    /// That of the zone-less time columns which have no format of their own.
+    pub zone: Option<&'a Zone>,
+    pub accepts_hidden_rows: bool,
+}
+
 struct Binder<'a> {
     conn: &'a mut Conn,
     manifest: &'a Manifest,
-    zone: Option<&'a Zone>,
+    reading: Reading<'a>,
     formats: Vec<TimeColumn>,
     /// See [`Schema::has_more_to_learn`].
     unsampled: Vec<Expr>,
     /// The zones for which PostgreSQL is known to have the host's rules.
     agreed: Vec<Zone>,
-    /// The privileges that the host's role lacks.
+    problems: Vec<Error>,
     missing: Vec<String>,
 }
 
 impl Schema {
-    /// `zone` is that of the zone-less time columns for which no admin has said otherwise.
-    pub async fn bind(conn: &mut Conn, manifest: &Manifest, zone: Option<&Zone>) -> Result<Self> {
+    /// A table, column or function that is not as the manifest declares it is no error here. It is among
+    /// the schema's problems, and keeps only what uses it waiting.
+    pub async fn bind(conn: &mut Conn, manifest: &Manifest, reading: Reading<'_>) -> db::Result<Self> {
         let (dialect, limits) = (conn.dialect(), conn.limits());
-        let (tables, functions) = look_up(conn, manifest).await?;
-        let names = (
-            tables.into_iter().map(|table| table.name).collect_vec(),
-            functions.into_iter().map(|function| function.name).collect_vec(),
-        );
-        let expression = catalogue::fingerprint(dialect, &names.0, &names.1);
+        let expression = fingerprint(conn, manifest).await?;
         // Taken before anything is read for good, so that a change in between shows as a change.
-        let fingerprint = conn.one(Query::select().expr(expression.clone()).take(), Row::take).await?;
+        let fingerprint = schema::evaluate(conn, &expression).await?;
 
-        let (tables, functions) = look_up(conn, manifest).await?;
         let mut binder = Binder {
             formats: time_column::list(conn).await?,
             conn,
             manifest,
-            zone,
+            reading,
             unsampled: Vec::new(),
             agreed: Vec::new(),
+            problems: Vec::new(),
             missing: Vec::new(),
         };
-        let mut schema = Self {
-            dialect,
-            limits,
-            tables: HashMap::new(),
-            functions: HashMap::new(),
-            fingerprint: (expression, fingerprint),
-            unsampled: Vec::new(),
-        };
-        for (declared, live) in manifest.tables.iter().zip(tables) {
-            schema.tables.insert(declared.name.clone(), binder.table(declared, live).await?);
+        let (mut tables, mut functions) = (HashMap::new(), HashMap::new());
+        for declared in &manifest.tables {
+            let table = binder.table(declared).await;
+            tables.insert(declared.name.clone(), binder.note(table)?);
         }
-        for (declared, live) in manifest.functions.iter().zip(functions) {
-            schema.functions.insert(declared.name.clone(), binder.function(declared, live).await?);
+        for declared in &manifest.functions {
+            let function = binder.function(declared).await;
+            functions.insert(declared.name.clone(), binder.note(function)?);
         }
-        schema.unsampled = binder.unsampled;
-        need(binder.conn, binder.missing).await?;
-        schema.try_deadlines(conn, manifest).await?;
-        Ok(schema)
+        let Binder { unsampled, problems, missing, .. } = binder;
+        let (fingerprint, bound_at) = ((expression, fingerprint), Instant::now());
+        Ok(Self { dialect, limits, tables, functions, problems, missing, bound_at, fingerprint, unsampled })
+    }
+
+    /// All that would keep some operation of the plugin's from working. What the plugin's team can mend comes first.
+    pub async fn faults(&self, conn: &mut Conn, manifest: &Manifest) -> db::Result<Vec<Error>> {
+        let mut faults = self.problems.clone();
+        // One message has the statements for all tables.
+        faults.retain(|fault| !matches!(fault, Error::Unprivileged { .. }));
+        faults.extend(unless_transient(need(conn, &self.missing).await)?.err());
+        if faults.is_empty() {
+            faults.extend(unless_transient(self.try_deadlines(conn, manifest).await)?.err());
+        }
+        faults.sort_by_key(|fault| matches!(fault, Error::NeedsAdmin(_)));
+        Ok(faults)
     }
 
     /// Only the database knows whether it accepts a filter.
@@ -97,13 +108,30 @@ impl Schema {
                     .due(conn, TriggerId(0), None, &[], 0)
                     .await
             };
-            match tried.await {
-                Err(Error::Database(error)) if error.is_transient() => return Err(error.into()),
-                tried => tried.map_err(|error| invalid!("trigger `{}`: {error}", trigger.name))?,
-            };
+            unless_transient(tried.await)?.map_err(|error| invalid!("trigger `{}`: {error}", trigger.name))?;
         }
         Ok(())
     }
+}
+
+/// Takes out an error that says nothing about the tables.
+fn unless_transient<T>(result: Result<T>) -> db::Result<Result<T>> {
+    match result {
+        Err(Error::Database(error)) if error.is_transient() => Err(error),
+        lasting => Ok(lasting),
+    }
+}
+
+/// The fingerprint's expression, for the tables and functions that can be found.
+async fn fingerprint(conn: &mut Conn, manifest: &Manifest) -> db::Result<Expr> {
+    let (mut tables, mut functions) = (Vec::new(), Vec::new());
+    for declared in &manifest.tables {
+        tables.extend(unless_transient(reach_table(conn, &declared.name).await)?.map(|table| table.name));
+    }
+    for declared in &manifest.functions {
+        functions.extend(unless_transient(reach_function(conn, &declared.name).await)?.map(|function| function.name));
+    }
+    Ok(catalogue::fingerprint(conn.dialect(), &tables, &functions))
 }
 
 /// The full name of a table that has this column, which must be able to hold times in this format.
@@ -130,30 +158,32 @@ fn find_column<'a>(table: &'a LiveTable, name: &str) -> Result<&'a LiveColumn> {
     Ok(column.ok_or_else(|| invalid!("table `{}` has no column `{name}`; case counts", table.name.name))?)
 }
 
-async fn look_up(conn: &mut Conn, manifest: &Manifest) -> Result<(Vec<LiveTable>, Vec<LiveFunction>)> {
-    let (mut tables, mut functions) = (Vec::new(), Vec::new());
-    for declared in &manifest.tables {
-        let table = find_table(conn, &declared.name).await?;
-        let schema = quote(table.name.schema.as_deref().unwrap_or_default());
-        need(conn, (!table.reachable).then(|| format!("USAGE ON SCHEMA {schema}"))).await?;
-        tables.push(table);
+async fn reach_table(conn: &mut Conn, name: &str) -> Result<LiveTable> {
+    let table = find_table(conn, name).await?;
+    if !table.reachable {
+        need(conn, &[format!("USAGE ON SCHEMA {}", quote(table.name.schema.as_deref().unwrap_or_default()))]).await?;
     }
-    for manifest::Function { name, .. } in &manifest.functions {
-        require!(
-            conn.dialect() == Dialect::Postgres,
-            "the plugin calls function `{name}`, and SQLite has no stored functions"
-        );
-        let found = catalogue::functions(conn, name).await?;
-        require!(
-            found.len() <= 1,
-            "{} functions are named `{name}`: name the schema, or wrap one in a function of its own",
-            found.len()
-        );
-        let function = found.into_iter().next().ok_or_else(|| invalid!("the application has no function `{name}`"))?;
-        need(conn, (!function.may_execute).then(|| format!("EXECUTE ON FUNCTION {}", function.name.quoted()))).await?;
-        functions.push(function);
+    Ok(table)
+}
+
+async fn reach_function(conn: &mut Conn, name: &str) -> Result<LiveFunction> {
+    require!(
+        conn.dialect() == Dialect::Postgres,
+        "the plugin calls function `{name}`, and SQLite has no stored functions"
+    );
+    let found = catalogue::functions(conn, name).await?;
+    require!(
+        found.len() <= 1,
+        "{} functions are named `{name}`: name the schema, or wrap one in a function of its own",
+        found.len()
+    );
+    let function = found.into_iter().next().ok_or_else(|| invalid!("the application has no function `{name}`"))?;
+    if !function.may_execute {
+        let schema = quote(function.name.schema.as_deref().unwrap_or_default());
+        let missing = [format!("EXECUTE ON FUNCTION {}", function.name.quoted()), format!("USAGE ON SCHEMA {schema}")];
+        need(conn, &missing).await?;
     }
-    Ok((tables, functions))
+    Ok(function)
 }
 
 impl Binder<'_> {
@@ -161,17 +191,53 @@ impl Binder<'_> {
         self.manifest.triggers.iter().filter_map(|trigger| trigger.source.deadline())
     }
 
-    async fn table(&mut self, declared: &manifest::Table, live: LiveTable) -> Result<Table> {
-        let mut columns = Vec::new();
-        for column in &declared.columns {
-            columns.push(self.column(declared, column, &live).await?);
+    /// Keeps the error of a part that cannot be used among the problems.
+    fn note<T>(&mut self, bound: Result<T>) -> db::Result<Result<T>> {
+        let bound = unless_transient(bound)?;
+        if let Err(Error::Unprivileged { missing, .. }) = &bound {
+            self.missing.extend_from_slice(missing);
         }
-        let table =
-            Table { name: declared.name.clone(), key: declared.key.clone(), deletable: declared.delete, live, columns };
-        check_shape(&table)?;
-        let is_watched = self.deadlines().any(|deadline| *deadline.locked_table() == table.name);
-        self.missing.extend(missing_privileges(&table, is_watched));
-        Ok(table)
+        self.problems.extend(bound.as_ref().err().cloned());
+        Ok(bound)
+    }
+
+    async fn table(&mut self, declared: &manifest::Table) -> Result<Table> {
+        let live = reach_table(self.conn, &declared.name).await?;
+        let (mut columns, mut checked) = (Vec::new(), Vec::new());
+        for column in &declared.columns {
+            let bound = self.column(declared, column, &live).await;
+            checked.push((Part::Column(column.name.clone()), bound.map(|column| columns.push(column))));
+        }
+        checked.extend([
+            (Part::Whole, checks::check_writable(declared, &live)),
+            (Part::Key, checks::check_key(declared, &live)),
+            (Part::Inserts, checks::check_inserts(declared, &live)),
+            (Part::Whole, self.check_privileges(declared, &live).await),
+            (Part::Whole, self.check_hidden_rows(declared, &live)),
+        ]);
+
+        let mut obstacles = Vec::new();
+        for (part, result) in checked {
+            obstacles.extend(self.note(result)?.err().map(|problem| (part, problem.to_string())));
+        }
+        self.missing.extend(checks::missing_for_some(declared, &live));
+        let manifest::Table { name, key, delete, .. } = declared.clone();
+        Ok(Table { name, key, deletable: delete, live, columns, obstacles })
+    }
+
+    async fn check_privileges(&mut self, declared: &manifest::Table, live: &LiveTable) -> Result<()> {
+        let is_watched = self.deadlines().any(|deadline| *deadline.locked_table() == declared.name);
+        need(self.conn, &checks::missing_privileges(declared, live, is_watched)).await
+    }
+
+    fn check_hidden_rows(&self, declared: &manifest::Table, live: &LiveTable) -> Result<()> {
+        if live.hides_rows && !self.reading.accepts_hidden_rows {
+            return Err(Error::NeedsAdmin(format!(
+                "row-level security may hide rows of `{}`, which a plugin would take for absent: give the host's role BYPASSRLS, or start the hosts with --accept-row-security",
+                declared.name
+            )));
+        }
+        Ok(())
     }
 
     async fn column(
@@ -220,6 +286,7 @@ impl Binder<'_> {
             named => Some(self.format(&column.label, named).await?),
         };
         sample.teach(&mut column);
+        checks::check_states(&column)?;
         Ok(column)
     }
 
@@ -244,7 +311,7 @@ impl Binder<'_> {
         if let Some(stored) = self.formats.iter().find(|named| named.table == time_column::ANY) {
             return Ok(stored.format.clone());
         }
-        let zone = self.zone.cloned().or((self.conn.dialect() == Dialect::Sqlite).then_some(Zone::UTC));
+        let zone = self.reading.zone.cloned().or((self.conn.dialect() == Dialect::Sqlite).then_some(Zone::UTC));
         zone.map(TimeFormat::Local).ok_or_else(|| {
             Error::NeedsAdmin(format!(
                 "`{label}` is a timestamp without a time zone: say which zone the application writes, with `tickhost serve --column-zone` or `tickhost time-column set`"
@@ -252,7 +319,8 @@ impl Binder<'_> {
         })
     }
 
-    async fn function(&mut self, declared: &manifest::Function, live: LiveFunction) -> Result<Function> {
+    async fn function(&mut self, declared: &manifest::Function) -> Result<Function> {
+        let live = reach_function(self.conn, &declared.name).await?;
         let mut arguments = Vec::new();
         for argument in live.arguments {
             arguments.push(self.parameter(format!("{}, argument {}", declared.name, argument.name), argument).await?);

@@ -4,12 +4,18 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::{Result, catalogue::quote, schema::Table};
+use super::{
+    Error, Result,
+    catalogue::{Index, LiveColumn, LiveTable, quote},
+    column::Column,
+    schema::Schema,
+};
 use crate::{
     domain::{
         invalid,
-        manifest::Access,
+        manifest::{self, Access},
         require,
+        trigger::Deadline,
         value::{Kind, Value},
     },
     store::db::{Conn, Dialect, Row, sql},
@@ -28,69 +34,128 @@ pub fn serves(live: Kind, wanted: Kind, dialect: Dialect) -> Option<Kind> {
     }
 }
 
-pub fn check_shape(table: &Table) -> Result<()> {
-    let (name, live) = (&table.name, &table.live);
-    let writes = [Access::Insert, Access::Update, Access::Delete].into_iter().any(|access| table.allow(access).is_ok());
-    require!(!(live.is_view && writes), "`{name}` is a view, so it can only be read");
+pub fn check_writable(declared: &manifest::Table, live: &LiveTable) -> Result<()> {
+    let writes = [Access::Insert, Access::Update, Access::Delete].into_iter().any(|access| declared.allows(access));
+    require!(!(live.is_view && writes), "`{}` is a view, so it can only be read", declared.name);
+    Ok(())
+}
 
-    let key: BTreeSet<_> = table.key.iter().collect();
+pub fn check_key(declared: &manifest::Table, live: &LiveTable) -> Result<()> {
+    let key: BTreeSet<_> = declared.key.iter().collect();
     let unique = live.indexes.iter().any(|index| index.unique && index.columns.iter().collect::<BTreeSet<_>>() == key);
     require!(
         key.is_empty() || unique || live.is_view,
-        "table `{name}` has no primary key or unique index on ({})",
-        table.key.join(", ")
+        "table `{}` has no primary key or unique index on ({})",
+        declared.name,
+        declared.key.join(", ")
     );
+    Ok(())
+}
 
-    for (column, machine) in table.columns.iter().filter_map(|column| Some((column, column.machine.as_ref()?))) {
-        for state in machine.edges.iter().flat_map(|(source, target)| [source, target]).chain(&machine.initial) {
-            column.fit_to_store(Value::Text(state.clone()))?;
-        }
-    }
-
-    let unfilled =
-        live.columns.iter().find(|column| column.required && table.column(&column.name, Access::Insert).is_err());
-    if let Some(column) = unfilled.filter(|_| table.allow(Access::Insert).is_ok() && !live.fills_rows) {
-        return Err(invalid!(
-            "the plugin's inserts leave out `{name}.{}`, which cannot be null and has no default",
-            column.name
-        )
-        .into());
+pub fn check_states(column: &Column) -> Result<()> {
+    let Some(machine) = &column.machine else { return Ok(()) };
+    for state in machine.edges.iter().flat_map(|(source, target)| [source, target]).chain(&machine.initial) {
+        column.fit_to_store(Value::Text(state.clone()))?;
     }
     Ok(())
 }
 
-/// What the host's role must be granted. `watched` says that a deadline locks the table's rows.
-pub fn missing_privileges(table: &Table, watched: bool) -> Vec<String> {
-    let (quoted, mut missing) = (table.live.name.quoted(), Vec::new());
-    for (access, privilege) in [(Access::Read, "SELECT"), (Access::Insert, "INSERT"), (Access::Update, "UPDATE")] {
-        let lacking = table
-            .columns
-            .iter()
-            .filter(|column| column.access.contains(&access) && !column.live.privileges.contains(&access));
-        let lacking = lacking.map(|column| quote(&column.live.name)).join(", ");
-        missing.extend((!lacking.is_empty()).then(|| format!("{privilege} ({lacking}) ON {quoted}")));
+pub fn check_inserts(declared: &manifest::Table, live: &LiveTable) -> Result<()> {
+    let is_unfilled = |column: &&LiveColumn| column.required && !declared.allows_on(&column.name, Access::Insert);
+    match live.columns.iter().find(is_unfilled) {
+        Some(column) if declared.allows(Access::Insert) && !live.fills_rows => Err(invalid!(
+            "the plugin's inserts leave out `{}.{}`, which cannot be null and has no default",
+            declared.name,
+            column.name
+        )
+        .into()),
+        _ => Ok(()),
     }
-    for (column, sequence) in &table.live.barred_sequences {
-        let takes_default = table.allow(Access::Insert).is_ok() && table.column(column, Access::Insert).is_err();
+}
+
+/// What the host's role must be granted to use a table at all. `watched` says that a deadline locks its rows.
+pub fn missing_privileges(declared: &manifest::Table, live: &LiveTable, watched: bool) -> Vec<String> {
+    let (quoted, mut missing) = (live.name.quoted(), Vec::new());
+    for (access, privilege) in [(Access::Read, "SELECT"), (Access::Insert, "INSERT"), (Access::Update, "UPDATE")] {
+        let lacks = |(column, live): &(&manifest::Column, &LiveColumn)| {
+            column.access.contains(&access) && !live.privileges.contains(&access)
+        };
+        missing.extend(on_columns(privilege, paired(declared, live).filter(lacks), live));
+    }
+    for (column, sequence) in &live.barred_sequences {
+        let takes_default = declared.allows(Access::Insert) && !declared.allows_on(column, Access::Insert);
         missing.extend(takes_default.then(|| format!("USAGE ON SEQUENCE {sequence}")));
     }
-    missing.extend((table.deletable && !table.live.may_delete).then(|| format!("DELETE ON {quoted}")));
+    missing.extend((declared.delete && !live.may_delete).then(|| format!("DELETE ON {quoted}")));
     // PostgreSQL lets a role lock rows only if it may update one of their columns.
-    let may_lock = table.live.columns.iter().any(|column| column.privileges.contains(&Access::Update));
-    if (watched || table.deletable) && !may_lock && table.allow(Access::Update).is_err() {
-        let key = table.key.iter().map(|key| quote(key)).join(", ");
-        missing.push(format!("UPDATE ({key}) /* or any column, to lock rows */ ON {quoted}"));
+    let may_lock = live.columns.iter().any(|column| column.privileges.contains(&Access::Update));
+    if (watched || declared.delete) && !may_lock && !declared.allows(Access::Update) {
+        let any = quote(declared.key.first().unwrap_or(&declared.columns[0].name));
+        missing.push(format!("UPDATE ({any}) /* or any column, to lock rows */ ON {quoted}"));
     }
     missing
 }
 
+/// What only some operations need beside that. PostgreSQL counts an increase and an upsert as reads
+/// of their columns, and a value's cast as a use of its type's schema.
+pub fn missing_for_some(declared: &manifest::Table, live: &LiveTable) -> Vec<String> {
+    let is_read_by_write = |(column, live): &(&manifest::Column, &LiveColumn)| {
+        let has = |access| column.access.contains(&access);
+        let is_reread = has(Access::Update) && (live.kind.is_number() || has(Access::Insert));
+        is_reread && !has(Access::Read) && !live.privileges.contains(&Access::Read)
+    };
+    let schemas = paired(declared, live).filter_map(|(_, live)| live.barred_schema.as_ref());
+    let reads = on_columns("SELECT", paired(declared, live).filter(is_read_by_write), live);
+    schemas.map(|schema| format!("USAGE ON SCHEMA {schema}")).chain(reads).collect()
+}
+
+/// The declared columns that the table has.
+fn paired<'a>(
+    declared: &'a manifest::Table,
+    live: &'a LiveTable,
+) -> impl Iterator<Item = (&'a manifest::Column, &'a LiveColumn)> {
+    declared
+        .columns
+        .iter()
+        .filter_map(|column| Some((column, live.columns.iter().find(|live| live.name == column.name)?)))
+}
+
+fn on_columns<'a>(
+    privilege: &str,
+    columns: impl Iterator<Item = (&'a manifest::Column, &'a LiveColumn)>,
+    table: &LiveTable,
+) -> Option<String> {
+    let names = columns.map(|(column, _)| quote(&column.name)).join(", ");
+    (!names.is_empty()).then(|| format!("{privilege} ({names}) ON {}", table.name.quoted()))
+}
+
 /// Fails with the statements that grant them, if there are any.
-pub async fn need(conn: &mut Conn, missing: impl IntoIterator<Item = String>) -> Result<()> {
-    let missing = missing.into_iter().collect_vec();
+pub async fn need(conn: &mut Conn, missing: &[String]) -> Result<()> {
     if missing.is_empty() {
         return Ok(());
     }
     let role = quote(&conn.one(sql!("SELECT CAST(current_user AS text)"), Row::take::<String>).await?);
-    let grants = missing.iter().map(|privilege| format!("GRANT {privilege} TO {role};")).join(" ");
-    Err(invalid!("the host's database role lacks privileges: {grants}").into())
+    Err(Error::Unprivileged { role, missing: missing.to_vec() })
+}
+
+impl Schema {
+    /// The statement that creates the index that every look at a deadline needs, if there is none.
+    pub fn missing_index(&self, deadline: &Deadline) -> Option<String> {
+        let (table, column) = (&self.tables.get(&deadline.table)?.as_ref().ok()?.live, &deadline.column);
+        let pinned = deadline.filter.pinned();
+        let serves = |index: &Index| {
+            let is_pinned = |name: &&String| pinned.iter().any(|(pinned, _)| pinned == *name);
+            // A partial index must name each text that the filter asks of a column in its condition.
+            let mut conditioned = pinned.iter().filter(|(name, _)| index.predicate.contains(name)).peekable();
+            let is_named =
+                |value: &Value| !matches!(value, Value::Text(text) if !index.predicate.contains(&format!("'{text}'")));
+            let has_the_rows = index.predicate.is_empty()
+                || index.predicate.contains(column)
+                || conditioned.peek().is_some() && conditioned.all(|(_, values)| values.iter().all(is_named));
+            has_the_rows && index.columns.iter().find(|name| !is_pinned(name)) == Some(column)
+        };
+        let indexed = table.is_view || table.indexes.iter().any(serves);
+        let name = quote(&format!("{}_{column}_idx", table.name.name));
+        (!indexed).then(|| format!("CREATE INDEX {name} ON {} ({})", table.name.quoted(), quote(column)))
+    }
 }

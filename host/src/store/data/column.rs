@@ -82,6 +82,7 @@ impl Column {
         let value = self.fit(value)?;
         let (label, size) = (&self.label, self.live.size.map_or(isize::MAX, |size| size as isize));
         match &value {
+            Value::Text(array) if self.live.is_decimal_array => self.check_elements(array)?,
             Value::Text(text) => require!(
                 text.len() as isize <= size || text.chars().count() as isize <= size,
                 "column `{label}` holds {size} characters at the most"
@@ -105,6 +106,19 @@ impl Column {
             _ => {}
         }
         Ok(value)
+    }
+
+    /// Checks each number in the text of an array of decimals, such as `[0:1]={1.5,NULL}`.
+    fn check_elements(&self, array: &str) -> Result<(), Invalid> {
+        let Some(size) = self.live.size else { return Ok(()) };
+        let live = LiveColumn { kind: Kind::Decimal, size: Some(size), is_decimal_array: false, ..self.live.clone() };
+        let element = Self::new(self.label.clone(), self.dialect, live);
+        let elements = array.rsplit('=').next().unwrap_or_default().split(['{', '}', ',', '"']).map(str::trim);
+        // Words such as NULL and NaN have nothing to round.
+        for number in elements.filter(|element| element.contains(|c: char| c.is_ascii_digit())) {
+            element.fit_to_store(Value::Decimal(number.to_owned()))?;
+        }
+        Ok(())
     }
 
     /// From the stored form to the compared form.
@@ -165,6 +179,10 @@ impl Column {
                 .from_subquery(self.dialect.rows([("item", list)]), "items");
             return self.equatable(subject).in_subquery(items);
         }
+        if let Some(schema) = &self.live.operator_schema {
+            let items = self.dialect.array_of(list, &self.live.sql_type);
+            return Expr::cust_with_exprs(format!("$1 OPERATOR({schema}.=) ANY ($2)"), [subject, items]);
+        }
         let needs_cast = matches!(list.element, ArrayType::String | ArrayType::Double);
         self.dialect.one_of_type(subject, list, needs_cast.then_some(&self.live.sql_type))
     }
@@ -178,7 +196,13 @@ impl Column {
 
     /// Compares the column with an expression in the compared form.
     pub fn compare_with(&self, alias: &str, comparator: Comparator, other: Expr) -> Expr {
-        comparator.apply(self.equatable(self.compared(self.of(alias))), self.equatable(other))
+        let (own, other) = (self.equatable(self.compared(self.of(alias))), self.equatable(other));
+        match &self.live.operator_schema {
+            Some(schema) => {
+                Expr::cust_with_exprs(format!("$1 OPERATOR({schema}.{}) $2", comparator.sign()), [own, other])
+            }
+            None => comparator.apply(own, other),
+        }
     }
 
     fn wire(&self, value: Value) -> Wire {
@@ -214,12 +238,25 @@ impl Column {
             (Dialect::Postgres, Kind::Boolean) => cast(stored, "bool"),
             (Dialect::Postgres, Kind::Integer) => cast(stored, "int8"),
             (Dialect::Postgres, Kind::Bytes) => cast(stored, "bytea"),
-            // Through text, so that 0.1 does not become 0.10000000149.
-            (Dialect::Postgres, Kind::Float) if self.live.sql_type == "real" => cast(cast(stored, "text"), "float8"),
-            (Dialect::Postgres, Kind::Float) => cast(stored, "float8"),
+            (Dialect::Postgres, Kind::Float | Kind::Date) => cast(stored, &self.live.sql_type),
             // A cast would add a netmask that an address was not written with.
             (Dialect::Postgres, _) if self.live.sql_type == "inet" => Func::cust("abbrev").arg(stored).into(),
-            (Dialect::Postgres, _) => cast(stored, "text"),
+            (Dialect::Postgres, _) => self.as_text(stored),
+        }
+    }
+
+    /// On PostgreSQL, the text of a date or float follows the session's settings, and so may that of
+    /// any type that the host does not know.
+    fn as_text(&self, stored: Expr) -> Expr {
+        let is_plain = ["text", "character varying", "bpchar", "citext", "void"].contains(&self.live.sql_type.as_str());
+        let is_styled = match self.kind() {
+            Kind::Text => !is_plain && self.live.labels.is_none(),
+            kind => matches!(kind, Kind::Float | Kind::Date),
+        };
+        if is_styled && self.dialect == Dialect::Postgres {
+            Func::cust("tickhost.as_text").arg(stored).into()
+        } else {
+            self.dialect.cast(stored, "text")
         }
     }
 
@@ -272,6 +309,14 @@ impl Column {
         }
     }
 
+    /// The value as it is stored, for people.
+    pub fn spelling(&self, alias: &str) -> Expr {
+        match self.dialect {
+            Dialect::Postgres => self.dialect.cast(self.of(alias), "text"),
+            Dialect::Sqlite => Func::cust("quote").arg(self.of(alias)).into(),
+        }
+    }
+
     /// The value as the text that [`Kind::parse`] reads.
     pub fn text(&self, alias: &str) -> Expr {
         match (self.kind(), self.dialect) {
@@ -280,7 +325,7 @@ impl Column {
                 Func::cust("encode").args([self.of(alias), Expr::Constant("hex".into())]).into()
             }
             (Kind::Bytes, Dialect::Sqlite) => Func::lower(Func::cust("hex").arg(self.of(alias))).into(),
-            _ => self.dialect.cast(self.of(alias), "text"),
+            _ => self.as_text(self.of(alias)),
         }
     }
 
@@ -332,6 +377,17 @@ impl Kind {
 }
 
 impl Comparator {
+    fn sign(self) -> &'static str {
+        match self {
+            Self::Eq => "=",
+            Self::Ne => "<>",
+            Self::Lt => "<",
+            Self::Le => "<=",
+            Self::Gt => ">",
+            Self::Ge => ">=",
+        }
+    }
+
     fn apply(self, left: Expr, right: Expr) -> Expr {
         match self {
             Self::Eq => ExprTrait::eq(left, right),

@@ -6,7 +6,6 @@ use sea_query::{Expr, ExprTrait, Func, LockBehavior, LockType, Order, Query, Sel
 
 use super::{
     Result,
-    catalogue::{Index, quote},
     column::Column,
     schema::{Schema, Table},
     scope::{self, MAIN, Scope, Subject},
@@ -27,7 +26,7 @@ use crate::{
         trigger_settings::Settings,
         value::{Kind, Value},
     },
-    store::db::{self, Conn, Dialect, List, Row},
+    store::db::{self, Conn, Dialect, List, Row, Statement},
 };
 
 /// Within the number of columns that both databases allow in a result.
@@ -54,8 +53,8 @@ pub struct Watch<'a> {
     key: Vec<&'a Column>,
     columns: Vec<&'a Column>,
     filter: Expr,
-    /// The columns that the filter pins to one value or a few, with those values.
-    pinned: Vec<(String, Vec<Value>)>,
+    /// Reading the rows runs a view of the application's.
+    reads_view: bool,
     timing: Timing,
     now: Timestamp,
 }
@@ -90,6 +89,7 @@ impl<'a> Watch<'a> {
             table.name,
             locked.name
         );
+        let is_view = |name: &str| schema.table(name).is_ok_and(|table| table.live.is_view);
         Ok(Self {
             dialect: schema.dialect,
             schema,
@@ -99,7 +99,7 @@ impl<'a> Watch<'a> {
             key,
             columns: table.readable(&deadline.columns)?,
             filter: Scope::new(schema, now).condition(Subject::main(table), &deadline.filter)?,
-            pinned: deadline.filter.pinned(),
+            reads_view: table.live.is_view || deadline.filter.reads(&is_view),
             timing: Timing::new(settings),
             now,
         })
@@ -125,7 +125,8 @@ impl<'a> Watch<'a> {
             .and_where(self.is_new(trigger))
             .order_by_expr(self.time.of(MAIN), Order::Asc)
             .limit(limit as u64);
-        self.fetch_up_to(conn, select, BATCH_BYTES).await
+        let select = self.scan(self.with_outputs(select));
+        Ok(self.distinct(conn.page(select, BATCH_BYTES, |row| self.read(row)).await?.rows))
     }
 
     /// The rows of these tasks as they are now, where they still match the filter.
@@ -152,7 +153,7 @@ impl<'a> Watch<'a> {
     /// The first due time after now, up to `horizon`.
     pub async fn next(&self, conn: &mut Conn, horizon: Timestamp) -> Result<Option<Timestamp>> {
         let select = self.first(self.between(Some(self.now + TimeDelta::microseconds(1)), horizon));
-        Ok(conn.one(select, |row| self.take_due_time(row)).await?)
+        Ok(conn.one(self.scan(select), |row| self.take_due_time(row)).await?)
     }
 
     /// For each watch, looks from its floor up to `horizon` for a row that is not stored as a task.
@@ -185,34 +186,51 @@ impl<'a> Watch<'a> {
         Ok(looks)
     }
 
-    /// Says which matching rows are never due, because their time or key cannot be read. Only SQLite
-    /// can have any.
+    /// Says which matching rows are never delivered, because their time or key cannot be used.
     pub async fn unreadable(&self, conn: &mut Conn) -> Result<Vec<String>> {
         let mut reports = Vec::new();
-        for column in [self.time].into_iter().chain(self.key.iter().copied()) {
-            let Some(is_readable) = column.is_readable(MAIN) else { continue };
-            let (stored, mut select) = (column.of(MAIN), Query::select());
+        for (column, condition, fault) in self.faults() {
+            let mut select = Query::select();
             select
-                .exprs([self.key_text(), Func::cust("quote").arg(stored.clone()).into()])
-                .from(self.table.reference(MAIN));
-            select
+                .exprs([self.key_text(), column.spelling(MAIN), self.time.spelling(MAIN)])
+                .from(self.table.reference(MAIN))
                 .and_where(self.filter.clone())
-                .and_where(stored.is_not_null())
-                .and_where(is_readable.not())
+                .and_where(condition)
                 .limit(MAX_REPORTED);
-            let (label, kind) = (&column.label, column.kind());
-            let fault = if kind == Kind::Uuid {
-                "not spelled as the column's other UUIDs are".into()
-            } else {
-                format!("no {kind}")
-            };
             let say = |row: &mut Row| {
-                let (key, value) = (row.take::<Value>()?, excerpt(&row.take::<Value>()?.to_string(), 80));
-                Ok(format!("the row with key {key} is never due: its `{label}` is {value}, which is {fault}"))
+                let mut text = || row.take::<Option<String>>().map(|text| text.map(|text| excerpt(&text, 80)));
+                let (key, value, time) = (text()?, text()?.unwrap_or("NULL".into()), text()?.unwrap_or_default());
+                let row =
+                    key.map_or_else(|| format!("a row with the time {time}"), |key| format!("the row with key {key}"));
+                Ok(format!("{row} is never due: its `{}` is {value}, which is {fault}", column.label))
             };
             reports.extend(conn.all(select, say).await?);
         }
         Ok(reports)
+    }
+
+    /// Each way in which a row can be left out: the column at fault, the condition, and the words for it.
+    fn faults(&self) -> Vec<(&Column, Expr, String)> {
+        let mut faults = Vec::new();
+        for column in [self.time].into_iter().chain(self.key.iter().copied()) {
+            let words = match column.kind() {
+                Kind::Uuid => "not spelled as the column's other UUIDs are".into(),
+                kind => format!("no {kind}"),
+            };
+            let is_misspelt =
+                column.is_readable(MAIN).map(|is_readable| column.of(MAIN).is_not_null().and(is_readable.not()));
+            faults.extend(is_misspelt.map(|condition| (column, condition, words)));
+        }
+        // SQLite lets even a primary key be null.
+        for column in self.key.iter().filter(|column| column.live.nullable || self.dialect == Dialect::Sqlite) {
+            let has_passed = self.compare_time(Comparator::Le, self.timing.latest_by(self.now));
+            faults.push((*column, column.of(MAIN).is_null().and(has_passed), "no key".into()));
+        }
+        if self.dialect == Dialect::Postgres {
+            let is_too_early = self.time.of(MAIN).lt(Expr::Constant("0001-01-01 00:00Z".into()));
+            faults.push((self.time, is_too_early, "before the year 1".into()));
+        }
+        faults
     }
 
     /// How many rows are due and not stored as tasks, and the due time of the first.
@@ -221,44 +239,22 @@ impl<'a> Watch<'a> {
         Ok(conn.one(self.first(rows), |row| Ok((row.take()?, self.take_due_time(row)?))).await?)
     }
 
-    /// The statement that creates the index that every look needs, if there is none.
-    pub fn missing_index(&self) -> Option<String> {
-        let (table, column) = (&self.table.live, &self.time.live.name);
-        let name = quote(&format!("{}_{column}_idx", table.name.name));
-        let serves = |index: &Index| {
-            let is_pinned = |name: &&String| self.pinned.iter().any(|(pinned, _)| pinned == *name);
-            // A partial index must name each text that the filter asks of a column in its condition.
-            let mut conditioned = self.pinned.iter().filter(|(name, _)| index.predicate.contains(name)).peekable();
-            let is_named =
-                |value: &Value| !matches!(value, Value::Text(text) if !index.predicate.contains(&format!("'{text}'")));
-            let has_the_rows = index.predicate.is_empty()
-                || index.predicate.contains(column)
-                || conditioned.peek().is_some() && conditioned.all(|(_, values)| values.iter().all(is_named));
-            has_the_rows && index.columns.iter().find(|name| !is_pinned(name)) == Some(column)
-        };
-        let indexed = table.is_view || table.indexes.iter().any(serves);
-        (!indexed).then(|| format!("CREATE INDEX {name} ON {} ({})", table.name.quoted(), quote(column)))
-    }
-
     /// A selection, of no columns yet, of the matching rows that are due in this span.
     fn between(&self, floor: Option<Timestamp>, ceiling: Timestamp) -> SelectStatement {
-        let is_date = self.time.kind() == Kind::Date;
-        let compare = |comparator, time: Timestamp| {
-            self.time.compare(
-                MAIN,
-                comparator,
-                if is_date { Value::Date(time.date_naive()) } else { Value::Instant(time) },
-            )
-        };
         let mut select = Query::select();
         select.from(self.table.reference(MAIN)).and_where(self.filter.clone());
         select
-            .and_where(compare(Comparator::Ge, self.timing.earliest_from(floor)))
-            .and_where(compare(Comparator::Le, self.timing.latest_by(ceiling)));
+            .and_where(self.compare_time(Comparator::Ge, self.timing.earliest_from(floor)))
+            .and_where(self.compare_time(Comparator::Le, self.timing.latest_by(ceiling)));
         for column in &self.key {
             select.and_where(column.is_readable(MAIN).unwrap_or(column.of(MAIN).is_not_null()));
         }
         select
+    }
+
+    fn compare_time(&self, comparator: Comparator, time: Timestamp) -> Expr {
+        let value = if self.time.kind() == Kind::Date { Value::Date(time.date_naive()) } else { Value::Instant(time) };
+        self.time.compare(MAIN, comparator, value)
     }
 
     fn first(&self, mut rows: SelectStatement) -> SelectStatement {
@@ -335,28 +331,38 @@ impl<'a> Watch<'a> {
         Expr::from(tasks).is_null().or(Expr::from(of_row).is_null())
     }
 
-    async fn fetch(&self, conn: &mut Conn, select: SelectStatement) -> Result<Vec<Task>> {
-        self.fetch_up_to(conn, select, usize::MAX).await
+    /// A scan along the time's index. The planner is kept to that, unless the application's own code would be too.
+    fn scan(&self, select: SelectStatement) -> Statement {
+        if self.reads_view { select.into() } else { Statement::from(select).shared() }
     }
 
-    async fn fetch_up_to(&self, conn: &mut Conn, mut select: SelectStatement, bytes: usize) -> Result<Vec<Task>> {
+    async fn fetch(&self, conn: &mut Conn, select: SelectStatement) -> Result<Vec<Task>> {
+        Ok(self.distinct(conn.all(self.with_outputs(select), |row| self.read(row)).await?))
+    }
+
+    /// Adds the columns that [`Self::read`] takes.
+    fn with_outputs(&self, mut select: SelectStatement) -> SelectStatement {
         let columns = [self.time].into_iter().chain(self.columns.iter().copied());
-        select.expr(self.key_text()).exprs(columns.map(|column| column.output(column.of(MAIN))));
-        let read = |row: &mut Row| {
-            let key = row.take()?;
-            let Some(time) = self.take_time(row)? else { return Ok(None) };
-            let mut task = Task::new(Some(key), time, None);
-            task.standing.due_at = Some(self.timing.due(time));
-            task.row =
-                self.columns.iter().map(|column| row.take().map(|value| column.kind().decode(value))).try_collect()?;
-            Ok(Some(task))
-        };
-        let tasks = conn.page(select, bytes, read).await?.rows.into_iter().flatten();
-        // Nothing keeps a view from showing a row twice.
-        Ok(if self.base.is_some() {
+        select.expr(self.key_text()).exprs(columns.map(|column| column.output(column.of(MAIN)))).take()
+    }
+
+    fn read(&self, row: &mut Row) -> db::Result<Option<Task>> {
+        let key = row.take()?;
+        let Some(time) = self.take_time(row)? else { return Ok(None) };
+        let mut task = Task::new(Some(key), time, None);
+        task.standing.due_at = Some(self.timing.due(time));
+        task.row =
+            self.columns.iter().map(|column| row.take().map(|value| column.kind().decode(value))).try_collect()?;
+        Ok(Some(task))
+    }
+
+    /// Nothing keeps a view from showing a row twice.
+    fn distinct(&self, tasks: Vec<Option<Task>>) -> Vec<Task> {
+        let tasks = tasks.into_iter().flatten();
+        if self.base.is_some() {
             tasks.unique_by(|task| (task.key.clone(), task.scheduled_at)).collect()
         } else {
             tasks.collect()
-        })
+        }
     }
 }

@@ -6,7 +6,7 @@ use super::{
     Error, Result,
     column::Column,
     key::row_count,
-    schema::{Schema, Table},
+    schema::{Part, Schema, Table},
     scope::{self, INPUT, MAIN, Scope, Written},
 };
 use crate::{
@@ -34,6 +34,7 @@ pub async fn insert(conn: &mut Conn, schema: &Schema, now: Timestamp, insertion:
 }
 
 pub(super) fn statement(mut scope: Scope<'_>, table: &Table, rows: &[Series]) -> Result<InsertStatement> {
+    table.check(&Part::Inserts)?;
     let mut select = Query::select();
     for Series { column, values } in rows {
         let column = table.column(column, Access::Insert)?;

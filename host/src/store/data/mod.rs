@@ -6,6 +6,7 @@
 mod bind;
 mod bounds;
 mod call;
+mod cascades;
 mod catalogue;
 mod checks;
 mod column;
@@ -21,7 +22,9 @@ mod trail;
 mod upsert;
 mod write;
 
-pub use bind::find_time_column;
+use itertools::Itertools;
+
+pub use bind::{Reading, find_time_column};
 pub use call::call;
 pub use deadline::{Look, Watch};
 pub use insert::insert;
@@ -48,8 +51,18 @@ pub enum Error {
     /// An admin has yet to say how a column or table is to be read.
     #[error("{0}")]
     NeedsAdmin(String),
+    /// The host's role lacks these privileges.
+    #[error("the host's database role lacks privileges: {}", grants(role, missing))]
+    Unprivileged { role: String, missing: Vec<String> },
+    /// It needs a table, column or function that is not as the plugin declares it at present.
+    #[error("{0}")]
+    Waiting(String),
     #[error(transparent)]
     Database(#[from] db::Error),
+}
+
+fn grants(role: &str, missing: &[String]) -> String {
+    missing.iter().unique().map(|privilege| format!("GRANT {privilege} TO {role};")).join(" ")
 }
 
 /// For the host's own use of a plugin's tables, where a refusal is as much a failure as any other.

@@ -3,6 +3,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use sea_query::{Expr, ExprTrait, IntoTableRef, Query, TableRef};
+use tokio::time::Instant;
 
 use super::{
     Error, Result,
@@ -12,15 +13,24 @@ use super::{
 use crate::{
     config::Limits,
     domain::{filter::Filter, manifest::Access, require, time_format::TimeFormat},
-    store::db::{self, Conn, Db, Dialect, Row},
+    store::db::{self, Conn, Db, Dialect, Row, sql},
 };
+
+/// How soon the host looks again at tables that are not as a plugin declares them.
+const RECHECK: Duration = Duration::from_secs(2);
 
 #[derive(Debug)]
 pub struct Schema {
     pub(super) dialect: Dialect,
     pub(super) limits: Limits,
-    pub(super) tables: HashMap<String, Table>,
-    pub(super) functions: HashMap<String, Function>,
+    /// An error keeps only what uses that table or function waiting.
+    pub(super) tables: HashMap<String, Result<Table>>,
+    pub(super) functions: HashMap<String, Result<Function>>,
+    /// All that keeps some part from being used, in the manifest's order.
+    pub(super) problems: Vec<Error>,
+    /// The privileges that some operation would need, and the host's role lacks.
+    pub(super) missing: Vec<String>,
+    pub(super) bound_at: Instant,
     /// The expression that shows changes, and what it gave when the schema was bound.
     pub(super) fingerprint: (Expr, String),
     pub(super) unsampled: Vec<Expr>,
@@ -34,6 +44,16 @@ pub(super) struct Table {
     pub key: Vec<String>,
     pub columns: Vec<Column>,
     pub deletable: bool,
+    /// The parts that cannot be used at present, each with the reason.
+    pub obstacles: Vec<(Part, String)>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Part {
+    Whole,
+    Column(String),
+    Key,
+    Inserts,
 }
 
 #[derive(Debug)]
@@ -53,47 +73,72 @@ impl Schema {
             return Ok(true);
         }
         let (expression, bound) = &self.fingerprint;
-        Ok(conn.one(Query::select().expr(expression.clone()).take(), Row::take::<String>).await? == *bound)
+        Ok(evaluate(conn, expression).await? == *bound)
     }
 
-    /// Whether a SQLite column that was empty when it was bound now shows how the application writes it.
+    /// Why some part of the plugin's tables and functions cannot be used.
+    pub fn problems(&self) -> &[Error] {
+        &self.problems
+    }
+
+    /// Whether a problem may have been mended, or a SQLite column that was empty now shows how the
+    /// application writes it.
     pub async fn has_more_to_learn(&self, db: &Db) -> db::Result<bool> {
+        if !self.problems.is_empty() && self.bound_at.elapsed() > RECHECK {
+            return Ok(true);
+        }
         let Some(any) = self.unsampled.iter().cloned().reduce(ExprTrait::or) else { return Ok(false) };
         db.read().await?.one(Query::select().expr(any).take(), Row::take).await
     }
 
     /// The columns whose times are read by a format, each as `table.column`.
     pub fn zoneless_columns(&self) -> impl Iterator<Item = (&str, &TimeFormat)> {
-        let columns = self.tables.values().flat_map(|table| &table.columns);
+        let columns = self.tables.values().flatten().flat_map(|table| &table.columns);
         columns.filter_map(|column| Some((column.label.as_str(), column.format.as_ref()?)))
     }
 
     /// The tables in which row-level security may hide rows from the host.
     pub fn tables_with_hidden_rows(&self) -> impl Iterator<Item = &str> {
-        self.tables.values().filter(|table| table.live.hides_rows).map(|table| table.name.as_str())
+        self.tables.values().flatten().filter(|table| table.live.hides_rows).map(|table| table.name.as_str())
     }
 
     pub(super) fn table(&self, name: &str) -> Result<&Table> {
-        self.tables.get(name).ok_or_else(|| Error::Denied(format!("the manifest does not declare table `{name}`")))
+        let table = usable(&self.tables, "table", name)?;
+        table.check(&Part::Whole).map(|()| table)
     }
 
     pub(super) fn function(&self, name: &str) -> Result<&Function> {
-        self.functions
-            .get(name)
-            .ok_or_else(|| Error::Denied(format!("the manifest does not declare function `{name}`")))
+        usable(&self.functions, "function", name)
     }
 }
 
+fn usable<'a, T>(declared: &'a HashMap<String, Result<T>>, what: &str, name: &str) -> Result<&'a T> {
+    let found =
+        declared.get(name).ok_or_else(|| Error::Denied(format!("the manifest does not declare {what} `{name}`")));
+    found?.as_ref().map_err(|problem| Error::Waiting(problem.to_string()))
+}
+
+pub(super) async fn evaluate(conn: &mut Conn, fingerprint: &Expr) -> db::Result<String> {
+    conn.one(sql!("SELECT {fingerprint}", fingerprint = fingerprint.clone()).point(), Row::take).await
+}
+
 impl Table {
+    pub fn check(&self, part: &Part) -> Result<()> {
+        let obstacle = self.obstacles.iter().find(|(blocked, _)| blocked == part);
+        obstacle.map_or(Ok(()), |(_, reason)| Err(Error::Waiting(reason.clone())))
+    }
+
     pub fn reference(&self, alias: &str) -> TableRef {
         self.live.name.reference(alias)
     }
 
     pub fn column(&self, name: &str, access: Access) -> Result<&Column> {
         let column = self.columns.iter().find(|column| column.live.name == name && column.access.contains(&access));
-        column.ok_or_else(|| {
-            Error::Denied(format!("the manifest does not declare {access} access to `{}.{name}`", self.name))
-        })
+        if let Some(column) = column {
+            return Ok(column);
+        }
+        self.check(&Part::Column(name.to_owned()))?;
+        Err(Error::Denied(format!("the manifest does not declare {access} access to `{}.{name}`", self.name)))
     }
 
     pub fn readable(&self, names: &[String]) -> Result<Vec<&Column>> {
@@ -102,6 +147,7 @@ impl Table {
 
     pub fn key(&self) -> Result<Vec<&Column>> {
         require!(!self.key.is_empty(), "the manifest declares no key for table `{}`", self.name);
+        self.check(&Part::Key)?;
         self.readable(&self.key)
     }
 
@@ -120,9 +166,14 @@ impl Table {
         } else {
             self.columns.iter().any(|column| column.access.contains(&access))
         };
-        allowed.then_some(()).ok_or_else(|| {
-            Error::Denied(format!("the manifest does not declare {access} access to table `{}`", self.name))
-        })
+        match self.obstacles.first().filter(|_| access != Access::Delete) {
+            _ if allowed => Ok(()),
+            // The columns that give this access may be among those that cannot be used.
+            Some((_, reason)) => Err(Error::Waiting(reason.clone())),
+            None => {
+                Err(Error::Denied(format!("the manifest does not declare {access} access to table `{}`", self.name)))
+            }
+        }
     }
 }
 

@@ -19,7 +19,7 @@ use crate::{
         time::Timestamp,
         value::{Kind, Value},
     },
-    store::db::{self, Conn, List, Row, Statement},
+    store::db::{self, Conn, Cut, List, Row, Statement},
 };
 
 /// The alias of a statement's main table.
@@ -207,11 +207,12 @@ pub async fn run(conn: &mut Conn, statement: impl Into<Statement>, kinds: &[Kind
         Ok(())
     };
     let page = conn.page(statement, size.0, add).await?;
-    if page.is_cut {
-        // The statement may have changed rows, so this must be an error that dooms the run.
-        return Err(db::Error::Other(format!("a call may return {size} at the most")).into());
+    match page.cut {
+        None => Ok(Written { count: page.affected, returned }),
+        // The statement may have changed rows, so these must be errors that end or doom the run.
+        Some(Cut::Crowded) => Err(db::Error::Crowded.into()),
+        Some(Cut::TooLong) => Err(db::Error::Other(format!("a call may return {size} at the most")).into()),
     }
-    Ok(Written { count: page.affected, returned })
 }
 
 pub fn returning(columns: &[&Column]) -> ReturningClause {

@@ -9,19 +9,26 @@ use prometheus_client::metrics::counter::Counter;
 use tokio::time::{Instant, timeout};
 
 use super::{
-    Constraint, Dialect, Error, Result, Row, Statement, bell, postgres,
-    reply::{Reply, answered_within},
+    Constraint, Cut, Db, Dialect, Error, Result, Row, Statement, postgres,
+    reply::{ASSURED_BYTES, Reply, answered_within},
     sql, sqlite,
 };
-use crate::{config::Limits, domain::time::Timestamp, store::watchdog};
+use crate::{
+    config::Limits,
+    domain::{budget::Budget, time::Timestamp},
+};
 
+/// A statement's values are in memory about so many times over while it is under way.
+const COPIES: usize = 4;
 /// How long after the database's own limit a connection counts as gone silent.
 const SILENCE: Duration = Duration::from_secs(5);
+
 pub struct Conn {
     /// Empty only while it is being dropped.
     link: Option<Link>,
     limits: Limits,
     statements: Counter,
+    memory: Budget,
     /// When the transaction began, while one is open.
     began: Option<Instant>,
     /// A statement has been sent, and its answer has not been read to the end.
@@ -40,16 +47,23 @@ pub(super) enum Link {
 /// The first rows of a result.
 pub struct Page<T> {
     pub rows: Vec<T>,
-    /// It was cut short at the size that was asked for.
-    pub is_cut: bool,
+    pub cut: Option<Cut>,
     /// How many rows the statement changed.
     pub affected: u64,
 }
 
 impl Conn {
-    pub(super) fn new(link: Link, limits: Limits, statements: Counter) -> Self {
-        let statement_time = limits.read_time.duration();
-        Self { link: Some(link), limits, statements, began: None, busy: false, spoilt: false, statement_time }
+    pub(super) fn new(link: Link, db: &Db) -> Self {
+        Self {
+            link: Some(link),
+            limits: db.limits,
+            statements: db.statements.clone(),
+            memory: db.memory.clone(),
+            began: None,
+            busy: false,
+            spoilt: false,
+            statement_time: db.limits.read_time.duration(),
+        }
     }
 
     pub fn dialect(&self) -> Dialect {
@@ -62,30 +76,27 @@ impl Conn {
 
     /// Runs a statement, and returns how many rows it changed.
     pub async fn execute(&mut self, statement: impl Into<Statement>) -> Result<u64> {
-        Ok(self.send(statement.into(), usize::MAX).await?.affected)
+        Ok(self.send(statement.into(), Reply::whole()).await?.affected)
     }
 
     pub async fn all<T>(
         &mut self,
         statement: impl Into<Statement>,
-        read: impl FnMut(&mut Row) -> Result<T>,
+        mut read: impl FnMut(&mut Row) -> Result<T>,
     ) -> Result<Vec<T>> {
-        Ok(self.page(statement, usize::MAX, read).await?.rows)
+        self.send(statement.into(), Reply::whole()).await?.rows.into_iter().map(|mut row| read(&mut row)).collect()
     }
 
-    /// Reads rows until they are more than `bytes` long.
+    /// Reads rows until they are more than `bytes` long, or the runs' memory is used up.
     pub async fn page<T>(
         &mut self,
         statement: impl Into<Statement>,
         bytes: usize,
         mut read: impl FnMut(&mut Row) -> Result<T>,
     ) -> Result<Page<T>> {
-        let Reply { rows, room, affected } = self.send(statement.into(), bytes).await?;
-        Ok(Page {
-            rows: rows.into_iter().map(|mut row| read(&mut row)).collect::<Result<_>>()?,
-            is_cut: room.is_none(),
-            affected,
-        })
+        let Reply { rows, cut, affected, .. } =
+            self.send(statement.into(), Reply::up_to(bytes, self.memory.share())).await?;
+        Ok(Page { rows: rows.into_iter().map(|mut row| read(&mut row)).collect::<Result<_>>()?, cut, affected })
     }
 
     pub async fn optional<T>(
@@ -106,13 +117,13 @@ impl Conn {
 
     /// Runs statements that a person has written.
     pub async fn script(&mut self, text: &str) -> Result<()> {
-        self.command(text.to_owned()).await
+        self.command(text).await
     }
 
     /// Checks the constraints that would otherwise wait for the commit.
     pub async fn check_deferred(&mut self) -> Result<()> {
         self.exchange(async |link| match link {
-            Link::Postgres(link) => link.command("SET CONSTRAINTS ALL IMMEDIATE".into()).await.map(|()| false),
+            Link::Postgres(link) => link.conclude("SET CONSTRAINTS ALL IMMEDIATE").await.map(|()| false),
             Link::Sqlite(link) => link.violates_foreign_keys().await,
         })
         .await?
@@ -125,28 +136,30 @@ impl Conn {
         self.one(sql!("SELECT {database_now}"), Row::take).await
     }
 
-    /// Gives a PostgreSQL transaction's next statements a time limit of their own, or the usual one.
+    /// Gives the next statements of a run's transaction a time limit of their own, or the usual one.
+    /// Only PostgreSQL has a limit for each.
     pub async fn limit_statements(&mut self, limit: Option<Duration>) -> Result<()> {
+        let Some(began) = self.began.filter(|_| self.dialect() == Dialect::Postgres) else { return Ok(()) };
         let usual = self.dialect().transaction_time(&self.limits);
-        self.statement_time = limit.unwrap_or(usual);
-        let used = self.began.map(|began| began.elapsed()).unwrap_or_default();
-        let set = sql!(
-            "SELECT set_config('statement_timeout', {millis}, true), set_config('application_name', {label}, true)",
-            millis = self.statement_time.as_millis().to_string(),
-            label = watchdog::label(used + limit.unwrap_or_default() + usual),
-        );
-        self.execute(set).await.map(drop)
+        let each = limit.unwrap_or(usual);
+        let whole = began.elapsed() + limit.unwrap_or_default() + usual;
+        self.statement_time = each;
+        self.exchange(async |link| match link {
+            Link::Postgres(link) => link.limit_statements(each, whole).await,
+            Link::Sqlite(_) => Ok(()),
+        })
+        .await
     }
 
     /// Tells the other hosts, once this commits, that a trigger has changed.
     pub async fn announce(&mut self) -> Result<()> {
         if self.dialect() == Dialect::Postgres {
-            self.execute(sql!("SELECT 1 FROM pg_notify({channel}, '')", channel = bell::CHANNEL)).await?;
+            self.execute(sql!("SELECT 1 FROM pg_notify({channel}, '')", channel = postgres::CHANNEL)).await?;
         }
         Ok(())
     }
 
-    pub(super) async fn begin(mut self, command: String, statement_time: Duration) -> Result<Self> {
+    pub(super) async fn begin(mut self, command: &str, statement_time: Duration) -> Result<Self> {
         (self.began, self.statement_time) = (Some(Instant::now()), statement_time);
         self.command(command).await?;
         Ok(self)
@@ -156,7 +169,11 @@ impl Conn {
         if self.spoilt {
             return Err(Error::Other("a transaction cannot commit after one of its statements failed".into()));
         }
-        self.command("COMMIT".into()).await?;
+        self.exchange(async |link| match link {
+            Link::Postgres(link) => link.conclude("COMMIT").await,
+            Link::Sqlite(link) => link.commit().await,
+        })
+        .await?;
         self.began = None;
         Ok(())
     }
@@ -168,7 +185,7 @@ impl Conn {
         }
     }
 
-    async fn command(&mut self, text: String) -> Result<()> {
+    async fn command(&mut self, text: &str) -> Result<()> {
         self.exchange(async |link| match link {
             Link::Postgres(link) => link.command(text).await,
             Link::Sqlite(link) => link.command(text).await,
@@ -176,17 +193,24 @@ impl Conn {
         .await
     }
 
-    async fn send(&mut self, statement: Statement, bytes: usize) -> Result<Reply> {
-        let (query, reply) = (statement.render(self.dialect()), Reply::with_room(bytes));
+    async fn send(&mut self, statement: Statement, reply: Reply) -> Result<Reply> {
+        let query = statement.render(self.dialect());
         tracing::trace!(sql = query.text);
+        let mut share = self.memory.share();
+        if query.target == sql::Target::Application {
+            share.add(query.bytes() * COPIES);
+        }
+        if share.is_too_much(ASSURED_BYTES * COPIES) {
+            return Err(Error::Crowded);
+        }
         let sent = self.exchange(async |link| match link {
             Link::Postgres(link) => link.send(query, reply).await,
             Link::Sqlite(link) => link.send(query, reply).await,
         });
-        sent.await.inspect(|reply| self.busy = reply.room.is_none())
+        sent.await.inspect(|reply| self.busy = reply.cut.is_some())
     }
 
-    async fn exchange<T>(&mut self, call: impl AsyncFnOnce(&mut Link) -> sqlx::Result<T>) -> Result<T> {
+    async fn exchange<T>(&mut self, call: impl AsyncFnOnce(&mut Link) -> Result<T>) -> Result<T> {
         self.statements.inc();
         let (dialect, limit) = (self.dialect(), self.statement_time);
         let (spoilt, link) =
@@ -196,7 +220,7 @@ impl Conn {
         let answer = match dialect {
             Dialect::Postgres => answered_within(limit + SILENCE, call).await,
             // SQLite has no time limit of its own, so this one is it.
-            Dialect::Sqlite => timeout(limit, call).await.map_err(|_| too_slow(limit))?.map_err(Error::from),
+            Dialect::Sqlite => timeout(limit, call).await.map_err(|_| too_slow(limit))?,
         };
         match (&answer, &self.link) {
             (Err(Error::Unavailable(_)), Some(Link::Postgres(link))) => link.distrust(),

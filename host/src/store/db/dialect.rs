@@ -112,9 +112,14 @@ impl Dialect {
     pub fn one_of_type(self, subject: Expr, list: List, sql_type: Option<&str>) -> Expr {
         match (self, sql_type) {
             (Self::Postgres, None) => subject.eq(Func::cust("ANY").arg(array(list))),
-            (Self::Postgres, Some(name)) => subject.eq(Func::cust("ANY").arg(cast(array(list), &format!("{name}[]")))),
+            (Self::Postgres, Some(name)) => subject.eq(Func::cust("ANY").arg(self.array_of(list, name))),
             (Self::Sqlite, _) => subject.in_subquery(self.rows([("item", list)])),
         }
+    }
+
+    /// A list as a PostgreSQL array of this type.
+    pub fn array_of(self, list: List, sql_type: &str) -> Expr {
+        cast(array(list), &format!("{sql_type}[]"))
     }
 
     /// As a subquery, because PostgreSQL hashes that and searches an array item by item.

@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use sqlx::{error::ErrorKind, migrate::MigrateError};
+use sqlx::error::ErrorKind;
+
+use crate::domain::Invalid;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -13,6 +15,11 @@ pub enum Error {
     Conflict(String),
     #[error("the database is unavailable: {0}")]
     Unavailable(String),
+    /// The SQLite file that the host has open is no longer the one at its path.
+    #[error("the database's file has been replaced or deleted: restart the host")]
+    Replaced,
+    #[error("the host's runs together have used up their memory")]
+    Crowded,
     #[error("{1}")]
     Constraint(Constraint, String),
     /// The application's own code in the database has raised it, and its text may hold any value.
@@ -33,7 +40,7 @@ pub enum Constraint {
 impl Error {
     /// Whether the same work may well succeed if it is simply tried again.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Conflict(_) | Self::Unavailable(_))
+        matches!(self, Self::Conflict(_) | Self::Unavailable(_) | Self::Replaced | Self::Crowded)
     }
 }
 
@@ -48,32 +55,13 @@ impl From<sqlx::Error> for Error {
             other => return Self::Other(other.to_string()),
         };
         let (code, message) = (database.code().unwrap_or_default(), database.message().to_owned());
-        let routine = database.try_downcast_ref::<sqlx::postgres::PgDatabaseError>().and_then(|error| error.routine());
         match database.kind() {
-            _ if matches!(routine, Some("exec_stmt_raise" | "exec_stmt_assert")) && !code.starts_with("40") => {
-                Self::Raised(message)
-            }
             ErrorKind::UniqueViolation => Self::Constraint(Constraint::Unique, message),
             ErrorKind::ForeignKeyViolation => Self::Constraint(Constraint::ForeignKey, message),
             ErrorKind::NotNullViolation => Self::Constraint(Constraint::NotNull, message),
             ErrorKind::CheckViolation => Self::Constraint(Constraint::Check, message),
-            _ if database.try_downcast_ref::<sqlx::sqlite::SqliteError>().is_some() => of_sqlite(&code, message),
-            _ => of_postgres(&code, message),
+            _ => of_sqlite(&code, message),
         }
-    }
-}
-
-fn of_postgres(sqlstate: &str, message: String) -> Error {
-    match sqlstate {
-        // These quote the value at fault, which may be from a column that is not granted.
-        _ if sqlstate.starts_with("22") => Error::Other(format!("{} (SQLSTATE {sqlstate})", unquoted(&message))),
-        // Lock time-out, serialisation failure, deadlock.
-        "55P03" | "40001" | "40P01" => Error::Conflict(message),
-        // Read-only after a failover, and a transaction that the server ended for idling.
-        "25006" | "25P03" => Error::Unavailable(message),
-        // Connections, resources, shutdown.
-        _ if ["08", "53", "57P"].iter().any(|class| sqlstate.starts_with(class)) => Error::Unavailable(message),
-        _ => Error::Other(message),
     }
 }
 
@@ -84,6 +72,8 @@ fn of_sqlite(extended_code: &str, message: String) -> Error {
     match extended_code.parse::<i32>().unwrap_or_default() & 0xff {
         SQLITE_BUSY | SQLITE_LOCKED => Error::Conflict(message),
         SQLITE_IOERR | SQLITE_FULL | SQLITE_CANTOPEN => Error::Unavailable(message),
+        // `ON DELETE RESTRICT` has the code of a trigger's refusal.
+        _ if message == "FOREIGN KEY constraint failed" => Error::Constraint(Constraint::ForeignKey, message),
         _ if extended_code == SQLITE_CONSTRAINT_TRIGGER.to_string() => Error::Raised(message),
         // SQLite quotes the value at fault, which may be from a column that is not granted.
         _ if message.contains(['\'', '"']) => Error::Other(unquoted(&message).to_owned()),
@@ -92,7 +82,7 @@ fn of_sqlite(extended_code: &str, message: String) -> Error {
 }
 
 /// A message up to where it may start to show a value.
-fn unquoted(message: &str) -> &str {
+pub(super) fn unquoted(message: &str) -> &str {
     message.split(|c: char| c.is_ascii_digit() || "\"'«»„“:(".contains(c)).next().unwrap_or_default().trim_end()
 }
 
@@ -113,6 +103,18 @@ pub enum OpenError {
     Misled(String),
     #[error("PostgreSQL 14 or later is needed")]
     TooOld,
+    #[error("its encoding is {0}, which cannot hold all that events and plugins may say: Tickhost needs UTF8")]
+    Encoding(String),
+    #[error(
+        "the publication {0} would publish the host's new tables, and a subscriber that lacks them halts: have it publish only the application's tables, or start with --accept-publication and give each subscriber the host's tables"
+    )]
+    Publication(String),
+    #[error(
+        "it has only a part of Tickhost's data: `{0}` has rows, but the teams or the list of migrations are missing. Restore all of the host's tables, or empty them all"
+    )]
+    Partial(String),
+    #[error(transparent)]
+    Url(#[from] Invalid),
     #[error(
         "the role may not create the schema `tickhost`: have an admin run CREATE SCHEMA tickhost AUTHORIZATION the role"
     )]
@@ -120,9 +122,7 @@ pub enum OpenError {
     #[error(
         "its Tickhost tables have format {0}, which is newer than this release: run the release that last used it, or a later one"
     )]
-    Newer(i64),
-    #[error("cannot set up the host's tables: {0}")]
-    Migrate(MigrateError),
+    Newer(u64),
     #[error(transparent)]
     Database(#[from] Error),
 }
@@ -130,14 +130,5 @@ pub enum OpenError {
 impl From<sqlx::Error> for OpenError {
     fn from(error: sqlx::Error) -> Self {
         Self::Database(error.into())
-    }
-}
-
-impl From<MigrateError> for OpenError {
-    fn from(error: MigrateError) -> Self {
-        match error {
-            MigrateError::VersionMissing(format) => Self::Newer(format),
-            other => Self::Migrate(other),
-        }
     }
 }

@@ -1,13 +1,10 @@
 //! One interface to both databases. Only locking, wake-ups and types differ behind it.
 
-mod bell;
 mod conn;
 mod dialect;
 mod error;
-mod pool;
-mod pooler;
+pub mod migration;
 mod postgres;
-mod postgres_wire;
 mod reply;
 mod row;
 mod sql;
@@ -21,13 +18,16 @@ use prometheus_client::metrics::counter::Counter;
 pub use conn::{Conn, Page};
 pub use dialect::Dialect;
 pub use error::{Constraint, Error, OpenError, Result};
-pub use reply::LONGEST_WAIT;
+pub use reply::{ASSURED_BYTES, Cut, LONGEST_WAIT};
 pub use row::{Json, Row};
 pub use sql::Statement;
 pub(super) use sql::{List, sql};
 
 use self::conn::Link;
-use crate::{config::Limits, domain::clock::Clock};
+use crate::{
+    config::Limits,
+    domain::{budget::Budget, clock::Clock},
+};
 
 /// A handle to the database. Clones share its connections.
 #[derive(Clone)]
@@ -36,6 +36,7 @@ pub struct Db {
     limits: Limits,
     clock: Clock,
     statements: Counter,
+    memory: Budget,
 }
 
 enum Backend {
@@ -60,10 +61,12 @@ pub enum Purpose {
     Intake,
     /// It writes only the host's own tables.
     Bookkeeping,
+    /// It changes the host's own tables, which the application may be using, and gives way as a run does.
+    Migration,
 }
 
 impl Db {
-    /// Connects for a host, and creates or migrates its tables.
+    /// Connects for a host, which then calls [`Db::migrate`].
     pub async fn open(
         url: &str,
         connections: u32,
@@ -72,6 +75,11 @@ impl Db {
         statements: Counter,
     ) -> Result<Self, OpenError> {
         Self::connect(url, connections, Role::Host, limits, clock, statements).await
+    }
+
+    /// Creates or migrates the host's tables.
+    pub async fn migrate(&self, accepts_publication: bool) -> Result<(), OpenError> {
+        migration::run(self, accepts_publication).await
     }
 
     /// Connects only to read, beside any host that is running.
@@ -89,12 +97,13 @@ impl Db {
     ) -> Result<Self, OpenError> {
         let backend = match url.split_once(':') {
             Some(("postgres" | "postgresql", _)) => {
-                Backend::Postgres(postgres::Postgres::open(url, connections, role, limits).await?)
+                Backend::Postgres(postgres::Postgres::open(url, connections, limits).await?)
             }
             Some(("sqlite", _)) => Backend::Sqlite(sqlite::Sqlite::open(url, connections, role).await?),
             _ => return Err(OpenError::Scheme),
         };
-        let db = Self { backend: Arc::new(backend), limits, clock, statements };
+        let memory = Budget::new(limits.total_guest_memory.0);
+        let db = Self { backend: Arc::new(backend), limits, clock, statements, memory };
         db.read_clock().await?;
         Ok(db)
     }
@@ -115,27 +124,35 @@ impl Db {
         &self.clock
     }
 
+    /// What all runs share: their guests, their batches, and the rows of their calls.
+    pub fn memory(&self) -> &Budget {
+        &self.memory
+    }
+
     /// A connection for reading, outside any transaction.
     pub async fn read(&self) -> Result<Conn> {
         let link = match &*self.backend {
-            Backend::Postgres(postgres) => Link::Postgres(postgres.reader().await?),
+            Backend::Postgres(postgres) => Link::Postgres(postgres.link(None).await?),
             Backend::Sqlite(sqlite) => Link::Sqlite(sqlite.reader().await?),
         };
-        Ok(Conn::new(link, self.limits, self.statements.clone()))
+        Ok(Conn::new(link, self))
     }
 
     /// A transaction, which rolls back unless [`Conn::commit`] ends it.
     pub async fn begin(&self, purpose: Purpose) -> Result<Conn> {
-        let (link, (command, statement_time)) = match &*self.backend {
+        match &*self.backend {
             Backend::Postgres(postgres) => {
-                (Link::Postgres(postgres.writer(purpose).await?), postgres.begin_command(purpose))
+                let mut link = postgres.link(Some(purpose)).await?;
+                let command = link.begin_command(purpose);
+                Conn::new(Link::Postgres(link), self).begin(&command, postgres.statement_time(purpose)).await
             }
-            // A deferred transaction that reads and then writes fails at once, whatever the busy time-out.
             Backend::Sqlite(sqlite) => {
-                (Link::Sqlite(sqlite.writer().await?), ("BEGIN IMMEDIATE".to_owned(), self.limits.read_time.duration()))
+                let is_long = purpose == Purpose::Migration;
+                let statement_time = if is_long { migration::TIME_LIMIT } else { self.limits.read_time.duration() };
+                // A deferred transaction that reads and then writes fails at once, whatever the busy time-out.
+                Conn::new(Link::Sqlite(sqlite.writer().await?), self).begin("BEGIN IMMEDIATE", statement_time).await
             }
-        };
-        Conn::new(link, self.limits, self.statements.clone()).begin(command, statement_time).await
+        }
     }
 
     /// Sets the host's clock by the database's, which also shows that the database answers.

@@ -2,57 +2,69 @@
 
 use std::time::Duration;
 
-use futures_util::{TryStreamExt, stream::BoxStream};
-use sqlx::Either;
 use tokio::time::timeout;
 
 use super::{Error, Result, Row};
-use crate::domain::value::Value;
+use crate::domain::{budget::Share, value::Value};
 
 /// For a connection, or for a turn to write.
 pub const LONGEST_WAIT: Duration = Duration::from_secs(15);
+/// A run may always have this much data in one place, however full the runs' memory is.
+pub const ASSURED_BYTES: usize = 1 << 20;
+
+/// Why a result was not read to its end.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Cut {
+    /// It is longer than was asked for.
+    TooLong,
+    /// The runs together have used up their memory.
+    Crowded,
+}
 
 pub(super) struct Reply {
     pub rows: Vec<Row>,
     pub affected: u64,
-    /// How many more bytes of rows are wanted. `None` once there have been too many.
-    pub room: Option<usize>,
+    pub cut: Option<Cut>,
+    /// For a result that may be long: the most bytes that are wanted, and those read so far.
+    room: Option<(usize, Share)>,
 }
 
 impl Reply {
-    pub fn with_room(bytes: usize) -> Self {
-        Self { rows: Vec::new(), affected: 0, room: Some(bytes) }
+    pub fn whole() -> Self {
+        Self { rows: Vec::new(), affected: 0, cut: None, room: None }
     }
 
-    /// Reads until the rows end, or there is no room for another.
-    pub async fn fill<Done, R: sqlx::Row>(
-        mut self,
-        mut steps: BoxStream<'_, sqlx::Result<Either<Done, R>>>,
-        affected: fn(&Done) -> u64,
-        decode: impl Fn(&R, usize) -> sqlx::Result<Value>,
-    ) -> sqlx::Result<Self> {
-        while self.room.is_some()
-            && let Some(step) = steps.try_next().await?
-        {
-            match step {
-                Either::Left(done) => self.affected += affected(&done),
-                Either::Right(row) => {
-                    let row = Row::new((0..row.len()).map(|index| decode(&row, index)).collect::<Result<_, _>>()?);
-                    self.room = self.room.and_then(|room| room.checked_sub(row.size()));
-                    self.rows.push(row);
-                }
+    pub fn up_to(bytes: usize, share: Share) -> Self {
+        Self { room: Some((bytes, share)), ..Self::whole() }
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.cut.is_none()
+    }
+
+    pub fn push(&mut self, values: Vec<Value>) {
+        if let Some((most, share)) = &mut self.room {
+            share.add(values.iter().map(Value::size).sum());
+            if share.bytes() > *most {
+                self.cut = Some(Cut::TooLong);
+            } else if share.is_too_much(ASSURED_BYTES) {
+                self.cut = Some(Cut::Crowded);
             }
         }
-        Ok(self)
+        self.rows.push(Row::new(values));
     }
 }
 
-/// For calls that should take no time. Boxed, because sqlx's futures are many kilobytes, and every
-/// caller's would grow by as much.
-pub(super) fn answered<T>(call: impl Future<Output = sqlx::Result<T>>) -> impl Future<Output = Result<T>> {
+/// For calls that should take no time. Boxed, because the drivers' futures are many kilobytes, and
+/// every caller's would grow by as much.
+pub(super) fn answered<T, E: Into<Error>>(call: impl Future<Output = Result<T, E>>) -> impl Future<Output = Result<T>> {
     answered_within(LONGEST_WAIT, Box::pin(call))
 }
 
-pub(super) async fn answered_within<T>(limit: Duration, call: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
-    Ok(timeout(limit, call).await.map_err(|_| Error::Unavailable(format!("no reply within {limit:?}")))??)
+pub(super) async fn answered_within<T, E: Into<Error>>(
+    limit: Duration,
+    call: impl Future<Output = Result<T, E>>,
+) -> Result<T> {
+    let answer = timeout(limit, call).await.map_err(|_| Error::Unavailable(format!("no reply within {limit:?}")))?;
+    answer.map_err(Into::into)
 }

@@ -16,11 +16,6 @@ impl Row {
         Self(values.into_iter())
     }
 
-    /// About how much memory it takes.
-    pub(super) fn size(&self) -> usize {
-        self.0.as_slice().iter().map(Value::size).sum()
-    }
-
     pub fn take<T: Decode>(&mut self) -> Result<T> {
         let unexpected = || Error::Other(format!("the database did not return a {}", std::any::type_name::<T>()));
         self.0.next().and_then(T::decode).ok_or_else(unexpected)
@@ -52,7 +47,6 @@ decode! {
     u32, u64 => Value::Integer(number) => number.try_into().ok();
     Timestamp => Value::Integer(micros) => Self::from_timestamp_micros(micros);
     id::TeamId, id::PluginId, id::VersionId, id::TriggerId, id::TaskId, id::LeaseToken => Value::Integer(id) => Some(Self(id));
-    String => Value::Text(text) => Some(text);
     State, Outcome, Role => Value::Text(word) => word.parse().ok();
     Vec<u8> => Value::Bytes(bytes) => Some(bytes);
 }
@@ -60,6 +54,17 @@ decode! {
 impl Decode for Value {
     fn decode(value: Value) -> Option<Self> {
         Some(value)
+    }
+}
+
+/// The application's SQLite may have stored text as a blob, or text that is not UTF-8.
+impl Decode for String {
+    fn decode(value: Value) -> Option<Self> {
+        match value {
+            Value::Text(text) => Some(text),
+            Value::Bytes(bytes) => Some(Self::from_utf8_lossy(&bytes).into_owned()),
+            _ => None,
+        }
     }
 }
 

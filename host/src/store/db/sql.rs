@@ -39,6 +39,19 @@ pub enum Statement {
     Delete(Box<DeleteStatement>),
     /// It is about one row, or otherwise such that no value can call for another plan.
     Point(Box<Statement>),
+    /// See [`Target::Shared`].
+    Shared(Box<Statement>),
+}
+
+/// Whose tables a statement uses, which decides its settings.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Target {
+    /// Only what hosts use among themselves.
+    Host,
+    /// Something that the application may have locked, without running any code of the application's.
+    Shared,
+    /// The application's tables, with their defaults, triggers, views and functions.
+    Application,
 }
 
 /// A statement in one dialect, ready to send.
@@ -46,11 +59,37 @@ pub(super) struct Query {
     pub text: String,
     pub values: Vec<Value>,
     pub is_point: bool,
+    pub target: Target,
+}
+
+impl Query {
+    /// About how much memory its values take.
+    pub fn bytes(&self) -> usize {
+        self.values.iter().map(bytes).sum()
+    }
+}
+
+fn bytes(value: &Value) -> usize {
+    size_of::<Value>()
+        + match value {
+            Value::String(Some(text)) => text.len(),
+            Value::Bytes(Some(bytes)) => bytes.len(),
+            Value::Array(_, Some(items)) => items.iter().map(bytes).sum(),
+            _ => 0,
+        }
 }
 
 impl Statement {
+    pub fn shared(self) -> Self {
+        Self::Shared(Box::new(self))
+    }
+
+    pub fn point(self) -> Self {
+        Self::Point(Box::new(self))
+    }
+
     pub fn point_if(self, is_point: bool) -> Self {
-        if is_point { Self::Point(Box::new(self)) } else { self }
+        if is_point { self.point() } else { self }
     }
 
     pub fn hole(argument: impl Argument) -> Expr {
@@ -67,7 +106,11 @@ impl Statement {
     fn render_with(self, dialect: Dialect, builder: &impl QueryBuilder) -> Query {
         let (placeholder, numbered) = builder.placeholder();
         let mut out = SqlWriterValues::new(placeholder, numbered);
+        let target = if matches!(self, Self::Template(..)) { Target::Host } else { Target::Application };
         match self {
+            Self::Shared(statement) => {
+                return Query { target: Target::Shared, ..statement.render_with(dialect, builder) };
+            }
             Self::Point(statement) => return Query { is_point: true, ..statement.render_with(dialect, builder) },
             Self::Select(statement) => builder.prepare_select_statement(&statement, &mut out),
             Self::Insert(statement) => builder.prepare_insert_statement(&statement, &mut out),
@@ -88,7 +131,7 @@ impl Statement {
             }
         }
         let (text, values) = out.into_parts();
-        Query { text, values: values.0, is_point: false }
+        Query { text, values: values.0, is_point: false, target }
     }
 }
 
@@ -128,8 +171,8 @@ impl<T: Param> Argument for T {
 
 /// A value for the host's own tables.
 ///
-/// Its SQL type follows from its Rust type, also when it is null. sqlx caches statements by their
-/// text alone, and would misread a parameter whose type changed between two uses.
+/// Its SQL type follows from its Rust type, also when it is null. Prepared statements are known by
+/// their text alone, and would misread a parameter whose type changed between two uses.
 pub trait Param {
     const NULL: Value;
 

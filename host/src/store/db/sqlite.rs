@@ -10,23 +10,23 @@ use std::{
     time::Duration,
 };
 
+use futures_util::TryStreamExt;
 use sea_query::Value as Param;
 use sqlx::{
-    Arguments, AssertSqlSafe, Executor, Row as _, SqliteConnection, SqlitePool, TypeInfo, ValueRef,
+    Arguments, AssertSqlSafe, Either, Executor, Row as _, SqliteConnection, SqlitePool, TypeInfo, ValueRef,
     error::BoxDynError,
     pool::PoolConnection,
     sqlite::{
-        SqliteArguments, SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteQueryResult, SqliteRow,
-        SqliteSynchronous,
+        SqliteArguments, SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteRow, SqliteSynchronous,
     },
 };
 use tokio::{
     sync::{Mutex, OwnedMutexGuard},
-    time::Instant,
+    time::{Instant, sleep},
 };
 
 use super::{
-    OpenError, Result, Role, bell,
+    Error, OpenError, Result, Role,
     reply::{Reply, answered},
     sql::Query,
     sqlite_functions,
@@ -39,12 +39,45 @@ const STEPS: i32 = 10_000;
 const STREAK: Duration = Duration::from_millis(50);
 /// A share of the streak, because a writer that has waited for long looks only every 100 ms.
 const GAP: f64 = 0.3;
+/// The pause between looks at whether the application has added anything.
+const LOOK_EVERY: Duration = Duration::from_millis(20);
+const CHECKPOINT_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Sqlite {
     writer: SqlitePool,
     readers: SqlitePool,
     pace: Arc<Mutex<Pace>>,
+    file: Arc<OpenFile>,
     _sole_host: Option<File>,
+}
+
+/// The database's file. SQLite goes on writing to one that has been deleted or moved away.
+struct OpenFile {
+    path: PathBuf,
+    identity: Option<(u64, u64)>,
+}
+
+impl OpenFile {
+    fn at(path: &Path) -> Self {
+        Self { path: path.to_owned(), identity: identity(path) }
+    }
+
+    fn check(&self) -> Result<()> {
+        if identity(&self.path) == self.identity { Ok(()) } else { Err(Error::Replaced) }
+    }
+}
+
+/// It opens no handle, because closing that would drop SQLite's locks on the file.
+#[cfg(unix)]
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    use std::os::unix::fs::MetadataExt;
+    path.metadata().ok().map(|file| (file.dev(), file.ino()))
+}
+
+/// Other systems do not let an open file be replaced.
+#[cfg(not(unix))]
+fn identity(_: &Path) -> Option<(u64, u64)> {
+    None
 }
 
 struct Pace {
@@ -64,28 +97,36 @@ impl Drop for Turn {
 pub struct Link {
     conn: PoolConnection<sqlx::Sqlite>,
     abandoned: Arc<AtomicBool>,
+    file: Arc<OpenFile>,
     _turn: Option<Turn>,
 }
 
 impl Link {
-    async fn new(pool: &SqlitePool, turn: Option<Turn>) -> Result<Self> {
+    async fn new(pool: &SqlitePool, file: &Arc<OpenFile>, turn: Option<Turn>) -> Result<Self> {
+        file.check()?;
         let (mut conn, abandoned) = (answered(pool.acquire()).await?, Arc::<AtomicBool>::default());
         let flag = Arc::clone(&abandoned);
         answered(conn.lock_handle()).await?.set_progress_handler(STEPS, move || !flag.load(Ordering::Relaxed));
-        Ok(Self { conn, abandoned, _turn: turn })
+        Ok(Self { conn, abandoned, file: Arc::clone(file), _turn: turn })
     }
 
-    pub async fn command(&mut self, text: String) -> sqlx::Result<()> {
-        self.conn.execute(AssertSqlSafe(text)).await.map(drop)
+    pub async fn command(&mut self, text: &str) -> Result<()> {
+        Ok(self.conn.execute(AssertSqlSafe(text)).await.map(drop)?)
     }
 
-    pub(super) async fn send(&mut self, query: Query, reply: Reply) -> sqlx::Result<Reply> {
-        send(&mut self.conn, query, reply).await
+    /// A commit counts only if it has gone into the file that is still the database.
+    pub async fn commit(&mut self) -> Result<()> {
+        self.command("COMMIT").await?;
+        self.file.check()
+    }
+
+    pub(super) async fn send(&mut self, query: Query, reply: Reply) -> Result<Reply> {
+        Ok(send(&mut self.conn, query, reply).await?)
     }
 
     /// Only SQLite's C interface tells this short of a commit.
     #[allow(unsafe_code)]
-    pub async fn violates_foreign_keys(&mut self) -> sqlx::Result<bool> {
+    pub async fn violates_foreign_keys(&mut self) -> Result<bool> {
         use rusqlite::ffi::{SQLITE_DBSTATUS_DEFERRED_FKS, sqlite3_db_status};
         let (mut handle, mut violations, mut most) = (self.conn.lock_handle().await?, 0, 0);
         // SAFETY: the handle is open and locked, and both pointers are to live integers.
@@ -108,7 +149,7 @@ impl Link {
             handle.remove_progress_handler();
         }
         // It fails if there is no transaction, as after an interrupted write or a full disk.
-        let _ = self.command("ROLLBACK".into()).await;
+        let _ = self.command("ROLLBACK").await;
     }
 }
 
@@ -126,30 +167,29 @@ impl Sqlite {
         };
         let writing = options
             .clone()
-            .create_if_missing(true)
+            .create_if_missing(!url.split(['?', '&']).any(|option| option == "mode=rw"))
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full);
         let writer = pool(1).idle_timeout(None).max_lifetime(None).connect_lazy_with(writing);
         let mut sole_host = None;
         if role == Role::Host {
-            let mut conn = writer.acquire().await?;
+            // This creates the file.
+            writer.acquire().await?;
             sole_host = Some(lock_beside(options.get_filename())?);
-            let mut migrator = sqlx::migrate!("migrations/sqlite");
-            migrator.dangerous_set_table_name("tickhost_migration");
-            migrator.run_direct(None, &mut *conn, false).await?;
         }
 
+        let file = Arc::new(OpenFile::at(options.get_filename()));
         let readers = pool(connections).connect_lazy_with(options.read_only(true));
         let pace = Pace { streak_began: Instant::now(), last_write_ended: Instant::now() };
-        Ok(Self { writer, readers, pace: Arc::new(Mutex::new(pace)), _sole_host: sole_host })
+        Ok(Self { writer, readers, pace: Arc::new(Mutex::new(pace)), file, _sole_host: sole_host })
     }
 
     pub async fn reader(&self) -> Result<Link> {
-        Link::new(&self.readers, None).await
+        Link::new(&self.readers, &self.file, None).await
     }
 
     pub async fn writer(&self) -> Result<Link> {
-        let mut pace = answered(async { Ok(Arc::clone(&self.pace).lock_owned().await) }).await?;
+        let mut pace = answered(async { Ok::<_, Error>(Arc::clone(&self.pace).lock_owned().await) }).await?;
         let streak = pace.last_write_ended.saturating_duration_since(pace.streak_began);
         let gap_ends = pace.last_write_ended + streak.max(STREAK).mul_f64(GAP);
         if streak > STREAK && gap_ends > Instant::now() {
@@ -158,11 +198,38 @@ impl Sqlite {
         if gap_ends <= Instant::now() {
             pace.streak_began = Instant::now();
         }
-        Link::new(&self.writer, Some(Turn(pace))).await
+        Link::new(&self.writer, &self.file, Some(Turn(pace))).await
     }
 
     pub async fn listen(&self, hint: impl Fn()) {
-        bell::watch(&self.readers, hint).await;
+        tokio::join!(self.watch(hint), self.keep_checkpointing());
+    }
+
+    /// SQLite cannot tell one process of another's commit, but reading one row costs next to nothing.
+    async fn watch(&self, hint: impl Fn()) {
+        let mut heard = None;
+        loop {
+            let rings = sqlx::query_scalar::<_, i64>("SELECT rings FROM tickhost_bell").fetch_one(&self.readers);
+            let rings = answered(rings).await.ok();
+            if rings != heard {
+                heard = rings;
+                hint();
+            }
+            sleep(LOOK_EVERY).await;
+        }
+    }
+
+    /// Moves commits from the write-ahead log into the file, so that a copy of the file alone is whole
+    /// once writes have paused. SQLite itself does so only when the log is long, or the last connection closes.
+    async fn keep_checkpointing(&self) {
+        loop {
+            sleep(CHECKPOINT_EVERY).await;
+            let _turn = self.pace.lock().await;
+            if self.file.check().is_ok() {
+                // This waits for nobody, and what it leaves is moved the next time.
+                let _ = answered(self.writer.execute("PRAGMA wal_checkpoint(PASSIVE)")).await;
+            }
+        }
     }
 
     pub async fn close(&self) {
@@ -184,13 +251,23 @@ fn lock_beside(database: &Path) -> Result<File, OpenError> {
     }
 }
 
-async fn send(conn: &mut SqliteConnection, query: Query, reply: Reply) -> sqlx::Result<Reply> {
+async fn send(conn: &mut SqliteConnection, query: Query, mut reply: Reply) -> sqlx::Result<Reply> {
     let mut arguments = SqliteArguments::default();
     for value in query.values {
         bind(&mut arguments, value).map_err(sqlx::Error::Encode)?;
     }
-    let steps = conn.fetch_many(sqlx::query_with(AssertSqlSafe(query.text), arguments));
-    reply.fill(steps, SqliteQueryResult::rows_affected, decode).await
+    let mut steps = conn.fetch_many(sqlx::query_with(AssertSqlSafe(query.text), arguments));
+    while reply.has_room()
+        && let Some(step) = steps.try_next().await?
+    {
+        match step {
+            Either::Left(done) => reply.affected += done.rows_affected(),
+            Either::Right(row) => {
+                reply.push((0..row.len()).map(|index| decode(&row, index)).collect::<Result<_, _>>()?)
+            }
+        }
+    }
+    Ok(reply)
 }
 
 fn bind(arguments: &mut SqliteArguments, value: Param) -> Result<(), BoxDynError> {

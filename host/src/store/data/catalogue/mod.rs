@@ -54,8 +54,13 @@ pub struct LiveColumn {
     pub nullable: bool,
     /// An insert must give it a value.
     pub required: bool,
-    /// The most characters of a text, or digits after the point of a decimal.
+    /// The most characters of a text, or digits after the point of a decimal or of each in an array.
     pub size: Option<i32>,
+    pub is_decimal_array: bool,
+    /// The quoted schema of its type's operators, if they are not on the search path, as `citext`'s may not be.
+    pub operator_schema: Option<String>,
+    /// The quoted schema of its type, if the host's role may not use that.
+    pub barred_schema: Option<String>,
     /// The digits after the point of an instant's seconds, if its type limits them.
     pub second_digits: Option<u32>,
     /// What the host's role may do to it.
@@ -64,7 +69,7 @@ pub struct LiveColumn {
 
 #[derive(Debug, Clone)]
 pub struct Index {
-    /// It holds for the whole table, at once.
+    /// It holds for the whole table, at the commit if not at once.
     pub unique: bool,
     /// It can refuse a row at all.
     pub constrains: bool,
@@ -116,11 +121,22 @@ pub async fn table(conn: &mut Conn, name: &str) -> Result<Option<LiveTable>> {
 pub fn fingerprint(dialect: Dialect, tables: &[Name], functions: &[Name]) -> Expr {
     match dialect {
         Dialect::Postgres => postgres::fingerprint(tables, functions),
-        Dialect::Sqlite => Expr::cust(
-            "(SELECT schema_version FROM pragma_schema_version)
-             || (SELECT coalesce(group_concat(table_name || column_name || format), '') FROM tickhost_time_column)",
-        ),
+        Dialect::Sqlite => sqlite::fingerprint(tables),
     }
+}
+
+/// A foreign key that passes a delete on.
+pub struct Cascade {
+    pub parent: String,
+    pub child: String,
+    /// Otherwise it changes the child's rows.
+    pub deletes: bool,
+}
+
+/// Those of the whole database. Their tables are named as [`Name`] shows them.
+pub async fn cascades(conn: &mut Conn) -> Result<Vec<Cascade>> {
+    let list = if conn.dialect() == Dialect::Postgres { postgres::cascades() } else { sqlite::cascades() };
+    conn.all(list, |row| Ok(Cascade { parent: row.take()?, child: row.take()?, deletes: row.take()? })).await
 }
 
 /// Reads rows of an index's name, whether it is unique and whether it constrains, its predicate, and one of its columns.

@@ -6,7 +6,7 @@ use sea_query::Expr;
 use super::{LiveColumn, LiveFunction, LiveTable, Name};
 use crate::{
     domain::{manifest::Access, time::Timestamp, value::Kind, zone::Zone},
-    store::db::{Conn, Dialect, List, Result, Row, sql},
+    store::db::{Conn, Dialect, List, Result, Row, Statement, sql},
 };
 
 /// Splits `schema.name`, and gives the condition on `pg_namespace n` for finding it. Without a
@@ -53,7 +53,7 @@ pub async fn table(conn: &mut Conn, name: &str) -> Result<Option<LiveTable>> {
             has_column_privilege(attrelid, attnum, 'INSERT'), has_column_privilege(attrelid, attnum, 'UPDATE')
         FROM pg_attribute WHERE attrelid = CAST($1 AS oid) AND attnum > 0 AND NOT attisdropped";
     let indexes = sql!(
-        "SELECT CAST(indexrelid AS text), indisunique AND indimmediate AND indpred IS NULL, indisunique OR indisexclusion, coalesce(pg_get_expr(indpred, indrelid), ''),
+        "SELECT CAST(indexrelid AS text), indisunique AND indpred IS NULL, indisunique OR indisexclusion, coalesce(pg_get_expr(indpred, indrelid), ''),
                 coalesce(CAST(attname AS text), '')
          FROM pg_index CROSS JOIN unnest(indkey) WITH ORDINALITY AS k (number, place)
          LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = k.number
@@ -114,9 +114,19 @@ async fn columns(conn: &mut Conn, source: &'static str, oid: i64) -> Result<Vec<
              SELECT place, name, typbasetype, greatest(modifier, typtypmod), generated, nullable, required AND typdefault IS NULL,
                     may_read, may_insert, may_update, true
              FROM col JOIN pg_type t ON t.oid = col.type AND typtype = 'd')
-         SELECT name, format_type(type, -1), modifier,
-                CAST((SELECT json_agg(enumlabel ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid) AS text), is_domain, generated, nullable, required, may_read, may_insert, may_update
-         FROM col JOIN pg_type t ON t.oid = col.type AND typtype <> 'd' ORDER BY place",
+         SELECT name,
+                -- With `quote_all_identifiers` on, even `text` has quotes. Only `bit` and `char` need theirs.
+                CASE WHEN t.typnamespace = to_regnamespace('pg_catalog') AND ltrim(t.typname, '_') NOT IN ('bit', 'char')
+                     THEN replace(format_type(type, -1), chr(34), '') ELSE format_type(type, -1) END,
+                greatest(modifier, element.typtypmod),
+                coalesce(to_regtype('numeric') IN (element.oid, element.typbasetype), false),
+                (SELECT CAST(CAST(oprnamespace AS regnamespace) AS text) FROM pg_operator o
+                 WHERE (oprname, oprleft, oprright) = ('=', t.oid, t.oid) AND NOT pg_operator_is_visible(o.oid) LIMIT 1),
+                CASE WHEN NOT has_schema_privilege(t.typnamespace, 'USAGE') THEN CAST(CAST(t.typnamespace AS regnamespace) AS text) END,
+                CAST((SELECT json_agg(enumlabel ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid) AS text),
+                is_domain, generated, nullable, required, may_read, may_insert, may_update
+         FROM col JOIN pg_type t ON t.oid = col.type AND typtype <> 'd' LEFT JOIN pg_type element ON element.oid = t.typelem
+         ORDER BY place",
         source = Expr::cust_with_values(source, [oid]),
     );
     conn.all(columns, column).await
@@ -128,11 +138,14 @@ fn column(row: &mut Row) -> Result<LiveColumn> {
     // An instant's is its precision as it is.
     let second_digits = u32::try_from(modifier).ok().filter(|_| sql_type.starts_with("timestamp"));
     let modifier = i32::try_from(modifier - 4).ok().filter(|modifier| *modifier >= 0);
+    let scale = modifier.map(|packed| ((packed & 0x7ff) ^ 0x400) - 0x400);
+    let is_decimal_array = row.take()?;
     let (kind, size) = match sql_type.as_str() {
+        _ if is_decimal_array => (Kind::Text, scale),
         "boolean" => (Kind::Boolean, None),
         "smallint" | "integer" | "bigint" => (Kind::Integer, None),
         "real" | "double precision" => (Kind::Float, None),
-        "numeric" => (Kind::Decimal, modifier.map(|packed| ((packed & 0x7ff) ^ 0x400) - 0x400)),
+        "numeric" => (Kind::Decimal, scale),
         "character varying" | "bpchar" => (Kind::Text, modifier),
         "bytea" => (Kind::Bytes, None),
         "uuid" => (Kind::Uuid, None),
@@ -148,6 +161,9 @@ fn column(row: &mut Row) -> Result<LiveColumn> {
         sql_type,
         size,
         second_digits,
+        is_decimal_array,
+        operator_schema: row.take()?,
+        barred_schema: row.take()?,
         labels: row.take::<Option<String>>()?.and_then(|labels| serde_json::from_str(&labels).ok()),
         is_domain: row.take()?,
         generated: row.take()?,
@@ -159,6 +175,16 @@ fn column(row: &mut Row) -> Result<LiveColumn> {
         column.privileges.extend(row.take::<bool>()?.then_some(access));
     }
     Ok(column)
+}
+
+pub fn cascades() -> Statement {
+    sql!(
+        "SELECT concat_ws('.', pn.nspname, parent.relname), concat_ws('.', cn.nspname, child.relname), confdeltype = 'c'
+         FROM pg_constraint
+         JOIN pg_class parent ON parent.oid = confrelid JOIN pg_namespace pn ON pn.oid = parent.relnamespace
+         JOIN pg_class child ON child.oid = conrelid JOIN pg_namespace cn ON cn.oid = child.relnamespace
+         WHERE confdeltype IN ('c', 'n', 'd') AND conparentid = 0 ORDER BY 1, 2"
+    )
 }
 
 /// The first day, from yesterday to a year ahead, on which PostgreSQL's rules for a zone are not the host's.
@@ -180,13 +206,14 @@ pub fn fingerprint(tables: &[Name], functions: &[Name]) -> Expr {
     let names = |names: &[Name]| Dialect::Postgres.rows([("name", List::of(names.iter().map(Name::quoted)))]).into();
     Expr::cust_with_exprs(
         "md5(concat(
-            (SELECT string_agg(concat_ws(' ', has_table_privilege(oid, 'DELETE'), row_security_active(oid), (SELECT count(*) FROM pg_index WHERE indrelid = oid),
-                     (SELECT count(*) FROM pg_trigger WHERE tgrelid = oid), (
+            (SELECT string_agg(concat_ws(' ', has_table_privilege(oid, 'DELETE'), row_security_active(oid),
+                     ARRAY(SELECT indexrelid FROM pg_index WHERE indrelid = oid AND indisvalid ORDER BY 1),
+                     ARRAY(SELECT g.oid FROM pg_trigger g WHERE tgrelid = relation.oid ORDER BY 1), (
                  SELECT string_agg(concat_ws(' ', attname, atttypid, atttypmod, attnotnull, atthasdef, has_column_privilege(oid, attnum, 'SELECT'),
                      has_column_privilege(oid, attnum, 'INSERT'), has_column_privilege(oid, attnum, 'UPDATE'),
                      CASE WHEN atttypid >= 16384 THEN (SELECT string_agg(enumlabel, ' ' ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = atttypid) END), ',' ORDER BY attnum)
                  FROM pg_attribute WHERE attrelid = oid AND attnum > 0 AND NOT attisdropped)), ';')
-             FROM $1 AS t, to_regclass(t.name) AS oid),
+             FROM $1 AS t, to_regclass(t.name) AS relation (oid)),
             (SELECT string_agg(concat_ws(' ', oid, has_function_privilege(oid, 'EXECUTE')), ';') FROM $2 AS f, to_regproc(f.name) AS oid),
             (SELECT string_agg(concat_ws(' ', table_name, column_name, format), ';' ORDER BY table_name, column_name) FROM tickhost.time_column)))",
         [names(tables), names(functions)],

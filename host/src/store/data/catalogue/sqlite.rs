@@ -1,9 +1,11 @@
 //! SQLite's catalogue.
 
+use sea_query::Expr;
+
 use super::{LiveColumn, LiveTable, Name};
 use crate::{
     domain::{manifest::Access, value::Kind},
-    store::db::{Conn, Result, Row, sql},
+    store::db::{Conn, Dialect, List, Result, Row, Statement, sql},
 };
 
 pub async fn table(conn: &mut Conn, name: &str) -> Result<Option<LiveTable>> {
@@ -51,6 +53,27 @@ pub async fn table(conn: &mut Conn, name: &str) -> Result<Option<LiveTable>> {
     }))
 }
 
+/// The SQL of the tables, with their indexes and triggers. A view may depend on any other.
+pub fn fingerprint(tables: &[Name]) -> Expr {
+    let names = List::of(tables.iter().map(|table| table.name.as_str()));
+    Expr::cust_with_expr(
+        "(WITH declared AS ?
+          SELECT coalesce(group_concat(sql), '') FROM sqlite_schema
+          WHERE tbl_name COLLATE NOCASE IN declared OR EXISTS (SELECT 1 FROM sqlite_schema WHERE type = 'view' AND name IN declared))
+         || (SELECT coalesce(group_concat(table_name || column_name || format), '') FROM tickhost_time_column)",
+        Dialect::Sqlite.rows([("name", names)]),
+    )
+}
+
+pub fn cascades() -> Statement {
+    sql!(
+        r#"SELECT parent.name, child.name, key.on_delete = 'CASCADE'
+           FROM sqlite_schema child, pragma_foreign_key_list(child.name) key, sqlite_schema parent
+           WHERE child.type = 'table' AND parent.type = 'table' AND parent.name = key."table" COLLATE NOCASE
+             AND key.on_delete IN ('CASCADE', 'SET NULL', 'SET DEFAULT') ORDER BY 1, 2"#
+    )
+}
+
 /// SQLite takes any words for a type. These are the ones that people and ORMs use.
 fn column(row: &mut Row) -> Result<LiveColumn> {
     let (name, sql_type): (String, String) = (row.take()?, row.take()?);
@@ -79,6 +102,9 @@ fn column(row: &mut Row) -> Result<LiveColumn> {
         kind,
         sql_type,
         size,
+        is_decimal_array: false,
+        operator_schema: None,
+        barred_schema: None,
         zoneless: kind == Kind::Instant,
         labels: None,
         second_digits: None,

@@ -1,0 +1,39 @@
+//! Counts each request, and then its answer, against the memory that all requests share.
+
+use axum::{
+    body::{Body, HttpBody},
+    extract::Request,
+    middleware::Next,
+    response::Response,
+};
+use bytes::Bytes;
+
+use super::State;
+use crate::{domain::task::BATCH_BYTES, service::allowance::Allowance};
+
+/// For a page of tasks or records: as it is read, and as it is written out.
+pub const PAGE: usize = 2 * BATCH_BYTES;
+
+pub async fn account(host: State, mut request: Request, next: Next) -> Response {
+    let memory = host.allowance();
+    request.extensions_mut().insert(memory.clone());
+    let (head, body) = next.run(request).await.into_parts();
+    if body.is_end_stream() {
+        return Response::from_parts(head, body);
+    }
+    // Every answer is whole in memory by now, and stays there until its client has taken it.
+    let bytes = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
+    memory.keep(bytes.len()).await;
+    Response::from_parts(head, Body::from(Bytes::from_owner(Answer { bytes, _memory: memory })))
+}
+
+struct Answer {
+    bytes: Bytes,
+    _memory: Allowance,
+}
+
+impl AsRef<[u8]> for Answer {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
