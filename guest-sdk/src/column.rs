@@ -1,6 +1,6 @@
 //! Names for the application's tables and columns.
 
-use std::marker::PhantomData;
+use std::{fmt, marker::PhantomData};
 
 use crate::{Field, Kind, bindings::wit::read::Output};
 
@@ -49,6 +49,12 @@ impl ColumnInfo {
         );
         assert!(self.aggregate.is_none(), "an aggregate of `{}.{}` can only be selected", table.0, self.name);
         self.name.to_owned()
+    }
+}
+
+impl fmt::Display for ColumnInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.table.0, self.name)
     }
 }
 

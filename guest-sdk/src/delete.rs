@@ -2,13 +2,13 @@
 
 use crate::{Column, Columns, Field, Filter, KeyedUpdate, Result, Table, Update, update::Action};
 
-/// A delete that is being described. It applies to the rows that match its filter, unless
-/// [`Delete::by_key`] names rows.
-#[must_use]
+/// A delete that is being described. It needs [`Delete::filter`], [`Delete::by_key`] or [`Delete::all_rows`] to say
+/// which rows it applies to.
+#[must_use = "no row changes until it is run"]
 pub struct Delete(Update);
 
 /// A delete of one row for each item.
-#[must_use]
+#[must_use = "no row changes until it is run"]
 pub struct KeyedDelete<'a, I>(KeyedUpdate<'a, I>);
 
 impl Table {
@@ -24,6 +24,11 @@ impl Delete {
         Self(self.0.filter(filter))
     }
 
+    /// Lets it delete every row. See [`Update::all_rows`].
+    pub fn all_rows(self) -> Self {
+        Self(self.0.all_rows())
+    }
+
     /// Deletes only so many of the rows that match.
     pub fn limit(self, rows: u32) -> Self {
         Self(self.0.limit(rows))
@@ -32,6 +37,11 @@ impl Delete {
     /// Deletes the rows.
     pub fn run(self) -> Result<()> {
         self.0.run()
+    }
+
+    /// Deletes the rows, and tells how many.
+    pub fn count(self) -> Result<u64> {
+        self.0.count()
     }
 
     /// Deletes the rows, and returns their values in no set order.
@@ -46,7 +56,7 @@ impl Delete {
 }
 
 impl<I> KeyedDelete<'_, I> {
-    /// Deletes a row only if the column has the item's value.
+    /// Deletes a row only if the column has the item's value, which must not be null.
     pub fn expect<T: Field>(self, column: Column<T>, of: impl Fn(&I) -> T) -> Self {
         Self(self.0.expect(column, of))
     }

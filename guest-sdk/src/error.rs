@@ -14,6 +14,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 ///
 /// `?` turns any standard error into one that is retried.
 #[derive(Debug, Clone)]
+#[must_use = "a task fails only if its handler returns the error"]
 pub struct Error {
     outcome: handler::Outcome,
     message: String,

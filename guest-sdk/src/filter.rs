@@ -3,12 +3,16 @@
 use std::ops::Not;
 
 use crate::{
-    Column, Field, Instant, Table, Value,
+    Column, Error, Field, Operand, Outer, Result, Table, Value,
     bindings::wit::query::{self, Comparator, Term},
     column::ColumnInfo,
+    operand::Side,
 };
 
-/// A condition on a table's rows. As in SQL, a comparison with null is neither true nor false.
+/// A condition on a table's rows.
+///
+/// As in SQL, a row whose column is null meets neither a comparison nor its opposite: see [`Column::differs_from`].
+/// A call fails if its filter compares a column with `None`.
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Filter(Node);
@@ -22,58 +26,6 @@ enum Node {
     Any(Vec<Node>),
     Not(Box<Node>),
     Exists(Table, Box<Node>),
-}
-
-/// An operand, without its type.
-#[derive(Debug, Clone)]
-pub enum Side {
-    Value(Value),
-    Each(Vec<Value>),
-    Column(ColumnInfo),
-    Outer(ColumnInfo),
-    Now,
-}
-
-/// The database's time, as an operand.
-#[derive(Debug, Clone, Copy)]
-pub struct Now;
-
-/// A column of the enclosing row, as an operand inside [`Table::exists`].
-#[derive(Debug)]
-pub struct Outer<T>(Column<T>);
-
-/// What a `Column<T>` can be compared with or set to: a value, another column, or [`Now`].
-#[diagnostic::on_unimplemented(
-    message = "a column of `{T}` cannot take a `{Self}`",
-    note = "give it a `{T}`, a `Column<{T}>`, or for a time `Now`"
-)]
-pub trait Operand<T> {
-    #[doc(hidden)]
-    fn into_side(self) -> Side;
-}
-
-macro_rules! operands {
-    ($(<$($generic:ident)?> $type:ty => $($target:ty),+ => |$this:pat_param| $side:expr;)+) => {$(
-        operands!(@each <$($generic)?> $type => [$($target),+] => |$this| $side);
-    )+};
-    (@each <$($generic:ident)?> $type:ty => [$target:ty $(, $more:ty)*] => |$this:pat_param| $side:expr) => {
-        impl<$($generic: Field)?> Operand<$target> for $type {
-            fn into_side(self) -> Side {
-                let $this = self;
-                $side
-            }
-        }
-        operands!(@each <$($generic)?> $type => [$($more),*] => |$this| $side);
-    };
-    (@each <$($generic:ident)?> $type:ty => [] => |$this:pat_param| $side:expr) => {};
-}
-
-operands! {
-    <T> T => T, Option<T> => |value| Side::Value(value.into_value());
-    <> &str => String, Option<String> => |text| Side::Value(Value::Text(text.to_owned()));
-    <> Now => Instant, Option<Instant> => |_| Side::Now;
-    <T> Column<T> => T, Option<T> => |column| Side::Column(column.info);
-    <T> Outer<T> => T, Option<T> => |Outer(column)| Side::Outer(column.info);
 }
 
 macro_rules! comparisons {
@@ -101,6 +53,24 @@ impl<T: Field> Column<T> {
         ge Ge
     }
 
+    /// `IS DISTINCT FROM`: like [`Column::ne`], but null differs from every value, and not from null.
+    ///
+    /// It panics if the operand is an [`Outer`] column, which the host cannot test for null.
+    #[track_caller]
+    pub fn differs_from(self, operand: impl Operand<T>) -> Filter {
+        let unequal = |side| Filter::compare(self.info, Comparator::Ne, side);
+        match operand.into_side() {
+            Side::Value(Value::Null) => !self.is_null(),
+            Side::Outer(_) => panic!("`differs_from` cannot take an `outer` column: use `ne` and `is_null`"),
+            Side::Column(other) => {
+                let other_is_null = Filter(Node::IsNull(other));
+                let both_are_null = self.is_null().and(other_is_null.clone());
+                self.is_null().or(other_is_null).or(unequal(Side::Column(other))).and(!both_are_null)
+            }
+            side => self.is_null().or(unequal(side)),
+        }
+    }
+
     /// `IN`
     pub fn one_of(self, values: impl IntoIterator<Item: Into<T>>) -> Filter {
         Filter(Node::OneOf(self.info, values.into_iter().map(|value| value.into().into_value()).collect()))
@@ -125,7 +95,7 @@ impl Table {
 }
 
 impl Filter {
-    /// Matches every row.
+    /// Sets no condition, as a start for [`Filter::and`]. To change every row, use [`all_rows`](crate::Update::all_rows).
     pub fn all() -> Self {
         Self(Node::All(Vec::new()))
     }
@@ -150,10 +120,15 @@ impl Filter {
         Self(Node::Compare(column, comparator, side))
     }
 
-    pub(crate) fn into_wit(self, table: Table) -> query::Filter {
+    /// Whether it can hold for every row without a look at any of them.
+    pub(crate) fn can_match_all_rows(&self) -> bool {
+        self.0.can_always_be(true)
+    }
+
+    pub(crate) fn into_wit(self, table: Table) -> Result<query::Filter> {
         let mut terms = Vec::new();
-        self.0.write(table, table, &mut terms);
-        terms
+        self.0.write(table, table, &mut terms)?;
+        Ok(terms)
     }
 }
 
@@ -166,11 +141,39 @@ impl Not for Filter {
 }
 
 impl Node {
-    fn write(self, table: Table, outer: Table, terms: &mut Vec<Term>) {
+    /// Whether it can have this truth for every row, whatever the row holds.
+    fn can_always_be(&self, truth: bool) -> bool {
+        match (self, truth) {
+            (Self::Compare(..) | Self::IsNull(_), _) => false,
+            (Self::OneOf(_, values), _) => !truth && values.is_empty(),
+            (Self::All(nodes), true) | (Self::Any(nodes), false) => nodes.iter().all(|node| node.can_always_be(truth)),
+            (Self::All(nodes), false) | (Self::Any(nodes), true) => nodes.iter().any(|node| node.can_always_be(truth)),
+            (Self::Not(node), _) => node.can_always_be(!truth),
+            (Self::Exists(_, node), _) => !node.uses_outer() || !truth && node.can_always_be(false),
+        }
+    }
+
+    fn uses_outer(&self) -> bool {
+        match self {
+            Self::Compare(_, _, side) => matches!(side, Side::Outer(_)),
+            Self::All(nodes) | Self::Any(nodes) => nodes.iter().any(Self::uses_outer),
+            Self::Not(node) => node.uses_outer(),
+            Self::OneOf(..) | Self::IsNull(_) | Self::Exists(..) => false,
+        }
+    }
+
+    fn write(self, table: Table, outer: Table, terms: &mut Vec<Term>) -> Result<()> {
         let mut operands = |nodes: Vec<Self>| {
-            nodes.into_iter().map(|node| node.write(table, outer, terms)).fold(0, |count, ()| count + 1)
+            nodes.into_iter().try_fold(0, |count, node| node.write(table, outer, terms).map(|()| count + 1))
         };
         let term = match self {
+            Self::Compare(column, _, side) if side.has_null() => return Err(compared_with_null(column)),
+            Self::OneOf(column, values) if values.contains(&Value::Null) => return Err(compared_with_null(column)),
+            Self::Compare(column, _, Side::Column(other))
+                if (column.table, column.name) == (other.table, other.name) =>
+            {
+                return Err(Error::retry(format_args!("`{column}` is compared with itself")));
+            }
             Self::Compare(column, comparator, side) => Term::Compare(query::Comparison {
                 column: column.name_in(table),
                 comparator,
@@ -181,31 +184,26 @@ impl Node {
                 values: values.into_iter().map(Value::into_wit).collect(),
             }),
             Self::IsNull(column) => Term::IsNull(column.name_in(table)),
-            Self::All(nodes) => Term::All(operands(nodes)),
-            Self::Any(nodes) => Term::Any(operands(nodes)),
+            Self::All(nodes) => Term::All(operands(nodes)?),
+            Self::Any(nodes) => Term::Any(operands(nodes)?),
             Self::Not(node) => {
-                node.write(table, outer, terms);
+                node.write(table, outer, terms)?;
                 Term::Not
             }
             Self::Exists(inner, node) => {
-                node.write(inner, table, terms);
+                node.write(inner, table, terms)?;
                 Term::Exists(inner.0.to_owned())
             }
         };
         terms.push(term);
+        Ok(())
     }
 }
 
-impl Side {
-    pub(crate) fn into_wit(self, table: Table, outer: Table) -> query::Operand {
-        match self {
-            Self::Value(value) => query::Operand::Value(value.into_wit()),
-            Self::Each(values) => query::Operand::Each(values.into_iter().map(Value::into_wit).collect()),
-            Self::Column(column) => query::Operand::Column(column.name_in(table)),
-            Self::Outer(column) => query::Operand::Outer(column.name_in(outer)),
-            Self::Now => query::Operand::Now,
-        }
-    }
+fn compared_with_null(column: ColumnInfo) -> Error {
+    Error::retry(format_args!(
+        "`{column}` is compared with null, which matches no row: for SQL's `is null`, use `is_null()`"
+    ))
 }
 
 #[cfg(test)]
@@ -215,6 +213,6 @@ mod tests {
     #[test]
     #[should_panic(expected = "`seat.id` is used where a column of `hold` is needed")]
     fn a_column_of_another_table_is_not_taken_for_its_namesake() {
-        Table::named("seat").column::<i64>("id").eq(1).into_wit(Table::named("hold"));
+        Table::named("seat").column::<i64>("id").eq(1).into_wit(Table::named("hold")).unwrap();
     }
 }

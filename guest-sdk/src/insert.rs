@@ -1,11 +1,11 @@
 //! Adds rows.
 
-use crate::{Column, Columns, Error, Result, Table, bindings::wit::write, row};
+use crate::{Column, Columns, Error, Result, Table, bindings::wit::write, changed::Written, row};
 
 impl Table {
     /// Adds rows.
     pub fn insert<C: Columns>(self, columns: C, rows: impl IntoIterator<Item = C::Row>) -> Result<()> {
-        self.insert_returning(columns, rows, ()).map(drop)
+        self.add(columns, rows, (), false).map(drop)
     }
 
     /// Adds rows, and returns some columns of each, such as a generated key.
@@ -15,17 +15,18 @@ impl Table {
         rows: impl IntoIterator<Item = C::Row>,
         returning: R,
     ) -> Result<Vec<R::Row>> {
-        self.add(columns, rows, returning, false)
+        self.add(columns, rows, returning, false)?.rows(returning)
     }
 
     /// Adds those of the rows that no primary key or unique index refuses, and returns some columns of each.
+    /// With `()` for those, it returns a [`Changed`](crate::Changed), which can tell how many it added.
     pub fn insert_new<C: Columns, R: Columns>(
         self,
         columns: C,
         rows: impl IntoIterator<Item = C::Row>,
         returning: R,
-    ) -> Result<Vec<R::Row>> {
-        self.add(columns, rows, returning, true)
+    ) -> Result<R::Inserted> {
+        returning.inserted(self.add(columns, rows, returning, true)?)
     }
 
     fn add<C: Columns, R: Columns>(
@@ -34,14 +35,14 @@ impl Table {
         rows: impl IntoIterator<Item = C::Row>,
         returning: R,
         ignore_conflicts: bool,
-    ) -> Result<Vec<R::Row>> {
+    ) -> Result<Written> {
         let insertion = write::Insertion {
             table: self.0.to_owned(),
             rows: row::to_series(columns, self, rows),
             ignore_conflicts,
             returning: row::names(returning, self),
         };
-        row::from_host(returning, write::insert(&insertion))
+        Written::new(write::insert(&insertion))
     }
 
     /// Inserts each row, or overwrites the one with its key unless that has a greater `version`.

@@ -30,6 +30,7 @@
 #![warn(missing_docs)]
 
 mod bindings;
+mod changed;
 mod column;
 mod declare;
 mod delete;
@@ -39,6 +40,7 @@ mod function;
 pub mod http;
 pub mod idempotency;
 mod insert;
+mod operand;
 mod outbox;
 mod plugin;
 mod queue;
@@ -55,12 +57,14 @@ mod update;
 mod value;
 mod zone;
 
+pub use changed::Changed;
 pub use column::{Column, Table};
 pub use declare::TableAccess;
 pub use delete::{Delete, KeyedDelete};
 pub use error::{Constraint, Error, Result};
-pub use filter::{Filter, Now, Operand, Outer};
+pub use filter::Filter;
 pub use function::{Arguments, Function};
+pub use operand::{Now, Operand, Outer};
 pub use outbox::{Message, Outbox, Piece};
 pub use plugin::Plugin;
 pub use queue::Queue;

@@ -2,7 +2,9 @@
 
 use std::marker::PhantomData;
 
-use crate::{Column, Error, Field, Result, Table, Value, bindings::wit::types, column::ColumnInfo};
+use crate::{
+    Changed, Column, Error, Field, Result, Table, Value, bindings::wit::types, changed::Written, column::ColumnInfo,
+};
 
 /// One or more columns of a table: a [`Column`], a tuple of them, or the `COLUMNS` of a struct made
 /// with [`row!`](crate::row!).
@@ -12,6 +14,12 @@ use crate::{Column, Error, Field, Result, Table, Value, bindings::wit::types, co
 pub trait Columns: Copy + 'static {
     /// What one row of them is in Rust.
     type Row;
+
+    /// What [`Table::insert_new`] returns for them: a `Vec` of rows, or [`Changed`] for `()`.
+    type Inserted;
+
+    #[doc(hidden)]
+    fn inserted(self, written: Written) -> Result<Self::Inserted>;
 
     #[doc(hidden)]
     fn list(self, into: &mut Vec<ColumnInfo>);
@@ -25,6 +33,11 @@ pub trait Columns: Copy + 'static {
 
 impl<T: Field + 'static> Columns for Column<T> {
     type Row = T;
+    type Inserted = Vec<T>;
+
+    fn inserted(self, written: Written) -> Result<Vec<T>> {
+        written.rows(self)
+    }
 
     fn list(self, into: &mut Vec<ColumnInfo>) {
         into.push(self.info);
@@ -40,11 +53,32 @@ impl<T: Field + 'static> Columns for Column<T> {
     }
 }
 
+impl Columns for () {
+    type Row = ();
+    type Inserted = Changed;
+
+    fn inserted(self, written: Written) -> Result<Changed> {
+        Ok(written.changed)
+    }
+
+    fn list(self, _: &mut Vec<ColumnInfo>) {}
+
+    fn read(self, _: &mut impl FnMut() -> Value) -> Result<()> {
+        Ok(())
+    }
+
+    fn write(self, (): (), _: &mut impl FnMut(Value)) {}
+}
+
 macro_rules! tuples {
     ($(($($part:ident $index:tt),*))+) => {$(
-        #[allow(unused_variables)]
         impl<$($part: Columns),*> Columns for ($($part,)*) {
             type Row = ($($part::Row,)*);
+            type Inserted = Vec<Self::Row>;
+
+            fn inserted(self, written: Written) -> Result<Self::Inserted> {
+                written.rows(self)
+            }
 
             fn list(self, into: &mut Vec<ColumnInfo>) {
                 $(self.$index.list(into);)*
@@ -62,7 +96,6 @@ macro_rules! tuples {
 }
 
 tuples! {
-    ()
     (A 0, B 1)
     (A 0, B 1, C 2)
     (A 0, B 1, C 2, D 3)
@@ -97,6 +130,11 @@ impl<R> Copy for Fields<R> {}
 
 impl<R: Row> Columns for Fields<R> {
     type Row = R;
+    type Inserted = Vec<R>;
+
+    fn inserted(self, written: Written) -> Result<Vec<R>> {
+        written.rows(self)
+    }
 
     fn list(self, into: &mut Vec<ColumnInfo>) {
         R::list(into);

@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// A read that is being described. [`Select::fetch`] runs it.
-#[must_use]
+#[must_use = "nothing is read until `fetch`, `first` or `one`"]
 pub struct Select<C> {
     table: Table,
     columns: C,
@@ -114,7 +114,7 @@ impl<C: Columns> Select<C> {
 
     /// Reads the rows.
     pub fn fetch(self) -> Result<Vec<C::Row>> {
-        let selection = read::Selection { filter: self.filter.into_wit(self.table), ..self.selection };
+        let selection = read::Selection { filter: self.filter.into_wit(self.table)?, ..self.selection };
         row::from_host(self.columns, read::select(&selection))
     }
 

@@ -214,7 +214,7 @@ impl<T> Trigger<T> {
     /// The declaration, and the function that makes a typed task of the host's.
     pub(crate) fn finish(mut self) -> (manifest::Trigger, impl Fn(u32, handler::Task) -> Result<Task<T>>) {
         if let Some((table, filter)) = self.rows.take() {
-            self.deadline_mut("filter").filter = filter.into_wit(table);
+            self.deadline_mut("filter").filter = filter.into_wit(table).unwrap_or_else(|error| panic!("{error}"));
         }
         let typed = move |index, mut task: handler::Task| {
             let data = (self.decode)(&mut task).map_err(|mut error| {
