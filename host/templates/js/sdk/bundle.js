@@ -2,21 +2,48 @@
 
 import { SourceMap } from "node:module";
 import { basename } from "node:path";
+import { watchAsyncFunctions } from "./build/async.js";
 
-/** The engine sees only the bundle. This adds the table by which errors.ts names the author's own lines. */
-function addPlaces(_, files) {
-  const chunk = Object.values(files).find((file) => file.type === "chunk");
+/** @typedef {import("rolldown").OutputChunk} Chunk */
+/** @typedef {{ file: string, line: number } | undefined} Origin */
+
+/**
+ * The source file and line of each line of the bundle, where it has one.
+ *
+ * @param {Chunk} chunk
+ * @returns {Origin[]}
+ */
+function originsOf(chunk) {
   const map = new SourceMap(JSON.parse(chunk.map.toString()));
-  const code = chunk.code.split("\n");
-  const lines = {};
-  code.forEach((text, line) => {
-    const { generatedLine, originalSource, originalLine } = map.findEntry(line, text.length);
-    const file = originalSource?.replace(/^(\.\.\/)+/, "");
-    if (generatedLine === line && file && !/^sdk\/|node_modules\/|^\W/.test(file)) {
-      lines[line + 1] = `${file}:${originalLine + 1}`;
-    }
+  return chunk.code.split("\n").map((text, index) => {
+    const { generatedLine, originalSource, originalLine } = map.findEntry(index, text.length);
+    if (generatedLine !== index || !originalSource) return undefined;
+    return { file: originalSource.replace(/^(\.\.\/)+/, ""), line: originalLine + 1 };
   });
-  chunk.code += `\nglobalThis.TICKHOST_PLACES = ${JSON.stringify({ bundle: basename(chunk.fileName), lines })};\n`;
+}
+
+/**
+ * The engine sees only the bundle. This is the table by which errors.ts names the author's own lines.
+ *
+ * @param {Chunk} chunk
+ * @param {Origin[]} origins
+ */
+function placesOf(chunk, origins) {
+  const lines = {};
+  origins.forEach((origin, index) => {
+    if (origin && !/^sdk\/|node_modules\/|^\W/.test(origin.file)) lines[index + 1] = `${origin.file}:${origin.line}`;
+  });
+  return { bundle: basename(chunk.fileName), lines };
+}
+
+/** @type {import("rolldown").Plugin["generateBundle"]} */
+function finish(_, files) {
+  const chunk = Object.values(files).find((file) => file.type === "chunk");
+  const { code } = chunk;
+  const origins = originsOf(chunk);
+  const isInSdk = (offset) => origins[code.slice(0, offset).split("\n").length - 1]?.file.startsWith("sdk/");
+  const watched = watchAsyncFunctions(code, this.parse(code), isInSdk);
+  chunk.code = `${watched}\nglobalThis.TICKHOST_PLACES = ${JSON.stringify(placesOf(chunk, origins))};\n`;
   // jco takes the code alone.
   delete files[chunk.sourcemapFileName];
 }
@@ -27,5 +54,5 @@ export default {
   // jco would lower the code to ES2016, and warn of every bigint.
   transform: { target: "es2024" },
   output: { sourcemap: "hidden" },
-  plugins: [{ name: "places", generateBundle: addPlaces }],
+  plugins: [{ name: "tickhost", generateBundle: finish }],
 };

@@ -3,8 +3,9 @@
 import type * as query from "tickhost:job/query@0.1.1";
 import type * as read from "tickhost:job/read@0.1.1";
 import type { Columns, Value } from "tickhost:job/types@0.1.1";
+import { listOf } from "./arguments.ts";
 import { within } from "./errors.ts";
-import { Filter } from "./filter.ts";
+import { and, Filter, not, or } from "./filter.ts";
 import type { Instant } from "./instant.ts";
 import { type Input, type Kind, nullable } from "./kinds.ts";
 import type { Table } from "./table.ts";
@@ -25,18 +26,28 @@ export type Operand<T> = Input<T> | Column<string, T> | Column<string, T | null>
 
 class Computed<T> {
   declare readonly type?: T;
-  constructor(readonly toHost: (column: Column) => query.Operand) {}
+  constructor(
+    readonly toHost: (column: Column) => query.Operand,
+    /** `outer` is the table of an `outer` column, and `values` are those of `each`. */
+    readonly parts: { outer?: string; values?: readonly unknown[] } = {},
+  ) {}
 }
 
 /** The database's time. */
 export const now = new Computed<Instant>(() => ({ tag: "now" }));
 
 /** Inside `exists`: a column of the enclosing row. */
-export const outer = <T>({ name }: Column<string, T>) => new Computed<T & {}>(() => ({ tag: "outer", val: name }));
+export const outer = <T>({ table, name }: Column<string, T>) =>
+  new Computed<T & {}>(() => ({ tag: "outer", val: name }), { outer: table });
 
 /** In a change by key: one value for each row. */
 export const each = <T>(values: readonly T[]) =>
-  new Computed<T>((column) => ({ tag: "each", val: values.map((value) => column.value(value)) }));
+  new Computed<T>((column) => ({ tag: "each", val: values.map((value) => column.value(value)) }), { values });
+
+/** Whether an operand is null, or is so for some row of `each`. */
+export function hasNull(operand: unknown): boolean {
+  return operand === null || (operand instanceof Computed && operand.parts.values?.includes(null) === true);
+}
 
 /** A column of a `table`, whose values are `T`. */
 export class Column<Name extends string = string, T = any> implements Output<Name, T> {
@@ -75,9 +86,21 @@ export class Column<Name extends string = string, T = any> implements Output<Nam
     return this.#compare("ge", than);
   }
 
-  oneOf(values: Iterable<Input<T>>): Filter {
-    const val = { column: this.name, values: Array.from(values, (value) => this.value(value)) };
-    return new Filter(this.table, [{ tag: "one-of", val }]);
+  /** Like `ne`, but null differs from every value, and not from null: SQL's `is distinct from`. */
+  differsFrom(other: Operand<T> | Column<string, T & {}>): Filter {
+    if (other === null) return not(this.isNull());
+    const unequal = this.#compare("ne", other);
+    // The host cannot test an `outer` column for null.
+    if (unequal.traits.outer) throw new TypeError("`differsFrom` cannot take an `outer` column: use `ne` and `isNull`");
+    if (!(other instanceof Column)) return or(this.isNull(), unequal);
+    return and(or(this.isNull(), other.isNull(), unequal), not(and(this.isNull(), other.isNull())));
+  }
+
+  oneOf(values: Iterable<Input<T>> & object): Filter {
+    const given = listOf<unknown>("`oneOf`", values);
+    if (given.includes(null)) throw this.#comparedWithNull();
+    const val = { column: this.name, values: given.map((value) => this.value(value)) };
+    return new Filter(this.table, [{ tag: "one-of", val }], { never: !given.length });
   }
 
   isNull(): Filter {
@@ -102,6 +125,11 @@ export class Column<Name extends string = string, T = any> implements Output<Nam
     return this.#aggregate("max");
   }
 
+  /** `seat.name + "!"` would otherwise be the text `[object Object]!`. */
+  [Symbol.toPrimitive](): never {
+    throw new TypeError(`${this.table}.${this.name} is a column, not a value: read a row's value with \`select\``);
+  }
+
   /** @internal */
   value(value: unknown): Value {
     return within(`${this.table}.${this.name}`, () => this.kind.toHost(value));
@@ -114,8 +142,16 @@ export class Column<Name extends string = string, T = any> implements Output<Nam
   }
 
   #compare(comparator: query.Comparator, operand: unknown): Filter {
+    if (hasNull(operand)) throw this.#comparedWithNull();
+    if (operand === this) throw new TypeError(`${this.table}.${this.name} is compared with itself`);
     const val = { column: this.name, comparator, operand: this.operand(operand) };
-    return new Filter(this.table, [{ tag: "compare", val }]);
+    const outer = operand instanceof Computed ? operand.parts.outer : undefined;
+    return new Filter(this.table, [{ tag: "compare", val }], { outer });
+  }
+
+  #comparedWithNull(): TypeError {
+    const advice = "for SQL's `is null`, use `isNull()`";
+    return new TypeError(`${this.table}.${this.name} is compared with null, which matches no row: ${advice}`);
   }
 
   #aggregate<Tag extends "sum" | "min" | "max">(tag: Tag): Output<`${Tag}_${Name}`, T | null> {

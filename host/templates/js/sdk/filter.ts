@@ -2,38 +2,94 @@
 
 import type { Term } from "tickhost:job/query@0.1.1";
 
+interface Traits {
+  /** The table of the columns that it names with `outer`. */
+  outer?: string;
+  /** It can hold for every row, whatever the row holds, as `and()` does. */
+  always?: boolean;
+  /** It can fail for every row, whatever the row holds, as `oneOf([])` does. */
+  never?: boolean;
+}
+
 /** A condition on the rows of one table. */
 export class Filter {
-  /** `exists` has no table, because it suits any. */
+  /** A filter that names no column of the row has no table, and suits any. */
   constructor(
     readonly table: string | undefined,
     readonly terms: Term[],
+    readonly traits: Traits = {},
   ) {}
 }
 
+/** Matches every row. A write whose filter does not depend on the row is refused, unless it has this. */
+export const allRows = new Filter(undefined, [{ tag: "all", val: 0 }]);
+
 /** All of these hold. */
-export const and = (...filters: Filter[]) => join(filters, { tag: "all", val: filters.length });
+export function and(...filters: Filter[]): Filter {
+  const traits = traitsOf("`and`", filters);
+  const always = traits.every((one) => one.always);
+  const never = traits.some((one) => one.never);
+  return join(filters, { tag: "all", val: filters.length }, always, never);
+}
 
 /** One or more of these hold. */
-export const or = (...filters: Filter[]) => join(filters, { tag: "any", val: filters.length });
+export function or(...filters: Filter[]): Filter {
+  const traits = traitsOf("`or`", filters);
+  const always = traits.some((one) => one.always);
+  const never = traits.every((one) => one.never);
+  return join(filters, { tag: "any", val: filters.length }, always, never);
+}
 
-/** This is false. As in SQL, a comparison with null is neither true nor false. */
-export const not = (filter: Filter) => join([filter], { tag: "not" });
+/** This is false. As in SQL, a row whose column is null meets neither `eq` nor its opposite: see `differsFrom`. */
+export function not(filter: Filter): Filter {
+  const [{ always, never }] = traitsOf("`not`", [filter]);
+  return join([filter], { tag: "not" }, never, always);
+}
 
 /** The table that the filter is about has a row that meets it. `outer` names a column of the enclosing row. */
 export function exists(filter: Filter): Filter {
+  const [{ outer, never }] = traitsOf("`exists`", [filter]);
   if (!filter.table) throw new TypeError("the filter of `exists` names no column of the table to look into");
-  return new Filter(undefined, [...filter.terms, { tag: "exists", val: filter.table }]);
+  const terms: Term[] = [...filter.terms, { tag: "exists", val: filter.table }];
+  return new Filter(outer, terms, { always: !outer, never: !outer || never });
 }
 
-function join(filters: Filter[], last: Term): Filter {
+function traitsOf(what: string, filters: Filter[]): Traits[] {
+  return filters.map((filter) => checked(what, filter).traits);
+}
+
+function checked(what: string, filter: unknown): Filter {
+  if (filter instanceof Filter) return filter;
+  const given = filter === null ? "null" : typeof filter;
+  throw new TypeError(`${what} takes a filter, such as \`seat.id.eq(7)\` or \`allRows\`, but was given: ${given}`);
+}
+
+function join(filters: Filter[], last: Term, always?: boolean, never?: boolean): Filter {
   const table = filters.find((filter) => filter.table)?.table;
-  return new Filter(table, [...filters.flatMap((filter) => termsFor(table, filter)), last]);
+  const outer = filters.find(({ traits }) => traits.outer)?.traits.outer;
+  const stray = filters.find(({ traits }) => traits.outer && traits.outer !== outer);
+  if (stray) throw new TypeError(`\`outer\` names columns of both ${outer} and ${stray.traits.outer}`);
+  return new Filter(table, [...filters.flatMap((filter) => termsFor(table, filter)), last], { outer, always, never });
 }
 
-export function termsFor(table: string | undefined, filter?: Filter): Term[] {
-  if (filter?.table && filter.table !== table) {
+function termsFor(table: string | undefined, filter: Filter): Term[] {
+  if (filter.table && filter.table !== table) {
     throw new TypeError(`a filter on ${filter.table} is used for ${table}: look into another table with \`exists\``);
   }
-  return filter?.terms ?? [];
+  return filter.terms;
+}
+
+/** The terms of a `where` that may be left out. One that is there but undefined is a filter that has been lost. */
+export function optionalWhere(table: string, options: { where?: Filter }): Term[] {
+  return "where" in options ? termsFor(table, checked("`where`", options.where)) : [];
+}
+
+/** The terms of the `where` that alone decides which rows a write changes. */
+export function requiredWhere(table: string, options: { where?: Filter }): Term[] {
+  const terms = optionalWhere(table, options);
+  if (!options.where || options.where.traits.always) {
+    const advice = "give `where` a filter that depends on the row, or write `where: allRows`";
+    throw new TypeError(`this would change all rows of ${table}: ${advice}`);
+  }
+  return terms;
 }

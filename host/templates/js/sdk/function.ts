@@ -1,6 +1,7 @@
 // Functions of the application's, on PostgreSQL.
 
 import { call } from "tickhost:job/call@0.1.1";
+import { checkOptions } from "./arguments.ts";
 import { host } from "./errors.ts";
 import { type Duration, micros } from "./instant.ts";
 import type { Input, Kind } from "./kinds.ts";
@@ -16,6 +17,7 @@ interface Signature<A, R> {
 /** The name may be `schema.function`. List it in the plugin's `functions`. */
 export function databaseFunction<A extends unknown[] | [], R = void>(name: string, signature: Signature<A, R>) {
   type Arguments = { [Index in keyof A]: Input<A[Index]> };
+  checkOptions("`databaseFunction`", signature, ["takes", "returns", "timeLimit"]);
   const { takes, returns, timeLimit = { seconds: 5 } } = signature;
 
   function callEach(calls: readonly Arguments[]): R[] {

@@ -1,6 +1,8 @@
-// Fits the engine's `console` and `fetch` to the host.
+// Fits the engine's globals, such as `console` and `fetch`, to the host.
 
+import { refuseLocale } from "./instant.ts";
 import { debug, error, info, warn } from "./report.ts";
+import { watchGlobals, watchRequest } from "./unawaited.ts";
 
 const engineFetch = fetch;
 
@@ -23,5 +25,15 @@ async function explainedFetch(input: RequestInfo | URL, init?: RequestInit): Pro
 /** Call it in a run. The top level of a module runs during the build, when there is no host. */
 export function installGlobals(): void {
   Object.assign(console, { debug, log: info, info, warn, error });
-  globalThis.fetch = explainedFetch;
+  globalThis.fetch = (input, init) => watchRequest(explainedFetch(input, init));
 }
+
+for (const method of ["toLocaleString", "toLocaleDateString", "toLocaleTimeString"] as const) {
+  const format = Date.prototype[method];
+  Date.prototype[method] = function (this: Date, ...args: unknown[]): string {
+    refuseLocale(method, args);
+    return format.call(this);
+  };
+}
+
+watchGlobals();

@@ -3,7 +3,7 @@
 export { add, remove, removeByKey, transition, transitionByKey, update, updateByKey } from "./change.ts";
 export { each, now, outer } from "./column.ts";
 export { Failure, HostError } from "./errors.ts";
-export { and, exists, type Filter, not, or } from "./filter.ts";
+export { allRows, and, exists, type Filter, not, or } from "./filter.ts";
 export { databaseFunction } from "./function.ts";
 export * as idempotency from "./idempotency.ts";
 export { insert, upsertIfNewer } from "./insert.ts";

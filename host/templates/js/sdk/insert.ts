@@ -1,7 +1,9 @@
 // Adds rows.
 
 import * as write from "tickhost:job/write@0.1.1";
-import { type Column, nameIn, namesIn, type Row, toRows, toSeries } from "./column.ts";
+import { checkOptions, listOf } from "./arguments.ts";
+import { nothingWritten, type Written, written } from "./changed.ts";
+import { type Column, nameIn, namesIn, toSeries } from "./column.ts";
 import { host } from "./errors.ts";
 import type { Input } from "./kinds.ts";
 import { columnsOf, DECLARED, type Table } from "./table.ts";
@@ -22,12 +24,15 @@ interface Insertion<C> {
 export function insert<T extends Table, C extends Column = never>(
   into: T,
   rows: Rows<T>,
-  { ignoreConflicts = false, returning }: Insertion<C> = {},
-): Row<C>[] {
-  if (!rows.length) return [];
+  options: Insertion<C> = {},
+): Written<C> {
+  checkOptions("`insert`", options, ["ignoreConflicts", "returning"]);
+  const { ignoreConflicts = false, returning } = options;
+  const given = listOf("`insert`", rows);
+  if (!given.length) return nothingWritten(returning);
   const table = into[DECLARED].name;
-  const insertion = { table, rows: seriesOf(into, rows), ignoreConflicts, returning: namesIn(table, returning) };
-  return toRows(returning, host(write.insert, insertion));
+  const insertion = { table, rows: seriesOf(into, given), ignoreConflicts, returning: namesIn(table, returning) };
+  return written(returning, host(write.insert, insertion));
 }
 
 /**
@@ -36,7 +41,8 @@ export function insert<T extends Table, C extends Column = never>(
  */
 export function upsertIfNewer<T extends Table>(into: T, rows: Rows<T>, version: Column): boolean[] {
   const table = into[DECLARED].name;
-  return rows.length ? host(write.upsertIfNewer, table, seriesOf(into, rows), nameIn(table, version)) : [];
+  const given = listOf("`upsertIfNewer`", rows);
+  return given.length ? host(write.upsertIfNewer, table, seriesOf(into, given), nameIn(table, version)) : [];
 }
 
 /** A column that any row has is asked of all, so that none is dropped unseen. */

@@ -1,5 +1,7 @@
 // Instants and durations, to the microsecond.
 
+import { isPlain } from "./arguments.ts";
+
 const MICROS = { days: 864e8, hours: 36e8, minutes: 6e7, seconds: 1e6, milliseconds: 1e3, microseconds: 1 };
 const RFC_3339 = /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:\.(\d+))?(Z|[+-]\d\d:\d\d)$/;
 
@@ -44,13 +46,30 @@ export class Instant {
     return this.toString();
   }
 
+  /** `<` would take an instant for text and a `Date` for a number, and find neither before the other. */
+  [Symbol.toPrimitive](hint: string): string {
+    if (hint !== "number") return this.toString();
+    throw new TypeError("an Instant is not a number: compare `micros`, after `Instant.from(date)` for a Date");
+  }
+
+  toLocaleString(...ignored: never[]): string {
+    refuseLocale("toLocaleString", ignored);
+    return this.toString();
+  }
+
   #belowMillis(): bigint {
     return ((this.micros % 1000n) + 1000n) % 1000n;
   }
 }
 
+/** The engine has no `Intl`, and ignores the locale and options of a time's `toLocale…` methods. */
+export function refuseLocale(method: string, args: unknown[]): void {
+  if (args.every((given) => given === undefined)) return;
+  throw new TypeError(`\`${method}\` would ignore its locale and zone: use \`new Zone(name).local(instant)\``);
+}
+
 export function signedMicros(duration: Duration): bigint {
-  if (typeof duration !== "object") throw new TypeError(`${duration} is not a duration, such as { seconds: 30 }`);
+  if (!isPlain(duration)) throw new TypeError(`${duration} is not a duration, such as { seconds: 30 }`);
   return Object.entries(duration).reduce((sum, [unit, amount = 0]) => {
     const size = MICROS[unit as keyof Duration];
     if (!size) throw new TypeError(`a duration has no "${unit}": use ${Object.keys(MICROS).join(", ")}`);

@@ -1,10 +1,11 @@
 // HTTP requests that the host sends after the commit, at least once each.
 
 import * as wit from "tickhost:job/outbox@0.1.1";
+import { checkOptions } from "./arguments.ts";
 import { host } from "./errors.ts";
 import { stringifyJson } from "./json.ts";
 import type { Setting } from "./setting.ts";
-import { type QueueSettings, trigger } from "./trigger.ts";
+import { QUEUE_SETTINGS, type QueueSettings, trigger } from "./trigger.ts";
 
 /** Text, a setting that the host fills in when it sends, or several to join. A secret can be sent only as a setting. */
 type Pieces = string | Setting | (string | Setting)[];
@@ -25,6 +26,7 @@ export interface Message {
 
 /** List it in the plugin's `triggers` as it is: it takes no handler. */
 export function outbox(name: string, settings: Omit<QueueSettings, "callsHttp" | "depth" | "envelope"> = {}) {
+  checkOptions("`outbox`", settings, QUEUE_SETTINGS);
   return {
     ...trigger(name, { tag: "outbox" }, settings, () => null).batch(() => {}),
     /** Adds messages, if the run commits. */
@@ -34,7 +36,9 @@ export function outbox(name: string, settings: Omit<QueueSettings, "callsHttp" |
   };
 }
 
-function toHost({ url, method = "POST", headers = {}, body = "", json, orderKey }: Message): wit.Message {
+function toHost(message: Message): wit.Message {
+  checkOptions("a message", message, ["url", "method", "headers", "body", "json", "orderKey"]);
+  const { url, method = "POST", headers = {}, body = "", json, orderKey } = message;
   const all = new Map(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), pieces(value)]));
   if (json !== undefined && !all.has("content-type")) all.set("content-type", pieces("application/json"));
   return { method, url: pieces(url), headers: [...all], body: stringifyJson(json) ?? body, orderKey };

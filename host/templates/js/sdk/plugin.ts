@@ -2,11 +2,13 @@
 
 import type * as handler from "tickhost:job/handler@0.1.1";
 import type * as manifest from "tickhost:job/manifest@0.1.1";
+import { checkOptions } from "./arguments.ts";
 import { Failure } from "./errors.ts";
 import { installGlobals } from "./globals.ts";
 import type { Setting } from "./setting.ts";
 import { DECLARED, type Table } from "./table.ts";
 import type { Handled } from "./trigger.ts";
+import { unwatched } from "./unawaited.ts";
 
 /** All that a plugin can reach. */
 interface Parts {
@@ -19,7 +21,9 @@ interface Parts {
 }
 
 /** Makes the module a plugin: `export const { describe, run } = plugin(…)`. */
-export function plugin(name: string, { tables = [], functions = [], settings = [], origins = [], triggers }: Parts) {
+export function plugin(name: string, parts: Parts) {
+  checkOptions("`plugin`", parts, ["tables", "functions", "settings", "origins", "triggers"]);
+  const { tables = [], functions = [], settings = [], origins = [], triggers } = parts;
   const unhandled = triggers.findIndex((trigger) => !trigger.declared);
   if (unhandled >= 0) throw new TypeError(`triggers[${unhandled}] has no handler: add .each(…) or .batch(…)`);
   const urls = settings.filter(({ declared }) => declared.url);
@@ -39,10 +43,15 @@ export function plugin(name: string, { tables = [], functions = [], settings = [
   async function run(trigger: string, tasks: handler.Task[]): Promise<void> {
     installGlobals();
     const handled = triggers.find(({ declared }) => declared.name === trigger)!;
-    const failures = await handled.run(tasks).catch((thrown) => [Failure.from(thrown)]);
+    let failures: Failure[];
+    try {
+      failures = await handled.run(tasks);
+    } catch (thrown) {
+      failures = [Failure.from(thrown)];
+    }
     // The bindings take what is thrown as the error case of the result.
     if (failures.length) throw failures;
   }
 
-  return { describe, run };
+  return { describe, run: (trigger: string, tasks: handler.Task[]) => unwatched(run(trigger, tasks)) };
 }

@@ -1,9 +1,10 @@
 // Reads rows.
 
 import * as read from "tickhost:job/read@0.1.1";
+import { checkedLimit, checkOptions } from "./arguments.ts";
 import { Column, nameIn, namesIn, type Output, type Row, toRows } from "./column.ts";
 import { host } from "./errors.ts";
-import { type Filter, termsFor } from "./filter.ts";
+import { type Filter, optionalWhere } from "./filter.ts";
 import { integer } from "./kinds.ts";
 import { DECLARED, type Table } from "./table.ts";
 
@@ -22,18 +23,19 @@ interface Selection {
 
 /** Reads outputs of one table. If any is an aggregate, there is a row for each group that agrees in the others. */
 export function select<O extends Output>(outputs: readonly O[], selection: Selection = {}): Row<O>[] {
-  const { where, orderBy = [], after, firstPer, limit, lock = false } = selection;
+  checkOptions("`select`", selection, ["where", "orderBy", "after", "firstPer", "limit", "lock"]);
+  const { orderBy = [], after, firstPer, limit, lock = false } = selection;
   const { table } = outputs[0];
   const sorted = orderBy.map((order) => (order instanceof Column ? order : order.descending));
   namesIn(table, outputs);
   const columns = host(read.select, {
     table,
     outputs: outputs.map(({ output }) => output),
-    filter: termsFor(table, where),
+    filter: optionalWhere(table, selection),
     order: sorted.map((column, index) => ({ column: nameIn(table, column), descending: column !== orderBy[index] })),
     after: after ? sorted.map((column) => column.value(after[column.name])) : [],
     firstPer: namesIn(table, firstPer),
-    limit,
+    limit: checkedLimit(limit),
     lock,
   });
   return toRows(outputs, columns);

@@ -2,6 +2,7 @@
 
 import type * as manifest from "tickhost:job/manifest@0.1.1";
 import { get } from "tickhost:job/settings@0.1.1";
+import { checkOptions } from "./arguments.ts";
 import { host } from "./errors.ts";
 
 interface Options {
@@ -23,6 +24,7 @@ export interface Setting {
 
 /** List it in the plugin's `settings`. */
 export function setting(name: string, description: string, options: Options = {}): Setting {
+  checkOptions("`setting`", options, ["default", "secret", "url"]);
   return {
     declared: { name, description, secret: false, ...options },
     get: () => host(get, name),

@@ -3,13 +3,17 @@
 import type * as handler from "tickhost:job/handler@0.1.1";
 import type * as manifest from "tickhost:job/manifest@0.1.1";
 import * as tasks from "tickhost:job/tasks@0.1.1";
+import { checkOptions, listOf } from "./arguments.ts";
 import { type Column, namesIn, type Row, toRow } from "./column.ts";
 import { Failure, host } from "./errors.ts";
-import { type Filter, termsFor } from "./filter.ts";
+import { type Filter, optionalWhere } from "./filter.ts";
 import { type Duration, type Instant, micros, signedMicros } from "./instant.ts";
 import { parseJson, stringifyJson } from "./json.ts";
-import type { Parser } from "./kinds.ts";
-import { type QueueSettings, type ScheduleSettings, type Settings, trigger, type Trigger } from "./trigger.ts";
+import { instant, type Parser } from "./kinds.ts";
+import {
+  optionalInstant, QUEUE_SETTINGS, type QueueSettings, SCHEDULE_SETTINGS, type ScheduleSettings, SETTINGS,
+  type Settings, trigger, type Trigger,
+} from "./trigger.ts";
 import { Zone } from "./zone.ts";
 
 /** What a schedule's task carries. It is fixed before the first attempt. */
@@ -44,63 +48,74 @@ export function cron(
   expression: string,
   options: ScheduleSettings & Omit<manifest.Cron, "expression"> = {},
 ): Trigger<Tick> {
+  checkOptions("`cron`", options, [...SCHEDULE_SETTINGS, "dialect", "onGap", "onRepeat"]);
   return trigger(name, { tag: "cron", val: { ...options, expression } }, options, readTick);
 }
 
 /** Fires every so often, on a grid that does not drift. */
 export function fixedRate(name: string, every: Duration, options: ScheduleSettings = {}): Trigger<Tick> {
+  checkOptions("`fixedRate`", options, SCHEDULE_SETTINGS);
   return trigger(name, { tag: "fixed-rate", val: micros(every) }, options, readTick);
 }
 
 /** Fires so long after the last run ended. */
 export function fixedDelay(name: string, delay: Duration, options: ScheduleSettings = {}): Trigger<Tick> {
+  checkOptions("`fixedDelay`", options, SCHEDULE_SETTINGS);
   return trigger(name, { tag: "fixed-delay", val: micros(delay) }, options, readTick);
 }
 
 /** Fires for each row when it reaches the time in the column `at`. */
 export function deadline<C extends Column>(name: string, at: Column, options: Deadline<C>): Trigger<Row<C>> {
+  checkOptions("`deadline`", options, [...SETTINGS, "columns", "where", "offset", "since", "base", "zone"]);
   const { table } = at;
   const val = {
     table,
     base: options.base,
     column: at.name,
-    filter: termsFor(table, options.where),
+    filter: optionalWhere(table, options),
     columns: namesIn(table, options.columns),
     offset: signedMicros(options.offset ?? {}),
-    since: options.since?.micros,
+    since: optionalInstant(options.since),
   };
   return trigger(name, { tag: "deadline", val }, options, ({ row }) => toRow(options.columns, (index) => row[index]));
 }
 
 /** Fires when an event arrives. `orderKey` and `id` are JSON pointers to what orders events and what identifies one. */
 export function queue<T = any>(name: string, options: QueueSettings & Payload<T> & manifest.Queue = {}) {
+  checkOptions("`queue`", options, [...QUEUE_SETTINGS, "payload", "orderKey", "id"]);
   return {
     ...trigger(name, { tag: "queue", val: options }, options, payloadReader(options)),
     /** Adds events, if the run commits. They are due `at` that time, or else now. */
     enqueue(events: readonly T[], at?: Instant): void {
-      host(tasks.enqueue, name, events.map((event) => ({ payload: stringifyJson(event), at: at?.micros })));
+      const due = optionalInstant(at);
+      host(tasks.enqueue, name, events.map((event) => ({ payload: stringifyJson(event), at: due })));
     },
   };
 }
 
 /** Fires once for each key, at a time that can be set, moved or cancelled. */
 export function timers<T = any>(name: string, options: Settings & Payload<T> = {}) {
+  checkOptions("`timers`", options, [...SETTINGS, "payload"]);
   return {
     ...trigger(name, { tag: "timer" }, options, payloadReader(options)),
     /** Sets timers, or moves those whose keys exist, if the run commits. */
     set(entries: readonly { key: string; at: Instant; payload?: T }[]): void {
-      const made = entries.map(({ key, at, payload }) => ({ key, at: at.micros, payload: stringifyJson(payload) }));
+      const made = entries.map((entry) => {
+        checkOptions("a timer", entry, ["key", "at", "payload"]);
+        return { key: entry.key, at: instant.parse(entry.at).micros, payload: stringifyJson(entry.payload) };
+      });
       host(tasks.setTimers, name, made);
     },
     /** Cancels timers, if the run commits. */
     cancel(keys: string[]): void {
-      host(tasks.cancelTimers, name, keys);
+      host(tasks.cancelTimers, name, listOf("`cancel`", keys));
     },
   };
 }
 
 /** A handler for which admins add triggers of any kind. A task's data is its payload, or else null. */
 export function open<T = any>(name: string, options: Settings & Payload<T> = {}): Trigger<T> {
+  checkOptions("`open`", options, [...SETTINGS, "payload"]);
   return trigger(name, { tag: "open" }, options, payloadReader(options));
 }
 

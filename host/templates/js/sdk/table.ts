@@ -1,6 +1,7 @@
 // Names a table's columns, and declares what the plugin does to them.
 
 import type * as manifest from "tickhost:job/manifest@0.1.1";
+import { checkOptions } from "./arguments.ts";
 import { Column } from "./column.ts";
 import type { Kind } from "./kinds.ts";
 
@@ -33,7 +34,9 @@ export function table<R>(
   access: { columns: { [Name in keyof R]: Kind<R[Name]> } } & NoInfer<Access<keyof R>>,
 ): Table<R>;
 export function table(name: string, access: { columns: Record<string, Kind<any>> } & Access<any>): Table {
+  checkOptions("`table`", access, ["columns", "key", "read", "insert", "update", "delete", "machines"]);
   const { key = [], read = [], insert = [], update = [], machines = {} } = access;
+  for (const machine of Object.values(machines)) checkOptions("a machine", machine, ["edges", "initial"]);
   const kinds = Object.entries(access.columns);
 
   function declare(column: string, kind: Kind<unknown>): manifest.Column {

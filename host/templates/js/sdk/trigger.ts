@@ -2,10 +2,12 @@
 
 import type * as handler from "tickhost:job/handler@0.1.1";
 import type * as manifest from "tickhost:job/manifest@0.1.1";
+import { checkOptions } from "./arguments.ts";
 import type { Failure } from "./errors.ts";
 import { daysOfDate, type Duration, type Instant, micros, optionalMicros } from "./instant.ts";
-import { date } from "./kinds.ts";
+import { date, instant } from "./kinds.ts";
 import { Task } from "./task.ts";
+import { toCompletion } from "./unawaited.ts";
 
 /** What any trigger may set. An admin may override all but `callsHttp`. */
 export interface Settings {
@@ -51,6 +53,10 @@ export interface ScheduleSettings extends Settings {
   exclude?: string[];
 }
 
+export const SETTINGS = ["callsHttp", "batchSize", "concurrency", "attempts", "backoff", "timeout", "rate"];
+export const QUEUE_SETTINGS = [...SETTINGS, "onDead", "depth", "envelope"];
+export const SCHEDULE_SETTINGS = [...SETTINGS, "zone", "missed", "overlap", "jitter", "start", "end", "exclude"];
+
 /** An entry of a plugin's `triggers`: an outbox, or what `each` or `batch` returns. */
 export interface Handled {
   declared: manifest.Trigger;
@@ -86,14 +92,26 @@ export function trigger<T>(
           unreadable.push(new Task(task, index, null).blame(error));
         }
       });
-      if (!unreadable.length) await handle(tasks);
+      if (!unreadable.length) checkResult(await toCompletion(() => handle(tasks)));
       return unreadable;
     },
   });
   return { each: (handle) => handled("each", ([task]) => handle(task)), batch: (handle) => handled("batch", handle) };
 }
 
+/** Refuses the results that show that a handler has not done what it was written to do. */
+function checkResult(result: any): void {
+  if (result instanceof Error) throw new TypeError(`the handler returned an error, and must throw it: ${result}`);
+  if (result?.[Symbol.toStringTag]?.endsWith("Generator")) {
+    throw new TypeError("the handler returned a generator, whose body has not run");
+  }
+}
+
+/** A `Date` has no `micros`, and must not pass for no time at all. */
+export const optionalInstant = (at?: Instant) => (at === undefined ? undefined : instant.parse(at).micros);
+
 function declare(settings: AnySettings): manifest.Settings {
+  if (settings.rate) checkOptions("`rate`", settings.rate, ["tasks", "per"]);
   return {
     ...settings,
     batch: settings.batchSize,
@@ -101,8 +119,8 @@ function declare(settings: AnySettings): manifest.Settings {
     timeout: optionalMicros(settings.timeout),
     rate: settings.rate && [settings.rate.tasks, micros(settings.rate.per)],
     jitter: optionalMicros(settings.jitter),
-    start: settings.start?.micros,
-    end: settings.end?.micros,
+    start: optionalInstant(settings.start),
+    end: optionalInstant(settings.end),
     exclude: Int32Array.from(settings.exclude ?? [], (day) => daysOfDate(date.parse(day))),
   };
 }
