@@ -45,6 +45,12 @@ def digest(root: Path) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
+def refuse_slips(sources: Path) -> None:
+    files = [path.relative_to(sources) for path in sorted(sources.rglob("*.py"))]
+    # `-P` keeps the wrapper's `json` and `http` from hiding the standard library's.
+    run(sys.executable, "-P", "tickhost/_slips.py", *(file for file in files if file.parts[0] != "tickhost"))
+
+
 def build() -> None:
     wasm, stamp = PROJECT / "plugin.wasm", VENV / "built"
     with tempfile.TemporaryDirectory() as scratch:
@@ -55,6 +61,7 @@ def build() -> None:
         inputs = digest(sources)
         if stamp.exists() and stamp.read_text() == inputs + digest(wasm):
             return
+        refuse_slips(sources)
         install(BUILDER)
         run(BIN / "componentize-py", "--quiet", *WORLD, "componentize", "tickhost._world", "-p", sources, "-o", wasm)
         stamp.write_text(inputs + digest(wasm))

@@ -3,10 +3,12 @@
 from . import http, idempotency, json, report, state
 from .column import Column, Columns, columns, record
 from .errors import ConstraintError, Dead, Failure, HostError, Permanent, Retry, Snooze
-from .filters import NOW, Each, Filter
+from .filters import ALL_ROWS, NOW, Each, Filter
+from .flags import Flags
 from .function import Function
 from .outbox import Message, Outbox
 from .plugin import Machine, Plugin
+from .results import Changed
 from .setting import Setting
 from .table import Table
 from .task import Task, Tick
@@ -15,7 +17,9 @@ from .values import Json
 from .zone import Zone
 
 __all__ = [
+    "ALL_ROWS",
     "NOW",
+    "Changed",
     "Column",
     "Columns",
     "ConstraintError",
@@ -27,6 +31,7 @@ __all__ = [
     "Filter",
     "FixedDelay",
     "FixedRate",
+    "Flags",
     "Function",
     "HostError",
     "Json",

@@ -12,6 +12,7 @@ from wit_world.imports.manifest import Manifest
 
 from plugin import plugin
 
+from ._unfinished import watch_coroutines
 from ._units import from_instant
 from .errors import Failure
 from .report import _printable, _RunLog
@@ -25,6 +26,7 @@ importlib.import_module("_strptime")
 
 # This comes after the plugin's import, since there is no host to log to during the build.
 logging.basicConfig(level=logging.INFO, format="%(message)s", handlers=[_RunLog()], force=True)
+watch_coroutines()
 
 
 class WitWorld(wit_world.WitWorld):

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, is_dataclass
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeAlias, TypeVar, overload
 
 from wit_world.imports import query, read, state_machine
 from wit_world.imports import tickhost_job_types as types
 
-from .filters import Expression, Filter, Scope
+from ._arguments import list_of
+from .filters import Expression, Filter, Scope, has_null
 from .values import Codec
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ class Columns(Generic[T]):
 
     def _series(self, table: str, rows: Iterable[T]) -> list[types.Series]:
         series = [types.Series(name, []) for name in self._names(table)]
-        for row in rows:
+        for row in list_of("a call on many rows or keys", rows):
             for output, one, value in zip(self._outputs, series, self._split(row), strict=True):
                 one.values.append(output._codec.encode(value))
         return series
@@ -73,6 +74,9 @@ class Change:
 
     column: Column[Any]
     how: query.Change | state_machine.Step
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("changes are separated by commas, not by `and` or `or`")
 
 
 @dataclass(frozen=True)
@@ -105,9 +109,27 @@ class Column(Output[T], Expression[T]):
     def ge(self, other: Operand[T]) -> Filter:
         return self._compare(query.Comparator.GE, other)
 
+    def differs_from(self, other: Operand[T]) -> Filter:
+        """Like `ne`, but null differs from every value, and not from null: SQL's `is distinct from`."""
+        if other is None:
+            return ~self.is_null()
+        # The host cannot test an `outer` column for null.
+        if isinstance(other, _Outer):
+            raise TypeError("`differs_from` cannot take an `outer` column: use `ne` and `is_null`")
+        if isinstance(other, Column):
+            return (self.is_null() | other.is_null() | self.ne(other)) & ~(self.is_null() & other.is_null())
+        return self.is_null() | self.ne(other)
+
     def one_of(self, values: Iterable[T]) -> Filter:
-        encoded = [self._codec.encode(value) for value in values]
-        return Filter(lambda scope: [query.Term_OneOf(query.Membership(self._name_in(scope.table), encoded))])
+        given = list_of("`one_of`", values)
+        if None in given:
+            raise self._compared_with_null()
+        encoded = [self._codec.encode(value) for value in given]
+
+        def terms(scope: Scope) -> list[query.Term]:
+            return [query.Term_OneOf(query.Membership(self._name_in(scope.table), encoded))]
+
+        return Filter(terms, _never=not encoded)
 
     def is_null(self) -> Filter:
         return Filter(lambda scope: [query.Term_IsNull(self._name_in(scope.table))])
@@ -121,6 +143,8 @@ class Column(Output[T], Expression[T]):
 
     def plus(self, amount: Operand[T]) -> Change:
         """Adds to the column's own value. A negative number subtracts."""
+        if has_null(amount):
+            raise ValueError(f"adding null to `{self._codec.label}` would erase its value")
         return Change(self, query.Change_Add(self._side(amount, Scope(self._table, self._table))))
 
     def transition(self: Column[str], source: str, target: str) -> Change:
@@ -139,15 +163,35 @@ class Column(Output[T], Expression[T]):
     def max(self) -> Output[T | None]:
         return self._aggregate(read.Output_Max(self.name))
 
+    def __bool__(self) -> NoReturn:
+        raise TypeError(f"`{self._codec.label}` is a column, not a condition: make a filter of it, such as `.eq(True)`")
+
+    def __eq__(self, other: object) -> NoReturn:
+        raise TypeError(f"`==`, `!=` and `in` make no filter of `{self._codec.label}`: use `.eq`, `.ne` or `.one_of`")
+
+    __hash__ = object.__hash__
+
+    def __str__(self) -> NoReturn:
+        raise TypeError(f"`{self._codec.label}` is a column, not a value: read a row's value with `select`")
+
     def _aggregate(self, selected: read.Output) -> Output[T | None]:
         return Output(self._table, selected, self._codec.or_none())
 
     def _compare(self, comparator: query.Comparator, other: Operand[T]) -> Filter:
+        if has_null(other):
+            raise self._compared_with_null()
+        if isinstance(other, Column) and other._codec.label == self._codec.label:
+            raise ValueError(f"`{self._codec.label}` is compared with itself")
+
         def terms(scope: Scope) -> list[query.Term]:
             name = self._name_in(scope.table)
             return [query.Term_Compare(query.Comparison(name, comparator, self._side(other, scope)))]
 
-        return Filter(terms)
+        return Filter(terms, _uses_outer=isinstance(other, _Outer))
+
+    def _compared_with_null(self) -> ValueError:
+        advice = "for SQL's `is null`, use `is_null()`"
+        return ValueError(f"`{self._codec.label}` is compared with null, which matches no row: {advice}")
 
     def _side(self, other: Operand[T], scope: Scope) -> query.Operand:
         if isinstance(other, Expression):
@@ -176,7 +220,14 @@ def columns(a: Output[A], b: Output[B], c: Output[C], d: Output[D], /) -> Column
 def columns(*outputs: Output[Any]) -> Columns[tuple[Any, ...]]: ...
 def columns(*outputs: Output[Any]) -> Columns[Any]:
     """Columns whose rows are tuples."""
-    return Columns(outputs, lambda *values: values, lambda row: row)
+    return Columns(outputs, lambda *values: values, _in_order)
+
+
+def _in_order(row: Any) -> Any:
+    # A dict would give its keys for values, a set its items in any order, and a string its letters.
+    if isinstance(row, dict | set | str):
+        raise TypeError(f"a row of `columns` is a tuple, not a {type(row).__name__}")
+    return row
 
 
 def record(type: type[T], *outputs: Output[Any]) -> Columns[T]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 from wit_world.imports import call
 
+from ._arguments import list_of
 from .errors import call_host
 from .values import Codec, encode
 
@@ -30,7 +31,7 @@ class Function(Generic[T]):
 
     def call_each(self, calls: Iterable[Sequence[object]]) -> list[T]:
         """Calls it for each row of arguments, in order."""
-        rows = list(calls)
+        rows = [list_of("each call of `call_each`", arguments) for arguments in calls]
         columns = [[encode(value) for value in column] for column in zip(*rows, strict=True)]
         # Without arguments there are no rows to say how often.
         statements = range(1 if columns else len(rows))

@@ -3,10 +3,12 @@
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias, TypeVar, Unpack
 
 from wit_world.imports import manifest
 
+from ._unfinished import to_completion
 from ._units import duration
 from .column import Column, Columns
 from .function import Function
@@ -95,7 +97,7 @@ class Plugin:
         def register(handler: EachHandler[T]) -> EachHandler[T]:
             def one_by_one(tasks: list[Task[T]]) -> None:
                 for task in tasks:
-                    handler(task)
+                    to_completion(handler, task)
 
             _check(handler)
             self._declare(trigger.name, trigger._source, manifest.Delivery.EACH, calls_http, options)
@@ -112,7 +114,7 @@ class Plugin:
         def register(handler: BatchHandler[T]) -> BatchHandler[T]:
             _check(handler)
             self._declare(trigger.name, trigger._source, manifest.Delivery.BATCH, calls_http, options)
-            self._handlers[trigger.name] = trigger, handler
+            self._handlers[trigger.name] = trigger, partial(to_completion, handler)
             return handler
 
         return register

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, TypeVar
 from wit_world.imports import state
 
 from . import json
+from ._arguments import list_of
 from ._units import optional
 from .errors import call_host
+from .flags import Flags
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
@@ -22,7 +24,8 @@ def get(key: str, type: TypeForm[T]) -> T | None:
 
 
 def get_each(keys: Sequence[str], type: TypeForm[T]) -> list[T | None]:
-    return [None if text is None else json.loads(text, type) for text in call_host(state.get, list(keys))]
+    texts = call_host(state.get, list_of("`get_each`", keys))
+    return [None if text is None else json.loads(text, type) for text in texts]
 
 
 def compare_and_swap(key: str, expected: object, new: object) -> bool:
@@ -30,7 +33,7 @@ def compare_and_swap(key: str, expected: object, new: object) -> bool:
     return compare_and_swap_each([(key, expected, new)])[0]
 
 
-def compare_and_swap_each(swaps: Sequence[tuple[str, object, object]]) -> list[bool]:
+def compare_and_swap_each(swaps: Sequence[tuple[str, object, object]]) -> Flags:
     made = []
     for (key, expected, new), stored in zip(swaps, call_host(state.get, [key for key, _, _ in swaps]), strict=True):
         text = optional(json.dumps, expected)
@@ -38,7 +41,7 @@ def compare_and_swap_each(swaps: Sequence[tuple[str, object, object]]) -> list[b
         if text and stored and json.parse(text) == json.parse(stored):
             text = stored
         made.append(state.Swap(key, text, optional(json.dumps, new)))
-    return call_host(state.compare_and_swap, made)
+    return Flags(call_host(state.compare_and_swap, made))
 
 
 def checkpoint(cursor: object) -> None:

@@ -12,7 +12,7 @@ from . import json
 from ._units import MICROSECOND, duration, instant, optional
 from .column import Column, Columns
 from .errors import Dead, call_host
-from .filters import EVERY_ROW, Filter
+from .filters import ALL_ROWS, Filter, where_terms
 from .options import choice
 from .table import Table
 from .task import Tick
@@ -73,7 +73,7 @@ class Deadline(Trigger[T]):
         at: Column[Any],
         columns: Columns[T],
         *,
-        where: Filter = EVERY_ROW,
+        where: Filter = ALL_ROWS,
         offset: timedelta = timedelta(),
         since: datetime | None = None,
         base: Table | None = None,
@@ -82,7 +82,7 @@ class Deadline(Trigger[T]):
             table=at._table,
             base=base.name if base else None,
             column=at.name,
-            filter=where._on(at._table),
+            filter=where_terms(at._table, where),
             columns=columns._names(at._table),
             offset=offset // MICROSECOND,
             since=optional(instant, since),
