@@ -2,12 +2,15 @@
 
 import { greeting, item, notes, operations, out, token, url, wake } from "./declared.js";
 import {
-  add, and, Failure, HostError, idempotency, insert, or, remove, report, select, state, transitionByKey, updateByKey,
-  upsertIfNewer,
+  add, allRows, and, Failure, HostError, idempotency, insert, not, or, remove, report, select, state, transition,
+  transitionByKey, update, updateByKey, upsertIfNewer,
 } from "./sdk/index.ts";
 
 /** @param {unknown} words */
 export const note = (words) => insert(notes, [{ words: String(words) }]);
+
+/** @param {import("./sdk/index.ts").Filter} where */
+const idsOf = (where) => select([item.id], { where, orderBy: [item.id] }).map(({ id }) => id).join(",");
 
 const TOLD = "told to";
 
@@ -33,6 +36,25 @@ export const byOp = {
     const picked = select([item.id], { where, orderBy: [item.id.descending()], limit: 2 });
     note(picked.map(({ id }) => id).join(","));
   },
+  drain({ below }) {
+    for (;;) {
+      const { count } = remove(item, { where: item.n.lt(below), limit: 2 });
+      if (!count) return;
+      note(count);
+    }
+  },
+  tally({ id }) {
+    const inserted = insert(item, [{ id }, { id: id + 1 }, { id: id + 2 }], { ignoreConflicts: true });
+    const updated = update(item, { where: item.id.eq(id), set: { n: 1 } });
+    updateByKey(item, [{ id }], { set: { n: 2 } });
+    const moved = transition(item.status, "NEW", "DONE", { where: item.id.ge(id), returning: [item.id] });
+    note(`${inserted.count} ${updated.length} ${moved.count}`);
+  },
+  differ({ n = null }) {
+    const fromColumn = item.n.differsFrom(item.version);
+    note([item.n.differsFrom(n), fromColumn, not(fromColumn)].map(idsOf).join(" / "));
+  },
+  reset: () => note(update(item, { where: allRows, set: { n: 0 } }).count),
   clash({ id }) {
     try {
       insert(item, [{ id }]);

@@ -6,10 +6,12 @@ from datetime import UTC, datetime, timedelta
 
 from tables import Item, Note, Sample
 from tickhost import (
+    ALL_ROWS,
     ConstraintError,
     Cron,
     Dead,
     Deadline,
+    Filter,
     Machine,
     Message,
     Outbox,
@@ -81,6 +83,10 @@ def note(*lines: str) -> None:
     Note.TABLE.insert(Note.WORDS, lines)
 
 
+def ids_of(where: Filter) -> str:
+    return ",".join(map(str, Item.TABLE.select(Item.ID, where=where, order_by=[Item.ID])))
+
+
 @plugin.batch(Queue("copy", Copy))
 def copy(tasks: list[Task[Copy]]) -> None:
     for task in tasks:
@@ -140,6 +146,20 @@ def do(task: Task[Do]) -> None:
         case "pick":
             wanted = ~Item.STATUS.eq("DONE") & (Item.N.is_null() | Item.N.ge(10))
             note(",".join(map(str, Item.TABLE.select(Item.ID, where=wanted, order_by=[Item.ID.descending()], limit=2))))
+        case "drain":
+            while deleted := Item.TABLE.delete(where=Item.N.lt(event.below), limit=2):
+                note(str(len(deleted)))
+        case "tally":
+            inserted = Item.TABLE.insert(Item.ID, range(event.id, event.id + 3), ignore_conflicts=True)
+            updated = Item.TABLE.update(Item.N.to(1), where=Item.ID.eq(event.id))
+            Item.TABLE.update_by_key(Item.ID, [event.id], Item.N.to(2))
+            moved = Item.TABLE.update(Item.STATUS.transition("NEW", "DONE"), where=Item.ID.ge(event.id))
+            note(f"{len(inserted)} {len(updated)} {len(moved)}")
+        case "differ":
+            from_column = Item.N.differs_from(Item.VERSION)
+            note(" / ".join(map(ids_of, [Item.N.differs_from(event.n), from_column, ~from_column])))
+        case "reset":
+            note(str(len(Item.TABLE.update(Item.N.to(0), where=ALL_ROWS))))
         case "clash":
             try:
                 Item.TABLE.insert(Item.ID, [event.id])

@@ -22,6 +22,10 @@ enum Operation {
     Upsert { id: i64, n: i64, version: i64 },
     Purge { below: i64 },
     Pick,
+    Drain { below: i64 },
+    Tally { id: i64 },
+    Differ { n: Option<i64> },
+    Reset,
     Clash { id: i64 },
     Once { text: String },
     Count,
@@ -57,8 +61,18 @@ pub fn perform(task: Task<Event>) -> Result<()> {
                 .descending(ID)
                 .limit(2)
                 .fetch()?;
-            note(ids.iter().map(i64::to_string).collect::<Vec<_>>().join(","))
+            note(joined(&ids))
         }
+        Operation::Drain { below } => drain(below),
+        Operation::Tally { id } => tally(id),
+        Operation::Differ { n } => {
+            let ids = |filter| ITEM.select(ID).filter(filter).ascending(ID).fetch().map(|ids| joined(&ids));
+            let from_value = ids(N.differs_from(n))?;
+            let from_column = ids(N.differs_from(VERSION))?;
+            let same_as_column = ids(!N.differs_from(VERSION))?;
+            note(format_args!("{from_value} / {from_column} / {same_as_column}"))
+        }
+        Operation::Reset => note(ITEM.update().all_rows().set(N, 0).count()?),
         Operation::Clash { id } => ITEM.insert(ID, [id]).map_err(|error| match error.constraint() {
             Some(Constraint::Unique) => Error::permanent("unique"),
             _ => error,
@@ -83,6 +97,27 @@ pub fn perform(task: Task<Event>) -> Result<()> {
         }
         Operation::Fail { outcome } => note("never").and(Err(failure(&outcome))),
     }
+}
+
+fn joined(ids: &[i64]) -> String {
+    ids.iter().map(i64::to_string).collect::<Vec<_>>().join(",")
+}
+
+fn drain(below: i64) -> Result<()> {
+    loop {
+        match ITEM.delete().filter(N.lt(below)).limit(2).count()? {
+            0 => return Ok(()),
+            deleted => note(deleted)?,
+        }
+    }
+}
+
+fn tally(id: i64) -> Result<()> {
+    let inserted = ITEM.insert_new(ID, [id, id + 1, id + 2], ())?;
+    let updated = ITEM.update().filter(ID.eq(id)).set(N, 1).count()?;
+    ITEM.update().set(N, 2).by_key(&[id], ID, |id| *id).run()?;
+    let moved = STATUS.transition("NEW", "DONE").filter(ID.ge(id)).count()?;
+    note(format_args!("{} {updated} {moved}", inserted.count()?))
 }
 
 fn failure(outcome: &str) -> Error {
