@@ -1,6 +1,9 @@
 //! From an empty folder to a job that changes a row, in each language.
 
-use std::path::{Path, PathBuf};
+use std::{
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+};
 
 use tokio::io::{AsyncBufReadExt, BufReader};
 
@@ -14,6 +17,9 @@ crate::tests! {
     Sqlite: a_rust_project_goes_live, deploy_watches_and_tells_what_needs_approval, each_shell_has_completions;
     Sqlite with "npm": a_javascript_project_goes_live, hold_expiry_in_javascript, the_javascript_sdk_conforms;
     Sqlite with "python3": a_python_project_goes_live, hold_expiry_in_python, the_python_sdk_conforms;
+    Sqlite: slips_fail_in_rust;
+    Sqlite with "npm": slips_fail_in_javascript;
+    Sqlite with "python3": slips_fail_in_python;
 }
 
 async fn succeeds(folder: &Path, api: &Api, line: &str, part: &str) {
@@ -62,6 +68,68 @@ passes! {
     hold_expiry_in_python: "test plugins/hold-expiry/python --scenarios plugins/hold-expiry/scenarios";
     the_javascript_sdk_conforms: "test tests/guests/conformance/js --conformance";
     the_python_sdk_conforms: "test tests/guests/conformance/python --conformance";
+}
+
+fn slips() -> PathBuf {
+    guests::root().join("tests/guests/slips")
+}
+
+async fn slips_fail_in_rust(_: Database) {
+    let scratch = tempfile::tempdir().unwrap();
+    std::fs::write(scratch.path().join("plugin.wasm"), guests::component("slips")).unwrap();
+    symlink(slips(), scratch.path().join("slips")).unwrap();
+    succeeds(scratch.path(), &Api::new(""), "test plugin.wasm --scenarios slips/scenarios", "ok  ").await;
+}
+
+async fn slips_fail_in_javascript(_: Database) {
+    slips_fail_in_a_run("js").await;
+    let parts = ["package.json", "tsconfig.json", "tables.js", "node_modules", "sdk"];
+    the_build_refuses("js", "js", &parts, |line| format!("plugin.js({line},")).await;
+}
+
+async fn slips_fail_in_python(_: Database) {
+    slips_fail_in_a_run("python").await;
+    the_build_refuses("python", "py", &["build.py", "tickhost"], |line| format!("plugin.py:{line}:")).await;
+}
+
+/// Plays a language's own scenarios, and then those that all languages share.
+async fn slips_fail_in_a_run(language: &str) {
+    let project = slips().join(language);
+    succeeds(&project, &Api::new(""), "test", "ok  ").await;
+    succeeds(&project, &Api::new(""), "test plugin.wasm --scenarios ../scenarios", "ok  ").await;
+}
+
+/// Builds a language's `refused` file, with these parts of its project. `place` is how an error names a line.
+async fn the_build_refuses(language: &str, extension: &str, parts: &[&str], place: fn(usize) -> String) {
+    let project = slips().join(language);
+    let scratch = tempfile::tempdir().unwrap();
+    for part in parts {
+        let from = project.join(part);
+        let to = scratch.path().join(part);
+        if from.is_dir() {
+            symlink(from, to).unwrap();
+        } else {
+            std::fs::copy(from, to).unwrap();
+        }
+    }
+    // jco's sandbox follows no link to an absolute path.
+    std::fs::create_dir(scratch.path().join("wit")).unwrap();
+    for file in std::fs::read_dir(project.join("wit")).unwrap() {
+        let file = file.unwrap();
+        std::fs::copy(file.path(), scratch.path().join("wit").join(file.file_name())).unwrap();
+    }
+    let source = std::fs::read_to_string(project.join(format!("refused.{extension}.in"))).unwrap();
+    std::fs::write(scratch.path().join(format!("plugin.{extension}")), &source).unwrap();
+
+    let output = attempt_in(scratch.path(), &Api::new(""), "test").await.unwrap_err();
+    assert!(!scratch.path().join("plugin.wasm").exists(), "{output}");
+    for (index, line) in source.lines().enumerate() {
+        let errors: Vec<&str> = output.lines().filter(|error| error.starts_with(&place(index + 1))).collect();
+        match line.split_once(" // ").or(line.split_once(" # ")) {
+            Some((_, words)) => assert!(errors.iter().any(|error| error.contains(words)), "{line}: {output}"),
+            None => assert!(errors.is_empty(), "{line}: {output}"),
+        }
+    }
 }
 
 async fn deploy_watches_and_tells_what_needs_approval(db: Database) {
