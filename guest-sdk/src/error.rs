@@ -13,6 +13,13 @@ pub type Result<T> = std::result::Result<T, Error>;
 /// A failure, and what is to become of the task. Nothing that the task did commits.
 ///
 /// `?` turns any standard error into one that is retried.
+///
+/// A new project's `Cargo.toml` denies `unused_must_use`, so an error that is made and dropped does not compile:
+///
+/// ```compile_fail
+/// #![deny(unused_must_use)]
+/// tickhost_sdk::Error::dead("the price is negative");
+/// ```
 #[derive(Debug, Clone)]
 #[must_use = "a task fails only if its handler returns the error"]
 pub struct Error {

@@ -95,7 +95,9 @@ impl Table {
 }
 
 impl Filter {
-    /// Sets no condition, as a start for [`Filter::and`]. To change every row, use [`all_rows`](crate::Update::all_rows).
+    /// Sets no condition, as a start for [`Filter::and`].
+    ///
+    /// To change every row, use [`all_rows`](crate::Update::all_rows).
     pub fn all() -> Self {
         Self(Node::All(Vec::new()))
     }

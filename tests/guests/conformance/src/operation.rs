@@ -116,7 +116,7 @@ fn tally(id: i64) -> Result<()> {
     let inserted = ITEM.insert_new(ID, [id, id + 1, id + 2], ())?;
     let updated = ITEM.update().filter(ID.eq(id)).set(N, 1).count()?;
     ITEM.update().set(N, 2).by_key(&[id], ID, |id| *id).run()?;
-    let moved = STATUS.transition("NEW", "DONE").filter(ID.ge(id)).count()?;
+    let moved = STATUS.transition("NEW", "DONE").filter(ID.ge(id)).returning(())?.len();
     note(format_args!("{} {updated} {moved}", inserted.count()?))
 }
 
