@@ -1,28 +1,67 @@
 //! Tokens, bad requests and the API's own description.
 
+use std::os::unix::fs::PermissionsExt;
+
 use reqwest::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     rig::{self, await_ledger, write},
-    support::{Api, Database, Host},
+    support::{Api, Database, Host, host::Reply},
 };
 
 crate::tests! {
-    Both: the_first_start_prints_a_token, bad_requests_are_refused_whole, events_come_in_three_shapes,
+    Both: the_first_token_goes_to_a_private_file, a_stranger_is_not_told_the_databases_errors, bad_requests_are_refused_whole, events_come_in_three_shapes,
         overrides_lie_over_what_is_declared;
+    Sqlite: every_response_is_described;
 }
 
-async fn the_first_start_prints_a_token(db: Database) {
-    let start = async || Host::spawn(Host::command(&db.url, &[]).env_remove("TICKHOST_ADMIN_TOKEN")).await;
-    let first = start().await;
-    let token = first.token.clone();
-    first.kill().await;
+async fn the_first_token_goes_to_a_private_file(db: Database) {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("tickhost-admin-token");
+    let mut command = Host::command(&db.url, &[]);
+    let first = Host::spawn(command.env_remove("TICKHOST_ADMIN_TOKEN").current_dir(&folder)).await;
+    let token = std::fs::read_to_string(&file).unwrap().trim().to_owned();
+    assert!(first.printed.ends_with("/tickhost-admin-token") && !first.printed.contains(&token), "{}", first.printed);
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     assert_eq!(db.count(&format!("{} WHERE hash <> '{token}'", db.own("token"))).await, 1);
+    first.kill().await;
 
-    let second = start().await;
-    assert_ne!(second.token, token, "the token was printed again");
+    std::fs::remove_file(&file).unwrap();
+    let second = Host::spawn(&mut command).await;
+    assert!(second.printed.is_empty() && !file.exists(), "another token was made");
     assert_eq!(Api { token, ..second.clone() }.get("/v1/teams/default/plugins").await, json!([]));
+}
+
+async fn a_stranger_is_not_told_the_databases_errors(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    for (table, column) in [("token", "hash"), ("trigger", "overrides")] {
+        db.run(&format!("ALTER TABLE {} RENAME COLUMN {column} TO hidden", db.own(table))).await;
+    }
+    let events = format!("{}/events", host.trigger("probe", "each").path);
+    for request in [
+        host.request(Method::GET, "/v1/teams").bearer_auth("guess"),
+        host.request(Method::POST, &events).header("webhook-signature", "v1,guess"),
+    ] {
+        let reply = Reply::to(request).await;
+        assert_eq!(reply.expect(503)["detail"], "the database does not answer: the host's log says why");
+    }
+}
+
+/// OpenAPI requires it.
+async fn every_response_is_described(db: Database) {
+    let document = Host::start(&db, &[]).await.get("/openapi.json").await;
+    let members = |object: &Value| object.as_object().unwrap().clone();
+    let mut responses = 0;
+    for (path, operations) in members(&document["paths"]) {
+        for (method, operation) in members(&operations) {
+            for (status, response) in members(&operation["responses"]) {
+                assert!(response["description"].as_str() > Some(""), "{method} {path} {status}");
+                responses += 1;
+            }
+        }
+    }
+    assert!(responses > 100);
 }
 
 async fn bad_requests_are_refused_whole(db: Database) {

@@ -11,7 +11,7 @@ use crate::{
 
 crate::tests! {
     Both: hourly_runs_25_times_on_the_long_day, missed_occurrences_follow_the_policy, a_month_offline_neither_floods_nor_stops, overlap_can_skip_or_allow,
-        start_end_and_excluded_dates_bound_it, jitter_delays_the_run_but_not_its_time, a_pause_skips_on_record, runs_by_hand_and_backfills,
+        start_end_and_excluded_dates_bound_it, jitter_delays_the_run_but_not_its_time, a_pause_skips_on_record, a_pause_keeps_what_may_not_be_missed, runs_by_hand_and_backfills,
         a_failed_occurrence_is_retried, an_edit_neither_drops_nor_invents, a_weekly_job_fires_through_daily_restarts, an_admin_adds_a_schedule;
     Postgres: two_hosts_fire_each_occurrence_once;
 }
@@ -126,7 +126,7 @@ async fn jitter_delays_the_run_but_not_its_time(db: Database) {
 }
 
 async fn a_pause_skips_on_record(db: Database) {
-    let (host, cron) = only(&db, "cron", json!({"cron": "0 * * * *", "missed": "all"})).await;
+    let (host, cron) = only(&db, "cron", json!({"cron": "0 * * * *"})).await;
     host.run_until(&cron, at("01:00:00")).await;
     cron.pause(true).await;
     cron.send(Method::POST, "/runs", "").await.refused(409, "paused");
@@ -135,6 +135,23 @@ async fn a_pause_skips_on_record(db: Database) {
     host.run_until(&cron, at("05:00:00")).await;
     assert_eq!(ticks(&db).await, ["01:00", "05:00"]);
     assert_eq!(skips(&cron).await, ["3 paused, through 2030-01-01T04:00:00Z"]);
+}
+
+async fn a_pause_keeps_what_may_not_be_missed(db: Database) {
+    let (host, cron) = only(&db, "cron", json!({"cron": "0 * * * *", "missed": "all"})).await;
+    cron.pause(true).await;
+    host.go_to("02:30:00");
+    cron.pause(false).await;
+    host.run_until(&cron, at("02:30:00")).await;
+
+    for (disabled, then) in [(true, "04:30:00"), (false, "05:00:00")] {
+        let change = json!({ "disabled": disabled }).to_string();
+        host.send(Method::PATCH, "/v1/teams/default/plugins/probe", change).await.expect(200);
+        host.go_to(then);
+    }
+    host.run_until(&cron, at("05:00:00")).await;
+    assert_eq!(ticks(&db).await, ["01:00", "02:00", "03:00", "04:00", "05:00"]);
+    assert_eq!(skips(&cron).await, [""; 0]);
 }
 
 async fn runs_by_hand_and_backfills(db: Database) {

@@ -9,7 +9,8 @@ use crate::{
 
 crate::tests! {
     Both: a_killed_job_goes_on_where_it_stopped, a_checkpoint_starts_attempts_and_time_afresh, the_next_tick_gets_the_cursor, a_deadline_can_make_checkpoints,
-        a_moved_timer_cannot_make_one, state_is_swapped_one_run_at_a_time, conflicting_rows_can_be_left_out;
+        a_moved_timer_cannot_make_one, state_is_swapped_one_run_at_a_time, conflicting_rows_can_be_left_out,
+        the_log_commits_with_each_checkpoint;
     Postgres: a_frozen_host_cannot_make_one;
 }
 
@@ -147,4 +148,17 @@ async fn conflicting_rows_can_be_left_out(db: Database) {
     accounts(&db, 2).await;
     host.trigger("probe", "each").enqueue(event("k", json!([{"open": [2, 3, 3, 1]}]))).await;
     await_ledger(&db, &["[3]"]).await;
+}
+
+async fn the_log_commits_with_each_checkpoint(db: Database) {
+    let host = rig::probe(&db, SHORT_LEASE).await;
+    let steps = json!([{"log": "kept"}, {"write": "corrected"}, "checkpoint", {"log": "lost"}, {"await": "go"}]);
+    host.trigger("probe", "each").enqueue(event("k", steps)).await;
+    await_ledger(&db, &["corrected"]).await;
+    host.kill().await;
+
+    let host = Host::start(&db, SHORT_LEASE).await;
+    let each = host.trigger("probe", "each");
+    eventually(false, async || each.runs().await.is_empty()).await;
+    assert_eq!(each.runs().await[0]["log"].as_str().map(str::trim), Some("info: kept"));
 }

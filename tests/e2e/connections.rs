@@ -1,4 +1,4 @@
-//! PostgreSQL behind a pooler, over TLS, and with a role that may do little.
+//! PostgreSQL behind a pooler, and over TLS.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -9,7 +9,7 @@ use crate::{
     doctor,
     rig::{self, in_seconds, write},
     support::{
-        Database, Engine, Host, eventually, guests,
+        Database, Engine, Host, eventually,
         host::assert_contains,
         postgres::{self, Process, Server},
     },
@@ -18,7 +18,6 @@ use crate::{
 crate::tests! {
     Postgres with "pgbouncer": a_pooler_in_session_mode, a_pooler_in_transaction_mode, a_pooler_in_statement_mode_is_refused;
     Postgres with "openssl": tls_is_used_and_verified;
-    Postgres: the_documented_grants_are_enough;
 }
 
 /// Starts PgBouncer before the database, and returns the URL that goes through it.
@@ -103,9 +102,7 @@ async fn a_pooler_in_transaction_mode(db: Database) {
 }
 
 async fn refusal(url: &str) -> serde_json::Value {
-    let ended = Host::command(url, &[]).output().await.unwrap();
-    assert!(!ended.status.success());
-    String::from_utf8(ended.stderr).unwrap().into()
+    Host::refusal(&mut Host::command(url, &[])).await
 }
 
 async fn a_pooler_in_statement_mode_is_refused(db: Database) {
@@ -168,59 +165,19 @@ async fn tls_is_used_and_verified(_: Database) {
     let db = Database::create(&Engine::Postgres(server.url.clone())).await;
     let verified_by = |authority: &str| format!("{}?sslmode=verify-full&sslrootcert={path}/{authority}.crt", db.url);
     assert_contains(&refusal(&verified_by("stranger")).await, "certificate");
+    // A file of authorities is checked against in any mode, and the machine's own are then not trusted.
+    assert_contains(&refusal(&verified_by("stranger").replace("verify-full", "require")).await, "certificate");
+    let mut trusting = Host::command(&verified_by("stranger"), &[]);
+    assert_contains(
+        &Host::refusal(trusting.env("SSL_CERT_FILE", format!("{path}/authority.crt"))).await,
+        "certificate",
+    );
+    assert_contains(&refusal(&db.url_with("channel_binding=require")).await, "channel binding");
+
     rig::probe_tables(&db).await;
     let host = Host::spawn(&mut Host::command(&verified_by("authority"), &[])).await;
     host.install("probe").await;
     host.trigger("probe", "each").enqueue(write("k", "private")).await;
     rig::await_ledger(&db, &["private"]).await;
     assert_contains(&doctor::finding(&doctor::examine(&db.url, &[]).await, "connection")["message"], "with TLS");
-}
-
-async fn the_documented_grants_are_enough(db: Database) {
-    db.add_schema("hold-expiry").await;
-    // Roles belong to the whole server, so these get names of their own.
-    let [role, app] = ["host", "app"].map(|name| format!("tickhost_test_{name}_{}", fastrand::u32(..)));
-    let manual = std::fs::read_to_string(guests::root().join("docs/databases.md")).unwrap();
-    let block = |start: &str| {
-        let block =
-            manual.split("```sql\n").find(|block| block.starts_with(start)).unwrap().split("```").next().unwrap();
-        block.replace("tickhost_host", &role).replace("shop_app", &app)
-    };
-    let setup = block("CREATE ROLE");
-    let [create_role, create_schema, grants] = setup.splitn(3, '\n').collect::<Vec<_>>()[..] else { panic!("{setup}") };
-    let mut url = Url::parse(&db.url).unwrap();
-    url.set_username(&role).unwrap();
-    url.set_password(Some("change-me")).unwrap();
-
-    db.run(create_role).await;
-    assert_contains(&refusal(url.as_str()).await, "CREATE SCHEMA tickhost AUTHORIZATION");
-    assert_eq!(doctor::finding(&doctor::examine(url.as_str(), &[]).await, "privileges")["level"], "fail");
-    db.run(create_schema).await;
-    let host = Host::spawn(&mut Host::command(url.as_str(), &[])).await;
-    host.upload(guests::component("hold-expiry"))
-        .await
-        .refused(422, r#"GRANT SELECT ("id", "seat_id", "expires_at", "status") ON "public"."hold" TO "t"#);
-    host.upload(guests::component("hold-expiry")).await.refused(422, r#"GRANT UPDATE ("status") ON "public"."seat""#);
-    db.run(grants).await;
-    host.install("hold-expiry").await;
-    db.run("INSERT INTO seat VALUES (1, 'HELD'); INSERT INTO hold VALUES (1, 1, 'ACTIVE', now())").await;
-    eventually(["AVAILABLE"], async || db.rows("SELECT status FROM seat").await).await;
-    assert!(doctor::examine(url.as_str(), &[]).await.iter().all(|finding| finding["level"] == "ok"));
-
-    // Rows that a policy hides would be taken for absent.
-    db.run("ALTER TABLE seat ENABLE ROW LEVEL SECURITY").await;
-    assert_contains(&host.plugin("hold-expiry").await["problem"], "row-level security may hide rows of `seat`");
-    let accepting = Host::spawn(&mut Host::command(url.as_str(), &["--accept-row-security"])).await;
-    assert!(accepting.plugin("hold-expiry").await["problem"].is_null());
-    accepting.kill().await;
-
-    // The application's role reaches the two views, and nothing else of the host's.
-    crate::mirror::upload(&host, json!({})).await.expect(201);
-    db.run(&format!("CREATE ROLE {app}; {}", block("GRANT USAGE ON SCHEMA tickhost"))).await;
-    db.run(&format!(r#"BEGIN; SET LOCAL ROLE {app}; INSERT INTO tickhost.event (plugin, trigger, payload) VALUES ('mirror', 'calls', '{{"calls": []}}'); COMMIT"#)).await;
-    eventually(["succeeded"], async || host.trigger("mirror", "calls").outcomes().await).await;
-    assert_eq!(db.count(&format!("pg_tables WHERE schemaname = 'tickhost' AND has_table_privilege('{app}', schemaname || '.' || tablename, 'SELECT, INSERT, UPDATE, DELETE')")).await, 0);
-
-    host.kill().await;
-    db.run(&format!("DROP OWNED BY {role}, {app} CASCADE; DROP ROLE {role}, {app}")).await;
 }

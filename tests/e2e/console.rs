@@ -15,7 +15,7 @@ use crate::{
 crate::tests! {
     Both with "chromedriver": an_admin_goes_from_an_upload_to_a_retry, schedules_are_run_and_tried,
         teams_and_tokens_are_managed;
-    Both: pages_admit_only_their_roles, a_sign_in_is_safe;
+    Both: pages_admit_only_their_roles, a_sign_in_is_safe, a_revoked_tokens_sign_in_stays_ended;
 }
 
 const ENTER: &str = "\u{e007}";
@@ -240,4 +240,18 @@ async fn a_sign_in_is_safe(db: Database) {
     host.send(Method::DELETE, "/v1/tokens/default-developer", "").await.expect(204);
     host.member("developer").await;
     own(with(&last, Method::GET, list)).await.expect(401);
+}
+
+/// A restart with the same variable makes the same token again.
+async fn a_revoked_tokens_sign_in_stays_ended(db: Database) {
+    let host = Host::start(&db, &[]).await;
+    let signed_in = Reply::to(host.request(Method::POST, "/sign-in").bearer_auth(&host.token)).await;
+    let cookie = signed_in.headers[header::SET_COOKIE].to_str().unwrap().split(';').next().unwrap();
+    let other = host.with_token(json!({"name": "other", "role": "admin"})).await;
+    other.send(Method::DELETE, "/v1/tokens/admin", "").await.expect(204);
+    host.kill().await;
+
+    let host = Host::start(&db, &[]).await;
+    let request = host.request(Method::GET, "/v1/teams").header(header::COOKIE, cookie);
+    Reply::to(request.header("x-tickhost-console", "1")).await.expect(401);
 }

@@ -3,13 +3,16 @@
 use serde_json::json;
 
 use crate::{
+    cli::shows,
+    mirror::{self, deadline, read_only},
     rig::{self, Simulation, at, await_entries, await_ledger, in_seconds, ledger, open_gate},
     support::{Database, Host, eventually, host::assert_contains},
 };
 
 crate::tests! {
     Both: a_row_is_delivered_once_for_each_time, a_change_during_the_run_voids_it, offset_and_since_choose_the_rows, the_upload_reports_what_is_overdue,
-        a_row_that_fails_for_good_does_not_come_back, a_retry_waits_for_a_raised_offset;
+        a_row_that_fails_for_good_does_not_come_back, a_retry_waits_for_a_raised_offset, a_row_without_a_key_is_reported,
+        a_new_reminder_waits_for_a_word_on_old_rows, every_spent_row_is_looked_at_again;
     Postgres: a_locked_row_is_taken_later, a_locked_table_holds_up_no_other_plugin;
     Sqlite: every_spelling_of_a_time_is_an_instant, text_that_is_not_utf8_fails_only_its_own_task;
 }
@@ -157,4 +160,64 @@ async fn text_that_is_not_utf8_fails_only_its_own_task(db: Database) {
         &host.trigger("probe", "remind").await_tasks("pending", 1).await[0]["error"],
         "column `reminder.script`",
     );
+}
+
+async fn a_row_without_a_key_is_reported(db: Database) {
+    let due = db.time(in_seconds(-60));
+    db.run(&format!(
+        "CREATE TABLE t (code text UNIQUE, at timestamptz); INSERT INTO t VALUES (NULL, {due}), ('a', {due})"
+    ))
+    .await;
+    let host = Host::start(&db, &[]).await;
+    let triggers = [deadline("t", "at", json!({}), None)];
+    mirror::upload(&host, json!({"tables": [read_only("t", &["code"], &["code", "at"])], "triggers": triggers}))
+        .await
+        .expect(201);
+    eventually(1, async || mirror::delivered(&host).await.len()).await;
+    let trouble = host.trigger("mirror", "due").status().await["troubles"][0].take();
+    assert_eq!(trouble["kind"], "unreadable");
+    assert_contains(&trouble["detail"], "its `t.code` is NULL");
+}
+
+async fn a_new_reminder_waits_for_a_word_on_old_rows(db: Database) {
+    rig::probe_tables(&db).await;
+    for (id, hours) in [(1, -24 * 365), (2, -25), (3, -23)] {
+        add(&db, id, in_seconds(hours * 3600), "[]").await;
+    }
+    let host = Host::start(&db, &[]).await;
+    host.install("probe").await;
+    let remind = host.trigger("probe", "remind");
+    assert_eq!(remind.troubles().await, ["old-rows"]);
+    let shown = shows(&host, "trigger show probe remind", "", "2 of its rows are overdue by more than a day").await;
+    assert!(shown.contains("trigger resume probe remind") && shown.contains("since=TIME paused=null"), "{shown}");
+
+    let since = in_seconds(-24 * 3600).to_rfc3339_opts(chrono::SecondsFormat::Secs, true);
+    shows(&host, &format!("trigger set probe remind since={since} paused=null"), "", "").await;
+    remind.await_tasks("spent", 1).await;
+    assert_eq!((ledger(&db).await, remind.troubles().await), (vec!["reminder 3".into()], vec![]));
+
+    // An added deadline is as new as an uploaded one.
+    let again = host.add_trigger("probe", json!({"name": "again", "handler": "remind"})).await;
+    assert_eq!(again.troubles().await, ["old-rows"]);
+    again.pause(false).await;
+    await_entries(&db, &["reminder 1", "reminder 2", "reminder 3", "reminder 3"]).await;
+}
+
+async fn every_spent_row_is_looked_at_again(db: Database) {
+    const ROWS: u64 = 20_000;
+    db.run("CREATE TABLE t (id bigint PRIMARY KEY, at timestamptz); CREATE INDEX t_by_at ON t (at)").await;
+    let due = db.time(in_seconds(-60));
+    db.fill("t", ROWS, &format!("i, {due}")).await;
+    let host = Host::start(&db, &[]).await;
+    let triggers = [deadline("t", "at", json!({}), None)];
+    mirror::upload(&host, json!({"tables": [read_only("t", &["id"], &["id", "at"])], "triggers": triggers}))
+        .await
+        .expect(201);
+    let spent = async || db.count(&format!("{} WHERE state = 'spent'", db.own("task"))).await;
+    eventually(ROWS, spent).await;
+
+    db.run("UPDATE t SET at = NULL WHERE id % 500 = 0").await;
+    eventually(ROWS - 40, spent).await;
+    db.run(&format!("UPDATE t SET at = {due} WHERE at IS NULL")).await;
+    eventually(ROWS + 40, async || host.metric(&["tasks_succeeded_total", "due"]).await).await;
 }

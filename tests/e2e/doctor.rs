@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 
 use crate::{
+    grants::Role,
     mirror::{self, table},
     rig,
     support::{
@@ -14,7 +15,7 @@ use crate::{
 
 crate::tests! {
     Both: it_changes_nothing, it_names_the_missing_index, a_bad_connection_fails;
-    Postgres: it_finds_zoneless_columns_and_old_transactions;
+    Postgres: it_finds_zoneless_columns_and_old_transactions, it_checks_all_of_a_plugin_that_waits;
     Sqlite: it_finds_values_that_are_no_time;
 }
 
@@ -84,4 +85,22 @@ async fn it_finds_values_that_are_no_time(db: Database) {
         &finding(&examine(&db.url, &[]).await, "time columns")["message"],
         "the row with key 42 is never due",
     );
+}
+
+async fn it_checks_all_of_a_plugin_that_waits(db: Database) {
+    db.run("CREATE TABLE t (id bigint PRIMARY KEY, at timestamp)").await;
+    let role = Role::create(&db).await;
+    db.run(&format!("GRANT ALL ON t TO {}", role.name)).await;
+    let host = Host::spawn(&mut Host::command(&role.url, &[])).await;
+    let triggers = [mirror::deadline("t", "at", json!({}), None)];
+    mirror::upload(&host, json!({"tables": [table("t", &["id"], &["id", "at"])], "triggers": triggers}))
+        .await
+        .expect(202);
+    db.run(&format!("REVOKE DELETE ON t FROM {}", role.name)).await;
+
+    let findings = examine(&role.url, &[]).await;
+    assert_contains(&finding(&findings, "time columns")["message"], "without a time zone");
+    assert_contains(&finding(&findings, "plugins")["message"], "GRANT DELETE");
+    assert_contains(&finding(&findings, "indexes")["message"], "CREATE INDEX");
+    role.remove(&db, host).await;
 }

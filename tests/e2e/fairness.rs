@@ -8,7 +8,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both: spinning_guests_and_a_backlog_leave_room, a_plugin_that_keeps_trapping_backs_off, a_plugin_that_cannot_be_loaded_is_set_aside;
+    Both: spinning_guests_and_a_backlog_leave_room, a_plugin_that_keeps_trapping_backs_off, so_does_one_that_calls_http, a_plugin_that_cannot_be_loaded_is_set_aside;
 }
 
 async fn neighbour(host: &Api) -> Api {
@@ -54,6 +54,19 @@ async fn a_plugin_that_keeps_trapping_backs_off(db: Database) {
 
     host.upload(crate::support::guests::probe_variant("second version")).await.expect(201);
     loose.await_tasks("dead", 41).await;
+}
+
+async fn so_does_one_that_calls_http(db: Database) {
+    let host = Simulation::start(&db, rig::at("00:00:00"), &[]).await;
+    rig::install_web(&host, &db).await;
+    let (neighbour, web) = (neighbour(&host).await, host.trigger("probe", "web"));
+    web.patch(json!({"batch": 1, "attempts": 1, "concurrency": 1})).await;
+    web.enqueue(Value::Array(vec![event("", json!(["trap"])); 100])).await;
+    web.await_tasks("dead", 20).await;
+    for _ in 0..3 {
+        assert_eq!(run_script(&neighbour.trigger("probe", "loose"), json!([])).await["outcome"], "succeeded");
+    }
+    assert_eq!(web.tasks("dead").await.len(), 20);
 }
 
 async fn a_plugin_that_cannot_be_loaded_is_set_aside(db: Database) {

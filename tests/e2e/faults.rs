@@ -10,7 +10,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both with "initdb": hosts_are_killed, hosts_are_frozen_past_their_leases, hosts_are_replaced_one_by_one;
+    Both with "initdb": hosts_are_killed, hosts_are_frozen_past_their_leases, hosts_are_replaced_one_by_one, triggers_are_removed_under_load;
     Postgres with "initdb": postgres_restarts, postgres_crashes, postgres_is_read_only, connections_are_cut,
         connections_are_left_half_open, replies_to_commits_are_lost, listeners_are_dropped;
     Postgres with "faketime": clocks_are_wrong_and_step, everything_goes_wrong_on_postgres;
@@ -42,6 +42,7 @@ endure! {
     hosts_are_killed: 6 of &[Fault::Kill];
     hosts_are_frozen_past_their_leases: 4 of &[Fault::Freeze];
     hosts_are_replaced_one_by_one: 6 of &[Fault::Replace];
+    triggers_are_removed_under_load: 8 of &[Fault::Removal];
     postgres_restarts: 3 of &[Fault::Restart];
     postgres_crashes: 3 of &[Fault::Crash];
     postgres_is_read_only: 3 of &[Fault::ReadOnly];

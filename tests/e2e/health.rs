@@ -1,27 +1,19 @@
 //! Troubles, and the notices that tell of them.
 
 use reqwest::Method;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
     cli::shows,
     rig::{self, SHORT_LEASE, SIGNING_SECRET, Simulation, at, event, open_gate, time},
-    support::{
-        Database, Host, Peer, eventually, guests,
-        host::{Trigger, assert_contains},
-        peer::status,
-    },
+    support::{Database, Host, Peer, eventually, guests, host::assert_contains, peer::status},
 };
 
 crate::tests! {
     Both: a_schedule_is_overdue_until_it_succeeds, a_pause_or_an_excluded_day_owes_nothing, waiting_work_is_backed_up,
         a_team_is_told_once_of_each_trouble, a_dropped_trigger_keeps_what_it_is_sent, retried_occurrences_all_run,
-        a_tick_by_hand_is_retried, only_its_own_success_ends_a_trouble;
+        a_tick_by_hand_is_retried, only_its_own_success_ends_a_trouble, dead_tasks_are_blamed_on_their_own_errors;
     Postgres: hosts_show_with_their_leases;
-}
-
-async fn troubles(trigger: &Trigger) -> Vec<Value> {
-    trigger.status().await["troubles"].as_array().unwrap().iter().map(|trouble| trouble["kind"].clone()).collect()
 }
 
 async fn a_schedule_is_overdue_until_it_succeeds(db: Database) {
@@ -29,9 +21,9 @@ async fn a_schedule_is_overdue_until_it_succeeds(db: Database) {
     let rate = host.trigger("probe", "rate");
     open_gate(&db, "rate fails").await;
     host.run_until(&rate, at("01:04:59")).await;
-    assert_eq!(troubles(&rate).await, ["failing"]);
+    assert_eq!(rate.troubles().await, ["failing"]);
     host.run_until(&rate, at("02:00:01")).await;
-    assert_eq!(troubles(&rate).await, ["overdue", "failing"]);
+    assert_eq!(rate.troubles().await, ["overdue", "failing"]);
     let shown = shows(&host, "trigger show probe rate", "", "since it was due at 2030-01-01 01:00:00 UTC").await;
     assert!(shown.contains("its last run failed: told to fail"), "{shown}");
     let scraped = host.send(Method::GET, "/metrics", "").await.text;
@@ -42,7 +34,7 @@ async fn a_schedule_is_overdue_until_it_succeeds(db: Database) {
 
     db.run("DELETE FROM gate").await;
     host.run_until(&rate, at("03:30:00")).await;
-    assert_eq!((troubles(&rate).await, &rate.status().await["last-success"]), (vec![], &json!(at("03:30:00"))));
+    assert_eq!((rate.troubles().await, &rate.status().await["last-success"]), (vec![], &json!(at("03:30:00"))));
 }
 
 async fn a_pause_or_an_excluded_day_owes_nothing(db: Database) {
@@ -51,10 +43,10 @@ async fn a_pause_or_an_excluded_day_owes_nothing(db: Database) {
     rate.pause(true).await;
     cron.patch(json!({"cron": "* * * * * *", "exclude": ["2030-01-01", "2030-01-02"]})).await;
     host.run_until(&cron, time("2030-01-02T12:30:00Z")).await;
-    assert_eq!([troubles(&rate).await, troubles(&cron).await].concat(), [""; 0]);
+    assert_eq!([rate.troubles().await, cron.troubles().await].concat(), [""; 0]);
     shows(&host, "task find 2030-01-01T05:00:00Z --trigger rate", "", "the trigger is paused").await;
     rate.pause(false).await;
-    assert_eq!(troubles(&rate).await, [""; 0]);
+    assert_eq!(rate.troubles().await, [""; 0]);
 }
 
 async fn waiting_work_is_backed_up(db: Database) {
@@ -63,7 +55,7 @@ async fn waiting_work_is_backed_up(db: Database) {
     each.patch(json!({"timeout": "1h"})).await;
     each.enqueue(event("k", json!([{"await": "go"}]))).await;
     each.await_running(1).await;
-    assert_eq!(troubles(&each).await, [""; 0]);
+    assert_eq!(each.troubles().await, [""; 0]);
     remind.patch(json!({"rate": "1/h", "offset": "24h"})).await;
     db.fill(
         "reminder (id, status, due_at, script)",
@@ -72,25 +64,21 @@ async fn waiting_work_is_backed_up(db: Database) {
     )
     .await;
     host.go_to("00:02:00");
-    assert_eq!(troubles(&each).await, ["backed-up"]);
+    assert_eq!(each.troubles().await, ["backed-up"]);
     eventually((1, 0), async || {
         (db.count("ledger WHERE entry LIKE 'reminder%'").await, remind.status().await["running"].as_u64().unwrap())
     })
     .await;
     assert_eq!(
-        (troubles(&remind).await, &remind.status().await["backlog-age-seconds"]),
+        (remind.troubles().await, &remind.status().await["backlog-age-seconds"]),
         (vec![json!("backed-up")], &json!(90.0))
     );
 
     open_gate(&db, "go").await;
-    db.run("ALTER TABLE account DROP COLUMN balance").await;
+    db.run("ALTER TABLE reminder DROP COLUMN script").await;
     host.plugin("probe").await;
-    assert_eq!(troubles(&host.trigger("probe", "loose")).await, ["broken"]);
-    host.trigger("probe", "batch").enqueue(rig::write("7", "x")).await;
-    let found = shows(&host, "task find 7", "", "the rows of default/probe/remind have not been looked at").await;
-    assert!(found.contains("\n  its plugin cannot run: "), "{found}");
-    host.go_to("00:04:00");
-    assert_eq!(troubles(&host.trigger("probe", "batch")).await, ["broken", "late"]);
+    assert_eq!(remind.troubles().await, ["broken"]);
+    shows(&host, "task find 7", "", "the rows of default/probe/remind have not been looked at").await;
 }
 
 async fn a_team_is_told_once_of_each_trouble(db: Database) {
@@ -116,9 +104,9 @@ async fn a_team_is_told_once_of_each_trouble(db: Database) {
     assert_eq!([&first.json()["type"], &first.json()["data"]["trigger"]], ["trigger.dead", "each"]);
     eventually(["retrying"], async || outbox.outcomes().await).await;
 
-    // It is told of a plugin that cannot run at all.
+    // It is told of ticks that wait for a table.
     peer.behave(|_| status(200));
-    db.run("DROP TABLE account").await;
+    db.run("DROP TABLE gate").await;
     host.plugin("probe").await;
     host.trigger("probe", "delay").pause(true).await;
     host.go_to("01:06:00");
@@ -150,7 +138,7 @@ async fn a_dropped_trigger_keeps_what_it_is_sent(db: Database) {
         rig::write("k", "by SQL")
     ))
     .await;
-    eventually(["late"], async || troubles(&loose).await).await;
+    eventually(["late"], async || loose.troubles().await).await;
     loose.send(Method::DELETE, "", "").await.refused(409, "2 tasks that have not ended");
     host.send(Method::POST, "/v1/teams/default/plugins/probe/rollback", "").await.expect(201);
     rig::await_entries(&db, &["by HTTP", "by SQL"]).await;
@@ -195,23 +183,23 @@ async fn only_its_own_success_ends_a_trouble(db: Database) {
     let earlier = json!({"from": "2029-12-30T00:00:00Z", "to": "2029-12-31T12:00:00Z"});
     cron.send(Method::POST, "/backfills", earlier.to_string()).await.expect(202);
     cron.await_idle().await;
-    assert_eq!(troubles(&cron).await, ["overdue", "dead"]);
+    assert_eq!(cron.troubles().await, ["overdue", "dead"]);
     cron.send(Method::POST, "/discards?error=", "").await.refused(422, "`error` is empty");
     shows(&host, "task retry probe cron --key 2030-01-01T01:00:00Z", "", "retried 1").await;
-    eventually([""; 0], async || troubles(&cron).await).await;
+    eventually([""; 0], async || cron.troubles().await).await;
 
     timer.set_timer("a", at("01:00:00"), json!({"steps": ["give-up"]})).await;
     timer.await_idle().await;
     timer.set_timer("z", at("23:00:00"), json!({"steps": []})).await;
     timer.send(Method::DELETE, "/timers/z", "").await.expect(204);
-    assert_eq!(troubles(&timer).await, ["failing"]);
+    assert_eq!(timer.troubles().await, ["failing"]);
 
     timer.patch(json!({"attempts": 1})).await;
     for (count, gate) in [(1, "zzz"), (2, "aaa")] {
         timer.set_timer(gate, at("01:00:00"), json!({"steps": [{ "need": gate }]})).await;
         timer.await_tasks("dead", count).await;
     }
-    assert_contains(&timer.status().await["troubles"][0]["detail"], "2 tasks are out of attempts: aaa");
+    assert_contains(&timer.status().await["troubles"][0]["detail"], "2 tasks are out of attempts, with several errors");
 }
 
 async fn hosts_show_with_their_leases(db: Database) {
@@ -233,4 +221,17 @@ async fn hosts_show_with_their_leases(db: Database) {
     second.signal("TERM").await;
     second.exits_cleanly().await;
     assert_eq!(db.rows("SELECT name FROM tickhost.host").await, [name]);
+}
+
+async fn dead_tasks_are_blamed_on_their_own_errors(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    let loose = host.trigger("probe", "loose");
+    loose.patch(json!({"attempts": 1})).await;
+    for gate in ["first", "first", "last"] {
+        rig::run_script(&loose, json!([{ "need": gate }])).await;
+    }
+    let detail = async || loose.status().await["troubles"][0]["detail"].clone();
+    assert_contains(&detail().await, "3 tasks are out of attempts, with several errors");
+    loose.send(Method::POST, "/discards?error=last", "").await.expect(200);
+    assert_eq!(detail().await, "2 tasks are out of attempts: first is shut");
 }

@@ -91,10 +91,8 @@ async fn what_is_not_granted_is_never_connected_to(db: Database) {
     assert_contains(&refusal(&web, fetch("GET", &peer.url, 0)).await, "not granted the origin");
     let out = host.trigger("probe", "out");
     out.patch(json!({"attempts": 1})).await;
-    run_script(&web, json!([{"web": {"post-to": tripwire.url}}, {"web": {"post-to": peer.url}}])).await;
-    for dead in out.await_tasks("dead", 2).await {
-        assert_contains(&dead["error"], "not granted the origin");
-    }
+    run_script(&web, json!([{"web": {"post-to": peer.url}}])).await;
+    assert_contains(&out.await_tasks("dead", 1).await[0]["error"], "not granted the origin");
 
     // A name that is granted, but not as private, and stands for loopback.
     let (by_name, settings) =

@@ -60,18 +60,21 @@ async fn a_task_that_outlives_its_hosts_runs_out_of_attempts(db: Database) {
     assert_contains(&host.trigger("probe", "batch").await_tasks("dead", 1).await[0]["error"], "the lease ran out");
 }
 
+/// Only the fence can stop it: its row still matches, and no renewal is due that would find the lease gone.
 async fn a_frozen_host_cannot_commit(db: Database) {
-    let frozen = rig::probe(&db, SHORT_LEASE).await;
-    start_slow_run(&frozen).await;
+    let frozen = rig::probe(&db, &["--lease", "1h"]).await;
+    db.run(r#"INSERT INTO reminder (id, due_at, script) VALUES (1, now(), '[{"await": "go"}]')"#).await;
+    frozen.trigger("probe", "remind").await_running(1).await;
     frozen.signal("STOP").await;
     open_gate(&db, "go").await;
-    let _other = Host::start(&db, SHORT_LEASE).await;
-    await_ledger(&db, &["done"]).await;
+    db.run("UPDATE tickhost.lease SET expires_at = 0").await;
+    let _other = Host::start(&db, &[]).await;
+    await_ledger(&db, &["reminder 1"]).await;
 
     frozen.signal("CONT").await;
     frozen.signal("TERM").await;
     frozen.exits_cleanly().await;
-    assert_eq!(ledger(&db).await, ["done"]);
+    assert_eq!(ledger(&db).await, ["reminder 1"]);
 }
 
 async fn a_long_run_keeps_its_lease(db: Database) {
@@ -127,9 +130,7 @@ async fn hosts_share_the_concurrency_limit(db: Database) {
 
 async fn a_second_host_is_refused(db: Database) {
     let _first = Host::start(&db, &[]).await;
-    let second = Host::command(&db.url, &[]).output().await.unwrap();
-    assert!(!second.status.success());
-    assert_contains(&String::from_utf8(second.stderr).unwrap().into(), "another host has");
+    assert_contains(&Host::refusal(&mut Host::command(&db.url, &[])).await, "another host has");
 }
 
 async fn waiting_for_a_claim_does_not_set_the_clock_back(db: Database) {

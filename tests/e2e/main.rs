@@ -16,18 +16,22 @@ mod cache;
 mod calendar;
 mod call_app;
 mod checkpoints;
+mod clocks;
 mod commands;
 mod connections;
 mod console;
 mod cron;
+mod crowds;
 mod deadlines;
 mod doctor;
 mod dry_runs;
+mod durability;
 mod engine;
 mod fairness;
 mod faults;
 mod formats;
 mod functions;
+mod grants;
 mod health;
 mod holds;
 mod http;
@@ -38,6 +42,7 @@ mod limits;
 mod merging;
 mod migrations;
 mod model;
+mod neighbours;
 mod order;
 mod orms;
 mod outages;
@@ -45,6 +50,7 @@ mod outbox;
 mod programs;
 mod projects;
 mod queues;
+mod removal;
 mod retention;
 mod roles;
 mod sandbox;
@@ -52,14 +58,17 @@ mod scenarios;
 mod schedules;
 mod search;
 mod secrets;
+mod sessions;
 mod settlement;
 mod sql_intake;
 mod teams;
 mod telemetry;
 mod timers;
 mod times;
+mod tools;
 mod types;
 mod uploads;
+mod urls;
 mod versions;
 
 use std::{panic::AssertUnwindSafe, pin::Pin, process::ExitCode};
@@ -116,18 +125,22 @@ fn all_tests() -> impl Iterator<Item = Test> {
         cache::tests,
         call_app::tests,
         checkpoints::tests,
+        clocks::tests,
         commands::tests,
         connections::tests,
         console::tests,
         cron::tests,
+        crowds::tests,
         deadlines::tests,
         doctor::tests,
         dry_runs::tests,
+        durability::tests,
         engine::tests,
         fairness::tests,
         faults::tests,
         formats::tests,
         functions::tests,
+        grants::tests,
         health::tests,
         holds::tests,
         http::tests,
@@ -138,10 +151,12 @@ fn all_tests() -> impl Iterator<Item = Test> {
         merging::tests,
         migrations::tests,
         model::tests,
+        neighbours::tests,
         order::tests,
         orms::tests,
         outages::tests,
         outbox::tests,
+        removal::tests,
         retention::tests,
         roles::tests,
         programs::tests,
@@ -152,14 +167,17 @@ fn all_tests() -> impl Iterator<Item = Test> {
         schedules::tests,
         search::tests,
         secrets::tests,
+        sessions::tests,
         settlement::tests,
         sql_intake::tests,
         teams::tests,
         telemetry::tests,
         timers::tests,
         times::tests,
+        tools::tests,
         types::tests,
         uploads::tests,
+        urls::tests,
         versions::tests,
     ];
     modules.into_iter().flat_map(|tests| tests())

@@ -3,13 +3,15 @@
 use serde_json::json;
 
 use crate::{
+    mirror::{Mirror, int, series, table, update_if},
     rig::{self, await_ledger, in_seconds, write},
     support::{Database, Host, eventually, host::assert_contains},
 };
 
 crate::tests! {
-    Both: an_added_column_just_works, a_missing_or_retyped_column_stops_the_plugin_until_mended, the_applications_own_migrations_are_left_alone;
-    Postgres: a_column_that_loses_its_zone_is_not_misread, a_widened_column_just_works, a_new_required_column_stops_the_plugin, hosts_may_start_at_once;
+    Both: an_added_column_just_works, a_missing_or_retyped_column_makes_its_tasks_wait, the_applications_own_migrations_are_left_alone,
+        a_dropped_table_stops_only_what_needs_it, a_key_that_is_no_longer_unique_is_noticed;
+    Postgres: a_column_that_loses_its_zone_is_not_misread, a_widened_column_just_works, a_new_required_column_makes_only_inserts_wait, hosts_may_start_at_once;
 }
 
 async fn await_problem(host: &Host, plugin: &str, cause: &str) {
@@ -29,7 +31,7 @@ async fn an_added_column_just_works(db: Database) {
     assert_eq!(rig::ledger(&db).await, (0..300).map(|n| n.to_string()).collect::<Vec<_>>());
 }
 
-async fn a_missing_or_retyped_column_stops_the_plugin_until_mended(db: Database) {
+async fn a_missing_or_retyped_column_makes_its_tasks_wait(db: Database) {
     let host = rig::probe(&db, &[]).await;
     let each = host.trigger("probe", "each");
     each.patch(json!({"attempts": 1})).await;
@@ -94,12 +96,13 @@ async fn a_widened_column_just_works(db: Database) {
     assert_eq!(db.rows("SELECT balance FROM account").await, ["15.00"]);
 }
 
-async fn a_new_required_column_stops_the_plugin(db: Database) {
+async fn a_new_required_column_makes_only_inserts_wait(db: Database) {
     let host = rig::probe(&db, &[]).await;
     host.trigger("probe", "each").patch(json!({"attempts": 1})).await;
     db.run("ALTER TABLE ledger ADD tenant text NOT NULL").await;
     host.trigger("probe", "each").enqueue(write("k", "waited")).await;
     await_problem(&host, "probe", "leave out `ledger.tenant`").await;
+    assert_eq!(rig::run_script(&host.trigger("probe", "loose"), json!(["read-all"])).await["outcome"], "succeeded");
     db.run("ALTER TABLE ledger ALTER tenant SET DEFAULT 'acme'").await;
     await_ledger(&db, &["waited"]).await;
 }
@@ -121,5 +124,36 @@ async fn hosts_may_start_at_once(db: Database) {
     for host in &hosts {
         assert_eq!(host.get("/v1/teams/default/plugins").await, json!([]));
     }
-    assert_eq!((db.count("tickhost.migration").await, db.count("tickhost.team").await), (1, 1));
+    assert_eq!((db.count("tickhost.migration").await, db.count("tickhost.team").await), (2, 1));
+}
+
+async fn a_dropped_table_stops_only_what_needs_it(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    let [each, loose, remind] = ["each", "loose", "remind"].map(|name| host.trigger("probe", name));
+    each.patch(json!({"attempts": 1})).await;
+    db.run("DROP TABLE reminder; ALTER TABLE account RENAME TO elsewhere").await;
+    await_problem(&host, "probe", "no table `account`").await;
+    each.enqueue(json!([rig::event("a", json!([{"open": [1]}])), write("b", "beside it")])).await;
+    loose.enqueue(write("", "elsewhere")).await;
+    rig::await_entries(&db, &["beside it", "elsewhere"]).await;
+    eventually(["broken"], async || each.troubles().await).await;
+    assert_eq!([remind.troubles().await, loose.troubles().await], [vec![json!("broken")], vec![]]);
+
+    db.run("ALTER TABLE elsewhere RENAME TO account").await;
+    rig::await_entries(&db, &["[1]", "beside it", "elsewhere"]).await;
+}
+
+async fn a_key_that_is_no_longer_unique_is_noticed(db: Database) {
+    db.run("CREATE TABLE t (id bigint, n bigint); CREATE UNIQUE INDEX by_id ON t (id); INSERT INTO t VALUES (1, 0)")
+        .await;
+    let host = Host::start(&db, &[]).await;
+    let mirror = Mirror::install(&host, json!({"tables": [table("t", &["id"], &["id", "n"])]})).await;
+    let add = update_if("t", [series("id", [int(1)])], "n", json!({"Add": {"Value": int(1)}}));
+    mirror.ok(add.clone()).await;
+
+    db.try_transaction("DROP INDEX by_id; CREATE INDEX by_id ON t (id); INSERT INTO t VALUES (1, 0)").await.unwrap();
+    let calls = host.trigger("mirror", "calls");
+    calls.enqueue(json!({"calls": [add]})).await;
+    eventually(["broken"], async || calls.troubles().await).await;
+    assert_eq!(db.rows("SELECT n FROM t ORDER BY n").await, ["0", "1"]);
 }

@@ -5,15 +5,16 @@ use reqwest::Method;
 use serde_json::json;
 
 use crate::{
-    rig::{self, SHORT_LEASE, await_ledger, event, ledger, open_gate, write},
+    rig::{self, SHORT_LEASE, await_ledger, backends, event, ledger, open_gate, write},
     support::{Database, Host, Proxy, eventually},
 };
 
 crate::tests! {
     Postgres: a_host_frozen_in_mid_statement_loses_its_locks, a_lost_reply_to_a_runs_commit_repeats_nothing,
         a_lost_reply_to_a_claims_commit_charges_nothing, an_outage_during_a_run_charges_nothing, a_lone_host_gets_over_half_open_connections,
-        a_dropped_listener_comes_back, a_draining_host_keeps_its_lease, the_application_is_not_the_victim_of_a_deadlock,
-        a_payment_that_races_the_deadline_wins, a_connection_that_breaks_on_one_side_charges_nothing, requests_give_way_to_the_application;
+        a_draining_host_keeps_its_lease, the_application_is_not_the_victim_of_a_deadlock,
+        a_payment_that_races_the_deadline_wins, a_connection_that_breaks_on_one_side_charges_nothing, requests_give_way_to_the_application,
+        a_transaction_that_the_server_ends_charges_nothing;
     Sqlite: a_long_write_lock_charges_nothing, the_application_writes_while_a_backlog_drains;
     Sqlite with "prlimit": a_full_disk_refuses_events_and_charges_nothing;
 }
@@ -35,11 +36,9 @@ async fn start_slow_run(host: &Host, steps: serde_json::Value) {
     each.await_running(1).await;
 }
 
-fn backends(condition: &str) -> String {
-    format!("pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid() AND {condition}")
-}
-
 async fn a_host_frozen_in_mid_statement_loses_its_locks(db: Database) {
+    // The watchdog's pattern must mean the same under this setting.
+    db.set("standard_conforming_strings = off").await;
     let (frozen, proxy) = behind_proxy(&db, &["--lease", "2s", "--transaction-time", "2s"]).await;
     db.run("INSERT INTO account (id) VALUES (1)").await;
     let steps = json!([{"await": "go"}, {"deposit": {"amounts": [[1, 5]], "up_to": 100}}, {"write": "the cue"}]);
@@ -114,16 +113,6 @@ async fn a_lone_host_gets_over_half_open_connections(db: Database) {
     ))
     .await;
     await_ledger(&db, &["done"]).await;
-}
-
-async fn a_dropped_listener_comes_back(db: Database) {
-    let _host = rig::probe(&db, &[]).await;
-    let asleep = "pg_locks WHERE locktype = 'advisory' AND mode = 'ExclusiveLock' AND objsubid = 1 AND classid = x'7469636b'::int
-                  AND objid = x'62656c6c'::int AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
-    for _ in 0..2 {
-        eventually(["t"], async || db.rows(&format!("SELECT pg_terminate_backend(pid, 10000) FROM {asleep}")).await)
-            .await;
-    }
 }
 
 async fn a_draining_host_keeps_its_lease(db: Database) {
@@ -266,4 +255,23 @@ async fn requests_give_way_to_the_application(db: Database) {
     moves.iter().chain([&both]).for_each(|reply| reply.refused(503, "lock"));
     application.commit().await.unwrap();
     rig::await_entries(&db, &["k 000001", "k 000002", "k 000003"]).await;
+}
+
+async fn a_transaction_that_the_server_ends_charges_nothing(db: Database) {
+    let has_time_limit = db.count("pg_settings WHERE name = 'transaction_timeout'").await > 0;
+    if has_time_limit {
+        db.set("transaction_timeout = '2s'").await;
+    }
+    let host = rig::probe(&db, &[]).await;
+    start_slow_run(&host, json!([{"write": "done"}, {"await": "go"}])).await;
+    if !has_time_limit {
+        let writer = "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE relation = CAST('ledger' AS regclass)
+                      AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
+        eventually(["t"], async || db.rows(writer).await).await;
+    }
+    let each = host.trigger("probe", "each");
+    eventually(false, async || each.runs().await.is_empty()).await;
+    assert_eq!(each.outcomes().await[0], "repeated");
+    open_gate(&db, "go").await;
+    await_ledger(&db, &["done"]).await;
 }

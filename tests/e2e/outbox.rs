@@ -8,15 +8,16 @@ use serde_json::{Value, json};
 use crate::{
     rig::{self, Simulation, event, open_gate, run_script},
     support::{
-        Database, Peer, eventually,
+        Database, Engine, Peer, eventually,
         host::assert_contains,
-        peer::{answer, status},
+        peer::{Tripwire, answer, status},
     },
 };
 
 crate::tests! {
     Both: only_a_commit_sends, retries_wait_and_keep_their_key, dead_messages_are_replayed_to_a_mended_url, a_key_is_sent_in_order,
-        a_silent_receiver_holds_up_only_its_own_key, a_refused_message_can_be_discarded_before_it_dies;
+        a_silent_receiver_holds_up_only_its_own_key, a_refused_message_can_be_discarded_before_it_dies,
+        an_undeclared_origin_is_denied_at_the_call, a_migration_sends_nothing_again, two_deployments_share_no_key;
 }
 
 fn post(body: &str, key: Option<&str>) -> Value {
@@ -127,4 +128,39 @@ async fn a_refused_message_can_be_discarded_before_it_dies(db: Database) {
     assert_contains(&refused["error"], "only for 307 and 308");
     out.send(Method::DELETE, &format!("/tasks/{}", refused["id"]), "").await.expect(204);
     eventually(["moved", "next"], async || peer.bodies()).await;
+}
+
+async fn an_undeclared_origin_is_denied_at_the_call(db: Database) {
+    let ((host, _peer), tripwire) = (rig::web(&db).await, Tripwire::set());
+    let record = run_script(&host.trigger("probe", "loose"), json!([{"web": {"post-to": tripwire.url}}])).await;
+    assert_contains(&record["failures"][0]["message"], "the manifest does not declare the origin");
+    assert_eq!(host.trigger("probe", "out").status().await["backlog"], 0);
+    tripwire.assert_untouched();
+}
+
+async fn a_migration_sends_nothing_again(db: Database) {
+    let (host, peer) = rig::web(&db).await;
+    let mut migrations = ["CREATE TABLE unrelated (id bigint)", "ALTER TABLE ledger ADD note text"].into_iter();
+    let application = db.clone();
+    peer.behave(move |_| {
+        let migrate = application.run(migrations.next().unwrap_or("SELECT 1"));
+        tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(migrate));
+        status(200)
+    });
+    for body in ["first", "second"] {
+        run_script(&host.trigger("probe", "loose"), json!([post(body, None)])).await;
+        host.trigger("probe", "out").await_idle().await;
+    }
+    assert_eq!(peer.bodies(), ["first", "second"]);
+}
+
+async fn two_deployments_share_no_key(db: Database) {
+    let mut keys = Vec::new();
+    for db in [db, Database::create(&Engine::Sqlite).await] {
+        let host = Simulation::start(&db, rig::at("00:00:00"), &[]).await;
+        let peer = rig::install_web(&host, &db).await;
+        run_script(&host.trigger("probe", "loose"), json!([post("alike", None)])).await;
+        keys.push(peer.await_seen(1).await[0].header("idempotency-key").to_owned());
+    }
+    assert_ne!(keys[0], keys[1]);
 }

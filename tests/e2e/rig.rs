@@ -100,6 +100,30 @@ pub async fn open_gate(db: &Database, name: &str) {
     db.run(&format!("INSERT INTO gate VALUES ('{name}')")).await;
 }
 
+/// The SQL that adds an event to one of the probe's queues.
+pub fn enqueue(db: &Database, trigger: &str, payload: &Value) -> String {
+    format!("INSERT INTO {} (plugin, trigger, payload) VALUES ('probe', '{trigger}', '{payload}');", db.own("event"))
+}
+
+/// The SQL that sets or moves one of the probe's timers.
+pub fn set_timer(db: &Database, key: &str, at: &str, steps: Value) -> String {
+    format!(
+        "INSERT INTO {} (plugin, trigger, key, at, payload) VALUES ('probe', 'timer', '{key}', '{at}', '{}');",
+        db.own("timer"),
+        json!({ "steps": steps })
+    )
+}
+
+/// What to count for the other connections to a PostgreSQL database that meet a condition.
+pub fn backends(condition: &str) -> String {
+    format!("pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid() AND {condition}")
+}
+
+/// The advisory lock that a host holds while it sleeps, and that enqueues share while it is awake.
+pub const BELL: &str =
+    "pg_locks WHERE locktype = 'advisory' AND classid = x'7469636b'::int AND objid = x'62656c6c'::int
+                        AND granted AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
+
 /// An event for the probe.
 pub fn event(key: &str, steps: Value) -> Value {
     json!({"key": key, "steps": steps})

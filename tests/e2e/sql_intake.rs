@@ -1,30 +1,20 @@
 //! Events and timers from plain SQL, inside the application's own transactions.
 
-use serde_json::{Value, json};
+use reqwest::Method;
+use serde_json::json;
 use sqlx::postgres::PgListener;
 
 use crate::{
-    rig::{self, Simulation, await_ledger, ledger, open_gate, write},
-    support::{Database, eventually},
+    rig::{self, BELL, Simulation, await_ledger, enqueue, ledger, open_gate, set_timer, write},
+    support::{Database, eventually, host::assert_contains},
 };
 
 crate::tests! {
     Both: events_commit_or_roll_back_with_the_application, timers_are_set_moved_and_cancelled, a_move_voids_the_run, mistakes_fail_the_statement,
-        due_delayed_events_go_first;
-    Postgres: only_a_sleeping_host_is_notified, a_timer_in_an_open_transaction_holds_up_no_other, a_dropped_listener_comes_back;
-    Sqlite: the_bell_rings;
-}
-
-fn enqueue(db: &Database, trigger: &str, payload: &Value) -> String {
-    format!("INSERT INTO {} (plugin, trigger, payload) VALUES ('probe', '{trigger}', '{payload}');", db.own("event"))
-}
-
-fn set_timer(db: &Database, key: &str, at: &str, steps: Value) -> String {
-    format!(
-        "INSERT INTO {} (plugin, trigger, key, at, payload) VALUES ('probe', 'timer', '{key}', '{at}', '{}');",
-        db.own("timer"),
-        json!({ "steps": steps })
-    )
+        due_delayed_events_go_first, sql_and_http_take_the_same_events;
+    Postgres: only_a_sleeping_host_is_notified, a_timer_in_an_open_transaction_holds_up_no_other, a_dropped_listener_comes_back,
+        the_replica_role_gets_an_error;
+    Sqlite: the_bell_rings, bytes_are_taken_as_text, a_task_that_cannot_be_read_dies_alone;
 }
 
 fn cancel_timer(db: &Database, key: &str) -> String {
@@ -122,7 +112,9 @@ async fn due_delayed_events_go_first(db: Database) {
     await_ledger(&db, &["first", "second"]).await;
 }
 
-const ASLEEP: &str = "pg_locks WHERE locktype = 'advisory' AND mode = 'ExclusiveLock' AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
+fn asleep() -> String {
+    format!("{BELL} AND mode = 'ExclusiveLock'")
+}
 
 /// The notifications that have been sent so far.
 async fn heard(db: &Database, listener: &mut PgListener) -> usize {
@@ -138,14 +130,14 @@ async fn only_a_sleeping_host_is_notified(db: Database) {
     let host = rig::probe(&db, &[]).await;
     let mut listener = PgListener::connect(&db.url).await.unwrap();
     listener.listen_all(["tickhost", "marker"]).await.unwrap();
-    eventually(1, async || db.count(ASLEEP).await).await;
+    eventually(1, async || db.count(&asleep()).await).await;
     db.run(&enqueue(&db, "loose", &write("", "x"))).await;
     assert_eq!(heard(&db, &mut listener).await, 1);
 
     // While one enqueuing transaction is open, the host stays awake and no other has to notify.
     let open = loop {
         let open = db.begin(&enqueue(&db, "loose", &write("", "x"))).await;
-        if db.count(&ASLEEP.replace("ExclusiveLock", "ShareLock")).await > 0 {
+        if db.count(&format!("{BELL} AND mode = 'ShareLock'")).await > 0 {
             break open;
         }
         open.commit().await.unwrap();
@@ -158,16 +150,27 @@ async fn only_a_sleeping_host_is_notified(db: Database) {
     assert_eq!(heard(&db, &mut listener).await, 0);
     host.trigger("probe", "each").await_idle().await;
     assert_eq!(db.count("ledger WHERE entry = 'quiet'").await, 100);
-    eventually(1, async || db.count(ASLEEP).await).await;
+    eventually(1, async || db.count(&asleep()).await).await;
 }
 
 async fn a_dropped_listener_comes_back(db: Database) {
     let _host = rig::probe(&db, &[]).await;
-    eventually(1, async || db.count(ASLEEP).await).await;
-    let listener = db.rows(&format!("SELECT pid FROM {ASLEEP}")).await.remove(0);
-    db.run(&format!("SELECT pg_terminate_backend({listener}); {}", enqueue(&db, "each", &write("k", "heard")))).await;
-    await_ledger(&db, &["heard"]).await;
-    eventually(1, async || db.count(&format!("{ASLEEP} AND pid <> {listener}")).await).await;
+    for round in 1..=2 {
+        eventually(["t"], async || {
+            db.rows(&format!("SELECT pg_terminate_backend(pid, 10000) FROM {}", asleep())).await
+        })
+        .await;
+        eventually(1, async || db.count(&asleep()).await).await;
+        // Only a host that has heard lets go of the lock.
+        let is_woken =
+            db.run("SET LOCAL lock_timeout = '30s'; SELECT pg_advisory_xact_lock_shared(x'7469636b62656c6c'::bigint)");
+        let wake = async {
+            eventually(1, async || db.count(&rig::backends("wait_event = 'advisory'")).await).await;
+            db.run(&enqueue(&db, "each", &write("k", "heard"))).await;
+        };
+        tokio::join!(is_woken, wake);
+        eventually(round, async || db.count("ledger").await).await;
+    }
 }
 
 async fn a_timer_in_an_open_transaction_holds_up_no_other(db: Database) {
@@ -190,4 +193,65 @@ async fn the_bell_rings(db: Database) {
     db.run(&enqueue(&db, "each", &write("k", "by sql"))).await;
     await_ledger(&db, &["by http", "by sql"]).await;
     assert_eq!(db.rows("SELECT rings FROM tickhost_bell").await, ["1"]);
+}
+
+async fn sql_and_http_take_the_same_events(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    let each = host.trigger("probe", "each");
+    each.pause(true).await;
+    for (payload, key) in [
+        (r#"{"key": "a", "note": "\u0000"}"#, Some("a")),
+        (r#"{"key": "b", "note": "\ud83d"}"#, Some("b")),
+        (r#"{"\ude00": ["\uDE00\uD83D"], "key": "c"}"#, Some("c")),
+        (r#"{"key": "\ud83d\ude00", "note": "\u0000"}"#, Some("😀")),
+        (r#"{"key": "\\u0000"}"#, Some(r"\u0000")),
+        (r#"{"key": 1.50}"#, Some("1.50")),
+        (r#"{"key": 123456789012345678901234}"#, Some("123456789012345678901234")),
+        (r#"{"key": "a\u0000"}"#, None),
+        (r#"{"key": "\ud83d"}"#, None),
+        (r#"{"key": ""}"#, None),
+        (r#"{"key": null}"#, None),
+        (r#"{key: "d"}"#, None),
+    ] {
+        let by_http = each.send(Method::POST, "/events", payload).await.status == 202;
+        let by_sql = db.try_rows(&enqueue(&db, "each", &json!({})).replace("{}", payload)).await.is_ok();
+        assert_eq!([by_http, by_sql], [key.is_some(); 2], "{payload}");
+        let stored = db.rows(&format!("DELETE FROM {} RETURNING key, payload", db.own("task"))).await;
+        assert_eq!(stored, key.map_or(Vec::new(), |key| vec![format!("{key}|{payload}"); 2]));
+    }
+}
+
+/// The role skips the triggers that store them.
+async fn the_replica_role_gets_an_error(db: Database) {
+    let _host = rig::probe(&db, &[]).await;
+    let timer = set_timer(&db, "k", "2099-01-01T00:00:00Z", json!([]));
+    db.run(&timer).await;
+    for statement in [enqueue(&db, "each", &write("k", "x")), timer, cancel_timer(&db, "k")] {
+        let tried = db.try_transaction(&format!("SET LOCAL session_replication_role = replica; {statement}")).await;
+        assert_contains(&tried.unwrap_err().to_string().into(), "session_replication_role");
+    }
+}
+
+async fn bytes_are_taken_as_text(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    let as_bytes =
+        |sql: String| sql.replace(", '", ", CAST('").replace("',", "' AS BLOB),").replace("');", "' AS BLOB));");
+    let first_too = |sql: String| as_bytes(sql).replace("VALUES ('", "VALUES (CAST('");
+    db.run(&first_too(enqueue(&db, "each", &write("k", "event")))).await;
+    db.run(&first_too(set_timer(&db, "k", "2020-01-01T00:00:00Z", json!([{"write": "timer"}])))).await;
+    rig::await_entries(&db, &["event", "timer"]).await;
+    assert_eq!(host.trigger("probe", "timer").runs().await[0]["keys"], json!(["k"]));
+}
+
+async fn a_task_that_cannot_be_read_dies_alone(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    let batch = host.trigger("probe", "batch");
+    batch.pause(true).await;
+    batch.enqueue(json!([write("a", "a"), write("b", "b"), write("c", "c"), write("d", "d")])).await;
+    db.run("UPDATE tickhost_task SET payload = CASE key WHEN 'b' THEN x'ff' ELSE CAST(payload AS BLOB) END WHERE key IN ('b', 'c')").await;
+    batch.pause(false).await;
+    rig::await_entries(&db, &["a", "c", "d"]).await;
+    let dead = batch.await_tasks("dead", 1).await.remove(0);
+    assert_contains(&dead["error"], "not UTF-8");
+    batch.send(Method::DELETE, &format!("/tasks/{}", dead["id"]), "").await.expect(204);
 }

@@ -14,6 +14,7 @@ use crate::{
 };
 
 crate::tests! {
+    Postgres: a_change_that_has_committed_says_so;
     Both: a_narrowed_grant_stops_the_run_under_way, concurrent_edits_keep_each_other, no_error_shows_a_column_that_is_not_granted,
         an_upload_learns_nothing_of_other_tables, teams_have_their_own_state_and_log;
 }
@@ -157,4 +158,19 @@ async fn teams_have_their_own_state_and_log(db: Database) {
     developer.send(Method::GET, "/v1/teams", "").await.expect(401);
     let again = host.new_team("shop").await;
     assert_eq!(again.get("/v1/teams/shop/audit").await.as_array().unwrap().len(), 1);
+}
+
+/// After a grant the host tries every waiting plugin, and one of another team's is deleted just then.
+async fn a_change_that_has_committed_says_so(db: Database) {
+    rig::probe_tables(&db).await;
+    let host = Host::start(&db, &[]).await;
+    let developer = host.new_team("other").await.member("developer").await;
+    developer.send(Method::POST, "/v1/teams/other/plugins", guests::component("probe")).await.expect(202);
+    let deletion = db.begin("SELECT FROM tickhost.team WHERE name = 'other' FOR UPDATE; DELETE FROM tickhost.version; DELETE FROM tickhost.plugin").await;
+    let delete = async {
+        eventually(1, async || db.count(&rig::backends("wait_event_type = 'Lock'")).await).await;
+        deletion.commit().await.unwrap();
+    };
+    let grants = host.get("/v1/teams/default/grants").await;
+    tokio::join!(host.grant("default", &grants), delete);
 }

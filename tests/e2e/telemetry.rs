@@ -13,14 +13,14 @@ use serde_json::{Value, json};
 use crate::{
     rig::{self, event, write},
     support::{
-        Database, Host, eventually, guests,
+        Database, Host, Peer, eventually, guests,
         host::{Reply, assert_contains},
     },
 };
 
 crate::tests! {
     Both: metrics_tell_of_runs_and_backlogs, readiness_follows_the_scheduler, a_trace_goes_from_a_webhook_to_the_outbox;
-    Sqlite: the_log_names_the_run;
+    Sqlite: the_log_names_the_run, traces_follow_the_standard_variables;
 }
 
 async fn metrics_tell_of_runs_and_backlogs(db: Database) {
@@ -142,5 +142,28 @@ async fn a_trace_goes_from_a_webhook_to_the_outbox(db: Database) {
             std::iter::successors(by_id(sent[2]), |span| by_id(&hex::encode(&span.parent_span_id))).collect_vec();
         assert_eq!(chain.iter().map(|span| &span.name).collect_vec(), ["run", "run", "intake"]);
         assert_eq!(hex::encode(&chain[2].parent_span_id), caller);
+    }
+}
+
+async fn traces_follow_the_standard_variables(db: Database) {
+    rig::probe(&db, &[]).await.kill().await;
+    for (variable, value, is_exported, is_refused) in [
+        ("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip", true, false),
+        ("OTEL_SDK_DISABLED", "TRUE", false, false),
+        ("OTEL_TRACES_EXPORTER", "none", false, false),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc", false, true),
+        ("OTEL_PROPAGATORS", "b3", false, true),
+        ("OTEL_EXPORTER_OTLP_CERTIFICATE", "authority.crt", false, true),
+    ] {
+        let (collector, log) = (Peer::start().await, tempfile::NamedTempFile::new().unwrap());
+        let mut command = Host::command(&db.url, &[]);
+        command.envs([("OTEL_EXPORTER_OTLP_ENDPOINT", &*collector.url), ("NO_PROXY", "*"), (variable, value)]);
+        let host = Host::spawn(command.stderr(log.reopen().unwrap())).await;
+        rig::run_script(&host.trigger("probe", "each"), json!([])).await;
+        host.signal("TERM").await;
+        host.exits_cleanly().await;
+        let is_named = std::fs::read_to_string(&log).unwrap().contains(variable);
+        let encoding = collector.seen().first().map(|seen| seen.header("content-encoding").to_owned());
+        assert_eq!((encoding.as_deref(), is_named), (is_exported.then_some("gzip"), is_refused), "{variable}");
     }
 }

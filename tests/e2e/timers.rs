@@ -9,6 +9,7 @@ use crate::{
 };
 
 crate::tests! {
+    Postgres: a_timer_that_is_being_moved_gets_no_fate;
     Both: timers_are_set_moved_and_cancelled, a_change_during_the_run_voids_it, a_handler_sets_and_cancels_timers,
         voided_runs_give_their_leases_back, a_cancel_never_misses_a_timer_that_is_being_moved, a_moved_timer_hides_no_other;
 }
@@ -103,4 +104,18 @@ async fn a_moved_timer_hides_no_other(db: Database) {
     timer.set_timer("slow", rig::in_seconds(-60), script(json!([]))).await;
     timer.set_timer("other", rig::in_seconds(0), script(json!([{"write": "other"}]))).await;
     await_ledger(&db, &["other"]).await;
+}
+
+async fn a_timer_that_is_being_moved_gets_no_fate(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    let timer = host.trigger("probe", "timer");
+    timer.patch(json!({"attempts": 1})).await;
+    db.run(&rig::set_timer(&db, "k", "2020-01-01T00:00:00Z", json!([{"await": "go"}, {"need": "never"}]))).await;
+    timer.await_running(1).await;
+    let application = db.begin(&rig::set_timer(&db, "k", "2099-01-01T00:00:00Z", json!([]))).await;
+    rig::open_gate(&db, "go").await;
+    eventually(["repeated"], async || timer.outcomes().await).await;
+
+    application.rollback().await.unwrap();
+    eventually(["repeated", "dead"], async || timer.outcomes().await).await;
 }

@@ -10,8 +10,8 @@ use crate::{
 
 crate::tests! {
     Both: values_come_back_as_they_went_in, a_value_that_does_not_fit_is_refused, names_and_keys_of_every_shape_work, constraints_are_typed_and_doom_the_run,
-        generated_columns_are_only_read;
-    Postgres: other_schemas_and_partitions_work;
+        generated_columns_are_only_read, a_restricted_delete_is_a_foreign_key_error;
+    Postgres: other_schemas_and_partitions_work, a_deferrable_key_is_a_key;
     Sqlite: the_plugin_says_what_loose_columns_hold;
 }
 
@@ -28,7 +28,7 @@ fn samples(db: &Database) -> Vec<(&'static str, [Value; 2])> {
         ("integer", [int(i32::MIN.into()), int(i32::MAX.into())]),
         ("bigint", [int(i64::MIN), int(i64::MAX)]),
         ("double precision", [json!({"Float": 0.1 + 0.2}), json!({"Float": -1.797_693_134_862_315_7e308})]),
-        ("real", [json!({"Float": 0.1}), json!({"Float": 1.0})]),
+        ("real", [json!({"Float": 0.1}), json!({"Float": 1_234_567.0})]),
         ("numeric(12, 2)", [decimal("-0.01"), decimal("9999999999.99")]),
         ("boolean", [json!({"Boolean": true}), json!({"Boolean": false})]),
         ("text", [text("'); DROP TABLE t; -- \\ \" $1 ? {x} 서울 🙂"), text("007")]),
@@ -51,6 +51,7 @@ fn samples(db: &Database) -> Vec<(&'static str, [Value; 2])> {
             ("positive", [int(1), int(2)]),
             ("inet", [text("192.0.2.1"), text("2001:db8::/32")]),
             ("interval", [text("1 mon 2 days 03:00:00"), text("00:00:01")]),
+            ("numeric(10, 2)[]", [text("{1.23,NULL}"), text("{{1.00},{2.50}}")]),
             ("integer[]", [text("{1,2,NULL}"), text("{}")]),
         ]);
     }
@@ -78,7 +79,7 @@ async fn start(db: &Database) -> (Host, Mirror) {
     (host, mirror)
 }
 
-async fn values_come_back_as_they_went_in(db: Database) {
+pub async fn values_come_back_as_they_went_in(db: Database) {
     let (_host, mirror) = start(&db).await;
     let none = json!("Null");
     for (column, [first, second]) in samples(&db) {
@@ -148,6 +149,7 @@ async fn a_value_that_does_not_fit_is_refused(db: Database) {
         vec![("numeric(12, 2)", decimal("12345678901234567890.12"), "cannot keep every digit")],
         vec![
             ("smallint", int(40_000), "out of range"),
+            ("numeric(10, 2)[]", text("{1.2,1.239}"), "digits after the point"),
             ("code", text("abcd"), "3 characters"),
             ("mood", text("glad"), "has no label"),
             ("positive", int(0), "Check"),
@@ -282,4 +284,24 @@ async fn the_plugin_says_what_loose_columns_hold(db: Database) {
         ))
         .await;
     assert_eq!(found, json!([[{"Uuid": UUID}], [{"Boolean": true}], [int(5)]]));
+}
+
+async fn a_restricted_delete_is_a_foreign_key_error(db: Database) {
+    db.run(
+        "CREATE TABLE t (id bigint PRIMARY KEY); CREATE TABLE child (id bigint REFERENCES t ON DELETE RESTRICT);
+         INSERT INTO t VALUES (1); INSERT INTO child VALUES (1)",
+    )
+    .await;
+    let host = Host::start(&db, &[]).await;
+    let mirror = Mirror::install(&host, json!({"tables": [table("t", &["id"], &["id"])]})).await;
+    let delete = json!({"DeleteIf": {"table": "t", "key": [series("id", [int(1)])], "condition": []}});
+    assert_contains(&mirror.error(delete).await, "ForeignKey");
+}
+
+async fn a_deferrable_key_is_a_key(db: Database) {
+    db.run("CREATE TABLE t (id bigint PRIMARY KEY DEFERRABLE, n bigint); INSERT INTO t VALUES (1, 0)").await;
+    let host = Host::start(&db, &[]).await;
+    let mirror = Mirror::install(&host, json!({"tables": [table("t", &["id"], &["id", "n"])]})).await;
+    let set = update_if("t", [series("id", [int(1)])], "n", json!({"To": {"Value": int(1)}}));
+    assert_eq!(mirror.ok(set).await, json!([true]));
 }

@@ -15,7 +15,9 @@ use crate::support::PATIENCE;
 
 /// The tasks of a round. Each has a number, whose last two digits say what it is.
 pub const ROUND: u64 = 100;
-const POSTED: Range<u64> = 0..50;
+const POSTED: Range<u64> = 0..35;
+const DELAYED: Range<u64> = 35..40;
+const TALLIES: Range<u64> = 40..50;
 const FROM_SQL: Range<u64> = 50..55;
 const ORDERED: Range<u64> = 55..95;
 const TIMERS: Range<u64> = 95..98;
@@ -23,9 +25,13 @@ const REMINDERS: Range<u64> = 98..100;
 
 /// An ordered event's key is its number modulo this.
 pub const KEYS: u64 = 17;
+/// The checkpoints of a task that takes steps.
+pub const STEPS: u64 = 3;
 
 pub fn kind(n: u64) -> &'static str {
     match n % ROUND {
+        rest if DELAYED.contains(&rest) => "delayed",
+        rest if TALLIES.contains(&rest) => "tally",
         rest if ORDERED.contains(&rest) => "ordered",
         rest if TIMERS.contains(&rest) => "timer",
         rest if REMINDERS.contains(&rest) => "reminder",
@@ -35,8 +41,9 @@ pub fn kind(n: u64) -> &'static str {
 
 /// What the handler is to do beside its entry. The divisors are primes, so that each kind has some of each.
 pub fn then(n: u64) -> Option<&'static str> {
-    let orders = [(1999, "fail-for-good"), (499, "fail-once"), (199, "message"), (47, "follow-up")];
-    orders.into_iter().find(|(divisor, _)| n % divisor == 1 && kind(n) != "reminder").map(|(_, order)| order)
+    let orders = [(1999, "fail-for-good"), (499, "fail-once"), (199, "message"), (101, "steps"), (47, "follow-up")];
+    let takes_orders = !["reminder", "tally"].contains(&kind(n));
+    orders.into_iter().find(|(divisor, _)| takes_orders && n % divisor == 1).map(|(_, order)| order)
 }
 
 pub struct Application<'a> {
@@ -47,7 +54,13 @@ pub struct Application<'a> {
 
 impl Application<'_> {
     pub async fn send(&self, round: u64) {
-        tokio::join!(self.post("loose", round, POSTED), self.post("ordered", round, ORDERED), self.commit(round));
+        self.prepare(round).await;
+        tokio::join!(
+            self.post("loose", round, POSTED),
+            self.post("tally", round, TALLIES),
+            self.post("ordered", round, ORDERED),
+            self.commit(round),
+        );
     }
 
     async fn post(&self, queue: &str, round: u64, part: Range<u64>) {
@@ -71,32 +84,49 @@ impl Application<'_> {
         }
     }
 
-    /// Delayed events, timers and deadline rows, in one transaction of the application's.
+    /// The rows that the tallies add to, and drafts of the timers, which are due at once.
+    async fn prepare(&self, round: u64) {
+        let db = &self.cluster.db;
+        let draft =
+            |n| format!("('ledger', 'timer', '{n}', {}, '{}')", db.time(Utc::now()), json!({"n": n, "is_draft": true}));
+        let sql = format!(
+            "INSERT INTO tally (n) VALUES {};
+             INSERT INTO {} (plugin, \"trigger\", key, at, payload) VALUES {}",
+            numbers(round, TALLIES).map(|n| format!("({n})")).join(", "),
+            db.own("timer"),
+            numbers(round, TIMERS).map(draft).join(", "),
+        );
+        self.cluster.commit_once(&sql).await;
+    }
+
+    /// One transaction that adds delayed events and deadline rows, moves the timers, and locks rows
+    /// that runs want, in the opposite order. It notes which drafts had run by the move.
     async fn commit(&self, round: u64) {
         let (db, now) = (&self.cluster.db, Utc::now().timestamp_millis());
-        let due = |n: u64| now + (n * 37 % 400) as i64;
+        // Some are due already, and follow their keys' delayed events.
+        let due = |n: u64| now + (n * 37 % 500) as i64 - 100;
         let at = |n| db.time(DateTime::from_timestamp_millis(due(n)).unwrap());
         let rows = |part, row: &dyn Fn(u64) -> String| numbers(round, part).map(row).join(", ");
         let sql = format!(
             "INSERT INTO sent VALUES ({round});
-             INSERT INTO {} (plugin, \"trigger\", at, payload) VALUES {};
-             INSERT INTO {} (plugin, \"trigger\", key, at, payload) VALUES {};
-             INSERT INTO reminder VALUES {}",
-            db.own("event"),
-            rows(FROM_SQL, &|n| format!("('ledger', 'loose', {}, '{}')", at(n), job(n, due(n)))),
-            db.own("timer"),
-            rows(TIMERS, &|n| format!("('ledger', 'timer', '{n}', {}, '{}')", at(n), job(n, due(n)))),
-            rows(REMINDERS, &|n| format!("({n}, {})", at(n))),
+             INSERT INTO {event} (plugin, \"trigger\", at, payload) VALUES {loose}, {delayed};
+             INSERT INTO {timer} (plugin, \"trigger\", key, at, payload) VALUES {timers};
+             INSERT INTO ran_before_move SELECT n FROM effect WHERE kind = 'draft' AND n IN ({drafts});
+             {touches};
+             INSERT INTO reminder VALUES {reminders}",
+            event = db.own("event"),
+            timer = db.own("timer"),
+            loose = rows(FROM_SQL, &|n| format!("('ledger', 'loose', {}, '{}')", at(n), job(n, due(n)))),
+            delayed = rows(DELAYED, &|n| format!("('ledger', 'delayed', {}, '{}')", at(n), job(n, due(n)))),
+            timers = rows(TIMERS, &|n| format!("('ledger', 'timer', '{n}', {}, '{}')", at(n), job(n, due(n)))),
+            drafts = numbers(round, TIMERS).join(", "),
+            touches = numbers(round, TALLIES)
+                .rev()
+                .map(|n| format!("UPDATE tally SET total = total WHERE n = {n}"))
+                .join("; "),
+            reminders = rows(REMINDERS, &|n| format!("({n}, {})", at(n))),
         );
-        let began = Instant::now();
-        while let Err(error) = db.try_transaction(&sql).await {
-            // An earlier attempt has committed after all.
-            if error.as_database_error().is_some_and(|error| error.is_unique_violation()) {
-                return;
-            }
-            assert!(db.is_postgres() && began.elapsed() < PATIENCE, "the application's write failed: {error}");
-            tokio::time::sleep(Duration::from_millis(50)).await;
-        }
+        self.cluster.commit_once(&sql).await;
     }
 }
 

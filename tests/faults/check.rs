@@ -9,7 +9,7 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::{
-    application::{self, KEYS, ROUND},
+    application::{self, KEYS, ROUND, STEPS},
     cluster::Cluster,
 };
 use crate::support::PATIENCE;
@@ -58,16 +58,31 @@ pub async fn run(cluster: &Cluster, rounds: u64) -> Findings {
             findings.note("out of order", entry);
         }
     }
-    findings.effects = ledger.len();
+    for (n, total) in cluster
+        .insist("SELECT n, total FROM tally WHERE total > 0")
+        .await
+        .iter()
+        .map(|row| row.split_once('|').unwrap())
+    {
+        counts.insert(("tally", n.parse().unwrap()), total.parse().unwrap());
+    }
+    findings.effects = counts.values().sum::<u32>() as usize;
 
     // A failure on record stands in for an effect, and there must be just one of the two.
     let (failures, mut expected) = (failures(cluster).await, Vec::new());
     for n in 0..rounds * ROUND {
         expected.push((application::kind(n), n));
         expected.extend((application::then(n) == Some("follow-up")).then_some(("follow-up", n)));
+        if application::then(n) == Some("steps") {
+            expected.extend((0..STEPS).map(|step| ("step", n * STEPS + step)));
+        }
         if application::then(n) == Some("fail-for-good") && counts.contains_key(&(application::kind(n), n)) {
             findings.note("committed though failed", (application::kind(n), n));
         }
+    }
+    for (kind, table) in [("draft", "ran_before_move"), ("brief", "accepted")] {
+        let numbers = cluster.insist(&format!("SELECT n FROM {table}")).await;
+        expected.extend(numbers.iter().map(|n| (kind, n.parse().unwrap())));
     }
     for (kind, n) in &failures {
         *counts.entry((kind, *n)).or_default() += 1;
@@ -91,6 +106,8 @@ pub async fn run(cluster: &Cluster, rounds: u64) -> Findings {
             Some(_) => findings.note("doubled", entry),
         }
     }
+    // An event whose request got 503 may have been stored all the same.
+    counts.retain(|&(kind, _), count| kind != "brief" || *count > 1);
     counts.into_keys().for_each(|entry| findings.note("never sent", entry));
 
     check_messages(cluster, rounds, &mut findings);

@@ -1,6 +1,13 @@
 //! Three hosts on a PostgreSQL of their own, each behind a proxy, or one host on SQLite.
 
-use std::{process::Stdio, sync::Arc, time::Duration};
+use std::{
+    process::Stdio,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
 
 use serde_json::json;
 use tempfile::NamedTempFile;
@@ -20,6 +27,8 @@ pub struct Cluster {
     /// In microseconds. The schedules had started by then.
     pub installed_at: u64,
     pub server: Option<Arc<Mutex<postgres::Server>>>,
+    /// A fault has struck the server itself.
+    pub has_had_outage: Arc<AtomicBool>,
 }
 
 /// Where one host after another runs.
@@ -35,8 +44,7 @@ pub struct Place {
 
 impl Cluster {
     pub async fn on_postgres(settings: &[&str], flags: &'static [&'static str]) -> Self {
-        let server = postgres::Server::start(postgres::shared_folder(), settings).expect("PostgreSQL is installed");
-        let db = Database::create(&Engine::Postgres(server.url.clone())).await;
+        let (server, db) = postgres::Server::with_database(settings).await;
         Self { server: Some(Arc::new(server.into())), ..Self::start(db, 3, flags).await }
     }
 
@@ -51,6 +59,10 @@ impl Cluster {
             "CREATE TABLE effect (id {key}, kind text, n bigint, due_ms bigint, at_ms bigint DEFAULT ({now}));
              CREATE TABLE reminder (n bigint PRIMARY KEY, due_at timestamptz);
              CREATE INDEX reminder_by_due ON reminder (due_at);
+             CREATE INDEX drafts ON effect (n) WHERE kind = 'draft';
+             CREATE TABLE ran_before_move (n bigint);
+             CREATE TABLE tally (n bigint PRIMARY KEY, total bigint DEFAULT 0);
+             CREATE TABLE accepted (n bigint PRIMARY KEY);
              CREATE TABLE sent (round bigint PRIMARY KEY)"
         ))
         .await;
@@ -75,20 +87,52 @@ impl Cluster {
             receiver: receiver.into(),
             installed_at: chrono::Utc::now().timestamp_micros() as u64,
             server: None,
+            has_had_outage: Arc::default(),
         }
     }
 
-    /// Runs SQL for the application, which tries again while the database is away.
+    /// Runs SQL for the application.
     pub async fn insist(&self, sql: &str) -> Vec<String> {
-        let began = std::time::Instant::now();
+        let rows = self.through_outages(|| self.db.try_rows(sql)).await;
+        rows.unwrap_or_else(|error| panic!("the application has got an error: {error}: {sql}"))
+    }
+
+    /// Commits a transaction of the application's. Its first statement must refuse a repeat.
+    pub async fn commit_once(&self, sql: &str) {
+        self.try_commit_once(sql).await.unwrap_or_else(|error| panic!("the application has got an error: {error}"));
+    }
+
+    pub async fn try_commit_once(&self, sql: &str) -> sqlx::Result<()> {
+        match self.through_outages(|| self.db.try_transaction(sql)).await {
+            // An earlier attempt has committed after all.
+            Err(sqlx::Error::Database(error)) if error.is_unique_violation() && self.is_excused() => Ok(()),
+            ended => ended,
+        }
+    }
+
+    /// Tries again while the server is away or read-only. Any other error, such as a deadlock, is of a host's making.
+    async fn through_outages<T, F: Future<Output = sqlx::Result<T>>>(
+        &self,
+        attempt: impl Fn() -> F,
+    ) -> sqlx::Result<T> {
+        let began = Instant::now();
         loop {
-            match self.db.try_rows(sql).await {
-                Ok(rows) => return rows,
-                Err(error) => assert!(began.elapsed() < PATIENCE, "{error}: {sql}"),
+            match attempt().await {
+                Err(error) if is_outage(&error) && self.is_excused() && began.elapsed() < PATIENCE => {}
+                ended => return ended,
             }
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     }
+
+    fn is_excused(&self) -> bool {
+        self.has_had_outage.load(Ordering::Relaxed)
+    }
+}
+
+fn is_outage(error: &sqlx::Error) -> bool {
+    let Some(code) = error.as_database_error().and_then(|error| error.code()) else { return true };
+    code.starts_with("57P") || code == "25006"
 }
 
 impl Place {
@@ -109,7 +153,7 @@ impl Place {
                 .env("FAKETIME_TIMESTAMP_FILE", clock.path())
                 .envs([("FAKETIME_CACHE_DURATION", "1"), ("FAKETIME_DONT_FAKE_MONOTONIC", "1")]);
         }
-        let began = std::time::Instant::now();
+        let began = Instant::now();
         while self.host.is_none() {
             assert!(began.elapsed() < PATIENCE, "no host starts: TICKHOST_LOG=warn shows why");
             self.host = Host::try_spawn(&mut command).await;

@@ -1,12 +1,15 @@
 //! What can go wrong. Each fault has been made good by the time that it returns, but for
 //! connections that have gone silent.
 
-use std::time::Duration;
+use std::{sync::atomic::Ordering, time::Duration};
 
 use fastrand::Rng;
 use tokio::{sync::OwnedMutexGuard, time::sleep};
 
-use super::cluster::{Cluster, Place};
+use super::{
+    cluster::{Cluster, Place},
+    removal,
+};
 
 /// Short, so that a freeze outlasts it.
 pub const FLAGS: &[&str] = &["--lease", "1s", "--look-every", "200ms"];
@@ -27,6 +30,8 @@ pub enum Fault {
     WrongClock,
     WriteLock,
     FullDisk,
+    /// A trigger is added, sent events, and removed meanwhile.
+    Removal,
 }
 
 use Fault::*;
@@ -53,13 +58,19 @@ pub const ON_POSTGRES: &[Fault] = &[
     LostCommitReply,
     DroppedListener,
     WrongClock,
+    Removal,
+    Removal,
 ];
-pub const ON_SQLITE: &[Fault] = &[Kill, Kill, Kill, Freeze, Replace, WriteLock, FullDisk];
+pub const ON_SQLITE: &[Fault] = &[Kill, Kill, Kill, Freeze, Replace, WriteLock, FullDisk, Removal];
 
 impl Fault {
     pub async fn inject(self, cluster: Cluster, mut place: OwnedMutexGuard<Place>, mut random: Rng) {
         let a_while = Duration::from_millis(random.u64(100..600));
+        if let Restart | Crash | ReadOnly = self {
+            cluster.has_had_outage.store(true, Ordering::Relaxed);
+        }
         match self {
+            Removal => removal::under_load(&cluster, place.host(), random).await,
             Kill => {
                 place.host.take().unwrap().kill().await;
                 place.start().await;
@@ -94,7 +105,7 @@ impl Fault {
                 place.proxy.as_ref().unwrap().lose_commit_reply(if random.bool() {
                     "BEGIN"
                 } else {
-                    "lock_timeout = '100ms'"
+                    "enable_seqscan TO DEFAULT"
                 });
             }
             DroppedListener => {

@@ -7,6 +7,7 @@ pub mod application;
 pub mod check;
 pub mod cluster;
 pub mod fault;
+mod removal;
 
 use std::time::Duration;
 

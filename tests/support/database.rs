@@ -125,6 +125,21 @@ impl Database {
         self.run(&std::fs::read_to_string(file).unwrap()).await;
     }
 
+    /// Gives PostgreSQL's later connections a setting, such as `timezone = 'Asia/Seoul'`.
+    pub async fn set(&self, setting: &str) {
+        self.run(&format!("ALTER DATABASE {} SET {setting}", self.name)).await;
+    }
+
+    /// Its URL, with more options.
+    pub fn url_with(&self, options: &str) -> String {
+        format!("{}{}{options}", self.url, if self.url.contains('?') { '&' } else { '?' })
+    }
+
+    /// A SQLite database's file.
+    pub fn file(&self) -> &str {
+        self.url.strip_prefix("sqlite://").expect("this is for SQLite")
+    }
+
     /// A transaction of the application's that stays open, on PostgreSQL.
     pub async fn begin(&self, sql: &str) -> sqlx::Transaction<'static, sqlx::Postgres> {
         let Pool::Postgres(pool) = &self.pool else { panic!("this is for PostgreSQL") };
@@ -185,8 +200,12 @@ impl Database {
 
     /// Makes the database run a statement after each change of a table's status, where `NEW` is the row.
     pub async fn after_status_change(&self, table: &str, statement: &str) {
-        let (name, when) =
-            (format!("watch_{}", fastrand::u32(..)), format!("AFTER UPDATE OF status ON {table} FOR EACH ROW"));
+        self.after(&format!("UPDATE OF status ON {table}"), statement).await;
+    }
+
+    /// The same for any change, such as `INSERT ON t`.
+    pub async fn after(&self, change: &str, statement: &str) {
+        let (name, when) = (format!("watch_{}", fastrand::u32(..)), format!("AFTER {change} FOR EACH ROW"));
         self.run(&self.pick(
             format!("CREATE TRIGGER {name} {when} BEGIN {statement}; END"),
             format!("CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {statement}; RETURN NULL; END $$; CREATE TRIGGER {name} {when} EXECUTE FUNCTION {name}()"),

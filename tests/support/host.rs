@@ -21,6 +21,8 @@ pub const SECRET_KEY: &str = "000102030405060708090a0b0c0d0e0f101112131415161718
 pub struct Host {
     process: Child,
     api: Api,
+    /// Its output before it listened.
+    pub printed: String,
 }
 
 #[derive(Clone)]
@@ -74,15 +76,21 @@ impl Host {
 
     pub async fn try_spawn(command: &mut Command) -> Option<Self> {
         let mut process = command.spawn().unwrap();
-        let (mut lines, mut token) = (BufReader::new(process.stdout.take().unwrap()).lines(), TOKEN.to_owned());
+        let (mut lines, mut printed) = (BufReader::new(process.stdout.take().unwrap()).lines(), String::new());
         loop {
             let line = lines.next_line().await.unwrap()?;
-            let last_word = line.rsplit(' ').next().unwrap();
-            if line.starts_with("Listening") {
-                return Some(Self { process, api: Api { token, ..Api::new(last_word) } });
+            if let Some(url) = line.strip_prefix("Listening on ") {
+                return Some(Self { process, api: Api::new(url), printed });
             }
-            token = last_word.to_owned();
+            printed += &line;
         }
+    }
+
+    /// What a host says as it refuses to start.
+    pub async fn refusal(command: &mut Command) -> Value {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        assert!(Self::try_spawn(command.stderr(log.reopen().unwrap())).await.is_none(), "the host has started");
+        std::fs::read_to_string(log).unwrap().into()
     }
 
     pub fn pid(&self) -> u32 {
@@ -197,6 +205,13 @@ impl Api {
         self.get(&format!("/v1/teams/{}/plugins/{name}", self.team)).await
     }
 
+    /// Adds a trigger, as an admin does.
+    pub async fn add_trigger(&self, plugin: &str, addition: Value) -> Trigger {
+        let path = format!("/v1/teams/{}/plugins/{plugin}/triggers", self.team);
+        self.send(Method::POST, &path, addition.to_string()).await.expect(201);
+        self.trigger(plugin, addition["name"].as_str().unwrap())
+    }
+
     pub fn trigger(&self, plugin: &str, trigger: &str) -> Trigger {
         Trigger { api: self.clone(), path: format!("/v1/teams/{}/plugins/{plugin}/triggers/{trigger}", self.team) }
     }
@@ -296,6 +311,11 @@ impl Trigger {
 
     pub async fn outcomes(&self) -> Vec<String> {
         self.runs().await.iter().map(|run| run["outcome"].as_str().unwrap().to_owned()).collect()
+    }
+
+    /// The kinds of its troubles.
+    pub async fn troubles(&self) -> Vec<Value> {
+        self.status().await["troubles"].as_array().unwrap().iter().map(|trouble| trouble["kind"].clone()).collect()
     }
 
     pub async fn await_running(&self, runs: u64) {

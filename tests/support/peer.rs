@@ -56,7 +56,7 @@ impl Peer {
         let state = Arc::new(Mutex::new((Vec::new(), Box::new(|_: &Seen| status(200)) as Behaviour)));
         let shared = Arc::clone(&state);
         let handle = async move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| {
-            let seen = Seen { method, path: uri.to_string(), headers, body: String::from_utf8(body.into()).unwrap() };
+            let seen = Seen { method, path: uri.to_string(), headers, body: String::from_utf8_lossy(&body).into() };
             let response = {
                 let (all, behaviour) = &mut *shared.lock();
                 all.push(seen.clone());

@@ -58,12 +58,23 @@ fn sorted_rows(columns: &Value) -> Vec<String> {
     itertools::sorted((0..columns.first().map_or(0, |column| column.as_array().unwrap().len())).map(row)).collect()
 }
 
+pub const TABLE: &str = "CREATE TABLE item (id bigint, part text, n integer, m bigint, tag varchar(3), at timestamp, PRIMARY KEY (id, part))";
+pub const FLAGS: &[&str] = &["--column-zone", "America/St_Johns"];
+
+pub fn manifest() -> Value {
+    json!({"tables": [table("item", &COLUMNS[..2], &COLUMNS)]})
+}
+
 async fn the_databases_agree_with_the_model(db: Database) {
-    db.run("CREATE TABLE item (id bigint, part text, n integer, m bigint, tag varchar(3), at timestamp, PRIMARY KEY (id, part))").await;
-    let host = Host::start(&db, &["--column-zone", "America/St_Johns"]).await;
-    let mirror = Mirror::install(&host, json!({"tables": [table("item", &COLUMNS[..2], &COLUMNS)]})).await;
+    db.run(TABLE).await;
+    let host = Host::start(&db, FLAGS).await;
+    check(&Mirror::install(&host, manifest()).await, 300).await;
+}
+
+/// Makes so many runs of random operations on an empty [`TABLE`].
+pub async fn check(mirror: &Mirror, runs: usize) {
     let (random, mut model) = (&mut fastrand::Rng::with_seed(4), Model::default());
-    for _ in 0..300 {
+    for _ in 0..runs {
         let before = format!("{:?}", model.rows);
         let cases: Vec<_> = (0..random.usize(1..8)).map(|_| model.step(random)).collect();
         let (answers, record) = mirror.run(&cases.iter().map(|case| case.call.clone()).collect::<Vec<_>>()).await;

@@ -105,8 +105,8 @@ pub async fn publication(conn: &mut Conn) -> Result<Option<String>> {
     let find = sql!(
         "SELECT CAST(pubname AS text) FROM pg_publication WHERE puballtables
          UNION ALL SELECT CAST(pubname AS text) FROM pg_publication_tables WHERE schemaname = 'tickhost'
-         UNION ALL SELECT (pg_identify_object(classid, objid, objsubid)).identity FROM pg_depend
-                   WHERE classid = to_regclass('pg_publication_namespace') AND refobjid = to_regnamespace('tickhost')
+         UNION ALL SELECT split_part((pg_identify_object(classid, objid, objsubid)).identity, ' in publication ', 2)
+                   FROM pg_depend WHERE classid = to_regclass('pg_publication_namespace') AND refobjid = to_regnamespace('tickhost')
          LIMIT 1"
     );
     conn.optional(find, Row::take).await
@@ -167,7 +167,9 @@ async fn drop_all(tx: &mut Conn) -> Result<String> {
     let dialect = tx.dialect();
     let tables = tables(tx).await?.into_iter().map(|table| format!("{}{table}", dialect.table_prefix())).collect_vec();
     if dialect == Dialect::Sqlite {
-        tx.script(&tables.iter().map(|table| format!("DROP TABLE {table};")).join("")).await?;
+        let drop_views = SQLITE_VIEWS.lines().filter(|line| line.starts_with("DROP VIEW")).join("");
+        let drop_tables = tables.iter().map(|table| format!("DROP TABLE {table};")).join("");
+        tx.script(&(drop_views + &drop_tables)).await?;
         return Ok(String::new());
     }
     let grants = sql!(

@@ -11,9 +11,18 @@ const REMINDER: Table = Table::named("reminder");
 const NUMBER: Column<i64> = REMINDER.column("n");
 const DUE_AT: Column<Instant> = REMINDER.column("due_at");
 
+const TALLY: Table = Table::named("tally");
+const TALLY_NUMBER: Column<i64> = TALLY.column("n");
+const TOTAL: Column<i64> = TALLY.column("total");
+
+/// How many checkpoints a long job makes.
+const STEPS: i64 = 3;
+
 const LOOSE: Queue<Job> = Queue::named("loose");
 const FOLLOW_UP: Queue<Job> = Queue::named("follow-up");
 const ORDERED: Queue<Job> = Queue::named("ordered").ordered_by("/key");
+const DELAYED: Queue<Job> = Queue::named("delayed").ordered_by("/key");
+const TALLIES: Queue<Job> = Queue::named("tally");
 const TIMER: Timers<Job> = Timers::named("timer");
 const OUT: Outbox = Outbox::named("out");
 const URL: Setting = Setting::new("url", "Where messages go").url();
@@ -25,11 +34,14 @@ struct Job {
     n: i64,
     due_ms: i64,
     then: Option<Then>,
+    /// A timer that the application is about to move.
+    is_draft: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 enum Then {
+    Steps,
     FollowUp,
     Message,
     FailOnce,
@@ -46,12 +58,16 @@ fn plugin() -> Plugin {
     Plugin::new("ledger")
         .table(EFFECT.keyless().insert(ENTRY))
         .table(REMINDER.key(NUMBER).read(DUE_AT))
+        .table(TALLY.key(TALLY_NUMBER).update(TOTAL))
         .setting(URL)
         .outbox(eager(OUT.trigger()))
         .each(eager(LOOSE.trigger()), |task| perform("loose", &[task]))
         .each(eager(FOLLOW_UP.trigger()), |task| perform("follow-up", &[task]))
         .batch(eager(ORDERED.trigger()), |tasks| perform("ordered", &tasks))
-        .each(eager(TIMER.trigger()), |task| perform("timer", &[task]))
+        .batch(eager(DELAYED.trigger()), |tasks| perform("delayed", &tasks))
+        .each(eager(TIMER.trigger()), fire)
+        .each(eager(TALLIES.trigger()), count)
+        .each(eager(Trigger::open("brief")), |task| perform("brief", &[task]))
         .batch(eager(Trigger::deadline("reminder", DUE_AT, (NUMBER, DUE_AT))), remind)
         .each(every_one(Trigger::cron("cron", "* * * * * *")), |tick| note("cron", tick.scheduled_at))
         .each(every_one(Trigger::fixed_rate("rate", Duration::from_millis(250))), |tick| {
@@ -60,6 +76,9 @@ fn plugin() -> Plugin {
 }
 
 fn perform(kind: &str, tasks: &[Task<Job>]) -> Result<()> {
+    for task in tasks.iter().filter(|task| matches!(task.data.then, Some(Then::Steps))) {
+        take_steps(task.data.n)?;
+    }
     EFFECT.insert(ENTRY, tasks.iter().map(|task| (kind.to_owned(), task.data.n, task.data.due_ms)))?;
     for task in tasks {
         let n = task.data.n;
@@ -68,10 +87,32 @@ fn perform(kind: &str, tasks: &[Task<Job>]) -> Result<()> {
             Some(Then::Message) => OUT.send([Message::post(URL).json(&n)?])?,
             Some(Then::FailOnce) if task.attempt == 1 => return Err(task.blame(Error::retry("told to fail once"))),
             Some(Then::FailForGood) => return Err(task.blame(Error::permanent("told to fail for good"))),
-            Some(Then::FailOnce) | None => {}
+            Some(Then::Steps | Then::FailOnce) | None => {}
         }
     }
     Ok(())
+}
+
+fn take_steps(n: i64) -> Result<()> {
+    for step in state::cursor()?.unwrap_or(0)..STEPS {
+        EFFECT.insert(ENTRY, [("step".to_owned(), n * STEPS + step, 0)])?;
+        state::checkpoint(&(step + 1))?;
+    }
+    Ok(())
+}
+
+/// The pause lets the application move a draft while it runs.
+fn fire(task: Task<Job>) -> Result<()> {
+    if !task.data.is_draft {
+        return perform("timer", &[task]);
+    }
+    std::thread::sleep(Duration::from_millis(10));
+    EFFECT.insert(ENTRY, [("draft".to_owned(), task.data.n, 0)])
+}
+
+/// It makes one update and nothing else, so that the host merges those of a batch.
+fn count(task: Task<Job>) -> Result<()> {
+    TALLY.update().filter(TALLY_NUMBER.eq(task.data.n)).increase(TOTAL, 1).run()
 }
 
 /// The rows stay as they are, so nothing but the fence keeps a stale run from committing. The pause

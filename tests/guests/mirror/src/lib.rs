@@ -1,5 +1,5 @@
 //! A plugin for the tests that uses no SDK. Its manifest and its calls are the WIT's own types as
-//! JSON, and it logs each answer.
+//! JSON, and it logs each answer. It is built on the first release's WIT, which must go on working.
 
 #![allow(unsafe_code)]
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tickhost::job::{call, idempotency, read, report, state, types, write};
 
 wit_bindgen::generate!({
-    path: "../../../wit",
+    path: "../../formats/1.wit",
     world: "plugin",
     additional_derives: [serde::Serialize, serde::Deserialize],
 });

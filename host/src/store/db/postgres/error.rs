@@ -32,6 +32,8 @@ fn of_server(error: &DbError) -> Error {
         _ if sqlstate.starts_with("22") => Error::Other(format!("{} (SQLSTATE {sqlstate})", unquoted(&message))),
         // Lock time-out, serialisation failure, deadlock.
         "55P03" | "40001" | "40P01" => Error::Conflict(message),
+        // Only the detail says which of the application's objects depend on one that a migration drops.
+        "2BP01" => Error::Other(format!("{message}: {}", error.detail().unwrap_or_default())),
         // Read-only after a failover.
         "25006" => Error::Unavailable(message),
         // Connections, resources, shutdown.

@@ -73,10 +73,9 @@ impl Link {
         }
         // Both travel in one round trip, in this order.
         let (prepared, reply) = join(self.conn.client.batch_execute(&prelude), statement).await;
-        if is_wrapped {
-            self.command("ROLLBACK").await?;
-        }
-        Ok(prepared.and(reply)?)
+        let ended = if is_wrapped { self.command("ROLLBACK").await } else { Ok(()) };
+        let reply = prepared.and(reply)?;
+        ended.map(|()| reply)
     }
 
     /// The SQL that must go before a statement of the transaction. Most often there is none.

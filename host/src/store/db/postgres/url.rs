@@ -29,7 +29,7 @@ const FOR_THE_DRIVER: [&str; 14] = [
 ];
 
 /// The variables that stand in for options which the URL leaves out.
-const VARIABLES: [(&str, &str); 17] = [
+const VARIABLES: [(&str, &str); 16] = [
     ("application_name", "PGAPPNAME"),
     ("channel_binding", "PGCHANNELBINDING"),
     ("connect_timeout", "PGCONNECT_TIMEOUT"),
@@ -40,7 +40,6 @@ const VARIABLES: [(&str, &str); 17] = [
     ("passfile", "PGPASSFILE"),
     ("password", "PGPASSWORD"),
     ("port", "PGPORT"),
-    ("require_auth", "PGREQUIREAUTH"),
     ("sslcert", "PGSSLCERT"),
     ("sslkey", "PGSSLKEY"),
     ("sslmode", "PGSSLMODE"),
@@ -48,6 +47,9 @@ const VARIABLES: [(&str, &str); 17] = [
     ("target_session_attrs", "PGTARGETSESSIONATTRS"),
     ("user", "PGUSER"),
 ];
+
+/// Variables that may choose another server, or ask for a stricter check of it, and are not supported.
+const REFUSED_VARIABLES: [&str; 4] = ["PGREQUIREAUTH", "PGSERVICE", "PGSSLCRL", "PGSSLCRLDIR"];
 
 /// Where servers usually put their sockets.
 const SOCKET_FOLDERS: [&str; 3] = ["/var/run/postgresql", "/private/tmp", "/tmp"];
@@ -67,8 +69,12 @@ pub struct Address {
 impl Address {
     pub fn parse(url: &str) -> Result<Self, Invalid> {
         let mut options = options_in(url)?;
+        let read = |variable| std::env::var(variable).ok().filter(|value| !value.is_empty());
+        for variable in REFUSED_VARIABLES {
+            require!(read(variable).is_none(), "the variable {variable} is set, and is not supported");
+        }
         for (name, variable) in VARIABLES {
-            if let Some(value) = std::env::var(variable).ok().filter(|value| !value.is_empty()) {
+            if let Some(value) = read(variable) {
                 options.entry(name.to_owned()).or_insert(value);
             }
         }

@@ -1,0 +1,57 @@
+//! Removes a trigger while events for it arrive by HTTP and by SQL. Each that is accepted is noted, and must run.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use reqwest::Method;
+use serde_json::json;
+
+use super::cluster::Cluster;
+use crate::support::{Api, eventually};
+
+/// The most events by each way. They then stop, so that the queue is empty at last.
+const EVENTS: u64 = 20;
+
+pub async fn under_load(cluster: &Cluster, host: &Api, mut random: Rng) {
+    let first = u64::from(random.u32(..)) * EVENTS * 2;
+    let name = format!("brief-{first}");
+    let (trigger, addition) =
+        (host.trigger("ledger", &name), json!({"name": name, "handler": "brief", "source": "queue"}));
+    let add = async || host.send(Method::POST, "/v1/teams/default/plugins/ledger/triggers", addition.to_string()).await;
+    eventually(true, async || add().await.status != 503).await;
+
+    let pause = |n: u64| tokio::time::sleep(Duration::from_millis(n * 7 % 60));
+    let by_http = async {
+        for n in first..first + EVENTS {
+            match trigger.send(Method::POST, "/events", json!({ "n": n }).to_string()).await.status {
+                202 => cluster.commit_once(&format!("INSERT INTO accepted VALUES ({n})")).await,
+                404 => break,
+                status => assert_eq!(status, 503),
+            }
+            pause(n).await;
+        }
+    };
+    let by_sql = async {
+        for n in first + EVENTS..first + EVENTS * 2 {
+            let sql = format!(
+                "INSERT INTO accepted VALUES ({n});
+                 INSERT INTO {} (plugin, \"trigger\", payload) VALUES ('ledger', '{name}', '{}'); {}",
+                cluster.db.own("event"),
+                json!({ "n": n }),
+                cluster.db.pick("", "SELECT pg_sleep(0.01)"),
+            );
+            if let Err(error) = cluster.try_commit_once(&sql).await {
+                break assert!(
+                    error.to_string().contains("no active plugin"),
+                    "the application has got an error: {error}"
+                );
+            }
+            pause(n).await;
+        }
+    };
+    let remove = async {
+        pause(random.u64(..60)).await;
+        eventually(true, async || [200, 404].contains(&trigger.send(Method::DELETE, "", "").await.status)).await;
+    };
+    tokio::join!(by_http, by_sql, remove);
+}
