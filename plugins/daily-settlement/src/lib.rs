@@ -1,8 +1,10 @@
 //! Writes one settlement for each local day: the count and total of the auctions won in it.
 
+mod calendar;
+mod history;
 mod tables;
 
-use serde::{Deserialize, Serialize};
+use calendar::Span;
 use tables::{
     auction,
     settlement::{self, AUCTIONS, BUSINESS_DATE, TOTAL},
@@ -12,14 +14,11 @@ use tickhost_sdk::{
     prelude::*,
 };
 
-/// The key of the latest day that has been settled.
-const LAST: &str = "last";
-
-#[derive(PartialEq, Serialize, Deserialize)]
-struct Settled {
+struct Settlement {
     day: NaiveDate,
-    zone: Zone,
-    end: Instant,
+    span: Span,
+    auctions: i64,
+    total: i64,
 }
 
 tickhost_sdk::export!(plugin);
@@ -36,20 +35,35 @@ fn plugin() -> Plugin {
 
 /// The day comes from the schedule, never from the clock, so it is the same however late this runs.
 fn settle(task: Task<Tick>) -> Result<()> {
-    let Tick { date: scheduled, zone, .. } = task.data;
-    let day = scheduled - Days::new(1);
-    // A row may be from the job that this one replaced.
-    if settlement::TABLE.select(settlement::TABLE.count()).filter(BUSINESS_DATE.eq(day)).one()? > 0 {
+    let zone = &task.data.zone;
+    let day = task.data.date - Days::new(1);
+    // The revision is read first, so that it stands for all that is read after it.
+    let revision = history::revision()?;
+    let rows = settlement::TABLE.select(BUSINESS_DATE).filter(BUSINESS_DATE.one_of(calendar::nearby(day))).fetch()?;
+    // The row may also be from the job that this one replaced.
+    if rows.contains(&day) {
         return Ok(());
     }
 
-    // The day may last 23 or 25 hours. After a change of zone it starts where the last one ended, so
-    // that no auction counts twice or never.
-    let last = state::get::<Settled>(LAST)?;
-    let follows = |last: &&Settled| last.zone != zone && last.day < day && day <= last.day + Days::new(2);
-    let (start, end) =
-        (last.as_ref().filter(follows).map_or(zone.start_of(day)?, |last| last.end), zone.start_of(scheduled)?);
-    let that_day = auction::END_AT.ge(start).and(auction::END_AT.lt(end));
+    let mut calendar = history::near(day, &rows, zone)?;
+    let mut settlements = Vec::new();
+    for date in calendar.due(day, zone) {
+        let span = calendar.add(date, history::local(date, zone)?);
+        settlements.push(add_up(date, span)?);
+    }
+
+    // The first write starts the transaction's time limit, so the writes come after the sums.
+    history::raise_revision(revision)?;
+    for Settlement { day, span, auctions, total } in settlements {
+        history::record(day, &span)?;
+        settlement::TABLE.insert((BUSINESS_DATE, AUCTIONS, TOTAL), [(day, auctions, total)])?;
+    }
+    Ok(())
+}
+
+/// Adds up the auctions won in a span, or asks for a retry while any of its auctions is unsettled.
+fn add_up(day: NaiveDate, span: Span) -> Result<Settlement> {
+    let that_day = auction::END_AT.ge(span.start).and(auction::END_AT.lt(span.end));
     let unsettled = that_day.clone().and(auction::STATUS.one_of(auction::UNSETTLED));
     if let waiting @ 1.. = auction::TABLE.select(auction::TABLE.count()).filter(unsettled).one()? {
         return Err(Error::retry(format_args!("{waiting} of the auctions of {day} are not settled yet")));
@@ -57,13 +71,5 @@ fn settle(task: Task<Tick>) -> Result<()> {
 
     let won = auction::TABLE.select((auction::TABLE.count(), auction::FINAL_PRICE.sum()));
     let (auctions, total) = won.filter(that_day.and(auction::STATUS.eq(auction::WON))).one()?;
-    if !idempotency::first_time(day)? {
-        return Err(Error::permanent(format_args!("{day} has been settled before, and its row has been deleted")));
-    }
-    if last.as_ref().is_none_or(|last| last.day < day)
-        && !state::compare_and_swap(LAST, last.as_ref(), Some(&Settled { day, zone, end }))?
-    {
-        return Err(Error::retry("another day was being settled"));
-    }
-    settlement::TABLE.insert((BUSINESS_DATE, AUCTIONS, TOTAL), [(day, auctions, total.unwrap_or(0))])
+    Ok(Settlement { day, span, auctions, total: total.unwrap_or(0) })
 }
