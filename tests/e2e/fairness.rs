@@ -60,7 +60,7 @@ async fn so_does_one_that_calls_http(db: Database) {
     let host = Simulation::start(&db, rig::at("00:00:00"), &[]).await;
     rig::install_web(&host, &db).await;
     let (neighbour, web) = (neighbour(&host).await, host.trigger("probe", "web"));
-    web.patch(json!({"batch": 1, "attempts": 1, "concurrency": 1})).await;
+    web.patch(json!({"attempts": 1, "concurrency": 1})).await;
     web.enqueue(Value::Array(vec![event("", json!(["trap"])); 100])).await;
     web.await_tasks("dead", 20).await;
     for _ in 0..3 {

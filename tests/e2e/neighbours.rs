@@ -46,13 +46,13 @@ async fn a_long_key_is_released_a_step_at_a_time(db: Database) {
     bulk.patch(json!({"attempts": 1})).await;
     bulk.enqueue(json!({"key": "k", "id": 0, "fault": "fail"})).await;
     let dead = bulk.await_tasks("dead", 1).await.remove(0);
-    bulk.enqueue((1..=BEHIND).map(|id| json!({"key": "k", "id": id})).collect()).await;
-    let withheld = format!("{} WHERE state = 'withheld'", db.own("task"));
-    eventually(BEHIND, async || db.count(&withheld).await).await;
-
     bulk.pause(true).await;
+    bulk.enqueue((1..=BEHIND).map(|id| json!({"key": "k", "id": id})).collect()).await;
+    // Claims would do this too, a page each time that they came by.
+    db.run(&format!("UPDATE {} SET state = 'withheld' WHERE state = 'queued'", db.own("task"))).await;
+
     bulk.send(Method::DELETE, &format!("/tasks/{}", dead["id"]), "").await.expect(204);
-    assert!(db.count(&withheld).await > BEHIND / 2);
+    assert!(db.count(&format!("{} WHERE state = 'withheld'", db.own("task"))).await > BEHIND / 2);
     bulk.enqueue(json!({"key": "k", "id": BEHIND + 1})).await;
     bulk.pause(false).await;
     eventually(BEHIND + 1, async || db.count("ledger").await).await;

@@ -271,7 +271,7 @@ async fn a_transaction_that_the_server_ends_charges_nothing(db: Database) {
     }
     let each = host.trigger("probe", "each");
     eventually(false, async || each.runs().await.is_empty()).await;
-    assert_eq!(each.outcomes().await[0], "repeated");
+    assert_eq!(each.tasks("pending").await[0]["attempts"], 0);
     open_gate(&db, "go").await;
     await_ledger(&db, &["done"]).await;
 }

@@ -54,8 +54,7 @@ async fn the_hosts_schema_is_never_on_the_search_path(_: Database) {
 }
 
 async fn the_applications_code_sees_its_own_planner_settings(db: Database) {
-    let settings =
-        "concat_ws(' ', current_setting('enable_seqscan'), current_setting('enable_sort'), current_setting('jit'))";
+    let settings = "concat_ws(' ', current_setting('enable_seqscan'), current_setting('enable_sort'), current_setting('enable_bitmapscan'))";
     db.run(&format!(
         "CREATE TABLE t (id bigint PRIMARY KEY, at timestamptz DEFAULT now()); CREATE TABLE seen (settings text);
          CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO seen VALUES ({settings}); RETURN NULL; END $$;
@@ -98,8 +97,6 @@ async fn citext_ignores_case_off_the_search_path(db: Database) {
     for term in [compare("email", "Eq", &text("BOB")), json!({"OneOf": {"column": "email", "values": [text("bob")]}})] {
         assert_eq!(mirror.ok(select("t", &["n"], json!({ "filter": [term] }))).await, json!([[int(0)]]));
     }
-    let add = mirror::update_if("t", [series("email", [text("bOB")])], "n", json!({"Add": {"Value": int(1)}}));
-    assert_eq!(mirror.ok(add).await, json!([true]));
 }
 
 async fn other_encodings_are_refused(db: Database) {

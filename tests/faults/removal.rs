@@ -1,13 +1,13 @@
 //! Removes a trigger while events for it arrive by HTTP and by SQL. Each that is accepted is noted, and must run.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use reqwest::Method;
 use serde_json::json;
 
 use super::cluster::Cluster;
-use crate::support::{Api, eventually};
+use crate::support::{Api, PATIENCE};
 
 /// The most events by each way. They then stop, so that the queue is empty at last.
 const EVENTS: u64 = 20;
@@ -17,8 +17,7 @@ pub async fn under_load(cluster: &Cluster, host: &Api, mut random: Rng) {
     let name = format!("brief-{first}");
     let (trigger, addition) =
         (host.trigger("ledger", &name), json!({"name": name, "handler": "brief", "source": "queue"}));
-    let add = async || host.send(Method::POST, "/v1/teams/default/plugins/ledger/triggers", addition.to_string()).await;
-    eventually(true, async || add().await.status != 503).await;
+    insist(host, Method::POST, "/v1/teams/default/plugins/ledger/triggers", addition.to_string(), [201, 409]).await;
 
     let pause = |n: u64| tokio::time::sleep(Duration::from_millis(n * 7 % 60));
     let by_http = async {
@@ -41,17 +40,28 @@ pub async fn under_load(cluster: &Cluster, host: &Api, mut random: Rng) {
                 cluster.db.pick("", "SELECT pg_sleep(0.01)"),
             );
             if let Err(error) = cluster.try_commit_once(&sql).await {
-                break assert!(
-                    error.to_string().contains("no active plugin"),
-                    "the application has got an error: {error}"
-                );
+                assert!(error.to_string().contains("no active plugin"), "the application has got an error: {error}");
+                break;
             }
             pause(n).await;
         }
     };
     let remove = async {
         pause(random.u64(..60)).await;
-        eventually(true, async || [200, 404].contains(&trigger.send(Method::DELETE, "", "").await.status)).await;
+        insist(host, Method::DELETE, &trigger.path, String::new(), [200, 404]).await;
     };
     tokio::join!(by_http, by_sql, remove);
+}
+
+/// Sends a request until it is done, or an earlier attempt turns out to have been.
+async fn insist(host: &Api, method: Method, path: &str, body: String, done: [u16; 2]) {
+    let began = Instant::now();
+    loop {
+        let reply = host.send(method.clone(), path, body.clone()).await;
+        if done.contains(&reply.status) {
+            return;
+        }
+        assert!([409, 503].contains(&reply.status) && began.elapsed() < PATIENCE, "{}", reply.text);
+        tokio::time::sleep(Duration::from_millis(2)).await;
+    }
 }

@@ -139,7 +139,9 @@ pub async fn barriers(
 ) -> Result<HashMap<String, Barrier>> {
     // A range on the key, here and in `release`, keeps the planner from going through all tasks by id.
     let barriers = sql!(
-        "SELECT key, true, id FROM tickhost.task WHERE trigger_id = {trigger} AND state IN ({blocking}) AND {listed}
+        "SELECT key, true, id FROM tickhost.task WHERE trigger_id = {trigger} AND state = 'pending' AND {listed}
+         UNION ALL
+         SELECT key, true, id FROM tickhost.task WHERE trigger_id = {trigger} AND state = 'dead' AND {listed} AND {dead_block}
          UNION ALL
          SELECT key, false, (
              SELECT id FROM tickhost.task task
@@ -148,7 +150,7 @@ pub async fn barriers(
          FROM {keys} AS listed
          WHERE (SELECT key FROM tickhost.task WHERE trigger_id = {trigger} AND state = 'withheld' ORDER BY key LIMIT 1) IS NOT NULL",
         trigger,
-        blocking = Expr::cust(if on_dead == OnDead::Hold { "'pending', 'dead'" } else { "'pending'" }),
+        dead_block = Expr::Constant((on_dead == OnDead::Hold).into()),
         listed = conn.dialect().one_of(Expr::col("key"), List::of(keys.iter().copied())),
         keys = as_rows(conn, keys),
     );

@@ -19,7 +19,7 @@ use crate::{
         manifest::Access,
         operation::Columns,
         require,
-        task::{BATCH_BYTES, Task},
+        task::{BATCH_BYTES, State, Task},
         time::Timestamp,
         timing::Timing,
         trigger::{Deadline, Trigger},
@@ -318,17 +318,21 @@ impl<'a> Watch<'a> {
     /// Whether no task is stored for the row's key and time.
     ///
     /// Scalar subqueries, because a planner with stale statistics turns `NOT EXISTS` into a join
-    /// that reads every task for every row. The first is run once, and usually settles it.
+    /// that reads every task for every row, and does the same for a list of states. The first is run
+    /// once, and usually settles it.
     fn is_new(&self, trigger: TriggerId) -> Expr {
         let mut tasks = Query::select();
         tasks.expr(Expr::cust("1")).from_as(self.dialect.own_table("task"), "k").limit(1);
         tasks.and_where(Expr::col(("k", "trigger_id")).eq(trigger.0));
-        let mut of_row = tasks.clone();
-        of_row
-            .and_where(Expr::cust("k.state IN ('pending', 'dead', 'spent')"))
-            .and_where(Expr::col(("k", "key")).eq(self.key_text()))
-            .and_where(Expr::col(("k", "scheduled_at")).eq(self.time.micros(MAIN)));
-        Expr::from(tasks).is_null().or(Expr::from(of_row).is_null())
+        let of_row = [State::Spent, State::Pending, State::Dead].map(|state| {
+            let mut of_row = tasks.clone();
+            of_row
+                .and_where(Expr::col(("k", "state")).eq(Expr::Constant(<&str>::from(state).into())))
+                .and_where(Expr::col(("k", "key")).eq(self.key_text()))
+                .and_where(Expr::col(("k", "scheduled_at")).eq(self.time.micros(MAIN)));
+            Expr::from(of_row)
+        });
+        Expr::from(tasks).is_null().or(Expr::from(Func::coalesce(of_row)).is_null())
     }
 
     /// A scan along the time's index. The planner is kept to that, unless the application's own code would be too.
