@@ -1,8 +1,10 @@
-//! SQLite: one paced writer, a pool of readers, and wire types.
+//! SQLite: one paced writer, and a pool of readers.
+
+mod file;
+mod wire;
 
 use std::{
-    fs::{File, TryLockError},
-    path::{Path, PathBuf},
+    fs::File,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -10,28 +12,23 @@ use std::{
     time::Duration,
 };
 
-use futures_util::TryStreamExt;
-use sea_query::Value as Param;
 use sqlx::{
-    Arguments, AssertSqlSafe, Either, Executor, Row as _, SqliteConnection, SqlitePool, TypeInfo, ValueRef,
-    error::BoxDynError,
+    AssertSqlSafe, Executor, SqlitePool,
     pool::PoolConnection,
-    sqlite::{
-        SqliteArguments, SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteRow, SqliteSynchronous,
-    },
+    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
 use tokio::{
     sync::{Mutex, OwnedMutexGuard},
     time::{Instant, sleep},
 };
 
+use self::file::{OpenFile, lock_beside};
 use super::{
     Error, OpenError, Result, Role,
     reply::{Reply, answered},
     sql::Query,
     sqlite_functions,
 };
-use crate::domain::value::Value;
 
 /// How many steps a statement takes between looks at whether it has been abandoned.
 const STEPS: i32 = 10_000;
@@ -49,35 +46,6 @@ pub struct Sqlite {
     pace: Arc<Mutex<Pace>>,
     file: Arc<OpenFile>,
     _sole_host: Option<File>,
-}
-
-/// The database's file. SQLite goes on writing to one that has been deleted or moved away.
-struct OpenFile {
-    path: PathBuf,
-    identity: Option<(u64, u64)>,
-}
-
-impl OpenFile {
-    fn at(path: &Path) -> Self {
-        Self { path: path.to_owned(), identity: identity(path) }
-    }
-
-    fn check(&self) -> Result<()> {
-        if identity(&self.path) == self.identity { Ok(()) } else { Err(Error::Replaced) }
-    }
-}
-
-/// It opens no handle, because closing that would drop SQLite's locks on the file.
-#[cfg(unix)]
-fn identity(path: &Path) -> Option<(u64, u64)> {
-    use std::os::unix::fs::MetadataExt;
-    path.metadata().ok().map(|file| (file.dev(), file.ino()))
-}
-
-/// Other systems do not let an open file be replaced.
-#[cfg(not(unix))]
-fn identity(_: &Path) -> Option<(u64, u64)> {
-    None
 }
 
 struct Pace {
@@ -121,7 +89,7 @@ impl Link {
     }
 
     pub(super) async fn send(&mut self, query: Query, reply: Reply) -> Result<Reply> {
-        Ok(send(&mut self.conn, query, reply).await?)
+        Ok(wire::send(&mut self.conn, query, reply).await?)
     }
 
     /// Only SQLite's C interface tells this short of a commit.
@@ -236,62 +204,4 @@ impl Sqlite {
         self.readers.close().await;
         self.writer.close().await;
     }
-}
-
-/// Locks a file of its own: closing any handle to the database would drop SQLite's locks on it.
-fn lock_beside(database: &Path) -> Result<File, OpenError> {
-    let failed = |error| OpenError::Lock(database.to_owned(), error);
-    let mut path = database.canonicalize().map_err(failed)?.into_os_string();
-    path.push("-tickhost.lock");
-    let file = File::create(PathBuf::from(path)).map_err(failed)?;
-    match file.try_lock() {
-        Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => Err(OpenError::InUse(database.to_owned())),
-        Err(TryLockError::Error(error)) => Err(failed(error)),
-    }
-}
-
-async fn send(conn: &mut SqliteConnection, query: Query, mut reply: Reply) -> sqlx::Result<Reply> {
-    let mut arguments = SqliteArguments::default();
-    for value in query.values {
-        bind(&mut arguments, value).map_err(sqlx::Error::Encode)?;
-    }
-    let mut steps = conn.fetch_many(sqlx::query_with(AssertSqlSafe(query.text), arguments));
-    while reply.has_room()
-        && let Some(step) = steps.try_next().await?
-    {
-        match step {
-            Either::Left(done) => reply.affected += done.rows_affected(),
-            Either::Right(row) => {
-                reply.push((0..row.len()).map(|index| decode(&row, index)).collect::<Result<_, _>>()?)
-            }
-        }
-    }
-    Ok(reply)
-}
-
-fn bind(arguments: &mut SqliteArguments, value: Param) -> Result<(), BoxDynError> {
-    match value {
-        Param::Bool(flag) => arguments.add(flag),
-        Param::BigInt(number) => arguments.add(number),
-        Param::BigUnsigned(limit) => arguments.add(limit.map(i64::try_from).transpose()?),
-        Param::Double(number) => arguments.add(number),
-        Param::String(text) => arguments.add(text),
-        Param::Bytes(bytes) => arguments.add(bytes),
-        Param::ChronoDateTimeUtc(at) => arguments.add(at.map(|at| at.timestamp_micros())),
-        other => Err(format!("cannot bind {other:?}").into()),
-    }
-}
-
-fn decode(row: &SqliteRow, index: usize) -> sqlx::Result<Value> {
-    let raw = row.try_get_raw(index)?;
-    Ok(match raw.type_info().name() {
-        _ if raw.is_null() => Value::Null,
-        "INTEGER" => Value::Integer(row.try_get_unchecked(index)?),
-        "REAL" => Value::Float(row.try_get_unchecked(index)?),
-        "BLOB" => Value::Bytes(row.try_get_unchecked(index)?),
-        // SQLite does not check that text is UTF-8, and one bad row must not fail the statement.
-        _ => String::from_utf8(row.try_get_unchecked(index)?)
-            .map_or_else(|bad| Value::Bytes(bad.into_bytes()), Value::Text),
-    })
 }
