@@ -174,6 +174,8 @@ async fn tls_is_used_and_verified(_: Database) {
     );
     assert_contains(&refusal(&db.url_with("channel_binding=require")).await, "channel binding");
 
+    Host::spawn(&mut Host::command(&db.url_with("sslmode=allow"), &[])).await.kill().await;
+
     rig::probe_tables(&db).await;
     let host = Host::spawn(&mut Host::command(&verified_by("authority"), &[])).await;
     host.install("probe").await;

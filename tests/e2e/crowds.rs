@@ -8,7 +8,11 @@ use futures_util::future::join_all;
 use reqwest::Method;
 use serde_json::json;
 use sqlx::{Connection, PgConnection};
-use tokio::{io::AsyncWriteExt, net::TcpStream, process::Command};
+use tokio::{
+    io::AsyncWriteExt,
+    net::{TcpSocket, TcpStream},
+    process::Command,
+};
 
 use crate::{
     rig::{self, await_ledger, write},
@@ -22,7 +26,10 @@ crate::tests! {
 }
 
 async fn connect(host: &Api) -> TcpStream {
-    TcpStream::connect(host.url.trim_start_matches("http://")).await.unwrap()
+    let socket = TcpSocket::new_v4().unwrap();
+    // Otherwise the system may take a whole answer on the client's behalf.
+    socket.set_recv_buffer_size(4096).unwrap();
+    socket.connect(host.url.trim_start_matches("http://").parse().unwrap()).await.unwrap()
 }
 
 async fn large_requests_share_a_budget(db: Database) {
@@ -44,11 +51,12 @@ async fn a_client_that_does_not_read_loses_its_place(db: Database) {
     let first = rig::probe(&db, &[]).await;
     let each = first.trigger("probe", "each");
     each.pause(true).await;
-    each.enqueue(vec![json!({"key": "k", "pad": "x".repeat(250_000)}); 60].into()).await;
+    each.enqueue(vec![json!({"key": "k", "pad": "x".repeat(15_000)}); 1000].into()).await;
     first.kill().await;
 
     let host = Host::start(&db, &["--connections", "2", "--client-time", "500ms"]).await;
-    let request = format!("GET {}/tasks HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {TOKEN}\r\n\r\n", each.path);
+    let request =
+        format!("GET {}/tasks?limit=1000 HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {TOKEN}\r\n\r\n", each.path);
     let mut deaf = [connect(&host).await, connect(&host).await];
     for client in &mut deaf {
         client.write_all(request.as_bytes()).await.unwrap();
@@ -70,6 +78,7 @@ async fn clients_leave_descriptors_for_the_database(db: Database) {
         .await;
     db.run(&rig::enqueue(&db, "each", &write("k", "ran"))).await;
     await_ledger(&db, &["ran"]).await;
+    assert!(std::fs::read_dir(format!("/proc/{}/fd", host.pid())).unwrap().count() < 90);
 }
 
 async fn requests_share_the_connections_that_the_server_has_room_for(_: Database) {

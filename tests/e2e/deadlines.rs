@@ -1,5 +1,6 @@
 //! Deadlines on the application's own rows.
 
+use reqwest::Method;
 use serde_json::json;
 
 use crate::{
@@ -12,8 +13,9 @@ use crate::{
 crate::tests! {
     Both: a_row_is_delivered_once_for_each_time, a_change_during_the_run_voids_it, offset_and_since_choose_the_rows, the_upload_reports_what_is_overdue,
         a_row_that_fails_for_good_does_not_come_back, a_retry_waits_for_a_raised_offset, a_row_without_a_key_is_reported,
-        a_new_reminder_waits_for_a_word_on_old_rows, every_spent_row_is_looked_at_again;
-    Postgres: a_locked_row_is_taken_later, a_locked_table_holds_up_no_other_plugin;
+        a_new_reminder_waits_for_a_word_on_old_rows, every_spent_row_is_looked_at_again,
+        a_change_of_zone_does_not_send_the_history_again;
+    Postgres: a_locked_row_is_taken_later, a_locked_table_holds_up_no_other_plugin, a_key_that_no_task_can_have_is_reported;
     Sqlite: every_spelling_of_a_time_is_an_instant, text_that_is_not_utf8_fails_only_its_own_task;
 }
 
@@ -205,19 +207,56 @@ async fn a_new_reminder_waits_for_a_word_on_old_rows(db: Database) {
 
 async fn every_spent_row_is_looked_at_again(db: Database) {
     const ROWS: u64 = 20_000;
-    db.run("CREATE TABLE t (id bigint PRIMARY KEY, at timestamptz); CREATE INDEX t_by_at ON t (at)").await;
-    let due = db.time(in_seconds(-60));
-    db.fill("t", ROWS, &format!("i, {due}")).await;
+    db.run("CREATE TABLE t (id bigint PRIMARY KEY, at timestamptz, paid bigint); CREATE INDEX t_by_at ON t (at)").await;
+    db.fill("t (id, at)", ROWS, db.pick("i, datetime('now', -i || ' seconds')", "i, now() - i * interval '1 s'")).await;
     let host = Host::start(&db, &[]).await;
+    let triggers = [deadline("t", "at", json!({"filter": [{"IsNull": "paid"}]}), None)];
+    let tables = [read_only("t", &["id"], &["id", "at", "paid"])];
+    mirror::upload(&host, json!({"tables": tables, "triggers": triggers})).await.expect(201);
+    host.trigger("mirror", "due").patch(json!({"batch": 2000})).await;
+    let spent = async || db.count(&format!("{} WHERE state = 'spent'", db.own("task"))).await;
+    eventually(ROWS, spent).await;
+
+    db.run("UPDATE t SET paid = 1 WHERE id % 500 = 0").await;
+    eventually(ROWS - 40, spent).await;
+    db.run("UPDATE t SET paid = NULL").await;
+    eventually(ROWS + 40, async || host.metric(&["tasks_succeeded_total", "due"]).await).await;
+}
+
+async fn a_key_that_no_task_can_have_is_reported(db: Database) {
+    let host = Host::start(&db, &[]).await;
+    let long = "(SELECT string_agg(md5(CAST(n AS text)), '') FROM generate_series(1, 84) n)";
+    let cases = [
+        ("text", "'a'", long),
+        ("timestamptz", "now()", "'infinity'"),
+        ("date", "current_date", "'infinity'"),
+        ("numeric", "1.5", "'NaN'"),
+        ("real", "1.5", "'Infinity'"),
+    ];
+    for (name, (kind, good, bad)) in ["a", "b", "c", "d", "e"].into_iter().zip(cases) {
+        db.run(&format!("CREATE TABLE {name} (id {kind} PRIMARY KEY, at timestamptz DEFAULT now())")).await;
+        db.run(&format!("INSERT INTO {name} VALUES ({bad}), ({good})")).await;
+        let (tables, triggers) = ([read_only(name, &["id"], &["id", "at"])], [deadline(name, "at", json!({}), None)]);
+        mirror::upload(&host, json!({"name": name, "tables": tables, "triggers": triggers})).await.expect(201);
+        let due = host.trigger(name, "due");
+        eventually(["succeeded"], async || due.outcomes().await).await;
+        assert_eq!(due.troubles().await, ["unreadable"], "{kind}");
+    }
+}
+
+async fn a_change_of_zone_does_not_send_the_history_again(db: Database) {
+    db.run("CREATE TABLE t (id bigint PRIMARY KEY, at timestamp); INSERT INTO t VALUES (1, '2020-01-01 00:00:00')")
+        .await;
+    let host = Host::start(&db, &["--column-zone", "UTC"]).await;
     let triggers = [deadline("t", "at", json!({}), None)];
     mirror::upload(&host, json!({"tables": [read_only("t", &["id"], &["id", "at"])], "triggers": triggers}))
         .await
         .expect(201);
-    let spent = async || db.count(&format!("{} WHERE state = 'spent'", db.own("task"))).await;
-    eventually(ROWS, spent).await;
-
-    db.run("UPDATE t SET at = NULL WHERE id % 500 = 0").await;
-    eventually(ROWS - 40, spent).await;
-    db.run(&format!("UPDATE t SET at = {due} WHERE at IS NULL")).await;
-    eventually(ROWS + 40, async || host.metric(&["tasks_succeeded_total", "due"]).await).await;
+    let due = host.trigger("mirror", "due");
+    due.pause(false).await;
+    due.await_tasks("spent", 1).await;
+    for (zone, troubles) in [("UTC", vec![]), ("Asia/Seoul", vec!["old-rows"])] {
+        host.send(Method::PUT, "/v1/time-columns/t/at", json!({ "format": zone }).to_string()).await.expect(200);
+        assert_eq!(due.troubles().await, troubles);
+    }
 }

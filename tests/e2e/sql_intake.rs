@@ -11,7 +11,7 @@ use crate::{
 
 crate::tests! {
     Both: events_commit_or_roll_back_with_the_application, timers_are_set_moved_and_cancelled, a_move_voids_the_run, mistakes_fail_the_statement,
-        due_delayed_events_go_first, sql_and_http_take_the_same_events;
+        due_delayed_events_go_first, sql_and_http_take_the_same_events, each_spelling_of_a_time_is_read_rightly;
     Postgres: only_a_sleeping_host_is_notified, a_timer_in_an_open_transaction_holds_up_no_other, a_dropped_listener_comes_back,
         the_replica_role_gets_an_error;
     Sqlite: the_bell_rings, bytes_are_taken_as_text, a_task_that_cannot_be_read_dies_alone;
@@ -233,14 +233,37 @@ async fn the_replica_role_gets_an_error(db: Database) {
 }
 
 async fn bytes_are_taken_as_text(db: Database) {
-    let host = rig::probe(&db, &[]).await;
-    let as_bytes =
-        |sql: String| sql.replace(", '", ", CAST('").replace("',", "' AS BLOB),").replace("');", "' AS BLOB));");
-    let first_too = |sql: String| as_bytes(sql).replace("VALUES ('", "VALUES (CAST('");
-    db.run(&first_too(enqueue(&db, "each", &write("k", "event")))).await;
-    db.run(&first_too(set_timer(&db, "k", "2020-01-01T00:00:00Z", json!([{"write": "timer"}])))).await;
+    let _host = rig::probe(&db, &[]).await;
+    let blob = |text: &str| format!("CAST('{text}' AS BLOB)");
+    let [event, timer] = ["event", "timer"].map(|entry| blob(&write("k", entry).to_string()));
+    db.run(&format!(
+        "INSERT INTO tickhost_event (plugin, trigger, payload) VALUES ({}, 'each', {event})",
+        blob("probe")
+    ))
+    .await;
+    let set = |key: &str| {
+        let at = blob("2020-01-01T00:00:00Z");
+        format!(
+            "INSERT INTO tickhost_timer (plugin, trigger, key, at, payload) VALUES ('probe', 'timer', {key}, {at}, {timer})"
+        )
+    };
+    db.run(&set("'k'")).await;
     rig::await_entries(&db, &["event", "timer"]).await;
-    assert_eq!(host.trigger("probe", "timer").runs().await[0]["keys"], json!(["k"]));
+    assert_contains(&db.try_rows(&set(&blob("k"))).await.unwrap_err().to_string().into(), "must not be blobs");
+}
+
+async fn each_spelling_of_a_time_is_read_rightly(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    for (at, due) in [
+        ("2090-01-01 09:00 +09:00", "2090-01-01T00:00:00Z"),
+        ("2090-01-01T09:00+09:00", "2090-01-01T00:00:00Z"),
+        ("2090-01-01  09:00:00.999999 +09:00", "2090-01-01T00:00:00.999999Z"),
+        ("2090-01-01", "2090-01-01T00:00:00Z"),
+    ] {
+        db.run(&set_timer(&db, "k", at, json!([]))).await;
+        assert_eq!(host.trigger("probe", "timer").tasks("pending").await[0]["due-at"], due, "{at}");
+    }
+    db.try_rows(&set_timer(&db, "k", "2090-02-30T09:00:00Z", json!([]))).await.unwrap_err();
 }
 
 async fn a_task_that_cannot_be_read_dies_alone(db: Database) {

@@ -21,7 +21,7 @@ CREATE VIEW tickhost_timer AS SELECT t.team, t.plugin, t."trigger", task.key, st
 CREATE VIEW tickhost_request AS SELECT NULL AS team, NULL AS plugin, NULL AS name, NULL AS kind, NULL AS key, NULL AS at, NULL AS payload WHERE 0;
 CREATE VIEW tickhost_admitted AS SELECT NULL AS trigger_id, NULL AS is_timer, NULL AS key, NULL AS due, NULL AS now, NULL AS payload, NULL AS id WHERE 0;
 
--- Drivers bind bytes as a blob, so everything is taken as text.
+-- Drivers bind bytes as a blob, which is taken as text.
 CREATE TRIGGER tickhost_add_event INSTEAD OF INSERT ON tickhost_event BEGIN
     SELECT RAISE(ABORT, 'tickhost: an event must be a JSON object') WHERE json_type(CAST(NEW.payload AS TEXT)) IS NOT 'object';
     INSERT INTO tickhost_request
@@ -32,9 +32,10 @@ END;
 CREATE TRIGGER tickhost_set_timer INSTEAD OF INSERT ON tickhost_timer BEGIN
     SELECT RAISE(ABORT, 'tickhost: a timer needs an `at`, and a `key` of 1 to 512 bytes')
     WHERE NEW.at IS NULL OR coalesce(length(CAST(NEW.key AS BLOB)), 0) NOT BETWEEN 1 AND 512;
+    SELECT RAISE(ABORT, 'tickhost: a timer''s names and key must not be blobs, which a DELETE would not find')
+    WHERE 'blob' IN (typeof(NEW.team), typeof(NEW.plugin), typeof(NEW."trigger"), typeof(NEW.key));
     INSERT INTO tickhost_request
-    VALUES (CAST(NEW.team AS TEXT), CAST(NEW.plugin AS TEXT), CAST(NEW."trigger" AS TEXT), 'timer', CAST(NEW.key AS TEXT),
-            CAST(NEW.at AS TEXT), CAST(NEW.payload AS TEXT));
+    VALUES (NEW.team, NEW.plugin, NEW."trigger", 'timer', CAST(NEW.key AS TEXT), CAST(NEW.at AS TEXT), CAST(NEW.payload AS TEXT));
 END;
 
 CREATE TRIGGER tickhost_admit INSTEAD OF INSERT ON tickhost_request BEGIN
@@ -45,6 +46,7 @@ CREATE TRIGGER tickhost_admit INSTEAD OF INSERT ON tickhost_request BEGIN
         WHEN NEW.payload IS NOT NULL AND (NOT json_valid(NEW.payload) OR instr(NEW.payload, char(0)))
             THEN RAISE(ABORT, 'tickhost: a payload must be JSON')
         WHEN NEW.at NOT GLOB '[0-9][0-9][0-9][0-9]-*' OR NEW.at IS NOT NULL AND julianday(NEW.at) IS NULL
+          OR date(substr(NEW.at, 1, 10), '+0 days') <> substr(NEW.at, 1, 10)
             THEN RAISE(ABORT, 'tickhost: `at` must be ISO text, such as 2027-01-01T09:00:00Z')
         WHEN EXISTS (SELECT 1 FROM (SELECT t.order_path AS path UNION ALL SELECT t.id_path) WHERE path IS NOT NULL AND NOT coalesce(
             json_type(NEW.payload, path) IN ('integer', 'real', 'text')
@@ -62,8 +64,11 @@ CREATE TRIGGER tickhost_admit INSTEAD OF INSERT ON tickhost_request BEGIN
                 WHEN json_type(NEW.payload, t.order_path) = 'text' THEN json_extract(NEW.payload, t.order_path)
                 ELSE (SELECT substr(pair, 2, instr(pair, ',') - 2) FROM (SELECT json_extract(NEW.payload, t.order_path, t.order_path) AS pair))
            END,
-           coalesce(strftime('%s', substr(NEW.at, 1, 19) || ltrim(substr(NEW.at, 20), '.0123456789')) * 1000000
-                    + CASE substr(NEW.at, 20, 1) WHEN '.' THEN CAST(round(substr(NEW.at, 20) * 1e6) AS INTEGER) ELSE 0 END, t.now),
+           CASE WHEN NEW.at IS NULL THEN t.now
+                WHEN NOT instr(NEW.at, '.') THEN strftime('%s', NEW.at) * 1000000
+                ELSE strftime('%s', substr(NEW.at, 1, instr(NEW.at, '.') - 1) || ltrim(substr(NEW.at, instr(NEW.at, '.')), '.0123456789')) * 1000000
+                     + CAST(round(substr(NEW.at, instr(NEW.at, '.')) * 1e6) AS INTEGER)
+           END,
            t.now, NEW.payload,
            CASE WHEN t.id_path IS NULL THEN NULL
                 WHEN json_type(NEW.payload, t.id_path) = 'text' THEN json_extract(NEW.payload, t.id_path)

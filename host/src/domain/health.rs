@@ -119,7 +119,7 @@ pub enum TroubleKind {
     Broken,
     /// A cron has run into the future while the clock was wrong, and waits for that time.
     Ahead,
-    /// A new deadline has been paused, because it has rows that are long overdue.
+    /// A deadline has been paused, because it has rows that are long overdue.
     OldRows,
     /// A schedule has not succeeded when it should have.
     Overdue,
@@ -240,7 +240,7 @@ fn tasks(count: u64) -> String {
 
 fn old_rows(trigger: &Trigger, count: u64) -> String {
     format!(
-        "it starts paused, because {count} of its rows are overdue by more than a day: {} delivers them all, and {} leaves out those before TIME",
+        "the host has paused it, because {count} of its rows are overdue by more than a day: {} delivers them all, and {} leaves out those before TIME",
         command(trigger, "resume", ""),
         command(trigger, "set", " since=TIME paused=null"),
     )

@@ -6,6 +6,8 @@ use super::{id::TaskId, time::Timestamp, value::Value};
 
 /// A batch takes no more tasks once their payloads and rows are this long.
 pub const BATCH_BYTES: usize = 16 << 20;
+/// The longest key of a deadline's row that fits in an entry of PostgreSQL's index on tasks.
+pub const MAX_ROW_KEY_BYTES: usize = 2600;
 
 /// One unit of due work.
 #[derive(Debug, Clone)]

@@ -125,7 +125,7 @@ pub struct Trigger {
     pub overrides: Settings,
     /// The active version no longer declares it. Its tasks are kept.
     pub retired: bool,
-    /// The host has paused this new deadline, because so many of its rows were long overdue.
+    /// The host has paused this deadline, because so many of its rows were long overdue.
     pub old_rows: Option<u64>,
 }
 

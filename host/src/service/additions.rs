@@ -86,7 +86,7 @@ pub(super) async fn create(
     let now = change.host.db.clock().now();
     let id =
         store::trigger::create(&mut change.tx, plugin.id, &added.name, &added.declared, &added.overrides, now).await?;
-    old_rows::pause_if_any(change, id, added.owner.version).await?;
+    old_rows::check_new(change, id, added.owner.version).await?;
     store::plugin::touch(&mut change.tx, plugin.id).await?;
     change.note(plugin.team_id, "trigger.add", &added, detail).await
 }

@@ -277,7 +277,7 @@ pub(super) async fn activate(
     (plugin.earlier, plugin.active, plugin.waiting) = (plugin.active, Some(version), None);
     store::plugin::save(tx, plugin).await?;
     for id in fresh {
-        old_rows::pause_if_any(change, id, version).await?;
+        old_rows::check_new(change, id, version).await?;
     }
     change
         .note(plugin.team_id, "plugin.activate", &*plugin, json!({"version": version, "before": plugin.earlier}))

@@ -1,40 +1,60 @@
-//! Keeps a new reminder from being sent for every row of a table's history.
+//! Keeps a reminder from being sent for every row of a table's history.
 
 use chrono::TimeDelta;
 
 use super::{Result, change::Change, registry, triggers};
 use crate::{
-    domain::id::{TriggerId, VersionId},
+    domain::{
+        id::{TriggerId, VersionId},
+        time::Timestamp,
+        trigger::Trigger,
+    },
     store::{self, data::Watch},
 };
 
 /// A row that is overdue by more than this was hardly meant.
 const OLD: TimeDelta = TimeDelta::days(1);
 
-/// Pauses a deadline that is new, or watches other rows than before, if it has old rows that its
-/// handler cannot make stop matching. `version` is the plugin's active one.
-pub async fn pause_if_any(change: &mut Change<'_>, id: TriggerId, version: VersionId) -> Result<()> {
-    let (host, tx) = (change.host, &mut change.tx);
-    let (trigger, _, now) = triggers::lock(host, tx, id).await?;
-    let settings = trigger.settings();
+/// For a deadline that is new, or watches other rows than before. `version` is the plugin's active one.
+pub async fn check_new(change: &mut Change<'_>, id: TriggerId, version: VersionId) -> Result<()> {
+    let (trigger, _, now) = triggers::lock(change.host, &mut change.tx, id).await?;
     // Whoever has set either has thought of the old rows.
-    let Some(deadline) =
-        trigger.source().deadline().filter(|_| settings.since.is_none() && trigger.overrides.paused.is_none())
-    else {
+    if trigger.settings().since.is_some() || trigger.overrides.paused.is_some() {
         return Ok(());
-    };
+    }
+    pause_if_any(change, trigger, version, now).await
+}
+
+/// For the deadlines on columns whose format has changed. Their rows have other times now, and would be delivered again.
+pub async fn check_reread(change: &mut Change<'_>, is_changed: impl Fn(&str) -> bool) -> Result<()> {
+    for plugin in store::plugin::all(&mut change.tx).await? {
+        let Some(version) = plugin.active else { continue };
+        for trigger in store::trigger::of_plugin(&mut change.tx, plugin.id).await? {
+            let is_affected = trigger.source().deadline().is_some_and(|deadline| is_changed(&deadline.column));
+            if is_affected && !trigger.retired && trigger.overrides.paused != Some(true) {
+                let (trigger, _, now) = triggers::lock(change.host, &mut change.tx, trigger.id).await?;
+                pause_if_any(change, trigger, version, now).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Pauses a deadline that has old rows to deliver, unless its handler can make them stop matching.
+async fn pause_if_any(change: &mut Change<'_>, mut trigger: Trigger, version: VersionId, now: Timestamp) -> Result<()> {
+    let (host, tx) = (change.host, &mut change.tx);
+    let Some(deadline) = trigger.source().deadline() else { return Ok(()) };
     let manifest = registry::manifest(tx, version, std::slice::from_ref(&trigger)).await?;
     if manifest.can_unmatch(deadline) {
         return Ok(());
     }
     let schema = host.bind(tx, &manifest).await?;
-    let Ok(watch) = Watch::new(&schema, deadline, &settings, now - OLD) else { return Ok(()) };
-    let (count, _) = watch.backlog(tx, id).await?;
+    let Ok(watch) = Watch::new(&schema, deadline, &trigger.settings(), now - OLD) else { return Ok(()) };
+    let (count, _) = watch.backlog(tx, trigger.id).await?;
     if count > 0 {
-        let mut paused = trigger;
-        paused.overrides.paused = Some(true);
-        paused.old_rows = Some(count);
-        store::trigger::save(tx, &paused).await?;
+        trigger.overrides.paused = Some(true);
+        trigger.old_rows = Some(count);
+        store::trigger::save(tx, &trigger).await?;
     }
     Ok(())
 }

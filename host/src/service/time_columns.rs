@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Error, Host, Result, change::Caller, install};
+use super::{Error, Host, Result, change::Caller, install, old_rows};
 use crate::{
     domain::{require, time_format::TimeFormat},
     store::{self, data, db::Purpose, time_column::TimeColumn},
@@ -30,6 +30,7 @@ pub async fn set(caller: &Caller, table: &str, column: String, format: TimeForma
     let named =
         TimeColumn { table: data::find_time_column(&mut change.tx, table, &column, &format).await?, column, format };
     store::time_column::set(&mut change.tx, &named).await?;
+    old_rows::check_reread(&mut change, |column| column == named.column).await?;
     change
         .note(None, "time-column.set", format!("{}.{}", named.table, named.column), json!({"format": named.format}))
         .await?;
@@ -46,6 +47,7 @@ pub async fn remove(caller: &Caller, table: &str, column: &str) -> Result<()> {
             "`{table}.{column}` has no format: name it as `tickhost time-column list` does"
         )));
     }
+    old_rows::check_reread(&mut change, |name| column == name || column == "*").await?;
     change.note(None, "time-column.remove", format!("{table}.{column}"), Value::Null).await?;
     change.commit().await
 }

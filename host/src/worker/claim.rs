@@ -18,7 +18,7 @@ use crate::{
         clock::{self, RunClock},
         fate::{Ending, Failure},
         id::{LeaseToken, TriggerId},
-        task::Task,
+        task::{MAX_ROW_KEY_BYTES, Task},
         time::Timestamp,
         trigger::Trigger,
     },
@@ -149,7 +149,8 @@ impl Worker {
             }
             store::host::note_lapse(tx, &lease.host).await?;
             let mut tasks = store::task::by_ids(tx, &lease.held.ids).await?;
-            tasks.extend(lease.held.rows());
+            let can_be_stored = |row: &Task| row.key.as_ref().is_none_or(|key| key.len() <= MAX_ROW_KEY_BYTES);
+            tasks.extend(lease.held.rows().filter(can_be_stored));
             // Any of the tasks may be what killed the host.
             let reason = format!("the lease ran out: its host, {}, stopped or lost the database", lease.host);
             let endings = vec![Ending::shared(Failure::retry(&reason), tasks.len()); tasks.len()];

@@ -292,6 +292,19 @@ impl Column {
         }
     }
 
+    /// On PostgreSQL: whether a value is one that a plugin's types can hold, as `infinity` and `NaN` are not.
+    pub fn is_in_range(&self, alias: &str) -> Option<Expr> {
+        let (least, most) = match (self.dialect, self.live.kind) {
+            (Dialect::Postgres, Kind::Date | Kind::Instant) => ("0001-01-01 00:00Z", "9999-12-31 23:59:59.999999Z"),
+            (Dialect::Postgres, Kind::Decimal | Kind::Float) => {
+                let [least, most] = ["-Infinity", "Infinity"].map(|text| Expr::Constant(text.into()));
+                return Some(self.of(alias).gt(least).and(self.of(alias).lt(most)));
+            }
+            _ => return None,
+        };
+        Some(self.of(alias).between(Expr::Constant(least.into()), Expr::Constant(most.into())))
+    }
+
     /// Whether its compared form can be null, as it is on SQLite for a value that is no time.
     pub fn may_be_null(&self) -> bool {
         self.live.nullable || self.dialect == Dialect::Sqlite && self.format.is_some()
@@ -320,6 +333,11 @@ impl Column {
     /// The value as the text that [`Kind::parse`] reads.
     pub fn text(&self, alias: &str) -> Expr {
         match (self.kind(), self.dialect) {
+            // The cast would fail the whole statement on one `infinity`.
+            (Kind::Instant, Dialect::Postgres) => {
+                let is_finite = Func::cust("isfinite").arg(self.of(alias));
+                Expr::case(Expr::from(is_finite), self.dialect.cast(self.micros(alias), "text")).into()
+            }
             (Kind::Instant, _) => self.dialect.cast(self.micros(alias), "text"),
             (Kind::Bytes, Dialect::Postgres) => {
                 Func::cust("encode").args([self.of(alias), Expr::Constant("hex".into())]).into()

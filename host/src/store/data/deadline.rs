@@ -19,7 +19,7 @@ use crate::{
         manifest::Access,
         operation::Columns,
         require,
-        task::{BATCH_BYTES, State, Task},
+        task::{BATCH_BYTES, MAX_ROW_KEY_BYTES, State, Task},
         time::Timestamp,
         timing::Timing,
         trigger::{Deadline, Trigger},
@@ -221,16 +221,35 @@ impl<'a> Watch<'a> {
                 column.is_readable(MAIN).map(|is_readable| column.of(MAIN).is_not_null().and(is_readable.not()));
             faults.extend(is_misspelt.map(|condition| (column, condition, words)));
         }
-        // SQLite lets even a primary key be null.
-        for column in self.key.iter().filter(|column| column.live.nullable || self.dialect == Dialect::Sqlite) {
-            let has_passed = self.compare_time(Comparator::Le, self.timing.latest_by(self.now));
-            faults.push((*column, column.of(MAIN).is_null().and(has_passed), "no key".into()));
+        let has_passed = self.compare_time(Comparator::Le, self.timing.latest_by(self.now));
+        for (column, demand, words) in self.demands_on_key() {
+            faults.push((column, demand.not().and(has_passed.clone()), words));
         }
         if self.dialect == Dialect::Postgres {
             let is_too_early = self.time.of(MAIN).lt(Expr::Constant("0001-01-01 00:00Z".into()));
             faults.push((self.time, is_too_early, "before the year 1".into()));
         }
         faults
+    }
+
+    /// What a readable key must also be, to become a task's: the column, the condition, and the words for a failure.
+    fn demands_on_key(&self) -> Vec<(&Column, Expr, String)> {
+        let mut demands = Vec::new();
+        for &column in &self.key {
+            // SQLite lets even a primary key be null.
+            if column.live.nullable || self.dialect == Dialect::Sqlite {
+                demands.push((column, column.of(MAIN).is_not_null(), "no key".into()));
+            }
+            demands.extend(column.is_in_range(MAIN).map(|demand| (column, demand, "out of range for a key".into())));
+        }
+        let may_be_long =
+            |column: &&&Column| matches!(column.kind(), Kind::Text | Kind::Bytes | Kind::Json | Kind::Decimal);
+        if let Some(column) = self.key.iter().find(may_be_long).filter(|_| self.dialect == Dialect::Postgres) {
+            let fits =
+                Func::cust("octet_length").arg(self.key_text()).lte(Expr::Constant((MAX_ROW_KEY_BYTES as i64).into()));
+            demands.push((column, fits, format!("part of a key of over {MAX_ROW_KEY_BYTES} bytes")));
+        }
+        demands
     }
 
     /// How many rows are due and not stored as tasks, and the due time of the first.
@@ -246,8 +265,9 @@ impl<'a> Watch<'a> {
         select
             .and_where(self.compare_time(Comparator::Ge, self.timing.earliest_from(floor)))
             .and_where(self.compare_time(Comparator::Le, self.timing.latest_by(ceiling)));
-        for column in &self.key {
-            select.and_where(column.is_readable(MAIN).unwrap_or(column.of(MAIN).is_not_null()));
+        let readable = self.key.iter().filter_map(|column| column.is_readable(MAIN));
+        for demand in readable.chain(self.demands_on_key().into_iter().map(|(_, demand, _)| demand)) {
+            select.and_where(demand);
         }
         select
     }

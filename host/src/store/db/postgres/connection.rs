@@ -7,7 +7,7 @@ use std::{collections::HashMap, future::poll_fn, pin::pin};
 
 use futures_util::TryStreamExt;
 use tokio::{sync::watch, task::JoinHandle};
-use tokio_postgres::{AsyncMessage, Client, Error, RowStream, Statement};
+use tokio_postgres::{AsyncMessage, Client, Error, RowStream, Statement, config::SslMode, error::SqlState};
 
 use super::{
     url::Address,
@@ -36,7 +36,15 @@ impl Drop for AbortOnDrop {
 
 impl Connection {
     pub async fn open(address: &Address) -> Result<Self, Error> {
-        let (client, mut socket) = address.config.connect(address.tls.clone()).await?;
+        let Address { config, tls, .. } = address;
+        let (client, mut socket) = match config.connect(tls.connector.clone()).await {
+            Err(refusal)
+                if tls.is_second_choice && refusal.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION) =>
+            {
+                config.clone().ssl_mode(SslMode::Prefer).connect(tls.connector.clone()).await?
+            }
+            connected => connected?,
+        };
         let (notify, notified) = watch::channel(());
         let driver = tokio::spawn(async move {
             // Notices are left out of the log, because the application's may quote its rows.

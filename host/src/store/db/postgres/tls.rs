@@ -21,22 +21,30 @@ use crate::domain::{Invalid, invalid, require};
 /// The value of `sslrootcert` that stands for this machine's own authorities.
 const SYSTEM: &str = "system";
 
-/// Takes the TLS options out of a URL's, and tells whether and how to encrypt.
-pub fn take_options(options: &mut Options) -> Result<(SslMode, MakeRustlsConnect), Invalid> {
+/// Whether and how to encrypt.
+pub struct Tls {
+    pub mode: SslMode,
+    /// TLS is tried after all, if the server refuses plain text.
+    pub is_second_choice: bool,
+    pub connector: MakeRustlsConnect,
+}
+
+/// Takes the TLS options out of a URL's.
+pub fn take_options(options: &mut Options) -> Result<Tls, Invalid> {
     let root_file = options.remove("sslrootcert").map(PathBuf::from).or_else(default_root_file);
     let trusts_system = root_file.as_deref() == Some(SYSTEM.as_ref());
     let mode = options.remove("sslmode");
     let mode = mode.as_deref().unwrap_or(if trusts_system { "verify-full" } else { "prefer" });
     require!(!trusts_system || mode == "verify-full", "with the system's `sslrootcert`, `sslmode` must be verify-full");
     let ssl_mode = match mode {
-        "disable" => SslMode::Disable,
-        "allow" | "prefer" => SslMode::Prefer,
+        "disable" | "allow" => SslMode::Disable,
+        "prefer" => SslMode::Prefer,
         "require" | "verify-ca" | "verify-full" => SslMode::Require,
         _ => return Err(invalid!("the value of the database URL's option `sslmode` is not supported")),
     };
 
     // A file of authorities is checked against in every mode, and no others are trusted beside them.
-    let authorities = match root_file.filter(|_| !trusts_system && ssl_mode != SslMode::Disable) {
+    let authorities = match root_file.filter(|_| !trusts_system && mode != "disable") {
         Some(file) => Some(certificates("sslrootcert", &file)?),
         None if mode.starts_with("verify") => Some(rustls_native_certs::load_native_certs().certs),
         None => None,
@@ -46,6 +54,7 @@ pub fn take_options(options: &mut Options) -> Result<(SslMode, MakeRustlsConnect
     let verifier = Verifier {
         trust: authorities.map(Trust::new),
         checks_name: mode == "verify-full",
+        binds_channel: options.get("channel_binding").is_some_and(|binding| binding == "require"),
         algorithms: provider.signature_verification_algorithms,
     };
     let builder = ClientConfig::builder_with_provider(provider)
@@ -63,7 +72,12 @@ pub fn take_options(options: &mut Options) -> Result<(SslMode, MakeRustlsConnect
         }
         _ => return Err(invalid!("the database URL must have both `sslcert` and `sslkey`, or neither")),
     };
-    Ok((ssl_mode, MakeRustlsConnect::new(config)))
+    let is_socket = options.get("host").is_some_and(|hosts| hosts.split(',').all(|host| host.starts_with('/')));
+    Ok(Tls {
+        mode: if is_socket { SslMode::Disable } else { ssl_mode },
+        is_second_choice: mode == "allow" && !is_socket,
+        connector: MakeRustlsConnect::new(config),
+    })
 }
 
 fn default_root_file() -> Option<PathBuf> {
@@ -85,6 +99,7 @@ struct Verifier {
     /// Without it, any server's certificate will do.
     trust: Option<Trust>,
     checks_name: bool,
+    binds_channel: bool,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
@@ -100,6 +115,13 @@ impl Trust {
         let mut authorities = RootCertStore::empty();
         authorities.add_parsable_certificates(certificates.iter().cloned());
         Self { authorities, certificates }
+    }
+}
+
+impl Verifier {
+    /// Where any certificate will do, so does one whose key cannot be read, such as one of X.509 version 1.
+    fn ignores(&self, certificate: &CertificateDer<'_>) -> bool {
+        self.trust.is_none() && !self.binds_channel && ParsedCertificate::try_from(certificate).is_err()
     }
 }
 
@@ -129,6 +151,9 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        if self.ignores(certificate) {
+            return Ok(HandshakeSignatureValid::assertion());
+        }
         verify_tls12_signature(message, certificate, signature, &self.algorithms)
     }
 
@@ -138,6 +163,9 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        if self.ignores(certificate) {
+            return Ok(HandshakeSignatureValid::assertion());
+        }
         verify_tls13_signature(message, certificate, signature, &self.algorithms)
     }
 

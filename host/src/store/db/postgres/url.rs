@@ -5,9 +5,11 @@ use std::{collections::BTreeMap, path::Path};
 use itertools::Itertools;
 use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
-use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{passfile, tls};
+use super::{
+    passfile,
+    tls::{self, Tls},
+};
 use crate::domain::{Invalid, invalid, require};
 
 /// The options that the driver reads as libpq does.
@@ -49,7 +51,7 @@ const VARIABLES: [(&str, &str); 16] = [
 ];
 
 /// Variables that may choose another server, or ask for a stricter check of it, and are not supported.
-const REFUSED_VARIABLES: [&str; 4] = ["PGREQUIREAUTH", "PGSERVICE", "PGSSLCRL", "PGSSLCRLDIR"];
+const REFUSED_VARIABLES: [&str; 5] = ["PGREQUIREAUTH", "PGREQUIRESSL", "PGSERVICE", "PGSSLCRL", "PGSSLCRLDIR"];
 
 /// Where servers usually put their sockets.
 const SOCKET_FOLDERS: [&str; 3] = ["/var/run/postgresql", "/private/tmp", "/tmp"];
@@ -60,7 +62,7 @@ pub(super) type Options = BTreeMap<String, String>;
 /// How to reach the server.
 pub struct Address {
     pub config: Config,
-    pub tls: MakeRustlsConnect,
+    pub tls: Tls,
     /// Prisma's option, which takes the place of the search path.
     pub schema: Option<String>,
     pub application_name: Option<String>,
@@ -82,12 +84,12 @@ impl Address {
             options.insert("host".into(), default_host(&options));
         }
 
-        let (ssl_mode, tls) = tls::take_options(&mut options)?;
+        let tls = tls::take_options(&mut options)?;
         let schema = options.remove("schema");
         let application_name = options.remove("application_name");
         let passfile = options.remove("passfile");
         let mut config = driver_config(&options)?;
-        config.ssl_mode(ssl_mode);
+        config.ssl_mode(tls.mode);
         if config.get_password().is_none()
             && let Some(password) = passfile::find(passfile.as_deref(), &config)
         {
