@@ -9,7 +9,7 @@ use reqwest::Method;
 use serde_json::json;
 use sqlx::{Connection, PgConnection};
 use tokio::{
-    io::AsyncWriteExt,
+    io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpSocket, TcpStream},
     process::Command,
 };
@@ -57,10 +57,13 @@ async fn a_client_that_does_not_read_loses_its_place(db: Database) {
     let host = Host::start(&db, &["--connections", "2", "--client-time", "500ms"]).await;
     let request =
         format!("GET {}/tasks?limit=1000 HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {TOKEN}\r\n\r\n", each.path);
-    let mut deaf = [connect(&host).await, connect(&host).await];
-    for client in &mut deaf {
+    let mut deaf = Vec::new();
+    for _ in 0..2 {
+        let (mut client, mut status) = (connect(&host).await, [0; 12]);
         client.write_all(request.as_bytes()).await.unwrap();
-        client.readable().await.unwrap();
+        client.read_exact(&mut status).await.unwrap();
+        assert_eq!(&status, b"HTTP/1.1 200");
+        deaf.push(client);
     }
     host.send(Method::GET, "/healthz", "").await.expect(200);
 }

@@ -40,7 +40,7 @@ pub struct Conn {
 }
 
 pub(super) enum Link {
-    Postgres(postgres::Link),
+    Postgres(Box<postgres::Link>),
     Sqlite(sqlite::Link),
 }
 

@@ -132,7 +132,7 @@ impl Db {
     /// A connection for reading, outside any transaction.
     pub async fn read(&self) -> Result<Conn> {
         let link = match &*self.backend {
-            Backend::Postgres(postgres) => Link::Postgres(postgres.link(None).await?),
+            Backend::Postgres(postgres) => Link::Postgres(postgres.link(None).await?.into()),
             Backend::Sqlite(sqlite) => Link::Sqlite(sqlite.reader().await?),
         };
         Ok(Conn::new(link, self))
@@ -144,7 +144,7 @@ impl Db {
             Backend::Postgres(postgres) => {
                 let mut link = postgres.link(Some(purpose)).await?;
                 let command = link.begin_command(purpose);
-                Conn::new(Link::Postgres(link), self).begin(&command, postgres.statement_time(purpose)).await
+                Conn::new(Link::Postgres(link.into()), self).begin(&command, postgres.statement_time(purpose)).await
             }
             Backend::Sqlite(sqlite) => {
                 let is_long = purpose == Purpose::Migration;
