@@ -21,6 +21,7 @@ use crate::{
 
 crate::tests! {
     Sqlite: large_requests_share_a_budget, a_client_that_does_not_read_loses_its_place;
+    Postgres: large_writes_share_a_budget;
     Postgres with "prlimit": clients_leave_descriptors_for_the_database;
     Postgres with "initdb": requests_share_the_connections_that_the_server_has_room_for;
 }
@@ -45,6 +46,15 @@ async fn large_requests_share_a_budget(db: Database) {
         }
         assert!(host.peak_mib().is_none_or(|peak| peak < 350), "{:?}", host.peak_mib());
     }
+}
+
+async fn large_writes_share_a_budget(db: Database) {
+    let host = rig::probe(&db, &[]).await;
+    let loose = host.trigger("probe", "loose");
+    loose.patch(json!({"batch": 1, "concurrency": 8, "backoff": "100ms"})).await;
+    loose.enqueue(vec![rig::event("", json!([{"write-huge": 40}])); 8].into()).await;
+    eventually(8, async || db.count("ledger").await).await;
+    assert!(host.peak_mib().is_none_or(|peak| peak < 900), "{:?}", host.peak_mib());
 }
 
 async fn a_client_that_does_not_read_loses_its_place(db: Database) {

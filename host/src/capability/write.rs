@@ -16,9 +16,14 @@ use crate::{
     },
     domain::{
         Invalid,
-        operation::{Action, Insertion, Mutation},
+        budget::Share,
+        operation::{self, Action, Insertion, Mutation},
+        value,
     },
-    store::data::{self, Given, Merged, Trail, Written},
+    store::{
+        data::{self, Given, Merged, Trail, Written},
+        db::{self, ASSURED_BYTES, COPIES},
+    },
 };
 
 impl write::Host for Capabilities {
@@ -57,6 +62,7 @@ impl write::Host for Capabilities {
     async fn upsert_if_newer(&mut self, table: String, rows: Vec<Series>, version: String) -> Answer<Vec<bool>> {
         answer!(self, |session| {
             let (rows, reach, now) = (all(rows)?, session.use_tables(), session.now());
+            let _memory = session.hold(rows.iter().flat_map(|series: &operation::Series| &series.values))?;
             let fresh =
                 data::upsert_if_newer(session.writer().await?, &reach.schema, now, &table, &rows, &version).await?;
             session.follow(|trail| trail.note_keyed(&reach.schema, &table, &rows, &fresh, Given::Rows(&rows)))?;
@@ -82,7 +88,8 @@ impl state_machine::Host for Capabilities {
 impl call::Host for Capabilities {
     async fn call(&mut self, function: String, arguments: Columns) -> Answer<Vec<Value>> {
         answer!(self, |session| {
-            let arguments = arguments.into_iter().map(all).collect::<Result<_, _>>()?;
+            let arguments: Vec<Vec<_>> = arguments.into_iter().map(all).collect::<Result<_, _>>()?;
+            let _memory = session.hold(arguments.iter().flatten())?;
             let (reach, now) = (session.use_tables(), session.now());
             let time_limit = reach.schema.time_limit(&function)?;
             session.writer().await?;
@@ -162,6 +169,7 @@ impl Session {
             self.postpone(Merged::of_insertion(insertion)).await?;
             return Ok(Columns::new());
         }
+        let _memory = self.hold(insertion.rows.iter().flat_map(|series| &series.values))?;
         let (reach, now, asked) = (self.use_tables(), self.now(), insertion.returning.len());
         insertion.returning.extend(self.marks(&insertion.table)?);
         let Written { count, returned: mut rows } =
@@ -171,6 +179,17 @@ impl Session {
             trail.note_marks(&reach.schema, &insertion.table, rows.split_off(asked), Given::Rows(&insertion.rows))
         })?;
         Ok(bindings::columns(rows))
+    }
+
+    /// Counts a call's values, and ends the run before it copies them if there is no room for that.
+    fn hold<'a>(&self, values: impl Iterator<Item = &'a value::Value>) -> Result<Share, Fault> {
+        let (bytes, mut share) = (values.map(value::Value::size).sum::<usize>(), self.db.memory().share());
+        share.add(bytes * (1 + COPIES));
+        if share.is_too_much(ASSURED_BYTES * (1 + COPIES)) {
+            return Err(db::Error::Crowded.into());
+        }
+        share.shrink_to(bytes);
+        Ok(share)
     }
 
     /// The columns that a rehearsal needs of each row that is written.

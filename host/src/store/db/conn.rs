@@ -18,8 +18,8 @@ use crate::{
     domain::{budget::Budget, time::Timestamp},
 };
 
-/// A statement's values are in memory about so many times over while it is under way.
-const COPIES: usize = 4;
+/// A statement under way makes about so many copies of its values.
+pub const COPIES: usize = 3;
 /// How long after the database's own limit a connection counts as gone silent.
 const SILENCE: Duration = Duration::from_secs(5);
 

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use prometheus_client::metrics::counter::Counter;
 
-pub use conn::{Conn, Page};
+pub use conn::{COPIES, Conn, Page};
 pub use dialect::Dialect;
 pub use error::{Constraint, Error, OpenError, Result};
 pub use reply::{ASSURED_BYTES, Cut, LONGEST_WAIT};

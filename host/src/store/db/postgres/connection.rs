@@ -3,7 +3,12 @@
 //! The driver is tokio-postgres. sqlx's own sets each connection's `TimeZone` and `DateStyle` beyond
 //! recall, and the application's defaults and triggers would then work in another zone for a plugin.
 
-use std::{collections::HashMap, future::poll_fn, pin::pin};
+use std::{
+    collections::HashMap,
+    future::poll_fn,
+    pin::pin,
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 use futures_util::TryStreamExt;
 use tokio::{sync::watch, task::JoinHandle};
@@ -16,6 +21,8 @@ use super::{
 use crate::store::db::{reply::Reply, sql::Query};
 
 const MAX_PREPARED: usize = 256;
+/// The driver's buffers grow to the longest statement or row, and never shrink.
+const LONG_MESSAGE: usize = 2 << 20;
 
 /// Dropping it closes the socket at once, which also ends a statement that is under way.
 pub struct Connection {
@@ -23,6 +30,7 @@ pub struct Connection {
     /// Changes at each notification, and closes with the connection.
     pub notified: watch::Receiver<()>,
     prepared: parking_lot::Mutex<HashMap<String, Statement>>,
+    is_bloated: AtomicBool,
     driver: AbortOnDrop,
 }
 
@@ -56,19 +64,38 @@ impl Connection {
                 }
             }
         });
-        Ok(Self { client, notified, prepared: Default::default(), driver: AbortOnDrop(driver) })
+        Ok(Self {
+            client,
+            notified,
+            prepared: Default::default(),
+            is_bloated: false.into(),
+            driver: AbortOnDrop(driver),
+        })
     }
 
     /// With `keep`, the statement stays prepared. Otherwise the server plans it for these very values.
     pub(in crate::store::db) async fn send(&self, query: Query, keep: bool, mut reply: Reply) -> Result<Reply, Error> {
+        self.note_message(query.bytes());
         let mut rows = pin!(self.start(query, keep).await?);
         while reply.has_room()
             && let Some(row) = rows.try_next().await?
         {
+            self.note_message(row.raw_size_bytes());
             reply.push(wire::values(&row)?);
         }
         reply.affected = rows.rows_affected().unwrap_or_default();
         Ok(reply)
+    }
+
+    fn note_message(&self, bytes: usize) {
+        if bytes > LONG_MESSAGE {
+            self.is_bloated.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// Whether it holds memory that only closing it gives back.
+    pub fn is_bloated(&self) -> bool {
+        self.is_bloated.load(Ordering::Relaxed)
     }
 
     async fn start(&self, Query { text, values, .. }: Query, keep: bool) -> Result<RowStream, Error> {

@@ -184,8 +184,11 @@ impl Deref for Pooled {
 
 impl Drop for Pooled {
     fn drop(&mut self) {
-        let returned = self.entry.take().map(|entry| Entry { used_at: Instant::now(), ..entry });
-        self.pool.idle.lock().extend(returned);
+        match self.entry.take() {
+            Some(entry) if entry.connection.is_bloated() => drop(tokio::spawn(entry.connection.close())),
+            Some(entry) => self.pool.idle.lock().push(Entry { used_at: Instant::now(), ..entry }),
+            None => {}
+        }
         self.pool.released.notify_one();
     }
 }
