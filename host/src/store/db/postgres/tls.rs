@@ -120,8 +120,15 @@ impl Trust {
 
 impl Verifier {
     /// Where any certificate will do, so does one whose key cannot be read, such as one of X.509 version 1.
-    fn ignores(&self, certificate: &CertificateDer<'_>) -> bool {
-        self.trust.is_none() && !self.binds_channel && ParsedCertificate::try_from(certificate).is_err()
+    fn check_signature(
+        &self,
+        certificate: &CertificateDer<'_>,
+        verify: impl FnOnce() -> Result<HandshakeSignatureValid, rustls::Error>,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        if self.trust.is_none() && !self.binds_channel && ParsedCertificate::try_from(certificate).is_err() {
+            return Ok(HandshakeSignatureValid::assertion());
+        }
+        verify()
     }
 }
 
@@ -151,10 +158,7 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        if self.ignores(certificate) {
-            return Ok(HandshakeSignatureValid::assertion());
-        }
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+        self.check_signature(certificate, || verify_tls12_signature(message, certificate, signature, &self.algorithms))
     }
 
     fn verify_tls13_signature(
@@ -163,10 +167,7 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        if self.ignores(certificate) {
-            return Ok(HandshakeSignatureValid::assertion());
-        }
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+        self.check_signature(certificate, || verify_tls13_signature(message, certificate, signature, &self.algorithms))
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
