@@ -11,7 +11,8 @@ use crate::{
 };
 
 crate::tests! {
-    Both: a_cron_says_so_and_can_be_reset, rates_and_delays_mend_themselves, a_rate_limit_does_not_rest_for_a_year;
+    Both: a_cron_says_so_and_can_be_reset, rates_and_delays_mend_themselves, a_rate_limit_does_not_rest_for_a_year,
+        events_and_retries_are_planned_again;
 }
 
 const YEAR: TimeDelta = TimeDelta::days(365);
@@ -61,4 +62,26 @@ async fn a_rate_limit_does_not_rest_for_a_year(db: Database) {
     host.go_to("00:10:00");
     loose.enqueue(write("", "ran")).await;
     await_ledger(&db, &["ran"]).await;
+}
+
+async fn events_and_retries_are_planned_again(db: Database) {
+    let host = Simulation::probe(&db).await;
+    for schedule in ["rate", "delay"] {
+        host.trigger("probe", schedule).pause(true).await;
+    }
+    let [loose, timer] = ["loose", "timer"].map(|name| host.trigger("probe", name));
+    host.clock.set(at("00:10:00") + YEAR);
+    loose.patch(json!({"backoff": "30m"})).await;
+    loose.enqueue(rig::event("", json!([{"need": "a gate that stays shut"}]))).await;
+    eventually(1, async || db.count(&format!("{} WHERE attempts = 1", db.own("task"))).await).await;
+    loose.pause(true).await;
+    loose.enqueue(write("", "accepted ahead")).await;
+    db.run(&rig::set_timer(&db, "named", "2031-06-01T00:00:00Z", json!([{"write": "timer"}]))).await;
+
+    host.go_to("00:10:00");
+    loose.pause(false).await;
+    await_ledger(&db, &["accepted ahead"]).await;
+    host.go_to("00:50:00");
+    eventually(1, async || db.count(&format!("{} WHERE attempts = 2", db.own("task"))).await).await;
+    assert_eq!(timer.await_tasks("pending", 1).await[0]["due-at"], "2031-06-01T00:00:00Z");
 }

@@ -5,12 +5,14 @@ use reqwest::Method;
 use serde_json::json;
 
 use crate::{
+    mirror::{self, deadline, read_only},
     rig::{self, await_entries, enqueue, write},
-    support::{Database, eventually},
+    support::{Database, Host, eventually},
 };
 
 crate::tests! {
-    Both: a_long_key_is_released_a_step_at_a_time, a_refused_request_fails_alone;
+    Both: a_long_key_is_released_a_step_at_a_time, a_refused_request_fails_alone, a_backlog_is_counted_page_by_page,
+        due_rows_are_counted_page_by_page, a_format_pauses_no_other_tables_deadline;
     Postgres: an_open_enqueue_holds_up_no_delayed_event;
 }
 
@@ -75,4 +77,64 @@ async fn a_refused_request_fails_alone(db: Database) {
         assert_eq!(reply.status == 202, entry == "good", "{}", reply.text);
     }
     assert_eq!(loose.status().await["backlog"], 96);
+}
+
+async fn a_backlog_is_counted_page_by_page(db: Database) {
+    const EACH: u64 = 45_000;
+    let host = rig::probe(&db, &[]).await;
+    let each = host.trigger("probe", "each");
+    each.pause(true).await;
+    each.enqueue(write("k", "first")).await;
+    let task = db.own("task");
+    for (state, key, due_at) in
+        [("queued", "'k'", "NULL"), ("pending", "NULL", "7"), ("dead", "NULL", "NULL"), ("dead", "'k' || n", "NULL")]
+    {
+        db.run(&format!(
+            "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {EACH})
+             INSERT INTO {task} (trigger_id, scheduled_at, state, key, due_at, attempts, error)
+             SELECT (SELECT min(trigger_id) FROM {task}), 7, '{state}', {key}, {due_at}, 1, 'no ' || n || '.' FROM numbers"
+        ))
+        .await;
+    }
+
+    let status = each.status().await;
+    assert_eq!(status["tasks"], json!({"queued": EACH + 1, "pending": EACH, "dead": 2 * EACH}));
+    let rare = each.send(Method::GET, "/tasks?state=dead&error=no%2044444.", "").await.expect(200);
+    assert_eq!(
+        rare.as_array().unwrap().iter().map(|task| &task["key"]).collect::<Vec<_>>(),
+        [&json!(null), &json!("k44444")]
+    );
+    let refusal = host.send(Method::DELETE, "/v1/teams/default/plugins/probe", "").await;
+    refusal.refused(409, &format!("{} tasks", 4 * EACH + 1));
+}
+
+/// A host with a deadline on `t`, which is paused because all of its rows are old.
+async fn with_old_rows(db: &Database, rows: u64) -> Host {
+    let time = db.pick("datetime(n / 3, 'unixepoch')", "timestamp 'epoch' + n / 3 * interval '1 s'");
+    db.run(&format!(
+        "CREATE TABLE t (id bigint PRIMARY KEY, at timestamp);
+         CREATE INDEX t_at ON t (at);
+         WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {rows})
+         INSERT INTO t SELECT n, {time} FROM numbers"
+    ))
+    .await;
+    let host = Host::start(db, &["--column-zone", "UTC"]).await;
+    let tables = [read_only("t", &["id"], &["id", "at"])];
+    let triggers = [deadline("t", "at", json!({}), None)];
+    mirror::upload(&host, json!({"tables": tables, "triggers": triggers})).await.expect(201);
+    host
+}
+
+async fn due_rows_are_counted_page_by_page(db: Database) {
+    let host = with_old_rows(&db, 45_000).await;
+    assert_eq!(host.trigger("mirror", "due").status().await["due-rows"], 45_000);
+}
+
+async fn a_format_pauses_no_other_tables_deadline(db: Database) {
+    let host = with_old_rows(&db, 10).await;
+    let due = host.trigger("mirror", "due");
+    due.patch(json!({"paused": false, "rate": "1/h"})).await;
+    db.run("CREATE TABLE other (at timestamp)").await;
+    host.send(Method::PUT, "/v1/time-columns/other/at", r#"{"format": "Asia/Seoul"}"#).await.expect(200);
+    assert_eq!(due.status().await["policy"]["paused"], false);
 }

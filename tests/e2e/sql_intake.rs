@@ -207,6 +207,8 @@ async fn sql_and_http_take_the_same_events(db: Database) {
         (r#"{"key": "\\u0000"}"#, Some(r"\u0000")),
         (r#"{"key": 1.50}"#, Some("1.50")),
         (r#"{"key": 123456789012345678901234}"#, Some("123456789012345678901234")),
+        (r#"{"key": "first", "key": [], "key": 2.50}"#, Some("2.50")),
+        (r#"{"key": "first", "key": null}"#, None),
         (r#"{"key": "a\u0000"}"#, None),
         (r#"{"key": "\ud83d"}"#, None),
         (r#"{"key": ""}"#, None),

@@ -26,6 +26,9 @@ ALTER TABLE tickhost.lease ADD log text;
 -- Set while a new deadline is paused because so many of its rows are long overdue.
 ALTER TABLE tickhost.trigger ADD old_rows bigint;
 
+-- The clock's reading from which `due_at` was worked out, unless someone named that time.
+ALTER TABLE tickhost.task ADD planned_at bigint;
+
 CREATE INDEX task_delayed_by_key ON tickhost.task (trigger_id, key, due_at) WHERE state = 'delayed';
 
 -- Format 1 could accept a task for a trigger that was being removed. Each goes on record with all that it held.
@@ -149,6 +152,7 @@ DECLARE
     document  json := NEW.payload;
     order_key text;
     joins_at  bigint;
+    planned   bigint := CASE WHEN NEW.at IS NULL THEN now END;
 BEGIN
     IF json_typeof(document) IS DISTINCT FROM 'object' THEN
         RAISE 'tickhost: an event must be a JSON object';
@@ -163,8 +167,8 @@ BEGIN
         END IF;
     END IF;
     IF order_key IS NULL THEN
-        INSERT INTO tickhost.task (trigger_id, scheduled_at, due_at, state, payload)
-        VALUES (target.id, scheduled, scheduled, 'pending', NEW.payload);
+        INSERT INTO tickhost.task (trigger_id, scheduled_at, due_at, planned_at, state, payload)
+        VALUES (target.id, scheduled, scheduled, planned, 'pending', NEW.payload);
         RETURN NEW;
     END IF;
 
@@ -176,8 +180,9 @@ BEGIN
         WHERE trigger_id = target.id AND state = 'delayed' AND key >= order_key AND (key, due_at) <= (order_key, now)
         ORDER BY key DESC, due_at DESC LIMIT 1;
     END IF;
-    INSERT INTO tickhost.task (trigger_id, scheduled_at, due_at, state, key, payload)
-    VALUES (target.id, scheduled, joins_at, CASE WHEN joins_at IS NULL THEN 'queued' ELSE 'delayed' END, order_key, NEW.payload);
+    INSERT INTO tickhost.task (trigger_id, scheduled_at, due_at, planned_at, state, key, payload)
+    VALUES (target.id, scheduled, joins_at, planned,
+            CASE WHEN joins_at IS NULL THEN 'queued' ELSE 'delayed' END, order_key, NEW.payload);
     RETURN NEW;
 END $$;
 

@@ -19,6 +19,7 @@ CREATE TABLE tickhost_removed (
 
 ALTER TABLE tickhost_lease ADD log TEXT;
 ALTER TABLE tickhost_trigger ADD old_rows INTEGER;
+ALTER TABLE tickhost_task ADD planned_at INTEGER;
 
 CREATE INDEX tickhost_task_delayed_by_key ON tickhost_task (trigger_id, key, due_at) WHERE state = 'delayed';
 

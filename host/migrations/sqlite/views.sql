@@ -18,15 +18,27 @@ CREATE VIEW tickhost_event AS SELECT t.team, t.plugin, t."trigger", task.payload
 CREATE VIEW tickhost_timer AS SELECT t.team, t.plugin, t."trigger", task.key, strftime('%Y-%m-%dT%H:%M:%fZ', task.scheduled_at / 1e6, 'unixepoch') AS at, task.payload FROM tickhost_task task JOIN tickhost_named_trigger t ON t.id = task.trigger_id WHERE task.is_timer;
 
 -- A trigger has no variables, so each step passes what it has worked out to the next through a view.
-CREATE VIEW tickhost_request AS SELECT NULL AS team, NULL AS plugin, NULL AS name, NULL AS kind, NULL AS key, NULL AS at, NULL AS payload WHERE 0;
+CREATE VIEW tickhost_request AS SELECT NULL AS team, NULL AS plugin, NULL AS name, NULL AS kind, NULL AS key, NULL AS at, NULL AS payload, NULL AS document WHERE 0;
 CREATE VIEW tickhost_admitted AS SELECT NULL AS trigger_id, NULL AS is_timer, NULL AS key, NULL AS due, NULL AS now, NULL AS payload, NULL AS id WHERE 0;
 
 -- Drivers bind bytes as a blob, which is taken as text.
 CREATE TRIGGER tickhost_add_event INSTEAD OF INSERT ON tickhost_event BEGIN
     SELECT RAISE(ABORT, 'tickhost: an event must be a JSON object') WHERE json_type(CAST(NEW.payload AS TEXT)) IS NOT 'object';
+    -- Of members that have one name the last counts, and SQLite would read the first. So the keys are read from
+    -- `document`, which lacks the earlier ones.
     INSERT INTO tickhost_request
-    VALUES (CAST(NEW.team AS TEXT), CAST(NEW.plugin AS TEXT), CAST(NEW."trigger" AS TEXT), 'queue', NULL,
-            CAST(NEW.at AS TEXT), CAST(NEW.payload AS TEXT));
+    SELECT team, plugin, name, 'queue', NULL, CAST(NEW.at AS TEXT), CAST(NEW.payload AS TEXT), (
+        WITH RECURSIVE step (number, document, paths) AS (
+            SELECT 0, CAST(NEW.payload AS TEXT), coalesce(t.order_path, '') || coalesce(t.id_path, '')
+            FROM tickhost_named_trigger t
+            WHERE t.team = coalesce(given.team, 'default') AND t.plugin = given.plugin AND t."trigger" = given.name
+            UNION ALL
+            SELECT number + 1, json_remove(document, (
+                SELECT fullkey FROM json_tree(document) WHERE instr(paths, json_quote(key))
+                GROUP BY parent, key HAVING count(*) > 1 ORDER BY length(fullkey) LIMIT 1)), paths
+            FROM step WHERE document IS NOT NULL AND paths <> '')
+        SELECT document FROM step WHERE document IS NOT NULL ORDER BY number DESC LIMIT 1)
+    FROM (SELECT CAST(NEW.team AS TEXT) AS team, CAST(NEW.plugin AS TEXT) AS plugin, CAST(NEW."trigger" AS TEXT) AS name) given;
 END;
 
 CREATE TRIGGER tickhost_set_timer INSTEAD OF INSERT ON tickhost_timer BEGIN
@@ -35,7 +47,7 @@ CREATE TRIGGER tickhost_set_timer INSTEAD OF INSERT ON tickhost_timer BEGIN
     SELECT RAISE(ABORT, 'tickhost: a timer''s names and key must not be blobs, which a DELETE would not find')
     WHERE 'blob' IN (typeof(NEW.team), typeof(NEW.plugin), typeof(NEW."trigger"), typeof(NEW.key));
     INSERT INTO tickhost_request
-    VALUES (NEW.team, NEW.plugin, NEW."trigger", 'timer', CAST(NEW.key AS TEXT), CAST(NEW.at AS TEXT), CAST(NEW.payload AS TEXT));
+    VALUES (NEW.team, NEW.plugin, NEW."trigger", 'timer', CAST(NEW.key AS TEXT), CAST(NEW.at AS TEXT), CAST(NEW.payload AS TEXT), NULL);
 END;
 
 CREATE TRIGGER tickhost_admit INSTEAD OF INSERT ON tickhost_request BEGIN
@@ -49,8 +61,8 @@ CREATE TRIGGER tickhost_admit INSTEAD OF INSERT ON tickhost_request BEGIN
           OR date(substr(NEW.at, 1, 10), '+0 days') <> substr(NEW.at, 1, 10)
             THEN RAISE(ABORT, 'tickhost: `at` must be ISO text, such as 2027-01-01T09:00:00Z')
         WHEN EXISTS (SELECT 1 FROM (SELECT t.order_path AS path UNION ALL SELECT t.id_path) WHERE path IS NOT NULL AND NOT coalesce(
-            json_type(NEW.payload, path) IN ('integer', 'real', 'text')
-            AND NOT instr(replace(json_extract(NEW.payload, path, path), '\\', ''), '\u0000'), 0))
+            json_type(NEW.document, path) IN ('integer', 'real', 'text')
+            AND NOT instr(replace(json_extract(NEW.document, path, path), '\\', ''), '\u0000'), 0))
             THEN RAISE(ABORT, 'tickhost: the event needs a string or number of 1 to 512 bytes at its order key and its id')
     END
     FROM (SELECT 1) LEFT JOIN tickhost_named_trigger t
@@ -61,8 +73,8 @@ CREATE TRIGGER tickhost_admit INSTEAD OF INSERT ON tickhost_request BEGIN
     INSERT INTO tickhost_admitted
     SELECT t.id, t.kind = 'timer',
            CASE WHEN t.order_path IS NULL THEN NEW.key
-                WHEN json_type(NEW.payload, t.order_path) = 'text' THEN json_extract(NEW.payload, t.order_path)
-                ELSE (SELECT substr(pair, 2, instr(pair, ',') - 2) FROM (SELECT json_extract(NEW.payload, t.order_path, t.order_path) AS pair))
+                WHEN json_type(NEW.document, t.order_path) = 'text' THEN json_extract(NEW.document, t.order_path)
+                ELSE (SELECT substr(pair, 2, instr(pair, ',') - 2) FROM (SELECT json_extract(NEW.document, t.order_path, t.order_path) AS pair))
            END,
            CASE WHEN NEW.at IS NULL THEN t.now
                 WHEN NOT instr(NEW.at, '.') THEN strftime('%s', NEW.at) * 1000000
@@ -71,8 +83,8 @@ CREATE TRIGGER tickhost_admit INSTEAD OF INSERT ON tickhost_request BEGIN
            END,
            t.now, NEW.payload,
            CASE WHEN t.id_path IS NULL THEN NULL
-                WHEN json_type(NEW.payload, t.id_path) = 'text' THEN json_extract(NEW.payload, t.id_path)
-                ELSE (SELECT substr(pair, 2, instr(pair, ',') - 2) FROM (SELECT json_extract(NEW.payload, t.id_path, t.id_path) AS pair))
+                WHEN json_type(NEW.document, t.id_path) = 'text' THEN json_extract(NEW.document, t.id_path)
+                ELSE (SELECT substr(pair, 2, instr(pair, ',') - 2) FROM (SELECT json_extract(NEW.document, t.id_path, t.id_path) AS pair))
            END
     FROM tickhost_named_trigger t WHERE t.team = coalesce(NEW.team, 'default') AND t.plugin = NEW.plugin AND t."trigger" = NEW.name;
 END;
@@ -92,8 +104,8 @@ BEGIN
     DELETE FROM tickhost_task WHERE NEW.is_timer AND trigger_id = NEW.trigger_id AND is_timer AND key = NEW.key;
 
     -- An event follows its key's delayed events whose time has come (see queue.rs).
-    INSERT INTO tickhost_task (trigger_id, is_timer, key, scheduled_at, payload, due_at, state)
-    SELECT NEW.trigger_id, NEW.is_timer, NEW.key, NEW.due, NEW.payload, due_at,
+    INSERT INTO tickhost_task (trigger_id, is_timer, key, scheduled_at, payload, due_at, planned_at, state)
+    SELECT NEW.trigger_id, NEW.is_timer, NEW.key, NEW.due, NEW.payload, due_at, CASE NEW.due WHEN NEW.now THEN NEW.now END,
            CASE WHEN NEW.is_timer OR NEW.key IS NULL THEN 'pending' WHEN due_at IS NULL THEN 'queued' ELSE 'delayed' END
     FROM (SELECT CASE WHEN NEW.is_timer OR NEW.key IS NULL OR NEW.due > NEW.now THEN NEW.due ELSE (
               SELECT max(due_at) FROM tickhost_task

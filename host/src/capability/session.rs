@@ -226,7 +226,7 @@ impl Session {
         }
 
         let tx = self.transaction().await?;
-        let standing = Standing { batch_limit: Some(1), ..Standing::new(task.standing.state, task.standing.due_at) };
+        let standing = Standing { attempts: 0, setbacks: 0, batch_limit: Some(1), error: None, ..task.standing };
         let mut task = Task { standing, ..task.clone() };
         task.id = Some(store::task::save(tx, &trigger, &task).await?.ok_or(Interrupt::TimerChanged)?);
         if !store::lease::pass(tx, token, &task, log).await? {

@@ -8,10 +8,12 @@ use tokio::{sync::watch, time::Instant};
 
 use super::time::Timestamp;
 
+/// The largest step back of the clock that is simply waited out.
+pub const TOLERANCE: TimeDelta = TimeDelta::minutes(1);
+
 /// Whether a time that should have passed lies so far ahead that the clock must have been wrong then.
-/// Smaller steps back are simply waited out.
 pub fn is_ahead(time: Timestamp, now: Timestamp) -> bool {
-    time - now > TimeDelta::minutes(1)
+    time - now > TOLERANCE
 }
 
 /// A handle to the host's clock. Clones share it.

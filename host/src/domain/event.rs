@@ -39,6 +39,7 @@ impl Event {
             task.standing =
                 if at > now { Standing::new(State::Delayed, Some(at)) } else { Standing::new(State::Queued, None) };
         }
+        task.standing.planned_at = (at == now).then_some(now);
         Self { id, task }
     }
 }

@@ -122,7 +122,11 @@ impl Judge {
             Ending::Done => Fate::Succeeded,
             Ending::Failed(failure) => self.after_failure(standing, failure),
             Ending::Split(limit) => Fate::Deferred(Standing { batch_limit: u32::try_from(limit).ok(), ..standing }),
-            Ending::Stale => Fate::Deferred(Standing { due_at: Some(self.now + STALE_BACKOFF), ..standing }),
+            Ending::Stale => Fate::Deferred(Standing {
+                due_at: Some(self.now + STALE_BACKOFF),
+                planned_at: Some(self.now),
+                ..standing
+            }),
         }
     }
 
@@ -149,6 +153,7 @@ impl Judge {
         Fate::Troubled(Standing {
             state: if delay.is_some() { State::Pending } else { State::Dead },
             due_at: delay.map(|delay| self.now + delay),
+            planned_at: Some(self.now),
             error: Some(message),
             ..standing
         })

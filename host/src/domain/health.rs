@@ -141,6 +141,21 @@ impl Health {
 }
 
 impl Vitals {
+    /// Takes in the tally of some more of the trigger's tasks.
+    pub fn add(&mut self, more: Tally) {
+        let Some(tally) = self.tallies.iter_mut().find(|tally| tally.state == more.state) else {
+            return self.tallies.push(more);
+        };
+        let earlier = |one: Option<Timestamp>, other| one.into_iter().chain(other).min();
+        let errors_differ = tally.error.is_some() && more.error.is_some() && tally.error != more.error;
+        tally.count += more.count;
+        tally.charged += more.charged;
+        tally.first_scheduled = earlier(tally.first_scheduled, more.first_scheduled);
+        tally.first_due = earlier(tally.first_due, more.first_due);
+        tally.error = tally.error.take().max(more.error);
+        tally.has_other_errors |= more.has_other_errors || errors_differ;
+    }
+
     pub fn judge(self, trigger: &Trigger, now: Timestamp) -> Health {
         let unfinished = || self.tallies.iter().filter(|tally| !matches!(tally.state, State::Dead | State::Spent));
         // A backfill has not been waiting since its occurrences.

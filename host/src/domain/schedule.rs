@@ -296,6 +296,8 @@ impl Schedule {
         let payload = serde_json::json!({"date": occurrence.date(&self.zone), "zone": self.zone});
         let mut task = Task::new(key.map(str::to_owned), occurrence.at, Some(payload.to_string()));
         task.standing.due_at = Some(due_at);
+        // Only the tasks that someone has asked for have a key, and those are due at once.
+        task.standing.planned_at = key.and(Some(due_at));
         task
     }
 

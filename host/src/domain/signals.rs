@@ -20,6 +20,7 @@ struct Shared {
     something_due: Notify,
     something_changed: Notify,
     something_removed: Notify,
+    clock_jumped: Notify,
     edits: watch::Sender<()>,
     /// When the scheduler last went round with news of the database.
     pulse: Mutex<Option<Instant>>,
@@ -44,6 +45,15 @@ impl Signals {
 
     pub async fn next_removal(&self) {
         self.0.something_removed.notified().await;
+    }
+
+    /// Says that the database's clock has been set back.
+    pub fn clock_jumped(&self) {
+        self.0.clock_jumped.notify_one();
+    }
+
+    pub async fn next_clock_jump(&self) {
+        self.0.clock_jumped.notified().await;
     }
 
     /// Tells the runs that an edit has come to light, on this host or another.

@@ -33,6 +33,8 @@ pub struct Standing {
     pub state: State,
     /// Set in the states that wait for a time.
     pub due_at: Option<Timestamp>,
+    /// The clock's reading from which the host worked out `due_at`. Empty for a time that someone has named.
+    pub planned_at: Option<Timestamp>,
     /// Attempts used up.
     pub attempts: u32,
     /// Uncharged interruptions in a row.
@@ -76,7 +78,12 @@ pub enum State {
 
 impl Standing {
     pub fn new(state: State, due_at: Option<Timestamp>) -> Self {
-        Self { state, due_at, attempts: 0, setbacks: 0, batch_limit: None, error: None }
+        Self { state, due_at, planned_at: None, attempts: 0, setbacks: 0, batch_limit: None, error: None }
+    }
+
+    /// Whether a run has left its mark on the task.
+    pub fn has_history(&self) -> bool {
+        self.attempts > 0 || self.setbacks > 0 || self.batch_limit.is_some() || self.error.is_some()
     }
 }
 

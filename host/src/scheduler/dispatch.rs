@@ -74,6 +74,7 @@ impl Dispatcher {
         if clock::is_ahead(self.last_round, now) {
             tracing::warn!(from = ?self.last_round, to = ?now, "the database's clock has been set back");
             self.slots.forget_times(now);
+            self.host.signals.clock_jumped();
         }
         self.last_round = now;
         while let Some(slot) = self.slots.take_turn(now) {

@@ -4,6 +4,7 @@
 //! wrong guess costs a claim that finds nothing, or a delay until the next survey.
 
 mod breaker;
+mod clock_jump;
 mod dispatch;
 mod lookout;
 mod notices;
@@ -63,6 +64,7 @@ pub async fn run(host: Arc<Host>, shutdown: CancellationToken) {
             supervise("lookout", || lookout::run(&host, &audience.news, audience.deadlines.subscribe())),
             supervise("remains", || remains::run(&host, audience.deadlines.subscribe())),
             supervise("notices", || notices::run(&host, audience.notices.subscribe())),
+            supervise("clock jump", || clock_jump::run(&host)),
             supervise("retention", || retention::run(&host)),
         );
     };

@@ -9,7 +9,11 @@ use crate::{
         time::Timestamp,
         trigger::Trigger,
     },
-    store::{self, data::Watch},
+    store::{
+        self,
+        data::{self, Watch},
+        time_column::ANY,
+    },
 };
 
 /// A row that is overdue by more than this was hardly meant.
@@ -26,11 +30,15 @@ pub async fn check_new(change: &mut Change<'_>, id: TriggerId, version: VersionI
 }
 
 /// For the deadlines on columns whose format has changed. Their rows have other times now, and would be delivered again.
-pub async fn check_reread(change: &mut Change<'_>, is_changed: impl Fn(&str) -> bool) -> Result<()> {
+/// The table has its full name. Both are [`ANY`] for the format of all other columns.
+pub async fn check_reread(change: &mut Change<'_>, table: &str, column: &str) -> Result<()> {
     for plugin in store::plugin::all(&mut change.tx).await? {
         let Some(version) = plugin.active else { continue };
         for trigger in store::trigger::of_plugin(&mut change.tx, plugin.id).await? {
-            let is_affected = trigger.source().deadline().is_some_and(|deadline| is_changed(&deadline.column));
+            let Some(deadline) = trigger.source().deadline() else { continue };
+            let is_affected = column == ANY
+                || column == deadline.column
+                    && data::full_name(&mut change.tx, &deadline.table).await?.is_some_and(|name| name == table);
             if is_affected && !trigger.retired && trigger.overrides.paused != Some(true) {
                 let (trigger, _, now) = triggers::lock(change.host, &mut change.tx, trigger.id).await?;
                 pause_if_any(change, trigger, version, now).await?;

@@ -25,10 +25,7 @@ pub async fn remove_triggers(tx: &mut Conn, ids: &[TriggerId], discard_tasks: bo
 }
 
 async fn count_tasks(tx: &mut Conn, ids: &[TriggerId], discard_tasks: bool) -> Result<u64> {
-    let mut count = 0;
-    for &id in ids {
-        count += store::task::unended(tx, id).await?;
-    }
+    let count = store::backlog::unended(tx, ids).await?;
     if count > 0 && !discard_tasks {
         return Err(Error::Conflict(format!("it has {count} tasks that have not ended: `discard-tasks` loses them")));
     }

@@ -30,7 +30,7 @@ pub async fn set(caller: &Caller, table: &str, column: String, format: TimeForma
     let named =
         TimeColumn { table: data::find_time_column(&mut change.tx, table, &column, &format).await?, column, format };
     store::time_column::set(&mut change.tx, &named).await?;
-    old_rows::check_reread(&mut change, |column| column == named.column).await?;
+    old_rows::check_reread(&mut change, &named.table, &named.column).await?;
     change
         .note(None, "time-column.set", format!("{}.{}", named.table, named.column), json!({"format": named.format}))
         .await?;
@@ -47,7 +47,7 @@ pub async fn remove(caller: &Caller, table: &str, column: &str) -> Result<()> {
             "`{table}.{column}` has no format: name it as `tickhost time-column list` does"
         )));
     }
-    old_rows::check_reread(&mut change, |name| column == name || column == "*").await?;
+    old_rows::check_reread(&mut change, table, column).await?;
     change.note(None, "time-column.remove", format!("{table}.{column}"), Value::Null).await?;
     change.commit().await
 }

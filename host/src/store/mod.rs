@@ -1,8 +1,10 @@
 //! Everything that speaks SQL: the host's own tables, one file each, and the application's in [`data`].
 
 pub mod audit;
+pub mod backlog;
 mod changes;
 pub mod checkpoint;
+pub mod clock_jump;
 pub mod data;
 pub mod db;
 pub mod deployment;

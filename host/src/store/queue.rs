@@ -52,7 +52,8 @@ pub async fn enqueue(conn: &mut Conn, trigger: TriggerId, events: &[&Event], now
     let unpromoted = unpromoted(conn, trigger, &tasks, now).await?;
     let place = |task: &Task| {
         let due_at = unpromoted.get(task.key.as_ref()?).filter(|_| task.due_at() <= now)?;
-        Some(Task { standing: Standing::new(State::Delayed, Some(*due_at)), ..task.clone() })
+        let standing = Standing { state: State::Delayed, due_at: Some(*due_at), ..task.standing.clone() };
+        Some(Task { standing, ..task.clone() })
     };
     let followers = tasks.iter().map(|task| place(task)).collect_vec();
     let tasks =

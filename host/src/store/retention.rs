@@ -1,10 +1,10 @@
 //! Deletes old records and expired keys, a step at a time. Only a removed trigger's tasks are deleted here.
 
 use itertools::Itertools;
-use sea_query::{Expr, ExprTrait};
+use sea_query::{Expr, ExprTrait, Query};
 
 use super::{
-    db::{Conn, List, Result, Row, sql},
+    db::{Conn, List, Result, Row, pages, sql},
     removal::{self, Removed},
 };
 use crate::domain::{id::TriggerId, record::Outcome, time::Timestamp};
@@ -25,13 +25,16 @@ pub enum Waste {
     LeftBy(Removed),
 }
 
-/// For each class that has records after this id: how many, and the last id.
+/// Counts the records after this id, a page at a time: each entry has a class, a count, and the last id.
 pub async fn records_after(conn: &mut Conn, id: i64) -> Result<Vec<(Class, u64, i64)>> {
-    let count = sql!(
-        "SELECT trigger_id, outcome, count(*), max(id) FROM tickhost.run WHERE id > {id} GROUP BY trigger_id, outcome",
-        id
-    );
-    conn.all(count, |row| Ok(((row.take()?, row.take()?), row.take()?, row.take()?))).await
+    let records = Query::select().from(conn.dialect().own_table("run")).and_where(Expr::col("id").gt(id)).take();
+    let mut counts = Vec::new();
+    for mut page in pages::split(conn, records, &["id"]).await? {
+        page.columns(["id", "trigger_id", "outcome"]);
+        let count = sql!("SELECT trigger_id, outcome, count(*), max(id) FROM {page} AS page GROUP BY 1, 2", page);
+        counts.extend(conn.all(count, |row| Ok(((row.take()?, row.take()?), row.take()?, row.take()?))).await?);
+    }
+    Ok(counts)
 }
 
 /// The records of a class that are not among its `kept` newest.

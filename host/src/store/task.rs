@@ -3,10 +3,13 @@
 use std::{borrow::Borrow, collections::HashSet};
 
 use itertools::Itertools;
-use sea_query::{Expr, ExprTrait, SelectStatement};
+use sea_query::{Expr, ExprTrait, Order, Query, SelectStatement};
 use strum::VariantNames;
 
-use super::db::{Conn, Dialect, List, Page, Result, Row, sql};
+use super::{
+    backlog,
+    db::{Conn, Dialect, List, Page, Result, Row, pages, sql},
+};
 use crate::domain::{
     id::{TaskId, TriggerId},
     task::{BATCH_BYTES, Standing, State, Task},
@@ -50,7 +53,9 @@ impl Choice<'_> {
 
 /// The columns that [`read`] takes.
 pub(super) fn columns() -> Expr {
-    Expr::cust("id, key, scheduled_at, payload, trace, state, due_at, attempts, setbacks, batch_limit, error")
+    Expr::cust(
+        "id, key, scheduled_at, payload, trace, state, due_at, planned_at, attempts, setbacks, batch_limit, error",
+    )
 }
 
 pub(super) fn read(row: &mut Row) -> Result<Task> {
@@ -74,6 +79,7 @@ pub(super) fn read(row: &mut Row) -> Result<Task> {
         standing: Standing {
             state: row.take()?,
             due_at: row.take()?,
+            planned_at: row.take()?,
             attempts: row.take()?,
             setbacks: row.take()?,
             batch_limit: row.take()?,
@@ -82,11 +88,12 @@ pub(super) fn read(row: &mut Row) -> Result<Task> {
     })
 }
 
-fn starts(tasks: &[&Task]) -> [(&'static str, List); 2] {
+fn starts(tasks: &[&Task]) -> [(&'static str, List); 3] {
     let standings = || tasks.iter().map(|task| &task.standing);
     [
         ("state", List::of(standings().map(|standing| standing.state))),
         ("due_at", List::of(standings().map(|standing| standing.due_at))),
+        ("planned_at", List::of(standings().map(|standing| standing.planned_at))),
     ]
 }
 
@@ -112,7 +119,7 @@ pub(super) fn rows(dialect: Dialect, tasks: &[impl Borrow<Task>]) -> (Expr, Sele
     if tasks.iter().any(|task| task.trace.is_some()) {
         columns.push(("trace", List::of(tasks.iter().map(|task| task.trace.as_deref()))));
     }
-    if tasks.iter().any(|Task { standing, .. }| *standing != Standing::new(standing.state, standing.due_at)) {
+    if tasks.iter().any(|task| task.standing.has_history()) {
         columns.extend(histories(tasks));
     }
     (Expr::cust(columns.iter().map(|(name, _)| name).join(", ")), dialect.rows(columns))
@@ -170,8 +177,8 @@ pub async fn update(conn: &mut Conn, tasks: &[Task]) -> Result<()> {
     let (ids, tasks) = (List::of(tasks.iter().map(|task| task.id)), &tasks.iter().collect_vec());
     let update = sql!(
         "UPDATE tickhost.task AS task
-         SET state = new.state, due_at = new.due_at, attempts = new.attempts, setbacks = new.setbacks,
-             batch_limit = new.batch_limit, error = new.error
+         SET state = new.state, due_at = new.due_at, planned_at = new.planned_at,
+             attempts = new.attempts, setbacks = new.setbacks, batch_limit = new.batch_limit, error = new.error
          FROM {rows} AS new WHERE task.id = new.id",
         rows = conn.dialect().rows([("id", ids)].into_iter().chain(starts(tasks)).chain(histories(tasks))),
     );
@@ -304,12 +311,6 @@ pub async fn remove_occurrences(conn: &mut Conn, trigger: TriggerId, after: Time
     conn.all(remove, Row::take).await
 }
 
-/// How many of a trigger's tasks have not ended.
-pub async fn unended(conn: &mut Conn, trigger: TriggerId) -> Result<u64> {
-    let count = sql!("SELECT count(*) FROM tickhost.task WHERE trigger_id = {trigger} AND state <> 'spent'", trigger);
-    conn.one(count, Row::take).await
-}
-
 /// The oldest pending task that has this key, due or not.
 pub async fn first(conn: &mut Conn, trigger: TriggerId, key: Option<&str>) -> Result<Option<Task>> {
     let first = sql!(
@@ -342,25 +343,48 @@ pub async fn list(
     conn: &mut Conn,
     trigger: TriggerId,
     choice: Choice<'_>,
-    after: TaskId,
+    mut after: TaskId,
     limit: u32,
 ) -> Result<Vec<Task>> {
-    let list = sql!(
-        "SELECT {columns} FROM tickhost.task WHERE trigger_id = {trigger} AND {chosen} AND id > {after} ORDER BY id LIMIT {limit}",
-        trigger,
-        after,
-        limit,
-        columns = columns(),
-        chosen = choice.condition(conn.dialect()),
-    );
-    Ok(conn.page(list, BATCH_BYTES, read).await?.rows)
+    let dialect = conn.dialect();
+    let indexed = Choice { state: choice.state, key: choice.key, ..Choice::default() };
+    let mut candidates = backlog::tasks_of(dialect, &[trigger]).and_where(indexed.condition(dialect)).take();
+    let is_few = pages::fit_in_one(conn, &candidates).await?;
+    if !is_few {
+        // No index has a trigger's tasks by id, so many are found sooner among all tasks, a page at a time.
+        candidates = Query::select().from(dialect.own_table("task")).take();
+    }
+    candidates.expr(Expr::cust("*")).order_by("id", Order::Asc).limit(pages::ROWS);
+
+    let mut tasks = Vec::new();
+    loop {
+        let page = candidates.clone().and_where(Expr::col("id").gt(after.0)).take();
+        let list = sql!(
+            "SELECT {columns} FROM {page} AS page WHERE trigger_id = {trigger} AND {chosen} ORDER BY id LIMIT {limit}",
+            page = page.clone(),
+            trigger,
+            limit = limit as usize - tasks.len(),
+            columns = columns(),
+            chosen = choice.condition(dialect),
+        );
+        let found = conn.page(list, BATCH_BYTES.saturating_sub(tasks.iter().map(Task::size).sum()), read).await?;
+        tasks.extend(found.rows);
+        if is_few || found.cut.is_some() || tasks.len() == limit as usize {
+            return Ok(tasks);
+        }
+        match conn.one(sql!("SELECT max(id) FROM {page} AS page", page), Row::take).await? {
+            Some(last) => after = last,
+            None => return Ok(tasks),
+        }
+    }
 }
 
 /// Gives tasks all of their attempts again, from now. Each keeps its error, by which a schedule knows
 /// that the occurrence has started, and may not give way to a later one.
 pub async fn revive(conn: &mut Conn, tasks: &[Task], now: Timestamp) -> Result<()> {
     let revive = sql!(
-        "UPDATE tickhost.task SET state = 'pending', due_at = {now}, attempts = 0, setbacks = 0 WHERE {listed}",
+        "UPDATE tickhost.task SET state = 'pending', due_at = {now}, planned_at = {now}, attempts = 0, setbacks = 0
+         WHERE {listed}",
         now,
         listed = conn.dialect().one_of(Expr::col("id"), List::of(tasks.iter().map(|task| task.id))),
     );

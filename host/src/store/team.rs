@@ -1,6 +1,11 @@
 //! Teams and their grants.
 
-use super::db::{Conn, Json, Result, Row, sql};
+use sea_query::{Expr, ExprTrait, Query};
+
+use super::{
+    backlog,
+    db::{Conn, Json, Result, Row, pages, sql},
+};
 use crate::domain::{grant::Grants, id::TeamId};
 
 pub async fn find(conn: &mut Conn, name: &str) -> Result<Option<TeamId>> {
@@ -43,24 +48,29 @@ pub async fn remove(conn: &mut Conn, id: TeamId) -> Result<()> {
 }
 
 pub async fn stored_tasks(conn: &mut Conn, id: TeamId) -> Result<u64> {
-    let count = sql!(
-        "SELECT count(*) FROM tickhost.task WHERE trigger_id IN (
-             SELECT t.id FROM tickhost.trigger t JOIN tickhost.plugin p ON p.id = t.plugin_id WHERE p.team_id = {id})",
+    let triggers = sql!(
+        "SELECT t.id FROM tickhost.trigger t JOIN tickhost.plugin p ON p.id = t.plugin_id WHERE p.team_id = {id}",
         id
     );
-    conn.one(count, Row::take).await
+    let triggers = conn.all(triggers, Row::take).await?;
+    backlog::stored(conn, &triggers).await
 }
 
-/// The bytes of its plugins' state and idempotency keys, with `overhead` for each entry.
+/// The bytes of a team's state and idempotency keys, with `overhead` for each entry.
 pub async fn stored_state(conn: &mut Conn, id: TeamId, overhead: usize) -> Result<u64> {
-    let sum = sql!(
-        "WITH own AS (SELECT id FROM tickhost.plugin WHERE team_id = {id})
-         SELECT CAST(coalesce(sum(bytes + {overhead}), 0) AS bigint) FROM (
-             SELECT octet_length(key) + octet_length(value) AS bytes FROM tickhost.state WHERE plugin_id IN (SELECT id FROM own)
-             UNION ALL
-             SELECT octet_length(key) FROM tickhost.idempotency WHERE scope = 'plugin' AND owner_id IN (SELECT id FROM own)) AS entries",
-        id,
-        overhead,
-    );
-    conn.one(sum, Row::take).await
+    let plugins: Vec<i64> =
+        conn.all(sql!("SELECT id FROM tickhost.plugin WHERE team_id = {id}", id), Row::take).await?;
+    let mut total = 0;
+    for plugin in plugins {
+        let owns_key = Expr::col("scope").eq("plugin").and(Expr::col("owner_id").eq(plugin));
+        for (table, is_own, bytes) in [
+            ("state", Expr::col("plugin_id").eq(plugin), "octet_length(key) + octet_length(value)"),
+            ("idempotency", owns_key, "octet_length(key)"),
+        ] {
+            let entries = Query::select().from(conn.dialect().own_table(table)).and_where(is_own).take();
+            let pages = pages::split(conn, entries, &["key"]).await?;
+            total += pages::sum(conn, pages, Expr::cust(bytes).add(overhead as i64)).await?;
+        }
+    }
+    Ok(total)
 }

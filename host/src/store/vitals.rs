@@ -1,10 +1,11 @@
-//! What is stored about how triggers are doing, in two statements for any number of them.
+//! What is stored about how triggers are doing, in a few statements for any number of them.
 
 use std::collections::HashMap;
 
-use sea_query::Expr;
+use sea_query::{Expr, ExprTrait, SelectStatement};
 
 use super::{
+    backlog,
     db::{Conn, List, Result, Row, sql},
     run,
 };
@@ -19,7 +20,6 @@ use crate::domain::{
 
 pub async fn of(conn: &mut Conn, triggers: &[TriggerId], now: Timestamp) -> Result<HashMap<TriggerId, Vitals>> {
     let dialect = conn.dialect();
-    let listed = |column: &'static str| dialect.one_of(Expr::col(column), List::of(triggers.iter().copied()));
     let last = |value: &'static str, outcome| {
         run::newest_first(dialect, Expr::cust("t.id"), Some(outcome)).expr(Expr::cust(value)).limit(1).take()
     };
@@ -40,7 +40,7 @@ pub async fn of(conn: &mut Conn, triggers: &[TriggerId], now: Timestamp) -> Resu
         last_failure = last("id", Outcome::Failed),
         own_success_id = last_own_success("id"),
         backfill = BACKFILL,
-        listed = listed("id"),
+        listed = dialect.one_of(Expr::col("id"), List::of(triggers.iter().copied())),
     );
     let read = |row: &mut Row| {
         let (id, cursor) = (row.take()?, row.take()?);
@@ -64,29 +64,33 @@ pub async fn of(conn: &mut Conn, triggers: &[TriggerId], now: Timestamp) -> Resu
         };
         Ok((id, vitals))
     };
-    let mut vitals = HashMap::from_iter(conn.all(rows, read).await?);
+    let mut vitals = HashMap::<_, Vitals>::from_iter(conn.all(rows, read).await?);
 
-    // Tasks that are not due yet may be millions, so they are only counted, in an index.
+    for page in backlog::pages(conn, triggers).await? {
+        for (trigger, tally) in tallies(conn, page, now).await? {
+            vitals.entry(trigger).or_default().add(tally);
+        }
+    }
+    Ok(vitals)
+}
+
+/// Sums up a page of tasks by trigger and state.
+async fn tallies(conn: &mut Conn, mut page: SelectStatement, now: Timestamp) -> Result<Vec<(TriggerId, Tally)>> {
+    page.expr(Expr::cust("trigger_id, state, attempts, scheduled_at, due_at, error"));
     let tallies = sql!(
-        "SELECT trigger_id, state, max(count), max(charged), min(scheduled_at), min(due_at), max(error),
-                coalesce(max(error) <> min(other_error), false)
-         FROM (
-             SELECT trigger_id, state, 0 AS count, count(nullif(attempts, 0)) AS charged, min(scheduled_at) AS scheduled_at,
-                    min(due_at) AS due_at, max(CASE WHEN attempts > 0 THEN error END) AS error,
-                    min(CASE WHEN attempts > 0 THEN error END) AS other_error
-             FROM tickhost.task WHERE {listed} AND error IS NOT NULL GROUP BY 1, 2
-             UNION ALL SELECT trigger_id, state, 0, 0, scheduled_at, due_at, NULL, NULL
-             FROM tickhost.task WHERE {listed} AND due_at <= {now}
-             UNION ALL SELECT trigger_id, state, 0, 0, min(scheduled_at), min(scheduled_at), NULL, NULL
-             FROM tickhost.task WHERE {listed} AND state IN ('queued', 'withheld') GROUP BY 1, 2
-             UNION ALL SELECT trigger_id, state, count(*), 0, NULL, NULL, NULL, NULL
-             FROM tickhost.task WHERE {listed} GROUP BY 1, 2) AS parts
-         GROUP BY 1, 2",
-        now,
-        listed = listed("trigger_id"),
+        "SELECT trigger_id, state, count(*), count({charged_error}),
+                min(CASE WHEN {has_been_due} THEN scheduled_at END),
+                min(CASE WHEN {has_been_due} THEN coalesce(due_at, scheduled_at) END),
+                max({charged_error}), coalesce(max({charged_error}) <> min({charged_error}), false)
+         FROM {page} AS page GROUP BY 1, 2",
+        page,
+        charged_error = Expr::cust("CASE WHEN attempts > 0 THEN error END"),
+        has_been_due =
+            Expr::cust("error IS NOT NULL OR due_at IS NULL").or(Expr::col("due_at").lte(now.timestamp_micros())),
     );
-    let add = |row: &mut Row| {
-        vitals.entry(row.take()?).or_default().tallies.push(Tally {
+    let read = |row: &mut Row| {
+        let trigger = row.take()?;
+        let tally = Tally {
             state: row.take()?,
             count: row.take()?,
             charged: row.take()?,
@@ -94,9 +98,8 @@ pub async fn of(conn: &mut Conn, triggers: &[TriggerId], now: Timestamp) -> Resu
             first_due: row.take()?,
             error: row.take()?,
             has_other_errors: row.take()?,
-        });
-        Ok(())
+        };
+        Ok((trigger, tally))
     };
-    conn.all(tallies, add).await?;
-    Ok(vitals)
+    conn.all(tallies, read).await
 }

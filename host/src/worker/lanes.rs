@@ -197,6 +197,7 @@ impl<'a> Lanes<'a> {
         let mut early = matching.extract_if(.., |task| timing.due(task.scheduled_at) > self.now).collect_vec();
         for task in &mut early {
             task.standing.due_at = Some(timing.due(task.scheduled_at));
+            task.standing.planned_at = None;
         }
         store::task::update(tx, &early).await?;
         for task in &mut matching {

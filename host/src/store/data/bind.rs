@@ -148,6 +148,11 @@ pub async fn find_time_column(conn: &mut Conn, table: &str, column: &str, format
     Ok(live.name.to_string())
 }
 
+/// A table's name with its schema, if the application has such a table.
+pub async fn full_name(conn: &mut Conn, table: &str) -> db::Result<Option<String>> {
+    Ok(catalogue::table(conn, table).await?.map(|live| live.name.to_string()))
+}
+
 async fn find_table(conn: &mut Conn, name: &str) -> Result<LiveTable> {
     Ok(catalogue::table(conn, name).await?.ok_or_else(|| invalid!("the application has no table `{name}`"))?)
 }

@@ -26,7 +26,7 @@ use crate::{
         trigger_settings::Settings,
         value::{Kind, Value},
     },
-    store::db::{self, Conn, Dialect, List, Row, Statement},
+    store::db::{self, Conn, Dialect, List, Row, Statement, pages},
 };
 
 /// Within the number of columns that both databases allow in a result.
@@ -189,14 +189,9 @@ impl<'a> Watch<'a> {
     /// Says which matching rows are never delivered, because their time or key cannot be used.
     pub async fn unreadable(&self, conn: &mut Conn) -> Result<Vec<String>> {
         let mut reports = Vec::new();
-        for (column, condition, fault) in self.faults() {
-            let mut select = Query::select();
-            select
-                .exprs([self.key_text(), column.spelling(MAIN), self.time.spelling(MAIN)])
-                .from(self.table.reference(MAIN))
-                .and_where(self.filter.clone())
-                .and_where(condition)
-                .limit(MAX_REPORTED);
+        for (column, mut select, fault) in self.faults(conn).await? {
+            let room = MAX_REPORTED.saturating_sub(reports.len() as u64);
+            select.exprs([self.key_text(), column.spelling(MAIN), self.time.spelling(MAIN)]).limit(room);
             let say = |row: &mut Row| {
                 let mut text = || row.take::<Option<String>>().map(|text| text.map(|text| excerpt(&text, 80)));
                 let (key, value, time) = (text()?, text()?.unwrap_or("NULL".into()), text()?.unwrap_or_default());
@@ -209,8 +204,8 @@ impl<'a> Watch<'a> {
         Ok(reports)
     }
 
-    /// Each way in which a row can be left out: the column at fault, the condition, and the words for it.
-    fn faults(&self) -> Vec<(&Column, Expr, String)> {
+    /// Each way in which a row can be left out: the column at fault, a selection of such rows, and the words for it.
+    async fn faults(&self, conn: &mut Conn) -> Result<Vec<(&Column, SelectStatement, String)>> {
         let mut faults = Vec::new();
         for column in [self.time].into_iter().chain(self.key.iter().copied()) {
             let words = match column.kind() {
@@ -219,17 +214,18 @@ impl<'a> Watch<'a> {
             };
             let is_misspelt =
                 column.is_readable(MAIN).map(|is_readable| column.of(MAIN).is_not_null().and(is_readable.not()));
-            faults.extend(is_misspelt.map(|condition| (column, condition, words)));
+            faults.extend(is_misspelt.map(|condition| (column, self.matching().and_where(condition).take(), words)));
         }
-        let has_passed = self.compare_time(Comparator::Le, self.timing.latest_by(self.now));
-        for (column, demand, words) in self.demands_on_key() {
-            faults.push((column, demand.not().and(has_passed.clone()), words));
+        let demands = self.demands_on_key();
+        let spans = if demands.is_empty() { Vec::new() } else { self.due_spans(conn).await? };
+        for ((column, demand, words), (floor, ceiling)) in demands.into_iter().cartesian_product(spans) {
+            faults.push((column, self.matching_between(floor, ceiling).and_where(demand.not()).take(), words));
         }
         if self.dialect == Dialect::Postgres {
             let is_too_early = self.time.of(MAIN).lt(Expr::Constant("0001-01-01 00:00Z".into()));
-            faults.push((self.time, is_too_early, "before the year 1".into()));
+            faults.push((self.time, self.matching().and_where(is_too_early).take(), "before the year 1".into()));
         }
-        faults
+        Ok(faults)
     }
 
     /// What a readable key must also be, to become a task's: the column, the condition, and the words for a failure.
@@ -254,17 +250,49 @@ impl<'a> Watch<'a> {
 
     /// How many rows are due and not stored as tasks, and the due time of the first.
     pub async fn backlog(&self, conn: &mut Conn, trigger: TriggerId) -> Result<(u64, Option<Timestamp>)> {
-        let rows = self.between(None, self.now).and_where(self.is_new(trigger)).expr(Expr::cust("count(*)")).take();
-        Ok(conn.one(self.first(rows), |row| Ok((row.take()?, self.take_due_time(row)?))).await?)
+        let mut count = 0;
+        let mut first_due = None;
+        for (floor, ceiling) in self.due_spans(conn).await? {
+            let rows = self.between(floor, ceiling).and_where(self.is_new(trigger)).expr(Expr::cust("count(*)")).take();
+            let read = |row: &mut Row| Ok((row.take::<u64>()?, self.take_due_time(row)?));
+            let (rows, first) = conn.one(self.scan(self.first(rows)), read).await?;
+            count += rows;
+            first_due = first_due.or(first);
+        }
+        Ok((count, first_due))
+    }
+
+    /// Splits the time up to now into spans, each with about a page of matching rows. Rows that share a time
+    /// stay together, because the application's index cannot tell them apart.
+    async fn due_spans(&self, conn: &mut Conn) -> Result<Vec<(Option<Timestamp>, Timestamp)>> {
+        let mut spans = Vec::new();
+        let mut floor = None;
+        loop {
+            let mut last = self.matching_between(floor, self.now);
+            last.expr(self.time.output(self.time.of(MAIN)));
+            last.order_by_expr(self.time.of(MAIN), Order::Asc).offset(pages::ROWS).limit(1);
+            let ceiling = conn.optional(self.scan(last), |row| self.take_due_time(row)).await?.flatten();
+            spans.push((floor, ceiling.unwrap_or(self.now)));
+            let Some(ceiling) = ceiling else { return Ok(spans) };
+            floor = Some(ceiling + TimeDelta::microseconds(1));
+        }
     }
 
     /// A selection, of no columns yet, of the matching rows that are due in this span.
-    fn between(&self, floor: Option<Timestamp>, ceiling: Timestamp) -> SelectStatement {
-        let mut select = Query::select();
-        select.from(self.table.reference(MAIN)).and_where(self.filter.clone());
-        select
+    fn matching_between(&self, floor: Option<Timestamp>, ceiling: Timestamp) -> SelectStatement {
+        self.matching()
             .and_where(self.compare_time(Comparator::Ge, self.timing.earliest_from(floor)))
-            .and_where(self.compare_time(Comparator::Le, self.timing.latest_by(ceiling)));
+            .and_where(self.compare_time(Comparator::Le, self.timing.latest_by(ceiling)))
+            .take()
+    }
+
+    fn matching(&self) -> SelectStatement {
+        Query::select().from(self.table.reference(MAIN)).and_where(self.filter.clone()).take()
+    }
+
+    /// Those of [`Self::matching_between`] whose keys can become a task's.
+    fn between(&self, floor: Option<Timestamp>, ceiling: Timestamp) -> SelectStatement {
+        let mut select = self.matching_between(floor, ceiling);
         let readable = self.key.iter().filter_map(|column| column.is_readable(MAIN));
         for demand in readable.chain(self.demands_on_key().into_iter().map(|(_, demand, _)| demand)) {
             select.and_where(demand);

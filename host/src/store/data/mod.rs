@@ -24,7 +24,7 @@ mod write;
 
 use itertools::Itertools;
 
-pub use bind::{Reading, find_time_column};
+pub use bind::{Reading, find_time_column, full_name};
 pub use call::call;
 pub use deadline::{Look, Watch};
 pub use insert::insert;

@@ -4,6 +4,7 @@ mod conn;
 mod dialect;
 mod error;
 pub mod migration;
+pub mod pages;
 mod postgres;
 mod reply;
 mod row;

@@ -39,13 +39,13 @@ pub enum Statement {
     Delete(Box<DeleteStatement>),
     /// It is about one row, or otherwise such that no value can call for another plan.
     Point(Box<Statement>),
-    /// See [`Target::Shared`].
-    Shared(Box<Statement>),
+    /// A statement whose target is not the usual one for its kind.
+    On(Target, Box<Statement>),
 }
 
 /// Whose tables a statement uses, which decides its settings.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Target {
+pub enum Target {
     /// Only what hosts use among themselves.
     Host,
     /// Something that the application may have locked, without running any code of the application's.
@@ -81,7 +81,12 @@ fn bytes(value: &Value) -> usize {
 
 impl Statement {
     pub fn shared(self) -> Self {
-        Self::Shared(Box::new(self))
+        Self::On(Target::Shared, Box::new(self))
+    }
+
+    /// Marks a statement that sea-query has built as one on the host's own tables.
+    pub fn on_own_tables(self) -> Self {
+        Self::On(Target::Host, Box::new(self))
     }
 
     pub fn point(self) -> Self {
@@ -108,9 +113,7 @@ impl Statement {
         let mut out = SqlWriterValues::new(placeholder, numbered);
         let target = if matches!(self, Self::Template(..)) { Target::Host } else { Target::Application };
         match self {
-            Self::Shared(statement) => {
-                return Query { target: Target::Shared, ..statement.render_with(dialect, builder) };
-            }
+            Self::On(target, statement) => return Query { target, ..statement.render_with(dialect, builder) },
             Self::Point(statement) => return Query { is_point: true, ..statement.render_with(dialect, builder) },
             Self::Select(statement) => builder.prepare_select_statement(&statement, &mut out),
             Self::Insert(statement) => builder.prepare_insert_statement(&statement, &mut out),
