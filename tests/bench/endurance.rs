@@ -22,7 +22,8 @@ pub async fn faults(faults: u64, seed: u64) {
     for (name, menu, faults) in [("postgres", ON_POSTGRES, faults), ("sqlite", ON_SQLITE, faults / 10)] {
         let cluster =
             if name == "sqlite" { Cluster::on_sqlite(FLAGS).await } else { Cluster::on_postgres(&[], FLAGS).await };
-        let (began, tasks) = (Instant::now(), faults * 1000);
+        let began = Instant::now();
+        let tasks = faults * 1000;
         let findings = Scenario { seed, menu, faults, tasks }.run(&cluster).await;
         let check::Findings { effects, occurrences, messages, recoveries, .. } = findings;
         println!(
@@ -59,9 +60,10 @@ pub async fn recovery() {
 /// Three hosts with default settings, and steady work of every kind.
 pub async fn soak(minutes: u64) {
     let cluster = Cluster::on_postgres(&[], &[]).await;
-    let (application, per_minute) =
-        (Application { cluster: &cluster, repeats_requests: false }, SOAK_RATE * 60 / ROUND);
-    let (mut pace, began) = (tokio::time::interval(Duration::from_secs(60) / per_minute as u32), Instant::now());
+    let application = Application { cluster: &cluster, repeats_requests: false };
+    let per_minute = SOAK_RATE * 60 / ROUND;
+    let mut pace = tokio::time::interval(Duration::from_secs(60) / per_minute as u32);
+    let began = Instant::now();
     for minute in 1..=minutes {
         for round in (minute - 1) * per_minute..minute * per_minute {
             pace.tick().await;

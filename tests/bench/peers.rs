@@ -5,8 +5,8 @@ use std::process::Command;
 use crate::support::{guests, host, postgres};
 
 pub fn run(arguments: &[String]) {
-    let (server, folder) =
-        (postgres::Server::find_or_start(&[]).expect("it needs PostgreSQL"), guests::root().join("tests/peers"));
+    let server = postgres::Server::find_or_start(&[]).expect("it needs PostgreSQL");
+    let folder = guests::root().join("tests/peers");
     let install = Command::new("npm").args(["install", "--silent", "--no-package-lock"]).current_dir(&folder).status();
     assert!(install.expect("it needs Node 22.18 or later").success());
 

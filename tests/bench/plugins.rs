@@ -36,7 +36,8 @@ pub async fn run(filters: &[String]) {
                 rounds.push(drain(&engine, workload, tasks).await);
             }
             rounds.sort();
-            let ((rate, memory), [p50, p99]) = (&rounds[ROUNDS / 2], lateness(&engine, workload).await);
+            let (rate, memory) = &rounds[ROUNDS / 2];
+            let [p50, p99] = lateness(&engine, workload).await;
             println!(
                 "{name:<9} {:<15} {tasks:>8} {rate:>9} {p50:>6.1} ms {p99:>6.1} ms {memory:>9}",
                 workload.plugin()

@@ -15,7 +15,8 @@ pub async fn run(filters: &[String]) {
     let server = postgres::Server::find_or_start(&[]).expect("it needs PostgreSQL");
     for (name, engine) in [("postgres", Engine::Postgres(server.url.clone())), ("sqlite", Engine::Sqlite)] {
         if filters.iter().all(|filter| name.contains(filter)) {
-            let (usual, large) = (measure(&engine, 1).await, measure(&engine, 10).await);
+            let usual = measure(&engine, 1).await;
+            let large = measure(&engine, 10).await;
             println!("{name:<36} {:>8} {:>8}", "usual", "10 times");
             for ((what, usual), (_, large)) in usual.into_iter().zip(large) {
                 println!("{what:<36} {usual:>8.1} {large:>8.1} {:>6.1}x", large / usual);
@@ -77,7 +78,8 @@ async fn measure(engine: &Engine, size: u64) -> Vec<(&'static str, f64)> {
 
     let began = Instant::now();
     let host = Host::start(&db, &["--keep-runs", "1000000"]).await;
-    let (timers, expire) = (host.trigger("auction-close", "close-at"), host.trigger("hold-expiry", "expire"));
+    let timers = host.trigger("auction-close", "close-at");
+    let expire = host.trigger("hold-expiry", "expire");
     let mut figures = vec![("start to listening, ms", millis(began))];
     timers.set_timer(0, Utc::now(), Value::Null).await;
     eventually(1, async || host.metric(&["tickhost_tasks_succeeded_total"]).await).await;
@@ -100,7 +102,8 @@ async fn measure(engine: &Engine, size: u64) -> Vec<(&'static str, f64)> {
     let cost = async || (host.metric(&["tickhost_statements_total"]).await as f64, processor_millis(&host));
     let before = cost().await;
     tokio::time::sleep(IDLE).await;
-    let (after, minutes) = (cost().await, IDLE.as_secs_f64() / 60.0);
+    let after = cost().await;
+    let minutes = IDLE.as_secs_f64() / 60.0;
     figures.push(("idle statements a minute", (after.0 - before.0 - 1.0) / minutes));
     figures.push(("idle processor ms a minute", (after.1 - before.1) / minutes));
     figures.push(("memory, MiB", host.memory_mib("VmRSS:").unwrap_or_default() as f64));

@@ -21,7 +21,9 @@ struct Line {
 
 pub async fn run(seconds: u64) {
     let server = postgres::Server::find_or_start(&[]).expect("it needs PostgreSQL");
-    let (mut lines, mut normal, mut snapshots) = (Vec::new(), Vec::new(), Vec::new());
+    let mut lines = Vec::new();
+    let mut normal = Vec::new();
+    let mut snapshots = Vec::new();
     // Neither handler writes, because the snapshot would slow down the application's own rows too.
     for queue in ["noop", "keyed"] {
         let db = Database::create(&Engine::Postgres(server.url.clone())).await;
@@ -65,7 +67,8 @@ impl Line {
 
     /// The median of three drains.
     async fn rate(&mut self) -> f64 {
-        let (trigger, mut rates) = (self.host.trigger("workloads", self.queue), Vec::new());
+        let trigger = self.host.trigger("workloads", self.queue);
+        let mut rates = Vec::new();
         for _ in 0..3 {
             eventually(self.sent, async || self.done().await).await;
             trigger.pause(true).await;

@@ -15,7 +15,8 @@ crate::tests! {
 
 async fn start(db: &Database) -> (Simulation, Peer) {
     db.run("CREATE TABLE subscription (id bigint PRIMARY KEY, plan text, renews_at timestamptz, cancelled_at timestamptz, card text)").await;
-    let (host, app) = (Simulation::start(db, at("00:00:00"), &[]).await, Peer::start().await);
+    let host = Simulation::start(db, at("00:00:00"), &[]).await;
+    let app = Peer::start().await;
     host.install("call-app").await;
     host.configure("call-app", json!({"url": format!("{}/jobs", app.url)})).await;
     host.trigger("call-app", "app").sign_with(rig::SIGNING_SECRET).await;
@@ -45,7 +46,8 @@ fn calls(app: &Peer) -> Vec<String> {
 
 async fn any_kind_of_trigger_calls_the_application(db: Database) {
     let (host, app) = start(&db).await;
-    let (ten, later) = (db.time(at("00:10:00")), db.time(at("05:00:00")));
+    let ten = db.time(at("00:10:00"));
+    let later = db.time(at("05:00:00"));
     db.run(&format!(
         "INSERT INTO subscription (id, plan, renews_at, cancelled_at) VALUES
          (1, 'pro', {ten}, NULL), (2, 'free', {ten}, NULL), (3, 'pro', {ten}, {ten}), (4, 'basic', {later}, NULL)"

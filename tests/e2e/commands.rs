@@ -162,7 +162,8 @@ async fn a_file_leaves_a_pause_and_the_log_keeps_no_url(db: Database) {
     host.configure("probe", json!({"url": format!("{}/hook?token=unguessable", peer.url)})).await;
     assert!(!host.get("/v1/audit").await.to_string().contains("unguessable"));
 
-    let (file, each) = (shows(&host, "export", "", "").await, host.trigger("probe", "each"));
+    let file = shows(&host, "export", "", "").await;
+    let each = host.trigger("probe", "each");
     each.patch(json!({"paused": true, "batch": 7})).await;
     shows(&host, "apply -", file, "").await;
     assert_eq!(each.status().await["overrides"], json!({"paused": true}));

@@ -22,7 +22,9 @@ crate::tests! {
 
 /// Starts PgBouncer before the database, and returns the URL that goes through it.
 async fn pooler(db: &Database, mode: &str, size: u32) -> (Process, String) {
-    let (folder, port, mut url) = (postgres::shared_folder(), postgres::free_port(), Url::parse(&db.url).unwrap());
+    let folder = postgres::shared_folder();
+    let port = postgres::free_port();
+    let mut url = Url::parse(&db.url).unwrap();
     let password = url.password().map(|password| format!("password={password}")).unwrap_or_default();
     let server = format!(
         "host={} port={} user={} {password}",

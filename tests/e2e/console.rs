@@ -31,7 +31,8 @@ async fn signed_in(host: &Api) -> Browser {
 
 async fn an_admin_goes_from_an_upload_to_a_retry(db: Database) {
     rig::probe_tables(&db).await;
-    let (host, browser) = (Host::start(&db, &[]).await, Browser::start().await);
+    let host = Host::start(&db, &[]).await;
+    let browser = Browser::start().await;
     browser.open(&host.url).await;
     browser.fill("[name=token]", &format!("guess{ENTER}")).await;
     browser.sees("output", "the token is not known").await;
@@ -170,7 +171,8 @@ async fn page(request: RequestBuilder) -> (u16, String) {
 
 async fn pages_admit_only_their_roles(db: Database) {
     let host = rig::probe(&db, &[]).await;
-    let (viewer, other) = (host.member("viewer").await, host.new_team("other").await.member("developer").await);
+    let viewer = host.member("viewer").await;
+    let other = host.new_team("other").await.member("developer").await;
     let trigger = format!("{PROBE}/triggers/cron");
     for (path, statuses) in [
         ("/", [200, 200, 200]),
@@ -221,7 +223,8 @@ async fn a_sign_in_is_safe(db: Database) {
         host.request(method, path).header(header::COOKIE, format!("a=b; {}", cookie.split(';').next().unwrap()))
     };
     let own = |request: RequestBuilder| Reply::to(request.header("x-tickhost-console", "1"));
-    let (run, list) = ("/v1/teams/default/plugins/probe/triggers/rate/runs", "/v1/teams");
+    let run = "/v1/teams/default/plugins/probe/triggers/rate/runs";
+    let list = "/v1/teams";
     Reply::to(with(&plain, Method::POST, run)).await.refused(403, "own pages");
     own(with(&plain, Method::POST, run)).await.expect(202);
     own(with(&plain, Method::POST, list)).await.refused(403, "role developer");

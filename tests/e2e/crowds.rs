@@ -69,7 +69,8 @@ async fn a_client_that_does_not_read_loses_its_place(db: Database) {
         format!("GET {}/tasks?limit=1000 HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {TOKEN}\r\n\r\n", each.path);
     let mut deaf = Vec::new();
     for _ in 0..2 {
-        let (mut client, mut status) = (connect(&host).await, [0; 12]);
+        let mut client = connect(&host).await;
+        let mut status = [0; 12];
         client.write_all(request.as_bytes()).await.unwrap();
         client.read_exact(&mut status).await.unwrap();
         assert_eq!(&status, b"HTTP/1.1 200");
@@ -81,7 +82,8 @@ async fn a_client_that_does_not_read_loses_its_place(db: Database) {
 async fn clients_leave_descriptors_for_the_database(db: Database) {
     rig::probe(&db, &[]).await.kill().await;
     let plain = Host::command(&db.url, &["--client-time", "1h"]);
-    let (plain, mut limited) = (plain.as_std(), Command::new("prlimit"));
+    let plain = plain.as_std();
+    let mut limited = Command::new("prlimit");
     limited.arg("--nofile=100").arg(plain.get_program()).args(plain.get_args());
     limited.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
     let host = Host::spawn(limited.kill_on_drop(true).stdout(std::process::Stdio::piped())).await;

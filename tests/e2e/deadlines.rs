@@ -236,7 +236,8 @@ async fn a_key_that_no_task_can_have_is_reported(db: Database) {
     for (name, (kind, good, bad)) in ["a", "b", "c", "d", "e"].into_iter().zip(cases) {
         db.run(&format!("CREATE TABLE {name} (id {kind} PRIMARY KEY, at timestamptz DEFAULT now())")).await;
         db.run(&format!("INSERT INTO {name} VALUES ({bad}), ({good})")).await;
-        let (tables, triggers) = ([read_only(name, &["id"], &["id", "at"])], [deadline(name, "at", json!({}), None)]);
+        let tables = [read_only(name, &["id"], &["id", "at"])];
+        let triggers = [deadline(name, "at", json!({}), None)];
         mirror::upload(&host, json!({"name": name, "tables": tables, "triggers": triggers})).await.expect(201);
         let due = host.trigger(name, "due");
         eventually(["succeeded"], async || due.outcomes().await).await;

@@ -39,7 +39,8 @@ async fn it_shows_rows_and_tasks_and_leaves_them(db: Database) {
     close.send(Method::POST, "/dry-runs", "{}").await.refused(409, "nothing is due");
 
     let report = dry_run(&close, json!({"at": in_seconds(7200)})).await;
-    let (before, after) = (&report["rows"][0]["before"], &report["rows"][0]["after"]);
+    let before = &report["rows"][0]["before"];
+    let after = &report["rows"][0]["after"];
     assert_eq!(
         [&report["run"]["outcome"], &before["status"], &after["status"]],
         ["succeeded", "ONGOING", "RESULT_PENDING"]

@@ -32,7 +32,8 @@ fn asked(engine: &Peer) -> Vec<u64> {
 }
 
 async fn auctions_wait_for_the_engine_and_settle_once(db: Database) {
-    let (host, engine) = (rig::shipped(&db, "auction-close").await, Peer::start().await);
+    let host = rig::shipped(&db, "auction-close").await;
+    let engine = Peer::start().await;
     host.configure("auction-close", json!({"engine-url": engine.url})).await;
     let [outbox, result] = ["engine", "result"].map(|name| host.trigger("auction-close", name));
     outbox.patch(json!({"backoff": "10ms", "timeout": "3s"})).await;
@@ -69,7 +70,8 @@ async fn auctions_wait_for_the_engine_and_settle_once(db: Database) {
 }
 
 async fn a_wrong_result_settles_nothing(db: Database) {
-    let (host, engine) = (rig::shipped(&db, "auction-close").await, Peer::start().await);
+    let host = rig::shipped(&db, "auction-close").await;
+    let engine = Peer::start().await;
     host.configure("auction-close", json!({"engine-url": engine.url})).await;
     end_auctions(&db, 1, 3).await;
     engine.await_seen(3).await;
@@ -86,7 +88,8 @@ async fn a_wrong_result_settles_nothing(db: Database) {
 }
 
 async fn each_winner_is_notified_under_one_key(db: Database) {
-    let (host, peer) = (rig::shipped(&db, "auction-close").await, Peer::start().await);
+    let host = rig::shipped(&db, "auction-close").await;
+    let peer = Peer::start().await;
     host.configure("auction-close", json!({"notify-url": peer.url})).await;
     host.trigger("auction-close", "settle").patch(json!({"batch": 50, "attempts": 2, "backoff": "10ms"})).await;
     // Auction 7 cannot be settled, and takes its batch down with it at first.

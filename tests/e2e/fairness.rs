@@ -19,7 +19,8 @@ async fn neighbour(host: &Api) -> Api {
 
 async fn spinning_guests_and_a_backlog_leave_room(db: Database) {
     let host = rig::probe(&db, &["--workers", "4", "--lease", "2s"]).await;
-    let (neighbour, loose) = (neighbour(&host).await, host.trigger("probe", "loose"));
+    let neighbour = neighbour(&host).await;
+    let loose = host.trigger("probe", "loose");
     let batch = host.trigger("probe", "batch");
     batch.patch(json!({"paused": true, "concurrency": 64})).await;
     let id = db.rows(&format!("SELECT min(id) FROM {} WHERE name = 'batch'", db.own("trigger"))).await.remove(0);
@@ -31,7 +32,8 @@ async fn spinning_guests_and_a_backlog_leave_room(db: Database) {
     batch.pause(false).await;
 
     // Every worker spins for good, and the backlog has the team's part of the reserve.
-    let (slow, began) = (neighbour.trigger("probe", "each"), rig::in_seconds(0));
+    let slow = neighbour.trigger("probe", "each");
+    let began = rig::in_seconds(0);
     slow.enqueue(event("k", json!([{"await": "go"}, {"write": "neighbour"}]))).await;
     slow.await_running(1).await;
     eventually(true, async || rig::in_seconds(-3) > began).await;
@@ -43,7 +45,8 @@ async fn spinning_guests_and_a_backlog_leave_room(db: Database) {
 
 async fn a_plugin_that_keeps_trapping_backs_off(db: Database) {
     let host = Simulation::probe(&db).await;
-    let (neighbour, loose) = (neighbour(&host).await, host.trigger("probe", "loose"));
+    let neighbour = neighbour(&host).await;
+    let loose = host.trigger("probe", "loose");
     loose.patch(json!({"batch": 1, "attempts": 1, "concurrency": 1})).await;
     loose.enqueue(Value::Array(vec![event("", json!(["trap"])); 100])).await;
     loose.await_tasks("dead", 20).await;
@@ -59,7 +62,8 @@ async fn a_plugin_that_keeps_trapping_backs_off(db: Database) {
 async fn so_does_one_that_calls_http(db: Database) {
     let host = Simulation::start(&db, rig::at("00:00:00"), &[]).await;
     rig::install_web(&host, &db).await;
-    let (neighbour, web) = (neighbour(&host).await, host.trigger("probe", "web"));
+    let neighbour = neighbour(&host).await;
+    let web = host.trigger("probe", "web");
     web.patch(json!({"attempts": 1, "concurrency": 1})).await;
     web.enqueue(Value::Array(vec![event("", json!(["trap"])); 100])).await;
     web.await_tasks("dead", 20).await;

@@ -82,8 +82,10 @@ async fn waiting_work_is_backed_up(db: Database) {
 }
 
 async fn a_team_is_told_once_of_each_trouble(db: Database) {
-    let (host, peer) = (Simulation::probe(&db).await, Peer::start().await);
-    let (url, developer) = (format!("{}/hooks/unguessable", peer.url), host.member("developer").await);
+    let host = Simulation::probe(&db).await;
+    let peer = Peer::start().await;
+    let url = format!("{}/hooks/unguessable", peer.url);
+    let developer = host.member("developer").await;
     developer
         .send(Method::PUT, "/v1/teams/default/notices", json!({ "url": url }).to_string())
         .await

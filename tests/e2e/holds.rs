@@ -62,7 +62,8 @@ async fn the_sweep_alone_is_enough(db: Database) {
 
 async fn only_free_seats_are_freed(db: Database) {
     let host = rig::shipped(&db, "hold-expiry").await;
-    let (past, future) = (db.time(in_seconds(-1)), db.time(in_seconds(3600)));
+    let past = db.time(in_seconds(-1));
+    let future = db.time(in_seconds(3600));
     db.run(&format!(
         "INSERT INTO seat (id, status) VALUES (1, 'HELD'), (2, 'SOLD'), (3, 'HELD'), (4, 'SOLD'), (5, 'HELD');
          INSERT INTO hold (id, seat_id, status, expires_at) VALUES (1, 1, 'ACTIVE', {past}), (2, 2, 'CONFIRMED', {past}), (3, 3, 'ACTIVE', {future}),

@@ -95,8 +95,8 @@ async fn what_is_not_granted_is_never_connected_to(db: Database) {
     assert_contains(&out.await_tasks("dead", 1).await[0]["error"], "not granted the origin");
 
     // A name that is granted, but not as private, and stands for loopback.
-    let (by_name, settings) =
-        (tripwire.url.replace("127.0.0.1", "localhost"), "/v1/teams/default/plugins/probe/settings?approve=true");
+    let by_name = tripwire.url.replace("127.0.0.1", "localhost");
+    let settings = "/v1/teams/default/plugins/probe/settings?approve=true";
     host.send(Method::PATCH, settings, json!({"other-url": tripwire.url}).to_string())
         .await
         .refused(422, "private address");
@@ -120,7 +120,8 @@ async fn redirects_keep_the_method_and_drop_credentials(db: Database) {
         answer((StatusCode::from_u16(code).unwrap(), [("location", location.to_owned())]))
     });
     assert_eq!(run_script(&web, json!([fetch("POST", &format!("{}/a", peer.url), 3)])).await["outcome"], "succeeded");
-    let (second, third) = (&peer.seen()[1], &other.seen()[0]);
+    let second = &peer.seen()[1];
+    let third = &other.seen()[0];
     assert_eq!(
         [second.header("x-key"), third.header("x-key"), third.method.as_str(), &third.body],
         ["private", "", "POST", "xxx"]

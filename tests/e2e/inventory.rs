@@ -27,9 +27,12 @@ fn update(property: u32, room: u32, price: i64, updated_at: &str) -> Value {
 /// and how many updates are stale.
 async fn send_shuffled(host: &Api) -> (Vec<String>, u64) {
     let mut random = fastrand::Rng::with_seed(2);
-    let (mut newest, mut stale, mut lines) = (BTreeMap::new(), 0, Vec::new());
+    let mut newest = BTreeMap::new();
+    let mut stale = 0;
+    let mut lines = Vec::new();
     for price in 0..UPDATES as i64 {
-        let (property, room) = (random.u32(1..=100), random.u32(1..=10));
+        let property = random.u32(1..=100);
+        let room = random.u32(1..=10);
         let at = rig::time("2027-01-01T00:00:00Z") + TimeDelta::microseconds(random.i64(0..30) * 400);
         let stored = newest.entry((property, room)).or_insert((at, price));
         if at >= stored.0 {
@@ -105,7 +108,8 @@ async fn a_bad_update_holds_back_no_other(db: Database) {
 }
 
 async fn a_killed_reconciliation_goes_on_from_its_page(db: Database) {
-    let (host, partner) = (rig::shipped(&db, "inventory-sync").await, Peer::start().await);
+    let host = rig::shipped(&db, "inventory-sync").await;
+    let partner = Peer::start().await;
     let page_of = |path: &str| path.split_once("&cursor=page+").map_or(1, |(_, page)| page.parse().unwrap());
     let serve = |stalls_at: u32| {
         partner.behave(move |seen| {

@@ -103,10 +103,8 @@ async fn a_slow_statement_is_cancelled_in_the_database(db: Database) {
         Mirror::install(&host, json!({"tables": [table("t", &["id"], &["id", "n"]), read_only("slow", &[], &["n"])]}))
             .await;
     host.trigger("mirror", "calls").patch(json!({"timeout": "200ms"})).await;
-    let (lock, wait) = (
-        update_if("t", [series("id", [int(1)])], "n", json!({"To": {"Value": int(1)}})),
-        select("slow", &["n"], json!({})),
-    );
+    let lock = update_if("t", [series("id", [int(1)])], "n", json!({"To": {"Value": int(1)}}));
+    let wait = select("slow", &["n"], json!({}));
     for calls in [vec![wait.clone()], vec![lock.clone(), wait]] {
         assert_contains(&mirror.run(&calls).await.1["reason"], "timeout of 200ms");
         db.run("UPDATE t SET n = n + 10").await;
@@ -162,11 +160,13 @@ async fn a_teams_tasks_and_state_are_bounded(db: Database) {
 /// The probe, with a core module that is instantiated beside it.
 fn probe_with(module: &str) -> Vec<u8> {
     let probe = guests::component("probe");
-    let (mut rest, mut modules) = (&probe[8..], 0);
+    let mut rest = &probe[8..];
+    let mut modules = 0;
     while let [id, after @ ..] = rest {
         let digits = after.iter().position(|byte| byte & 0x80 == 0).unwrap() + 1;
         let length = after[..digits].iter().rev().fold(0, |length, byte| length << 7 | usize::from(byte & 0x7f));
-        (rest, modules) = (&after[digits + length..], modules + u8::from(*id == 1));
+        rest = &after[digits + length..];
+        modules = modules + u8::from(*id == 1);
     }
     let module = wat::parse_str(module).unwrap();
     [&probe[..], &[1, u8::try_from(module.len()).unwrap()], &module, &[2, 4, 1, 0, modules, 0]].concat()
@@ -181,7 +181,8 @@ async fn costly_uploads_are_refused(db: Database) {
     host.upload(probe_with("(module (func (loop (br 0))) (start 0))")).await.refused(422, "did not return");
     host.kill().await;
 
-    let (locals, loops) = (2000, 3000);
+    let locals = 2000;
+    let loops = 3000;
     let uses: String =
         (0..locals).map(|n| format!("(local.set {n} (i32.add (local.get {n}) (i32.const 1)))")).collect();
     let body = format!(
@@ -217,8 +218,8 @@ async fn slow_and_large_requests_are_cut_off(db: Database) {
         (format!("{events}content-length: 2000\r\n\r\n"), "HTTP/1.1 413"),
         (format!("{events}transfer-encoding: chunked\r\n\r\n800\r\n{}", " ".repeat(2048)), "HTTP/1.1 413"),
     ] {
-        let (mut stream, mut received) =
-            (TcpStream::connect(host.url.trim_start_matches("http://")).await.unwrap(), String::new());
+        let mut stream = TcpStream::connect(host.url.trim_start_matches("http://")).await.unwrap();
+        let mut received = String::new();
         stream.write_all(sent.as_bytes()).await.unwrap();
         stream.read_to_string(&mut received).await.unwrap();
         assert!(received.starts_with(answer), "{received}");

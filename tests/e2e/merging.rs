@@ -44,7 +44,8 @@ fn add(id: i64, amount: i64) -> Value {
 }
 
 fn random_call(shape: u8, random: &mut fastrand::Rng) -> Value {
-    let (id, n) = (random.i64(0..6), random.i64(0..20));
+    let id = random.i64(0..6);
+    let n = random.i64(0..20);
     match shape {
         0 => change(id, n * 3, "n", json!({"Add": {"Value": int(n)}})),
         1 => change(id, n * 3, "tag", json!({"To": {"Value": text(&n.to_string())}})),
@@ -61,7 +62,8 @@ fn random_call(shape: u8, random: &mut fastrand::Rng) -> Value {
 }
 
 async fn shared_commits_end_as_single_ones_do(db: Database) {
-    let ((_host, each), random) = (install(&db).await, &mut fastrand::Rng::with_seed(8));
+    let (_host, each) = install(&db).await;
+    let random = &mut fastrand::Rng::with_seed(8);
     let mut calls = Vec::new();
     for _ in 0..80 {
         let shape = random.u8(0..6);

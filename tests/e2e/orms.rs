@@ -104,7 +104,8 @@ async fn uuids_are_spelled_as_the_application_does(db: Database) {
     let due = json!([deadline("t", "at", json!({}), None)]);
     let (host, mirror) =
         start(&db, "CREATE TABLE t (id UUID PRIMARY KEY, at datetime, n integer)", &["id", "at", "n"], due).await;
-    let (usual, odd) = ("67E5504410B1426F9247BB680E5FE0C8", "ffe55044-10b1-426f-9247-bb680e5fe0c8");
+    let usual = "67E5504410B1426F9247BB680E5FE0C8";
+    let odd = "ffe55044-10b1-426f-9247-bb680e5fe0c8";
     db.run(&format!("INSERT INTO t VALUES ('{usual}', '2020-01-01 00:00:00', 0), ('{odd}', '2020-01-01 00:00:00', 0)"))
         .await;
     eventually([format!("{usual} 2020-01-01T00:00:00Z")], async || delivered(&host).await).await;

@@ -227,7 +227,8 @@ async fn a_connection_that_breaks_on_one_side_charges_nothing(db: Database) {
 
 async fn requests_give_way_to_the_application(db: Database) {
     let (host, _) = rig::web(&db).await;
-    let (unique, numbered) = (host.trigger("probe", "unique"), |id: u8| json!({"key": "k", "id": id}));
+    let unique = host.trigger("probe", "unique");
+    let numbered = |id: u8| json!({"key": "k", "id": id});
     let add = |id| {
         format!("INSERT INTO tickhost.event (plugin, trigger, payload) VALUES ('probe', 'unique', '{}');", numbered(id))
     };

@@ -26,7 +26,8 @@ fn post(body: &str, key: Option<&str>) -> Value {
 
 async fn only_a_commit_sends(db: Database) {
     let (host, peer) = rig::web(&db).await;
-    let (loose, out) = (host.trigger("probe", "loose"), host.trigger("probe", "out"));
+    let loose = host.trigger("probe", "loose");
+    let out = host.trigger("probe", "out");
     out.sign_with(rig::SIGNING_SECRET).await;
     loose.patch(json!({"attempts": 1})).await;
     for failure in [json!("trap"), json!("give-up"), json!({"write-carelessly": "refused"})] {
@@ -47,7 +48,8 @@ async fn only_a_commit_sends(db: Database) {
 
 async fn retries_wait_and_keep_their_key(db: Database) {
     let host = Simulation::start(&db, rig::at("00:00:00"), &[]).await;
-    let (peer, out) = (rig::install_web(&host, &db).await, host.trigger("probe", "out"));
+    let peer = rig::install_web(&host, &db).await;
+    let out = host.trigger("probe", "out");
     out.patch(json!({"backoff": "1m"})).await;
     let mut answers =
         [status(500), answer((StatusCode::TOO_MANY_REQUESTS, [("retry-after", "1800")])), status(204)].into_iter();
@@ -105,7 +107,8 @@ async fn a_key_is_sent_in_order(db: Database) {
 
 async fn a_silent_receiver_holds_up_only_its_own_key(db: Database) {
     let (host, peer) = rig::web(&db).await;
-    let (loose, out) = (host.trigger("probe", "loose"), host.trigger("probe", "out"));
+    let loose = host.trigger("probe", "loose");
+    let out = host.trigger("probe", "out");
     out.patch(json!({"timeout": "1h"})).await;
     peer.behave(|seen| status(200).filter(|_| seen.body != "unanswered"));
     let slow = (0..12).map(|key| post("unanswered", Some(&format!("a{key}"))));
@@ -131,7 +134,8 @@ async fn a_refused_message_can_be_discarded_before_it_dies(db: Database) {
 }
 
 async fn an_undeclared_origin_is_denied_at_the_call(db: Database) {
-    let ((host, _peer), tripwire) = (rig::web(&db).await, Tripwire::set());
+    let (host, _peer) = rig::web(&db).await;
+    let tripwire = Tripwire::set();
     let record = run_script(&host.trigger("probe", "loose"), json!([{"web": {"post-to": tripwire.url}}])).await;
     assert_contains(&record["failures"][0]["message"], "the manifest does not declare the origin");
     assert_eq!(host.trigger("probe", "out").status().await["backlog"], 0);

@@ -52,7 +52,8 @@ async fn each_route_admits_only_its_roles(db: Database) {
     let mut routes = 0;
     for (template, operations) in paths.as_object().unwrap() {
         for name in operations.as_object().unwrap().keys() {
-            let (method, admitted) = (name.to_uppercase().parse::<Method>().unwrap(), admitted(name, template));
+            let method = name.to_uppercase().parse::<Method>().unwrap();
+            let admitted = admitted(name, template);
             let path = template.replace("{team}", "default").replace("{plugin}", "probe").replace("{trigger}", "each");
             // The query keeps the one request that could delete something from doing so.
             let path = format!("{}?discard-tasks=maybe", path.replace(['{', '}'], ""));

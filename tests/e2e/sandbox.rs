@@ -69,8 +69,8 @@ async fn every_operation_is_checked(db: Database) {
     let host = rig::probe(&db, &[]).await;
     db.run("CREATE TABLE extra (id bigint); INSERT INTO account (id) VALUES (1)").await;
     host.trigger("probe", "each").enqueue(event("k", json!(["trespass"]))).await;
-    let (no_table, no_secret) =
-        ("the manifest does not declare table `extra`", "the manifest does not declare read access to `ledger.secret`");
+    let no_table = "the manifest does not declare table `extra`";
+    let no_secret = "the manifest does not declare read access to `ledger.secret`";
     await_ledger(
         &db,
         &[

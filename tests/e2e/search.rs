@@ -24,7 +24,8 @@ async fn statuses(host: &Api, key: &str) -> Vec<Value> {
 }
 
 async fn a_key_is_found_at_each_stage(db: Database) {
-    let (host, key) = (Simulation::probe(&db).await, "4\"2%\u{1b}[31m é");
+    let host = Simulation::probe(&db).await;
+    let key = "4\"2%\u{1b}[31m é";
     let each = host.trigger("probe", "each");
     each.patch(json!({"paused": true, "attempts": 2, "timeout": "1h"})).await;
     each.enqueue(event(key, json!([{"log": "so \u{1b}[2J far"}, {"await": "start"}, {"need": "go"}]))).await;
@@ -82,8 +83,8 @@ async fn old_records_are_reached(db: Database) {
     let host = rig::probe(&db, &["--keep-runs", "100000"]).await;
     let columns =
         "trigger_id, version_id, scheduled_at, due_at, started_at, ended_at, tasks, succeeded, outcome, keys, failures";
-    let (trigger, now) =
-        (format!("(SELECT id FROM {} WHERE name = 'each')", db.own("trigger")), chrono::Utc::now().timestamp_micros());
+    let trigger = format!("(SELECT id FROM {} WHERE name = 'each')", db.own("trigger"));
+    let now = chrono::Utc::now().timestamp_micros();
     let keys = r#"'["' || (i % 100) || '","first ' || i || '"]'"#;
     let record = format!("{trigger}, 1, {now}, {now}, {now}, {now}, 2, 2, 'succeeded', {keys}, '[]'");
     db.fill(&format!("{} ({columns})", db.own("run")), 12_000, &record).await;

@@ -60,7 +60,8 @@ async fn a_secret_shows_nowhere(db: Database) {
         Host::spawn(Host::command(&db.url, &[]).env("TICKHOST_LOG", "tickhost=trace").stderr(log.reopen().unwrap()))
             .await;
     rig::install_web(&host, &db).await;
-    let (loose, out) = (host.trigger("probe", "loose"), host.trigger("probe", "out"));
+    let loose = host.trigger("probe", "loose");
+    let out = host.trigger("probe", "out");
     out.pause(true).await;
     out.sign_with(rig::SIGNING_SECRET).await;
     loose.patch(json!({"attempts": 1})).await;

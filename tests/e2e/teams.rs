@@ -22,7 +22,8 @@ crate::tests! {
 async fn a_narrowed_grant_stops_the_run_under_way(db: Database) {
     let host = rig::probe(&db, &["--lease", "1h"]).await;
     let other = if db.is_postgres() { Some(Host::start(&db, &[]).await) } else { None };
-    let (admin, each) = (other.as_ref().unwrap_or(&host), host.trigger("probe", "each"));
+    let admin = other.as_ref().unwrap_or(&host);
+    let each = host.trigger("probe", "each");
     each.patch(json!({"attempts": 1, "timeout": "1h"})).await;
     each.enqueue(event("k", json!([{"await": "go"}, {"write": "once"}]))).await;
     each.await_running(1).await;

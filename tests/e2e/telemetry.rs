@@ -101,9 +101,10 @@ async fn the_log_names_the_run(db: Database) {
 }
 
 async fn a_trace_goes_from_a_webhook_to_the_outbox(db: Database) {
-    let (spans, listener) =
-        (Arc::new(Mutex::new(Vec::<Span>::new())), tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());
-    let (collected, collector) = (Arc::clone(&spans), format!("http://{}", listener.local_addr().unwrap()));
+    let spans = Arc::new(Mutex::new(Vec::<Span>::new()));
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let collected = Arc::clone(&spans);
+    let collector = format!("http://{}", listener.local_addr().unwrap());
     let collect = async move |body: Bytes| {
         let batches = ExportTraceServiceRequest::decode(body)
             .unwrap()
@@ -119,7 +120,9 @@ async fn a_trace_goes_from_a_webhook_to_the_outbox(db: Database) {
     let peer = rig::install_web(&host, &db).await;
 
     // Two webhooks that share a run keep their own traces.
-    let (each, traces, caller) = (host.trigger("probe", "each"), ["1a".repeat(16), "2b".repeat(16)], "3c".repeat(8));
+    let each = host.trigger("probe", "each");
+    let traces = ["1a".repeat(16), "2b".repeat(16)];
+    let caller = "3c".repeat(8);
     each.pause(true).await;
     for trace in &traces {
         let request = host.request(Method::POST, &format!("{}/events", each.path)).bearer_auth(&host.token);
@@ -155,7 +158,8 @@ async fn traces_follow_the_standard_variables(db: Database) {
         ("OTEL_PROPAGATORS", "b3", false, true),
         ("OTEL_EXPORTER_OTLP_CERTIFICATE", "authority.crt", false, true),
     ] {
-        let (collector, log) = (Peer::start().await, tempfile::NamedTempFile::new().unwrap());
+        let collector = Peer::start().await;
+        let log = tempfile::NamedTempFile::new().unwrap();
         let mut command = Host::command(&db.url, &[]);
         command.envs([("OTEL_EXPORTER_OTLP_ENDPOINT", &*collector.url), ("NO_PROXY", "*"), (variable, value)]);
         let host = Host::spawn(command.stderr(log.reopen().unwrap())).await;

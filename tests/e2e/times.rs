@@ -90,7 +90,8 @@ async fn spellings_compare_as_instants(db: Database) {
 }
 
 async fn numbers_wait_for_their_unit(db: Database) {
-    let (past, future) = (at("00:00:00").timestamp_millis(), at("00:00:00.001").timestamp_millis());
+    let past = at("00:00:00").timestamp_millis();
+    let future = at("00:00:00.001").timestamp_millis();
     db.run(&format!(
         "CREATE TABLE t (id INTEGER PRIMARY KEY, at DATETIME); INSERT INTO t VALUES (1, {past}), (2, {future})"
     ))

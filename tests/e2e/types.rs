@@ -172,7 +172,8 @@ async fn a_value_that_does_not_fit_is_refused(db: Database) {
 
 async fn names_and_keys_of_every_shape_work(db: Database) {
     db.run(r#"CREATE TABLE "Order ""줄""" ("group" text, "UUID" uuid, "날짜" date, "select" bigint, "$1 ?" timestamptz, PRIMARY KEY ("group", "UUID", "날짜"))"#).await;
-    let (name, key) = (r#"Order "줄""#, ["group", "UUID", "날짜"]);
+    let name = r#"Order "줄""#;
+    let key = ["group", "UUID", "날짜"];
     let host = Simulation::start(&db, crate::rig::at("00:00:00"), &[]).await;
     let tables = [table(name, &key, &[&key[..], &["select", "$1 ?"]].concat())];
     let mirror = Mirror::install(

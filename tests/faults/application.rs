@@ -102,7 +102,8 @@ impl Application<'_> {
     /// One transaction that adds delayed events and deadline rows, moves the timers, and locks rows
     /// that runs want, in the opposite order. It notes which drafts had run by the move.
     async fn commit(&self, round: u64) {
-        let (db, now) = (&self.cluster.db, Utc::now().timestamp_millis());
+        let db = &self.cluster.db;
+        let now = Utc::now().timestamp_millis();
         // Some are due already, and follow their keys' delayed events.
         let due = |n: u64| now + (n * 37 % 500) as i64 - 100;
         let at = |n| db.time(DateTime::from_timestamp_millis(due(n)).unwrap());

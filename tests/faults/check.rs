@@ -47,7 +47,8 @@ pub async fn run(cluster: &Cluster, rounds: u64) -> Findings {
 
     let mut findings = Findings::default();
     let ledger = cluster.insist("SELECT kind, n, at_ms - due_ms FROM effect ORDER BY id").await;
-    let (mut counts, mut last_of_key) = (HashMap::<_, u32>::new(), HashMap::new());
+    let mut counts = HashMap::<_, u32>::new();
+    let mut last_of_key = HashMap::new();
     for (kind, n, late) in ledger.iter().map(|row| row.split('|').collect_tuple().unwrap()) {
         let entry = (kind, n.parse::<u64>().unwrap());
         *counts.entry(entry).or_default() += 1;
@@ -69,7 +70,8 @@ pub async fn run(cluster: &Cluster, rounds: u64) -> Findings {
     findings.effects = counts.values().sum::<u32>() as usize;
 
     // A failure on record stands in for an effect, and there must be just one of the two.
-    let (failures, mut expected) = (failures(cluster).await, Vec::new());
+    let failures = failures(cluster).await;
+    let mut expected = Vec::new();
     for n in 0..rounds * ROUND {
         expected.push((application::kind(n), n));
         expected.extend((application::then(n) == Some("follow-up")).then_some(("follow-up", n)));
@@ -125,12 +127,14 @@ async fn await_rest(cluster: &Cluster, until: u64) {
               + (SELECT count(*) FROM {trigger} WHERE kind IN ('cron', 'fixed-rate') AND cursor <= {until})
               + (SELECT count(*) FROM (SELECT n FROM reminder EXCEPT SELECT n FROM effect WHERE kind = 'reminder') AS due)"
     );
-    let (mut least, mut progressed) = (u64::MAX, Instant::now());
+    let mut least = u64::MAX;
+    let mut progressed = Instant::now();
     while least > 0 && progressed.elapsed() < PATIENCE {
         tokio::time::sleep(Duration::from_millis(200)).await;
         let left = cluster.insist(&work).await[0].parse().unwrap();
         if left < least {
-            (least, progressed) = (left, Instant::now());
+            least = left;
+            progressed = Instant::now();
         }
     }
 }

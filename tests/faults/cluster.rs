@@ -67,7 +67,8 @@ impl Cluster {
         ))
         .await;
 
-        let (mut places, mut apis) = (Vec::new(), Vec::new());
+        let mut places = Vec::new();
+        let mut apis = Vec::new();
         for _ in 0..hosts {
             let proxy = if db.is_postgres() { Some(Proxy::start(&db.url).await) } else { None };
             let url = proxy.as_ref().map_or(&db.url, |proxy| &proxy.url).clone();

@@ -28,8 +28,10 @@ pub struct Scenario<'a> {
 impl Scenario<'_> {
     /// Each fault strikes while its share of the tasks is on its way.
     pub async fn run(&self, cluster: &Cluster) -> Findings {
-        let (rounds, mut random) = (self.tasks / ROUND, fastrand::Rng::with_seed(self.seed));
-        let (allowed, sent) = (watch::Sender::new(0), watch::Sender::new(0));
+        let rounds = self.tasks / ROUND;
+        let mut random = fastrand::Rng::with_seed(self.seed);
+        let allowed = watch::Sender::new(0);
+        let sent = watch::Sender::new(0);
         let feed = async {
             let application = Application { cluster, repeats_requests: true };
             for round in 0..rounds {
@@ -44,8 +46,10 @@ impl Scenario<'_> {
                 let share = rounds * number / self.faults;
                 allowed.send_replace(share);
                 tokio::time::sleep(Duration::from_millis(random.u64(..200))).await;
-                let (fault, place) = (*random.choice(self.menu).unwrap(), random.choice(&cluster.places).unwrap());
-                let (place, random) = (place.clone().lock_owned().await, random.fork());
+                let fault = *random.choice(self.menu).unwrap();
+                let place = random.choice(&cluster.places).unwrap();
+                let place = place.clone().lock_owned().await;
+                let random = random.fork();
                 under_way.spawn(fault.inject(cluster.clone(), place, random));
                 sent.subscribe().wait_for(|&sent| sent >= share).await.unwrap();
             }

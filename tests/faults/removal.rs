@@ -15,8 +15,8 @@ const EVENTS: u64 = 20;
 pub async fn under_load(cluster: &Cluster, host: &Api, mut random: Rng) {
     let first = u64::from(random.u32(..)) * EVENTS * 2;
     let name = format!("brief-{first}");
-    let (trigger, addition) =
-        (host.trigger("ledger", &name), json!({"name": name, "handler": "brief", "source": "queue"}));
+    let trigger = host.trigger("ledger", &name);
+    let addition = json!({"name": name, "handler": "brief", "source": "queue"});
     insist(host, Method::POST, "/v1/teams/default/plugins/ledger/triggers", addition.to_string(), [201, 409]).await;
 
     let pause = |n: u64| tokio::time::sleep(Duration::from_millis(n * 7 % 60));

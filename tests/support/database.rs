@@ -51,7 +51,8 @@ macro_rules! fetch {
 
 impl Database {
     pub async fn create(engine: &Engine) -> Self {
-        let (folder, name) = (tempfile::tempdir().unwrap(), format!("tickhost_test_{}", fastrand::u64(..)));
+        let folder = tempfile::tempdir().unwrap();
+        let name = format!("tickhost_test_{}", fastrand::u64(..));
         let (url, pool) = match engine {
             Engine::Sqlite => {
                 let file = folder.path().join("app.db");
@@ -205,7 +206,8 @@ impl Database {
 
     /// The same for any change, such as `INSERT ON t`.
     pub async fn after(&self, change: &str, statement: &str) {
-        let (name, when) = (format!("watch_{}", fastrand::u32(..)), format!("AFTER {change} FOR EACH ROW"));
+        let name = format!("watch_{}", fastrand::u32(..));
+        let when = format!("AFTER {change} FOR EACH ROW");
         self.run(&self.pick(
             format!("CREATE TRIGGER {name} {when} BEGIN {statement}; END"),
             format!("CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {statement}; RETURN NULL; END $$; CREATE TRIGGER {name} {when} EXECUTE FUNCTION {name}()"),

@@ -76,7 +76,8 @@ impl Host {
 
     pub async fn try_spawn(command: &mut Command) -> Option<Self> {
         let mut process = command.spawn().unwrap();
-        let (mut lines, mut printed) = (BufReader::new(process.stdout.take().unwrap()).lines(), String::new());
+        let mut lines = BufReader::new(process.stdout.take().unwrap()).lines();
+        let mut printed = String::new();
         loop {
             let line = lines.next_line().await.unwrap()?;
             if let Some(url) = line.strip_prefix("Listening on ") {
@@ -228,7 +229,8 @@ impl Api {
 impl Reply {
     pub async fn to(request: reqwest::RequestBuilder) -> Self {
         let response = request.send().await.unwrap();
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
+        let status = response.status().as_u16();
+        let headers = response.headers().clone();
         if status >= 400 {
             assert_eq!(headers["content-type"], "application/problem+json");
         }

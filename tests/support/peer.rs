@@ -67,8 +67,8 @@ impl Peer {
                 None => std::future::pending().await,
             }
         };
-        let (router, mut server) =
-            (axum::Router::new().fallback(handle).layer(DefaultBodyLimit::disable()), JoinSet::new());
+        let router = axum::Router::new().fallback(handle).layer(DefaultBodyLimit::disable());
+        let mut server = JoinSet::new();
         server.spawn(async { axum::serve(listener, router).await.unwrap() });
         Self { url, state, _server: server }
     }

@@ -48,7 +48,9 @@ impl Server {
     }
 
     pub fn start(folder: TempDir, settings: &[&str]) -> Option<Self> {
-        let (binaries, data, port) = (binaries()?, folder.path().join("data"), free_port());
+        let binaries = binaries()?;
+        let data = folder.path().join("data");
+        let port = free_port();
         let mut init = unprivileged(binaries.join("initdb"), folder.path());
         let made = init
             .arg(&data)
@@ -138,8 +140,8 @@ pub fn free_port() -> u16 {
 
 /// Looks on the path, and then where Debian keeps servers, the newest PostgreSQL first.
 pub fn on_path(program: &str) -> Option<PathBuf> {
-    let (path, versions) =
-        (std::env::var_os("PATH")?, std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten());
+    let path = std::env::var_os("PATH")?;
+    let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     let debian =
         itertools::sorted(versions.map(|version| version.path().join("bin"))).rev().chain(["/usr/sbin".into()]);
     std::env::split_paths(&path).chain(debian).map(|folder| folder.join(program)).find(|file| file.is_file())

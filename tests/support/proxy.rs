@@ -53,7 +53,8 @@ impl Proxy {
 
         let mut proxy =
             Self { url: url.into(), orders: broadcast::Sender::new(16), trap: Arc::default(), _server: JoinSet::new() };
-        let (orders, trap) = (proxy.orders.clone(), Arc::clone(&proxy.trap));
+        let orders = proxy.orders.clone();
+        let trap = Arc::clone(&proxy.trap);
         proxy._server.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
@@ -102,7 +103,9 @@ async fn relay(
 ) -> std::io::Result<()> {
     let mut server = TcpStream::connect(target).await?;
     client.set_nodelay(true).and(server.set_nodelay(true))?;
-    let (mut up, mut down, mut harm) = (vec![0; 1 << 16], vec![0; 1 << 16], None);
+    let mut up = vec![0; 1 << 16];
+    let mut down = vec![0; 1 << 16];
+    let mut harm = None;
     loop {
         tokio::select! {
             order = orders.recv() => if order == Ok(Order::Silence) { break } else { return Ok(()) },

@@ -42,7 +42,8 @@ struct Change {
 impl Change {
     fn random(random: &mut Rng, inputs: Option<usize>) -> Self {
         // `tag` is narrower than `part`, so it cannot be set from it.
-        let (column, adds) = (random.usize(2..6), random.bool());
+        let column = random.usize(2..6);
+        let adds = random.bool();
         let operand = match Operand::random(random, column, inputs, false) {
             Operand::Column(_) if column == 4 || adds => Operand::Value(Some(1)),
             operand => operand,
@@ -98,11 +99,9 @@ impl Model {
             };
             order.iter().map(by).fold(Ordering::Equal, Ordering::then)
         };
-        let (group, after, limit) = (
-            random.bool().then(|| random.usize(..6)),
-            random_rows(random).pop().filter(|_| random.bool()),
-            random.usize(0..12),
-        );
+        let group = random.bool().then(|| random.usize(..6));
+        let after = random_rows(random).pop().filter(|_| random.bool());
+        let limit = random.usize(0..12);
 
         let mut rows = self.matching(&filter);
         rows.sort_by(compare);
@@ -122,8 +121,9 @@ impl Model {
     }
 
     fn aggregate(&self, random: &mut Rng) -> Case {
-        let (filter, group, of) =
-            (Filter::random(random, None), random.bool().then(|| random.usize(..6)), random.usize(..6));
+        let filter = Filter::random(random, None);
+        let group = random.bool().then(|| random.usize(..6));
+        let of = random.usize(..6);
         let rows = self.matching(&filter);
         let groups = group.map_or_else(
             || vec![rows.clone()],
@@ -148,7 +148,8 @@ impl Model {
     }
 
     fn insert(&mut self, random: &mut Rng) -> Case {
-        let (rows, before) = (random_rows(random), self.rows.len());
+        let rows = random_rows(random);
+        let before = self.rows.len();
         for row in &rows {
             self.rows.extend(self.find(row).is_none().then_some(*row));
         }
@@ -190,8 +191,8 @@ impl Model {
 
     /// The filter sees the table as it was before the call.
     fn change_where(&mut self, random: &mut Rng) -> Case {
-        let (filter, change) =
-            (Filter::random(random, None), (random.u32(0..4) > 0).then(|| Change::random(random, None)));
+        let filter = Filter::random(random, None);
+        let change = (random.u32(0..4) > 0).then(|| Change::random(random, None));
         let mut rows = self.matching(&filter);
         self.rows.retain(|row| !rows.contains(row));
         if let Some(change) = &change {
