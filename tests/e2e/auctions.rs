@@ -10,7 +10,11 @@ use crate::{
 };
 
 crate::tests! {
-    Every: three_racing_triggers_close_each_auction_once, a_kill_changes_nothing, the_right_bid_wins, a_timer_alone_follows_an_extension;
+    Every:
+        three_racing_triggers_close_each_auction_once,
+        a_kill_changes_nothing,
+        the_right_bid_wins,
+        a_timer_alone_follows_an_extension;
 }
 
 const AUCTIONS: u64 = 5000;

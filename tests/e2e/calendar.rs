@@ -10,10 +10,22 @@ use crate::{
 };
 
 crate::tests! {
-    Both: hourly_runs_25_times_on_the_long_day, missed_occurrences_follow_the_policy, a_month_offline_neither_floods_nor_stops, overlap_can_skip_or_allow,
-        start_end_and_excluded_dates_bound_it, jitter_delays_the_run_but_not_its_time, a_pause_skips_on_record, a_pause_keeps_what_may_not_be_missed, runs_by_hand_and_backfills,
-        a_failed_occurrence_is_retried, an_edit_neither_drops_nor_invents, a_weekly_job_fires_through_daily_restarts, an_admin_adds_a_schedule;
-    Postgres: two_hosts_fire_each_occurrence_once;
+    Both:
+        hourly_runs_25_times_on_the_long_day,
+        missed_occurrences_follow_the_policy,
+        a_month_offline_neither_floods_nor_stops,
+        overlap_can_skip_or_allow,
+        start_end_and_excluded_dates_bound_it,
+        jitter_delays_the_run_but_not_its_time,
+        a_pause_skips_on_record,
+        a_pause_keeps_what_may_not_be_missed,
+        runs_by_hand_and_backfills,
+        a_failed_occurrence_is_retried,
+        an_edit_neither_drops_nor_invents,
+        a_weekly_job_fires_through_daily_restarts,
+        an_admin_adds_a_schedule;
+    Postgres:
+        two_hosts_fire_each_occurrence_once;
 }
 
 /// A host on which only this one of the probe's schedules runs, with these settings.

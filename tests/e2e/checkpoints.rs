@@ -8,10 +8,17 @@ use crate::{
 };
 
 crate::tests! {
-    Both: a_killed_job_goes_on_where_it_stopped, a_checkpoint_starts_attempts_and_time_afresh, the_next_tick_gets_the_cursor, a_deadline_can_make_checkpoints,
-        a_moved_timer_cannot_make_one, state_is_swapped_one_run_at_a_time, conflicting_rows_can_be_left_out,
+    Both:
+        a_killed_job_goes_on_where_it_stopped,
+        a_checkpoint_starts_attempts_and_time_afresh,
+        the_next_tick_gets_the_cursor,
+        a_deadline_can_make_checkpoints,
+        a_moved_timer_cannot_make_one,
+        state_is_swapped_one_run_at_a_time,
+        conflicting_rows_can_be_left_out,
         the_log_commits_with_each_checkpoint;
-    Postgres: a_frozen_host_cannot_make_one;
+    Postgres:
+        a_frozen_host_cannot_make_one;
 }
 
 const PAGES: [&str; 3] = ["[1, 2]", "[3, 4]", "[5, 6]"];

@@ -16,8 +16,12 @@ use crate::{
 };
 
 crate::tests! {
-    Postgres with "pgbouncer": a_pooler_in_session_mode, a_pooler_in_transaction_mode, a_pooler_in_statement_mode_is_refused;
-    Postgres with "openssl": tls_is_used_and_verified;
+    Postgres with "pgbouncer":
+        a_pooler_in_session_mode,
+        a_pooler_in_transaction_mode,
+        a_pooler_in_statement_mode_is_refused;
+    Postgres with "openssl":
+        tls_is_used_and_verified;
 }
 
 /// Starts PgBouncer before the database, and returns the URL that goes through it.

@@ -15,7 +15,11 @@ use crate::{
 };
 
 crate::tests! {
-    Sqlite: clock_changes_are_marked, doubtful_expressions_get_warnings, the_api_gives_the_same_preview, the_next_time_follows_the_zone_rules;
+    Sqlite:
+        clock_changes_are_marked,
+        doubtful_expressions_get_warnings,
+        the_api_gives_the_same_preview,
+        the_next_time_follows_the_zone_rules;
 }
 
 pub const VECTORS_VARIABLE: &str = "TICKHOST_TEST_CRON_VECTORS";

@@ -11,12 +11,24 @@ use crate::{
 };
 
 crate::tests! {
-    Both: a_row_is_delivered_once_for_each_time, a_change_during_the_run_voids_it, offset_and_since_choose_the_rows, the_upload_reports_what_is_overdue,
-        a_row_that_fails_for_good_does_not_come_back, a_retry_waits_for_a_raised_offset, a_row_without_a_key_is_reported,
-        a_new_reminder_waits_for_a_word_on_old_rows, every_spent_row_is_looked_at_again,
+    Both:
+        a_row_is_delivered_once_for_each_time,
+        a_change_during_the_run_voids_it,
+        offset_and_since_choose_the_rows,
+        the_upload_reports_what_is_overdue,
+        a_row_that_fails_for_good_does_not_come_back,
+        a_retry_waits_for_a_raised_offset,
+        a_row_without_a_key_is_reported,
+        a_new_reminder_waits_for_a_word_on_old_rows,
+        every_spent_row_is_looked_at_again,
         a_change_of_zone_does_not_send_the_history_again;
-    Postgres: a_locked_row_is_taken_later, a_locked_table_holds_up_no_other_plugin, a_key_that_no_task_can_have_is_reported;
-    Sqlite: every_spelling_of_a_time_is_an_instant, text_that_is_not_utf8_fails_only_its_own_task;
+    Postgres:
+        a_locked_row_is_taken_later,
+        a_locked_table_holds_up_no_other_plugin,
+        a_key_that_no_task_can_have_is_reported;
+    Sqlite:
+        every_spelling_of_a_time_is_an_instant,
+        text_that_is_not_utf8_fails_only_its_own_task;
 }
 
 async fn add(db: &Database, id: u32, due: chrono::DateTime<chrono::Utc>, script: &str) {

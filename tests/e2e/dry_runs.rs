@@ -14,8 +14,13 @@ use crate::{
 };
 
 crate::tests! {
-    Both: it_shows_rows_and_tasks_and_leaves_them, a_version_that_is_not_active_can_be_tried, nothing_is_sent_unless_asked,
-        deferred_constraints_are_checked, a_checkpoint_ends_it, each_row_shows_once_with_what_it_was_given;
+    Both:
+        it_shows_rows_and_tasks_and_leaves_them,
+        a_version_that_is_not_active_can_be_tried,
+        nothing_is_sent_unless_asked,
+        deferred_constraints_are_checked,
+        a_checkpoint_ends_it,
+        each_row_shows_once_with_what_it_was_given;
 }
 
 async fn dry_run(trigger: &Trigger, asked: Value) -> Value {

@@ -8,7 +8,11 @@ use crate::{
 };
 
 crate::tests! {
-    Both: spinning_guests_and_a_backlog_leave_room, a_plugin_that_keeps_trapping_backs_off, so_does_one_that_calls_http, a_plugin_that_cannot_be_loaded_is_set_aside;
+    Both:
+        spinning_guests_and_a_backlog_leave_room,
+        a_plugin_that_keeps_trapping_backs_off,
+        so_does_one_that_calls_http,
+        a_plugin_that_cannot_be_loaded_is_set_aside;
 }
 
 async fn neighbour(host: &Api) -> Api {

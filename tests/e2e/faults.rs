@@ -10,12 +10,27 @@ use crate::{
 };
 
 crate::tests! {
-    Both with "initdb": hosts_are_killed, hosts_are_frozen_past_their_leases, hosts_are_replaced_one_by_one, triggers_are_removed_under_load;
-    Postgres with "initdb": postgres_restarts, postgres_crashes, postgres_is_read_only, connections_are_cut,
-        connections_are_left_half_open, replies_to_commits_are_lost, listeners_are_dropped;
-    Postgres with "faketime": clocks_are_wrong_and_step, everything_goes_wrong_on_postgres;
-    Sqlite: the_application_holds_the_write_lock;
-    Sqlite with "prlimit": the_disk_is_full, everything_goes_wrong_on_sqlite;
+    Both with "initdb":
+        hosts_are_killed,
+        hosts_are_frozen_past_their_leases,
+        hosts_are_replaced_one_by_one,
+        triggers_are_removed_under_load;
+    Postgres with "initdb":
+        postgres_restarts,
+        postgres_crashes,
+        postgres_is_read_only,
+        connections_are_cut,
+        connections_are_left_half_open,
+        replies_to_commits_are_lost,
+        listeners_are_dropped;
+    Postgres with "faketime":
+        clocks_are_wrong_and_step,
+        everything_goes_wrong_on_postgres;
+    Sqlite:
+        the_application_holds_the_write_lock;
+    Sqlite with "prlimit":
+        the_disk_is_full,
+        everything_goes_wrong_on_sqlite;
 }
 
 /// The hosts all have one hostname, as they are on one machine.

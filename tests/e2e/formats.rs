@@ -11,9 +11,14 @@ use crate::{
 };
 
 crate::tests! {
-    Both: the_first_format_opens_whole, pending_work_keeps_its_idempotency_key, orphans_go_on_record, a_newer_format_is_refused,
+    Both:
+        the_first_format_opens_whole,
+        pending_work_keeps_its_idempotency_key,
+        orphans_go_on_record,
+        a_newer_format_is_refused,
         a_component_of_the_first_release_runs;
-    Sqlite: released_files_never_change;
+    Sqlite:
+        released_files_never_change;
 }
 
 /// Each file of a release, after the start of its SHA-256.

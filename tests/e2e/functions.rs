@@ -10,8 +10,13 @@ use crate::{
 };
 
 crate::tests! {
-    Postgres: a_function_needs_a_grant, functions_return_every_shape, a_function_has_its_own_time_limit, calls_of_a_function_share_its_time;
-    Sqlite: there_are_no_functions;
+    Postgres:
+        a_function_needs_a_grant,
+        functions_return_every_shape,
+        a_function_has_its_own_time_limit,
+        calls_of_a_function_share_its_time;
+    Sqlite:
+        there_are_no_functions;
 }
 
 fn functions(names: &[&str], seconds: u64) -> Value {

@@ -8,9 +8,14 @@ use crate::{
 };
 
 crate::tests! {
-    Every: statements_grow_with_batches_not_holds, a_kill_changes_nothing, only_free_seats_are_freed, a_row_that_cannot_be_written_holds_back_no_other,
+    Every:
+        statements_grow_with_batches_not_holds,
+        a_kill_changes_nothing,
+        only_free_seats_are_freed,
+        a_row_that_cannot_be_written_holds_back_no_other,
         the_sweep_alone_is_enough;
-    Postgres: two_hosts_free_seats_that_have_two_holds;
+    Postgres:
+        two_hosts_free_seats_that_have_two_holds;
 }
 
 const HOLDS: u64 = 10_000;

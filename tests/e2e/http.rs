@@ -14,8 +14,14 @@ use crate::{
 };
 
 crate::tests! {
-    Both: a_neighbours_failure_repeats_no_request, no_request_is_made_under_locks, origins_are_granted_like_tables;
-    Sqlite: a_request_arrives_as_it_was_made, what_is_not_granted_is_never_connected_to, redirects_keep_the_method_and_drop_credentials,
+    Both:
+        a_neighbours_failure_repeats_no_request,
+        no_request_is_made_under_locks,
+        origins_are_granted_like_tables;
+    Sqlite:
+        a_request_arrives_as_it_was_made,
+        what_is_not_granted_is_never_connected_to,
+        redirects_keep_the_method_and_drop_credentials,
         time_size_and_number_are_capped;
 }
 

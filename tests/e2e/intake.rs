@@ -14,8 +14,15 @@ use crate::{
 };
 
 crate::tests! {
-    Both: every_usual_spelling_gives_the_same_events, unreadable_bodies_are_refused_whole, an_envelope_is_opened, a_repeated_request_stores_nothing,
-        a_repeated_id_is_dropped_whichever_way_it_comes, an_intake_token_reaches_one_trigger, a_signature_stands_for_a_token, a_full_queue_answers_429,
+    Both:
+        every_usual_spelling_gives_the_same_events,
+        unreadable_bodies_are_refused_whole,
+        an_envelope_is_opened,
+        a_repeated_request_stores_nothing,
+        a_repeated_id_is_dropped_whichever_way_it_comes,
+        an_intake_token_reaches_one_trigger,
+        a_signature_stands_for_a_token,
+        a_full_queue_answers_429,
         concurrent_requests_share_commits;
 }
 

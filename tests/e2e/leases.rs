@@ -8,10 +8,19 @@ use crate::{
 };
 
 crate::tests! {
-    Both: a_shutdown_waits_for_runs, a_shutdown_that_gives_up_charges_nothing, a_task_that_outlives_its_hosts_runs_out_of_attempts;
-    Postgres: a_frozen_host_cannot_commit, a_long_run_keeps_its_lease, the_application_wins_a_conflict, hosts_share_the_concurrency_limit,
+    Both:
+        a_shutdown_waits_for_runs,
+        a_shutdown_that_gives_up_charges_nothing,
+        a_task_that_outlives_its_hosts_runs_out_of_attempts;
+    Postgres:
+        a_frozen_host_cannot_commit,
+        a_long_run_keeps_its_lease,
+        the_application_wins_a_conflict,
+        hosts_share_the_concurrency_limit,
         waiting_for_a_claim_does_not_set_the_clock_back;
-    Sqlite: a_second_host_is_refused, the_application_can_write_between_slow_runs;
+    Sqlite:
+        a_second_host_is_refused,
+        the_application_can_write_between_slow_runs;
 }
 
 /// Starts a run that waits for the gate `go`, and then writes.

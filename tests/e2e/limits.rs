@@ -17,9 +17,16 @@ use crate::{
 };
 
 crate::tests! {
-    Both: misbehaving_guests_harm_only_themselves, a_slow_statement_is_cancelled_in_the_database, sql_in_names_and_values_stays_text,
-        a_teams_tasks_and_state_are_bounded, a_task_is_not_refused_for_its_neighbours_follow_ups;
-    Sqlite: guests_share_a_total_of_memory, costly_uploads_are_refused, slow_and_large_requests_are_cut_off;
+    Both:
+        misbehaving_guests_harm_only_themselves,
+        a_slow_statement_is_cancelled_in_the_database,
+        sql_in_names_and_values_stays_text,
+        a_teams_tasks_and_state_are_bounded,
+        a_task_is_not_refused_for_its_neighbours_follow_ups;
+    Sqlite:
+        guests_share_a_total_of_memory,
+        costly_uploads_are_refused,
+        slow_and_large_requests_are_cut_off;
 }
 
 async fn neighbour_works(neighbour: &Api) {

@@ -11,8 +11,13 @@ use crate::{
 };
 
 crate::tests! {
-    Both: shared_commits_end_as_single_ones_do, writes_of_one_shape_share_statements, a_write_that_fails_is_told_at_its_call, rows_that_depend_on_each_other_are_written_apart;
-    Sqlite: keys_with_several_spellings_are_written_apart;
+    Both:
+        shared_commits_end_as_single_ones_do,
+        writes_of_one_shape_share_statements,
+        a_write_that_fails_is_told_at_its_call,
+        rows_that_depend_on_each_other_are_written_apart;
+    Sqlite:
+        keys_with_several_spellings_are_written_apart;
 }
 
 async fn install(db: &Database) -> (Host, Trigger) {

@@ -9,9 +9,17 @@ use crate::{
 };
 
 crate::tests! {
-    Both: an_added_column_just_works, a_missing_or_retyped_column_makes_its_tasks_wait, the_applications_own_migrations_are_left_alone,
-        a_dropped_table_stops_only_what_needs_it, a_key_that_is_no_longer_unique_is_noticed;
-    Postgres: a_column_that_loses_its_zone_is_not_misread, a_widened_column_just_works, a_new_required_column_makes_only_inserts_wait, hosts_may_start_at_once;
+    Both:
+        an_added_column_just_works,
+        a_missing_or_retyped_column_makes_its_tasks_wait,
+        the_applications_own_migrations_are_left_alone,
+        a_dropped_table_stops_only_what_needs_it,
+        a_key_that_is_no_longer_unique_is_noticed;
+    Postgres:
+        a_column_that_loses_its_zone_is_not_misread,
+        a_widened_column_just_works,
+        a_new_required_column_makes_only_inserts_wait,
+        hosts_may_start_at_once;
 }
 
 async fn await_problem(host: &Host, plugin: &str, cause: &str) {

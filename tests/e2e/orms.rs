@@ -10,10 +10,19 @@ use crate::{
 };
 
 crate::tests! {
-    Both: decimals_are_added_exactly, a_version_is_never_rounded, only_an_index_that_serves_counts;
-    Sqlite: times_are_spelled_as_the_application_does, uuids_are_spelled_as_the_application_does, numbers_in_an_empty_column_are_noticed,
+    Both:
+        decimals_are_added_exactly,
+        a_version_is_never_rounded,
+        only_an_index_that_serves_counts;
+    Sqlite:
+        times_are_spelled_as_the_application_does,
+        uuids_are_spelled_as_the_application_does,
+        numbers_in_an_empty_column_are_noticed,
         what_is_no_date_matches_no_comparison;
-    Postgres: other_zone_rules_stop_the_plugin, a_renamed_label_stops_the_plugin_until_mended, a_negative_scale_rounds_nothing,
+    Postgres:
+        other_zone_rules_stop_the_plugin,
+        a_renamed_label_stops_the_plugin_until_mended,
+        a_negative_scale_rounds_nothing,
         a_sequence_needs_its_grant;
 }
 

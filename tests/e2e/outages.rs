@@ -10,13 +10,23 @@ use crate::{
 };
 
 crate::tests! {
-    Postgres: a_host_frozen_in_mid_statement_loses_its_locks, a_lost_reply_to_a_runs_commit_repeats_nothing,
-        a_lost_reply_to_a_claims_commit_charges_nothing, an_outage_during_a_run_charges_nothing, a_lone_host_gets_over_half_open_connections,
-        a_draining_host_keeps_its_lease, the_application_is_not_the_victim_of_a_deadlock,
-        a_payment_that_races_the_deadline_wins, a_connection_that_breaks_on_one_side_charges_nothing, requests_give_way_to_the_application,
+    Postgres:
+        a_host_frozen_in_mid_statement_loses_its_locks,
+        a_lost_reply_to_a_runs_commit_repeats_nothing,
+        a_lost_reply_to_a_claims_commit_charges_nothing,
+        an_outage_during_a_run_charges_nothing,
+        a_lone_host_gets_over_half_open_connections,
+        a_draining_host_keeps_its_lease,
+        the_application_is_not_the_victim_of_a_deadlock,
+        a_payment_that_races_the_deadline_wins,
+        a_connection_that_breaks_on_one_side_charges_nothing,
+        requests_give_way_to_the_application,
         a_transaction_that_the_server_ends_charges_nothing;
-    Sqlite: a_long_write_lock_charges_nothing, the_application_writes_while_a_backlog_drains;
-    Sqlite with "prlimit": a_full_disk_refuses_events_and_charges_nothing;
+    Sqlite:
+        a_long_write_lock_charges_nothing,
+        the_application_writes_while_a_backlog_drains;
+    Sqlite with "prlimit":
+        a_full_disk_refuses_events_and_charges_nothing;
 }
 
 /// The probe on a host behind a proxy, with one attempt for each task, so that any charge shows.

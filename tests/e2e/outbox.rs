@@ -15,9 +15,16 @@ use crate::{
 };
 
 crate::tests! {
-    Both: only_a_commit_sends, retries_wait_and_keep_their_key, dead_messages_are_replayed_to_a_mended_url, a_key_is_sent_in_order,
-        a_silent_receiver_holds_up_only_its_own_key, a_refused_message_can_be_discarded_before_it_dies,
-        an_undeclared_origin_is_denied_at_the_call, a_migration_sends_nothing_again, two_deployments_share_no_key;
+    Both:
+        only_a_commit_sends,
+        retries_wait_and_keep_their_key,
+        dead_messages_are_replayed_to_a_mended_url,
+        a_key_is_sent_in_order,
+        a_silent_receiver_holds_up_only_its_own_key,
+        a_refused_message_can_be_discarded_before_it_dies,
+        an_undeclared_origin_is_denied_at_the_call,
+        a_migration_sends_nothing_again,
+        two_deployments_share_no_key;
 }
 
 fn post(body: &str, key: Option<&str>) -> Value {

@@ -9,8 +9,15 @@ use crate::{
 };
 
 crate::tests! {
-    Both: a_failure_withholds_only_its_own_key, a_dead_event_holds_its_key_until_discarded, only_the_task_at_fault_dies, quick_tasks_share_commits,
-        retries_and_snoozes_wait_their_time, delayed_events_join_the_order_when_due, idempotency_keys_commit_once, order_survives_random_failures,
+    Both:
+        a_failure_withholds_only_its_own_key,
+        a_dead_event_holds_its_key_until_discarded,
+        only_the_task_at_fault_dies,
+        quick_tasks_share_commits,
+        retries_and_snoozes_wait_their_time,
+        delayed_events_join_the_order_when_due,
+        idempotency_keys_commit_once,
+        order_survives_random_failures,
         a_long_key_does_not_starve_the_others;
 }
 

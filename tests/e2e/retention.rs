@@ -10,7 +10,10 @@ use crate::{
 };
 
 crate::tests! {
-    Both: old_records_and_keys_go_and_dead_tasks_stay, successes_do_not_push_out_failures, a_backfill_never_repeats_what_was_forgotten;
+    Both:
+        old_records_and_keys_go_and_dead_tasks_stay,
+        successes_do_not_push_out_failures,
+        a_backfill_never_repeats_what_was_forgotten;
 }
 
 /// A host makes its first pass as it starts.

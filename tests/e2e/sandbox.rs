@@ -8,8 +8,14 @@ use crate::{
 };
 
 crate::tests! {
-    Both: a_guest_that_never_returns_is_stopped, a_trap_leaves_no_write, memory_is_limited, an_open_transaction_is_limited,
-        a_swallowed_database_error_cannot_commit, every_operation_is_checked, repeated_keys_apply_in_order;
+    Both:
+        a_guest_that_never_returns_is_stopped,
+        a_trap_leaves_no_write,
+        memory_is_limited,
+        an_open_transaction_is_limited,
+        a_swallowed_database_error_cannot_commit,
+        every_operation_is_checked,
+        repeated_keys_apply_in_order;
 }
 
 /// Runs a script until it is dead, checks that it wrote nothing and that the host still works, and returns its error.

@@ -9,9 +9,17 @@ use crate::{
 };
 
 crate::tests! {
-    Both: fixed_rate_keeps_its_grid, fixed_delay_counts_from_the_end, the_next_tick_is_the_retry, one_tick_waits_behind_a_slow_one,
-        uploads_and_restarts_keep_the_schedule, a_retry_holds_back_later_occurrences, the_latest_takes_the_place_of_one_that_never_started,
-        a_backfill_gives_way_and_keeps_its_bounds, skips_in_a_row_are_one_record, jitter_skips_nothing;
+    Both:
+        fixed_rate_keeps_its_grid,
+        fixed_delay_counts_from_the_end,
+        the_next_tick_is_the_retry,
+        one_tick_waits_behind_a_slow_one,
+        uploads_and_restarts_keep_the_schedule,
+        a_retry_holds_back_later_occurrences,
+        the_latest_takes_the_place_of_one_that_never_started,
+        a_backfill_gives_way_and_keeps_its_bounds,
+        skips_in_a_row_are_one_record,
+        jitter_skips_nothing;
 }
 
 /// A host on which only this one of the probe's hourly schedules runs.

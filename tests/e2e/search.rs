@@ -10,8 +10,13 @@ use crate::{
 };
 
 crate::tests! {
-    Both: a_key_is_found_at_each_stage, a_row_is_found_before_it_is_due, an_occurrence_is_found_by_its_time, old_records_are_reached,
-        dead_tasks_are_chosen_by_filter, a_run_that_was_rolled_back_shows_with_its_log;
+    Both:
+        a_key_is_found_at_each_stage,
+        a_row_is_found_before_it_is_due,
+        an_occurrence_is_found_by_its_time,
+        old_records_are_reached,
+        dead_tasks_are_chosen_by_filter,
+        a_run_that_was_rolled_back_shows_with_its_log;
 }
 
 async fn find(host: &Api, key: &str) -> Vec<Value> {

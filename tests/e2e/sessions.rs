@@ -10,9 +10,15 @@ use crate::{
 };
 
 crate::tests! {
-    Postgres: defaults_see_the_databases_zone, the_applications_code_sees_its_own_planner_settings, odd_settings_change_no_value,
-        odd_settings_change_no_answer, citext_ignores_case_off_the_search_path, other_encodings_are_refused;
-    Postgres with "initdb": the_hosts_schema_is_never_on_the_search_path;
+    Postgres:
+        defaults_see_the_databases_zone,
+        the_applications_code_sees_its_own_planner_settings,
+        odd_settings_change_no_value,
+        odd_settings_change_no_answer,
+        citext_ignores_case_off_the_search_path,
+        other_encodings_are_refused;
+    Postgres with "initdb":
+        the_hosts_schema_is_never_on_the_search_path;
 }
 
 /// Each changes how the server writes values or reads statements.

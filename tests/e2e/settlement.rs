@@ -13,7 +13,11 @@ use crate::{
 };
 
 crate::tests! {
-    Both: a_year_in_paris, a_year_in_new_york, it_waits_for_unsettled_auctions, a_change_of_zone_counts_each_auction_once;
+    Both:
+        a_year_in_paris,
+        a_year_in_new_york,
+        it_waits_for_unsettled_auctions,
+        a_change_of_zone_counts_each_auction_once;
 }
 
 const SETTLEMENTS: &str = "SELECT business_date, auctions, total FROM settlement ORDER BY business_date";

@@ -14,9 +14,14 @@ use crate::{
 };
 
 crate::tests! {
-    Postgres: a_change_that_has_committed_says_so;
-    Both: a_narrowed_grant_stops_the_run_under_way, concurrent_edits_keep_each_other, no_error_shows_a_column_that_is_not_granted,
-        an_upload_learns_nothing_of_other_tables, teams_have_their_own_state_and_log;
+    Postgres:
+        a_change_that_has_committed_says_so;
+    Both:
+        a_narrowed_grant_stops_the_run_under_way,
+        concurrent_edits_keep_each_other,
+        no_error_shows_a_column_that_is_not_granted,
+        an_upload_learns_nothing_of_other_tables,
+        teams_have_their_own_state_and_log;
 }
 
 async fn a_narrowed_grant_stops_the_run_under_way(db: Database) {

@@ -9,9 +9,15 @@ use crate::{
 };
 
 crate::tests! {
-    Postgres: a_timer_that_is_being_moved_gets_no_fate;
-    Both: timers_are_set_moved_and_cancelled, a_change_during_the_run_voids_it, a_handler_sets_and_cancels_timers,
-        voided_runs_give_their_leases_back, a_cancel_never_misses_a_timer_that_is_being_moved, a_moved_timer_hides_no_other;
+    Postgres:
+        a_timer_that_is_being_moved_gets_no_fate;
+    Both:
+        timers_are_set_moved_and_cancelled,
+        a_change_during_the_run_voids_it,
+        a_handler_sets_and_cancels_timers,
+        voided_runs_give_their_leases_back,
+        a_cancel_never_misses_a_timer_that_is_being_moved,
+        a_moved_timer_hides_no_other;
 }
 
 fn script(steps: Value) -> Value {

@@ -10,9 +10,19 @@ use crate::{
 };
 
 crate::tests! {
-    Both: the_column_zone_outlives_its_flag, local_times_at_a_clock_change_are_never_early, a_date_is_due_when_it_starts_in_the_zone, a_view_gives_each_tenant_its_offset;
-    Postgres: a_zoneless_column_waits_for_its_zone, a_version_in_the_repeated_hour_is_refused;
-    Sqlite: spellings_compare_as_instants, numbers_wait_for_their_unit, a_value_that_is_no_time_is_reported, the_index_serves_every_spelling;
+    Both:
+        the_column_zone_outlives_its_flag,
+        local_times_at_a_clock_change_are_never_early,
+        a_date_is_due_when_it_starts_in_the_zone,
+        a_view_gives_each_tenant_its_offset;
+    Postgres:
+        a_zoneless_column_waits_for_its_zone,
+        a_version_in_the_repeated_hour_is_refused;
+    Sqlite:
+        spellings_compare_as_instants,
+        numbers_wait_for_their_unit,
+        a_value_that_is_no_time_is_reported,
+        the_index_serves_every_spelling;
 }
 
 fn watching(table: &str, column: &str) -> Value {

@@ -11,9 +11,15 @@ use crate::{
 };
 
 crate::tests! {
-    Both: a_database_from_a_schema_dump_starts, a_part_of_the_data_is_refused, a_paused_host_runs_nothing, an_upload_lists_its_cascades;
-    Postgres: a_publication_of_all_tables_is_refused;
-    Sqlite: views_can_be_read_by_line_and_come_back;
+    Both:
+        a_database_from_a_schema_dump_starts,
+        a_part_of_the_data_is_refused,
+        a_paused_host_runs_nothing,
+        an_upload_lists_its_cascades;
+    Postgres:
+        a_publication_of_all_tables_is_refused;
+    Sqlite:
+        views_can_be_read_by_line_and_come_back;
 }
 
 /// Replaces the host's tables with what a dump of the schema alone makes.

@@ -9,10 +9,18 @@ use crate::{
 };
 
 crate::tests! {
-    Both: values_come_back_as_they_went_in, a_value_that_does_not_fit_is_refused, names_and_keys_of_every_shape_work, constraints_are_typed_and_doom_the_run,
-        generated_columns_are_only_read, a_restricted_delete_is_a_foreign_key_error;
-    Postgres: other_schemas_and_partitions_work, a_deferrable_key_is_a_key;
-    Sqlite: the_plugin_says_what_loose_columns_hold;
+    Both:
+        values_come_back_as_they_went_in,
+        a_value_that_does_not_fit_is_refused,
+        names_and_keys_of_every_shape_work,
+        constraints_are_typed_and_doom_the_run,
+        generated_columns_are_only_read,
+        a_restricted_delete_is_a_foreign_key_error;
+    Postgres:
+        other_schemas_and_partitions_work,
+        a_deferrable_key_is_a_key;
+    Sqlite:
+        the_plugin_says_what_loose_columns_hold;
 }
 
 const UUID: &str = "67e55044-10b1-426f-9247-bb680e5fe0c8";

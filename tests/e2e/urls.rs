@@ -9,7 +9,10 @@ use crate::{
 };
 
 crate::tests! {
-    Postgres: prismas_schema_chooses_the_tables, an_unsupported_option_is_refused_by_name, the_first_host_that_suits_is_used;
+    Postgres:
+        prismas_schema_chooses_the_tables,
+        an_unsupported_option_is_refused_by_name,
+        the_first_host_that_suits_is_used;
 }
 
 async fn prismas_schema_chooses_the_tables(db: Database) {

@@ -9,9 +9,14 @@ use crate::{
 };
 
 crate::tests! {
-    Both: twenty_uploads_and_rollbacks_lose_and_double_nothing, an_admin_approves_one_version, a_disabled_plugin_keeps_its_tasks,
+    Both:
+        twenty_uploads_and_rollbacks_lose_and_double_nothing,
+        an_admin_approves_one_version,
+        a_disabled_plugin_keeps_its_tasks,
         a_plugin_is_deleted_whole_and_never_by_surprise,
-        a_waiting_version_can_be_taken_back, a_retired_trigger_can_be_removed, a_schedule_that_comes_back_makes_up_for_its_absence;
+        a_waiting_version_can_be_taken_back,
+        a_retired_trigger_can_be_removed,
+        a_schedule_that_comes_back_makes_up_for_its_absence;
 }
 
 const PROBE: &str = "/v1/teams/default/plugins/probe";
