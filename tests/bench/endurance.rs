@@ -17,7 +17,7 @@ use crate::{
 
 const SOAK_RATE: u64 = 2000;
 
-/// A thousand tasks for each fault, and a tenth as much again on SQLite.
+/// Injects `faults` faults on PostgreSQL and a tenth as many on SQLite, with a thousand tasks for each fault.
 pub async fn faults(faults: u64, seed: u64) {
     for (name, menu, faults) in [("postgres", ON_POSTGRES, faults), ("sqlite", ON_SQLITE, faults / 10)] {
         let cluster =
@@ -27,7 +27,8 @@ pub async fn faults(faults: u64, seed: u64) {
         let findings = Scenario { seed, menu, faults, tasks }.run(&cluster).await;
         let check::Findings { effects, occurrences, messages, recoveries, .. } = findings;
         println!(
-            "{name}: {faults} faults over {tasks} tasks in {:.0?}: {effects} effects, {occurrences} occurrences, {messages} messages, {recoveries} leases recovered",
+            "{name}: {faults} faults over {tasks} tasks in {:.0?}: {effects} effects, \
+             {occurrences} occurrences, {messages} messages, {recoveries} leases recovered",
             began.elapsed()
         );
         findings.assert_sound();
@@ -35,9 +36,10 @@ pub async fn faults(faults: u64, seed: u64) {
     }
 }
 
-/// With default settings: from stopping the host that has just taken a task, to that task's effect.
+/// Measures the time from stopping the host that has just taken a task to that task's effect, with default settings.
 pub async fn recovery() {
-    let timer = r#"INSERT INTO tickhost.timer (plugin, trigger, key, at, payload) VALUES ('ledger', 'timer', 'k', now(), '{}')"#;
+    let timer = r#"INSERT INTO tickhost.timer (plugin, trigger, key, at, payload)
+                   VALUES ('ledger', 'timer', 'k', now(), '{}')"#;
     let tasks = [("timer", "\x05timer", timer), ("reminder", "\x08reminder", "INSERT INTO reminder VALUES (1, now())")];
     for (signal, (kind, cue, add)) in ["KILL", "STOP"].into_iter().cartesian_product(tasks) {
         let cluster = Cluster::on_postgres(&[], &[]).await;
@@ -57,7 +59,7 @@ pub async fn recovery() {
     }
 }
 
-/// Three hosts with default settings, and steady work of every kind.
+/// Gives three hosts with default settings steady work of every kind, and prints their memory and table sizes.
 pub async fn soak(minutes: u64) {
     let cluster = Cluster::on_postgres(&[], &[]).await;
     let application = Application { cluster: &cluster, repeats_requests: false };
@@ -74,7 +76,8 @@ pub async fn soak(minutes: u64) {
         cluster.db.run(&format!("DELETE FROM reminder WHERE n IN ({delivered})")).await;
 
         let sizes = "SELECT relname || ' ' || round(pg_total_relation_size(oid) / 1048576.0, 1) FROM pg_class
-                     WHERE relnamespace = 'tickhost'::regnamespace AND relname IN ('task', 'lease', 'run', 'idempotency') ORDER BY 1";
+                     WHERE relnamespace = 'tickhost'::regnamespace
+                     AND relname IN ('task', 'lease', 'run', 'idempotency') ORDER BY 1";
         let memory =
             cluster.places.iter().filter_map(|place| place.try_lock().ok()?.host().memory_mib("VmRSS:")).join(", ");
         println!(

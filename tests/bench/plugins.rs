@@ -9,10 +9,10 @@ use crate::{
 };
 
 const ROUNDS: usize = 3;
-/// Tasks for lateness, and the milliseconds between their due times.
+/// How many tasks measure lateness, and the milliseconds between their due times.
 const PACED: (u64, i64) = (1000, 5);
 
-/// `filters` narrow it to the rows whose names contain all of them.
+/// Runs the benchmark, for the rows whose names contain all of the `filters`.
 pub async fn run(filters: &[String]) {
     let scale: u64 = std::env::var("TICKHOST_BENCH_SCALE").map_or(1, |scale| scale.parse().unwrap());
     let server = postgres::Server::find_or_start(&[]);
@@ -88,10 +88,13 @@ async fn drain(engine: &Engine, workload: Workload, tasks: u64) -> (u64, String)
 
     host.kill().await;
     db.remove().await;
-    ((tasks as f64 / (ended - began).as_seconds_f64()) as u64, peak.map_or("?".into(), |mib| format!("{mib} MiB")))
+    let rate = (tasks as f64 / (ended - began).as_seconds_f64()) as u64;
+    let memory = peak.map_or("?".into(), |mib| format!("{mib} MiB"));
+    (rate, memory)
 }
 
-/// Milliseconds from a task's due time to the start of its run. Each counts as its run's latest.
+/// The p50 and p99 of the milliseconds from a task's due time to the start of its run. Each task counts as being
+/// as late as the most overdue task of its run.
 async fn lateness(engine: &Engine, workload: Workload) -> [f64; 2] {
     let (db, host, trigger) = start(engine, workload).await;
     let (tasks, spacing) = PACED;

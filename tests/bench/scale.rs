@@ -1,4 +1,4 @@
-//! What should not grow with what is stored, at a usual size and at ten times that.
+//! Measures the costs that should not grow with what is stored, at a usual size and at ten times that.
 
 use std::time::{Duration, Instant};
 
@@ -25,7 +25,8 @@ pub async fn run(filters: &[String]) {
     }
 }
 
-/// For each unit of `size`: 100,000 timers, 20 plugins with 1,000 schedules, 1,000,000 holds and 100,000 records.
+/// Stores, for each unit of `size`: 100,000 timers, 20 plugins with 1,000 schedules, 1,000,000 holds and 100,000
+/// run records.
 async fn populate(db: &Database, size: u64) {
     db.add_schema("hold-expiry").await;
     db.add_schema("daily-settlement").await;
@@ -46,24 +47,22 @@ async fn populate(db: &Database, size: u64) {
         let overrides = json!({"cron": format!("{copy} 3 1 6 *")});
         db.run(&format!(
             "INSERT INTO {trigger} (plugin_id, name, overrides, {columns})
-             SELECT plugin_id, 'copy-{copy}', '{overrides}', {columns} FROM {trigger} WHERE kind = 'cron' AND name NOT LIKE 'copy-%'"
+             SELECT plugin_id, 'copy-{copy}', '{overrides}', {columns} FROM {trigger}
+             WHERE kind = 'cron' AND name NOT LIKE 'copy-%'"
         ))
         .await;
     }
     let id = db.rows(&format!("SELECT id FROM {trigger} WHERE name = 'close-at'")).await.remove(0);
     let [now, later] = [0, 365].map(|days| (Utc::now() + TimeDelta::days(days)).timestamp_micros());
     let timers = format!("{task} (trigger_id, is_timer, state, key, scheduled_at, due_at)");
-    db.fill(&timers, 100_000 * size, &format!("{id}, true, 'pending', CAST(i AS text), {later} + i, {later} + i"))
-        .await;
+    let timer = format!("{id}, true, 'pending', CAST(i AS text), {later} + i, {later} + i");
+    db.fill(&timers, 100_000 * size, &timer).await;
     let records = format!(
-        "{run} (trigger_id, version_id, scheduled_at, due_at, started_at, ended_at, tasks, succeeded, outcome, keys, failures)"
+        "{run} (trigger_id, version_id, scheduled_at, due_at, started_at, ended_at,
+         tasks, succeeded, outcome, keys, failures)"
     );
-    db.fill(
-        &records,
-        100_000 * size,
-        &format!("{id}, 0, {now}, {now}, {now}, {now}, 1, 1, 'succeeded', '[\"' || i || '\"]', '[]'"),
-    )
-    .await;
+    let record = format!("{id}, 0, {now}, {now}, {now}, {now}, 1, 1, 'succeeded', '[\"' || i || '\"]', '[]'");
+    db.fill(&records, 100_000 * size, &record).await;
     db.fill("seat", DUE, "i, 'HELD'").await;
     db.run(db.pick("SELECT 1", "ALTER TABLE hold DROP CONSTRAINT hold_seat_id_fkey")).await;
     db.fill("hold", 1_000_000 * size, &format!("{DUE} + i, 1, 'CONFIRMED', {}", db.time(Utc::now()))).await;
@@ -85,7 +84,7 @@ async fn measure(engine: &Engine, size: u64) -> Vec<(&'static str, f64)> {
     eventually(1, async || host.metric(&["tickhost_tasks_succeeded_total"]).await).await;
     figures.push(("start to the first task, ms", millis(began)));
 
-    // They span more than one survey.
+    // The holds' due times span more than one survey.
     let first = Utc::now() + TimeDelta::seconds(4);
     let holds = (1..=DUE)
         .map(|id| format!("({id}, {id}, 'ACTIVE', {})", db.time(first + TimeDelta::milliseconds(70 * id as i64))));
@@ -138,7 +137,7 @@ async fn measure(engine: &Engine, size: u64) -> Vec<(&'static str, f64)> {
     figures
 }
 
-/// The host's own, threads that have ended included. Linux counts it in hundredths of a second.
+/// The processor time that the host has used, ended threads included. Linux counts it in hundredths of a second.
 fn processor_millis(host: &Host) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{}/stat", host.pid())).unwrap_or_default();
     status.split(' ').skip(13).take(2).filter_map(|ticks| ticks.parse::<f64>().ok()).sum::<f64>() * 10.0

@@ -65,7 +65,7 @@ impl Line {
         self.host.metric(&["tickhost_tasks_succeeded_total"]).await
     }
 
-    /// The median of three drains.
+    /// Tasks per second, as the median of three drains.
     async fn rate(&mut self) -> f64 {
         let trigger = self.host.trigger("workloads", self.queue);
         let mut rates = Vec::new();
@@ -80,7 +80,8 @@ impl Line {
                 eventually(self.sent, async || self.done().await).await;
                 began.elapsed()
             };
-            rates.push(BACKLOG as f64 / tokio::join!(trigger.pause(false), drained).1.as_secs_f64());
+            let ((), elapsed) = tokio::join!(trigger.pause(false), drained);
+            rates.push(BACKLOG as f64 / elapsed.as_secs_f64());
         }
         rates.sort_by(f64::total_cmp);
         rates[1]

@@ -9,10 +9,10 @@ const PROPERTIES: u64 = 500;
 
 #[derive(Clone, Copy)]
 pub enum Workload {
-    /// Each has three bids, and counts once it is closed and settled.
+    /// Each auction has three bids, and counts once it is closed and settled.
     Auctions,
     Holds,
-    /// Round-robin over the properties, each to a row of its own.
+    /// The updates go round-robin over the properties, each to a row of its own.
     Inventory,
 }
 
