@@ -39,7 +39,8 @@ pub fn kind(n: u64) -> &'static str {
     }
 }
 
-/// What the handler is to do beside its entry. The divisors are primes, so that each kind has some of each.
+/// What the handler is to do for task `n` beside its entry. The divisors are primes, so that each kind of task gets
+/// some of each action.
 pub fn then(n: u64) -> Option<&'static str> {
     let orders = [(1999, "fail-for-good"), (499, "fail-once"), (199, "message"), (101, "steps"), (47, "follow-up")];
     let takes_orders = !["reminder", "tally"].contains(&kind(n));
@@ -48,7 +49,7 @@ pub fn then(n: u64) -> Option<&'static str> {
 
 pub struct Application<'a> {
     pub cluster: &'a Cluster,
-    /// Without faults there is no need to, and no need for a key that the hosts must remember.
+    /// Whether a failed request is sent again. Without faults none is, so the hosts need remember no idempotency key.
     pub repeats_requests: bool,
 }
 
@@ -84,7 +85,7 @@ impl Application<'_> {
         }
     }
 
-    /// The rows that the tallies add to, and drafts of the timers, which are due at once.
+    /// Inserts the rows that the tallies add to, and drafts of the timers, which are due at once.
     async fn prepare(&self, round: u64) {
         let db = &self.cluster.db;
         let draft =
@@ -99,12 +100,12 @@ impl Application<'_> {
         self.cluster.commit_once(&sql).await;
     }
 
-    /// One transaction that adds delayed events and deadline rows, moves the timers, and locks rows
+    /// Commits one transaction that adds delayed events and deadline rows, moves the timers, and locks rows
     /// that runs want, in the opposite order. It notes which drafts had run by the move.
     async fn commit(&self, round: u64) {
         let db = &self.cluster.db;
         let now = Utc::now().timestamp_millis();
-        // Some are due already, and follow their keys' delayed events.
+        // Some tasks are due already, and follow their keys' delayed events.
         let due = |n: u64| now + (n * 37 % 500) as i64 - 100;
         let at = |n| db.time(DateTime::from_timestamp_millis(due(n)).unwrap());
         let rows = |part, row: &dyn Fn(u64) -> String| numbers(round, part).map(row).join(", ");

@@ -1,4 +1,4 @@
-//! Waits until the hosts are done, and holds the ledger against what the application has sent.
+//! Waits until the hosts are done, and compares the ledger with what the application has sent.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -55,16 +55,15 @@ pub async fn run(cluster: &Cluster, rounds: u64) -> Findings {
         if late.starts_with('-') {
             findings.note("early", entry);
         }
-        if kind == "ordered" && last_of_key.insert(entry.1 % KEYS, entry.1) > Some(entry.1) {
-            findings.note("out of order", entry);
+        if kind == "ordered" {
+            let previous = last_of_key.insert(entry.1 % KEYS, entry.1);
+            if previous > Some(entry.1) {
+                findings.note("out of order", entry);
+            }
         }
     }
-    for (n, total) in cluster
-        .insist("SELECT n, total FROM tally WHERE total > 0")
-        .await
-        .iter()
-        .map(|row| row.split_once('|').unwrap())
-    {
+    let tallies = cluster.insist("SELECT n, total FROM tally WHERE total > 0").await;
+    for (n, total) in tallies.iter().map(|row| row.split_once('|').unwrap()) {
         counts.insert(("tally", n.parse().unwrap()), total.parse().unwrap());
     }
     findings.effects = counts.values().sum::<u32>() as usize;
@@ -74,7 +73,9 @@ pub async fn run(cluster: &Cluster, rounds: u64) -> Findings {
     let mut expected = Vec::new();
     for n in 0..rounds * ROUND {
         expected.push((application::kind(n), n));
-        expected.extend((application::then(n) == Some("follow-up")).then_some(("follow-up", n)));
+        if application::then(n) == Some("follow-up") {
+            expected.push(("follow-up", n));
+        }
         if application::then(n) == Some("steps") {
             expected.extend((0..STEPS).map(|step| ("step", n * STEPS + step)));
         }
@@ -118,14 +119,15 @@ pub async fn run(cluster: &Cluster, rounds: u64) -> Findings {
     findings
 }
 
-/// If they never come to rest, what is left shows as lost.
+/// Waits until the hosts have done all work up to `until`. If they stop making progress, what is left shows as lost.
 async fn await_rest(cluster: &Cluster, until: u64) {
     let [task, trigger] = ["task", "trigger"].map(|table| cluster.db.own(table));
     let work = format!(
         "SELECT (SELECT count(*) FROM {task} task JOIN {trigger} t ON t.id = trigger_id
                  WHERE state <> 'spent' AND (kind NOT IN ('cron', 'fixed-rate') OR scheduled_at <= {until}))
               + (SELECT count(*) FROM {trigger} WHERE kind IN ('cron', 'fixed-rate') AND cursor <= {until})
-              + (SELECT count(*) FROM (SELECT n FROM reminder EXCEPT SELECT n FROM effect WHERE kind = 'reminder') AS due)"
+              + (SELECT count(*)
+                 FROM (SELECT n FROM reminder EXCEPT SELECT n FROM effect WHERE kind = 'reminder') AS due)"
     );
     let mut least = u64::MAX;
     let mut progressed = Instant::now();
@@ -143,7 +145,8 @@ async fn await_rest(cluster: &Cluster, until: u64) {
 async fn failures(cluster: &Cluster) -> Vec<Entry> {
     let [run, trigger] = ["run", "trigger"].map(|table| cluster.db.own(table));
     let records = format!(
-        "SELECT name, scheduled_at, failures FROM {run} JOIN {trigger} t ON t.id = trigger_id WHERE failures LIKE '%\"failed\"%'"
+        "SELECT name, scheduled_at, failures FROM {run} JOIN {trigger} t ON t.id = trigger_id
+         WHERE failures LIKE '%\"failed\"%'"
     );
     let mut entries = Vec::new();
     for record in cluster.insist(&records).await {
@@ -157,7 +160,7 @@ async fn failures(cluster: &Cluster) -> Vec<Entry> {
     entries
 }
 
-/// A message may arrive again, but only under the same key.
+/// Checks that each message has arrived. A message may arrive again, but only under the same key.
 fn check_messages(cluster: &Cluster, rounds: u64, findings: &mut Findings) {
     let mut keys = HashMap::<u64, HashSet<String>>::new();
     for seen in cluster.receiver.seen() {

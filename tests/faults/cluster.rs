@@ -15,7 +15,7 @@ use tokio::sync::Mutex;
 
 use crate::support::{Api, Database, Engine, Host, PATIENCE, Peer, Proxy, postgres};
 
-/// Clones share it all.
+/// The hosts and the database of one run of the harness. Clones share all of them.
 #[derive(Clone)]
 pub struct Cluster {
     pub places: Vec<Arc<Mutex<Place>>>,
@@ -24,10 +24,10 @@ pub struct Cluster {
     /// The application's own connections, which pass no proxy.
     pub db: Database,
     pub receiver: Arc<Peer>,
-    /// In microseconds. The schedules had started by then.
+    /// When the plugin had been installed, in microseconds. The schedules had started by then.
     pub installed_at: u64,
     pub server: Option<Arc<Mutex<postgres::Server>>>,
-    /// A fault has struck the server itself.
+    /// Whether a fault has struck the server itself.
     pub has_had_outage: Arc<AtomicBool>,
 }
 
@@ -37,7 +37,7 @@ pub struct Place {
     pub proxy: Option<Proxy>,
     url: String,
     flags: &'static [&'static str],
-    /// How far its clock is off, for libfaketime.
+    /// How far the host's clock is off, for libfaketime.
     clock: Option<NamedTempFile>,
     api: Arc<parking_lot::Mutex<Api>>,
 }
@@ -141,7 +141,7 @@ impl Place {
         self.host.as_ref().unwrap()
     }
 
-    /// A host that cannot reach its database does not start, so this does what a supervisor would.
+    /// Starts a host. One that cannot reach its database does not start, so this tries again as a supervisor would.
     pub async fn start(&mut self) {
         let mut command = Host::command(&self.url, self.flags);
         if std::env::var_os("TICKHOST_LOG").is_none() {
@@ -165,8 +165,8 @@ impl Place {
     /// Makes the host's clock so many minutes fast: the first time from its start, and then by a step.
     pub async fn set_clock(&mut self, minutes: i64) {
         let is_first = self.clock.is_none();
-        std::fs::write(self.clock.get_or_insert_with(|| NamedTempFile::new().unwrap()), format!("{minutes:+}m"))
-            .unwrap();
+        let clock = self.clock.get_or_insert_with(|| NamedTempFile::new().unwrap());
+        std::fs::write(clock, format!("{minutes:+}m")).unwrap();
         if is_first {
             self.host.take().unwrap().kill().await;
             self.start().await;

@@ -11,7 +11,7 @@ use super::{
     removal,
 };
 
-/// Short, so that a freeze outlasts it.
+/// The hosts' flags. The lease is short, so that a freeze outlasts it.
 pub const FLAGS: &[&str] = &["--lease", "1s", "--look-every", "200ms"];
 
 #[derive(Debug, Clone, Copy)]
@@ -77,7 +77,7 @@ impl Fault {
             }
             Freeze => {
                 place.host().signal("STOP").await;
-                // Now and then past the server's limit for an idle transaction too.
+                // Now and then the freeze lasts past the server's limit for an idle transaction too.
                 sleep(Duration::from_millis(if random.u8(..10) == 0 { 5500 } else { 1300 }) + a_while).await;
                 place.host().signal("CONT").await;
             }
@@ -101,15 +101,13 @@ impl Fault {
             Cut => place.proxy.as_ref().unwrap().cut(),
             HalfOpen => place.proxy.as_ref().unwrap().silence(),
             LostCommitReply => {
-                // Any transaction, or a run's.
-                place.proxy.as_ref().unwrap().lose_commit_reply(if random.bool() {
-                    "BEGIN"
-                } else {
-                    "enable_seqscan TO DEFAULT"
-                });
+                // The cue matches any transaction, or only a run's.
+                let cue = if random.bool() { "BEGIN" } else { "enable_seqscan TO DEFAULT" };
+                place.proxy.as_ref().unwrap().lose_commit_reply(cue);
             }
             DroppedListener => {
-                let listeners = "pg_stat_activity WHERE datname = current_database() AND query ~ '^SELECT (CASE WHEN pg_try_adv|pg_advisory_unlock_all)'";
+                let listeners = "pg_stat_activity WHERE datname = current_database()
+                                 AND query ~ '^SELECT (CASE WHEN pg_try_adv|pg_advisory_unlock_all)'";
                 cluster.insist(&format!("SELECT pg_terminate_backend(pid) FROM {listeners}")).await;
             }
             WrongClock => place.set_clock(*random.choice(&[-10, 10]).unwrap()).await,

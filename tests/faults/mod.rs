@@ -1,6 +1,6 @@
 //! The fault harness: real hosts, an application that gives them work, faults chosen by a seed, and
 //! a checker. The tests make short runs of it, and `cargo bench -- faults` a long one.
-// Each of the two uses a part of it.
+// The tests and the benchmark each use only a part of the harness.
 #![allow(dead_code)]
 
 pub mod application;
@@ -19,14 +19,14 @@ use tokio::{sync::watch, task::JoinSet};
 
 pub struct Scenario<'a> {
     pub seed: u64,
-    /// They are drawn from this, so one that stands twice is twice as likely.
+    /// The faults are drawn from this list, so one that is listed twice is twice as likely.
     pub menu: &'a [Fault],
     pub faults: u64,
     pub tasks: u64,
 }
 
 impl Scenario<'_> {
-    /// Each fault strikes while its share of the tasks is on its way.
+    /// Runs the scenario and checks the result. Each fault strikes while its share of the tasks is on its way.
     pub async fn run(&self, cluster: &Cluster) -> Findings {
         let rounds = self.tasks / ROUND;
         let mut random = fastrand::Rng::with_seed(self.seed);
@@ -49,8 +49,7 @@ impl Scenario<'_> {
                 let fault = *random.choice(self.menu).unwrap();
                 let place = random.choice(&cluster.places).unwrap();
                 let place = place.clone().lock_owned().await;
-                let random = random.fork();
-                under_way.spawn(fault.inject(cluster.clone(), place, random));
+                under_way.spawn(fault.inject(cluster.clone(), place, random.fork()));
                 sent.subscribe().wait_for(|&sent| sent >= share).await.unwrap();
             }
             under_way.join_all().await;

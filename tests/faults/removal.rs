@@ -1,4 +1,4 @@
-//! Removes a trigger while events for it arrive by HTTP and by SQL. Each that is accepted is noted, and must run.
+//! Removes a trigger while events for it arrive by HTTP and by SQL. Each accepted event is noted, and must run.
 
 use std::time::{Duration, Instant};
 
@@ -9,7 +9,7 @@ use serde_json::json;
 use super::cluster::Cluster;
 use crate::support::{Api, PATIENCE};
 
-/// The most events by each way. They then stop, so that the queue is empty at last.
+/// The most events that are sent by HTTP, and again by SQL. The senders then stop, so that the queue is empty at last.
 const EVENTS: u64 = 20;
 
 pub async fn under_load(cluster: &Cluster, host: &Api, mut random: Rng) {

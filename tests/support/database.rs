@@ -60,10 +60,8 @@ impl Database {
                     .filename(&file)
                     .create_if_missing(true)
                     .journal_mode(SqliteJournalMode::Wal);
-                (
-                    format!("sqlite://{}", file.display()),
-                    Pool::Sqlite(SqlitePool::connect_with(options.busy_timeout(super::PATIENCE)).await.unwrap()),
-                )
+                let pool = SqlitePool::connect_with(options.busy_timeout(super::PATIENCE)).await.unwrap();
+                (format!("sqlite://{}", file.display()), Pool::Sqlite(pool))
             }
             Engine::Postgres(server) => {
                 administer(server, &format!("CREATE DATABASE {name}")).await;
@@ -112,7 +110,11 @@ impl Database {
 
     /// Inserts a row for each `i` from 1 to `count`.
     pub async fn fill(&self, into: &str, count: u64, values: &str) {
-        self.run(&format!("WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count}) INSERT INTO {into} SELECT {values} FROM n")).await;
+        self.run(&format!(
+            "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count})
+             INSERT INTO {into} SELECT {values} FROM n"
+        ))
+        .await;
     }
 
     /// Creates a plugin's tables.
@@ -131,7 +133,7 @@ impl Database {
         self.run(&format!("ALTER DATABASE {} SET {setting}", self.name)).await;
     }
 
-    /// Its URL, with more options.
+    /// The database's URL, with more options.
     pub fn url_with(&self, options: &str) -> String {
         format!("{}{}{options}", self.url, if self.url.contains('?') { '&' } else { '?' })
     }
@@ -189,12 +191,12 @@ impl Database {
         )
     }
 
-    /// What a host needs to be told about it.
+    /// The flags that a host needs for this database.
     pub fn flags(&self) -> &'static [&'static str] {
         if self.orm { &["--column-zone", "Asia/Seoul"] } else { &[] }
     }
 
-    /// One of the host's own tables or views.
+    /// The SQL name of one of the host's own tables or views.
     pub fn own(&self, name: &str) -> String {
         format!("tickhost{}{name}", self.pick("_", "."))
     }
@@ -204,13 +206,17 @@ impl Database {
         self.after(&format!("UPDATE OF status ON {table}"), statement).await;
     }
 
-    /// The same for any change, such as `INSERT ON t`.
+    /// Makes the database run a statement for each row of a change, such as `INSERT ON t`.
     pub async fn after(&self, change: &str, statement: &str) {
         let name = format!("watch_{}", fastrand::u32(..));
         let when = format!("AFTER {change} FOR EACH ROW");
         self.run(&self.pick(
             format!("CREATE TRIGGER {name} {when} BEGIN {statement}; END"),
-            format!("CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {statement}; RETURN NULL; END $$; CREATE TRIGGER {name} {when} EXECUTE FUNCTION {name}()"),
+            format!(
+                "CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql
+                 AS $$ BEGIN {statement}; RETURN NULL; END $$;
+                 CREATE TRIGGER {name} {when} EXECUTE FUNCTION {name}()"
+            ),
         ))
         .await;
     }

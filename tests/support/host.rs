@@ -21,7 +21,7 @@ pub const SECRET_KEY: &str = "000102030405060708090a0b0c0d0e0f101112131415161718
 pub struct Host {
     process: Child,
     api: Api,
-    /// Its output before it listened.
+    /// The host's output before it listened.
     pub printed: String,
 }
 
@@ -29,7 +29,7 @@ pub struct Host {
 pub struct Api {
     pub url: String,
     pub token: String,
-    /// Whose plugins it works on.
+    /// The team whose plugins this client works on.
     pub team: String,
     pub client: Client,
 }
@@ -98,17 +98,16 @@ impl Host {
         self.process.id().unwrap()
     }
 
-    /// The most memory that it has had, where the system tells.
+    /// The most memory that the host has had, where the system tells.
     pub fn peak_mib(&self) -> Option<u64> {
         self.memory_mib("VmHWM:")
     }
 
     pub fn memory_mib(&self, field: &str) -> Option<u64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).ok()?;
-        status
-            .lines()
-            .find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB")?.parse::<u64>().ok())
-            .map(|kib| kib / 1024)
+        let value = status.lines().find_map(|line| line.strip_prefix(field))?;
+        let kib: u64 = value.trim().strip_suffix(" kB")?.parse().ok()?;
+        Some(kib / 1024)
     }
 
     pub async fn signal(&self, name: &str) {
@@ -116,13 +115,13 @@ impl Host {
         assert!(sent.success());
     }
 
-    /// Makes its writes to files fail, or work again.
+    /// Makes the host's writes to files fail, or work again.
     pub async fn fill_disk(&self, full: bool) {
         let arguments = [format!("--pid={}", self.pid()), format!("--fsize={}:", if full { "0" } else { "unlimited" })];
         assert!(Command::new("prlimit").args(arguments).status().await.unwrap().success());
     }
 
-    /// `kill -9`.
+    /// Ends the host as `kill -9` does.
     pub async fn kill(mut self) {
         self.process.kill().await.unwrap();
     }
@@ -217,7 +216,7 @@ impl Api {
         Trigger { api: self.clone(), path: format!("/v1/teams/{}/plugins/{plugin}/triggers/{trigger}", self.team) }
     }
 
-    /// The sum of the samples whose lines contain all of these.
+    /// The sum of the metric samples whose lines contain all of `parts`.
     pub async fn metric(&self, parts: &[&str]) -> u64 {
         let text = self.send(Method::GET, "/metrics?gauges=false", "").await.text;
         let samples =
@@ -280,9 +279,8 @@ impl Trigger {
     }
 
     pub async fn set_timer(&self, key: impl std::fmt::Display, at: DateTime<Utc>, payload: Value) {
-        self.send(Method::PUT, &format!("/timers/{key}"), json!({"at": at, "payload": payload}).to_string())
-            .await
-            .expect(204);
+        let timer = json!({"at": at, "payload": payload});
+        self.send(Method::PUT, &format!("/timers/{key}"), timer.to_string()).await.expect(204);
     }
 
     pub async fn tasks(&self, state: &str) -> Vec<Value> {
@@ -295,14 +293,13 @@ impl Trigger {
         self.tasks(state).await
     }
 
-    /// Every record, the oldest first.
+    /// Every run record, the oldest first.
     pub async fn runs(&self) -> Vec<Value> {
         let mut runs: Vec<Value> = Vec::new();
         loop {
             let before = runs.last().map_or(json!(i64::MAX), |run| run["id"].clone());
-            let page: Vec<Value> =
-                serde_json::from_value(self.api.get(&format!("{}/runs?limit=1000&before={before}", self.path)).await)
-                    .unwrap();
+            let path = format!("{}/runs?limit=1000&before={before}", self.path);
+            let page: Vec<Value> = serde_json::from_value(self.api.get(&path).await).unwrap();
             let last_page = page.len() < 1000;
             runs.extend(page);
             if last_page {
@@ -315,7 +312,7 @@ impl Trigger {
         self.runs().await.iter().map(|run| run["outcome"].as_str().unwrap().to_owned()).collect()
     }
 
-    /// The kinds of its troubles.
+    /// The kinds of the trigger's troubles.
     pub async fn troubles(&self) -> Vec<Value> {
         self.status().await["troubles"].as_array().unwrap().iter().map(|trouble| trouble["kind"].clone()).collect()
     }

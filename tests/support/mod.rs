@@ -1,6 +1,6 @@
 //! Real databases, hosts and plugins, for the tests and the benchmark.
 
-// Each of the two uses a part of it.
+// The tests and the benchmark each use only a part of this module.
 #![allow(dead_code, unused_imports)]
 
 pub mod database;

@@ -21,7 +21,7 @@ pub struct Seen {
     pub body: String,
 }
 
-/// `None` never answers.
+/// How the peer answers a request. With `None`, it never answers.
 type Behaviour = Box<dyn FnMut(&Seen) -> Option<Response> + Send>;
 
 pub struct Peer {
@@ -49,7 +49,7 @@ pub fn answer(response: impl IntoResponse) -> Option<Response> {
 }
 
 impl Peer {
-    /// It accepts everything until it is told otherwise.
+    /// Starts a peer, which answers 200 to everything until it is told otherwise.
     pub async fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
@@ -85,7 +85,7 @@ impl Peer {
         self.seen().into_iter().map(|seen| seen.body).collect()
     }
 
-    /// Waits until it has had so many requests or more, and returns them.
+    /// Waits until the peer has had so many requests or more, and returns them.
     pub async fn await_seen(&self, count: usize) -> Vec<Seen> {
         super::eventually(count, async || self.state.lock().0.len().min(count)).await;
         self.seen()

@@ -19,7 +19,7 @@ pub const URL_VARIABLE: &str = "TICKHOST_TEST_POSTGRES";
 const NOBODY: u32 = 65534;
 
 pub struct Server {
-    /// For a role that may create databases.
+    /// The server's URL, for a role that may create databases.
     pub url: String,
     process: Option<Process>,
 }
@@ -70,7 +70,7 @@ impl Server {
         Some(server)
     }
 
-    /// `INT` stops it in order, and `QUIT` as a crash would.
+    /// Stops the server with a signal and starts it again. `INT` stops it in order, and `QUIT` as a crash would.
     pub fn restart(&mut self, signal: &str) {
         let process = self.process.as_mut().expect("only a server of the test's own may be restarted");
         writeln!(process.shell.stdin.as_ref().unwrap(), "{signal}").unwrap();
@@ -124,7 +124,7 @@ pub fn is_root() -> bool {
     tempfile::tempfile().unwrap().metadata().unwrap().uid() == 0
 }
 
-/// PostgreSQL refuses to run as root.
+/// A command that runs as `nobody` if the tests run as root, because PostgreSQL refuses to run as root.
 pub fn unprivileged(program: impl AsRef<std::ffi::OsStr>, folder: &Path) -> Command {
     let mut command = Command::new(program);
     command.current_dir(folder);
@@ -138,7 +138,7 @@ pub fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
-/// Looks on the path, and then where Debian keeps servers, the newest PostgreSQL first.
+/// Finds a program on the path, and then where Debian keeps servers, the newest PostgreSQL first.
 pub fn on_path(program: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH")?;
     let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();

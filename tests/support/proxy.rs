@@ -25,7 +25,7 @@ enum Order {
     Silence,
 }
 
-/// It is sprung by the first connection that sends `cue`.
+/// A fault that waits for the first connection that sends `cue`.
 #[derive(Clone, Copy)]
 struct Trap {
     cue: &'static str,
