@@ -42,18 +42,10 @@ async fn race(db: &Database, batch: u32) -> Host {
     let early_by = db.seconds_until("NEW.end_at");
     db.after_status_change("auction", &format!("INSERT INTO history VALUES (NEW.id, NEW.status, {early_by})")).await;
 
-    db.fill(
-        "auction (id, end_at, reserve_price)",
-        AUCTIONS,
-        &format!("i, {}, CASE WHEN i % 4 = 0 THEN 900 ELSE 100 END", db.time(in_seconds(3600))),
-    )
-    .await;
-    db.fill(
-        "bid (auction_id, bidder_id, price)",
-        AUCTIONS * 3,
-        &format!("i % {AUCTIONS} + 1, i, 100 * ((i - 1) / {AUCTIONS} + 1)"),
-    )
-    .await;
+    let auction = format!("i, {}, CASE WHEN i % 4 = 0 THEN 900 ELSE 100 END", db.time(in_seconds(3600)));
+    db.fill("auction (id, end_at, reserve_price)", AUCTIONS, &auction).await;
+    let bid = format!("i % {AUCTIONS} + 1, i, 100 * ((i - 1) / {AUCTIONS} + 1)");
+    db.fill("bid (auction_id, bidder_id, price)", AUCTIONS * 3, &bid).await;
     let [close, sweep, timers, settle] =
         ["close", "sweep", "close-at", "settle"].map(|name| host.trigger("auction-close", name));
     for trigger in [&close, &timers, &settle] {
@@ -84,7 +76,8 @@ async fn check_race(db: &Database) {
     assert_eq!(db.count(&format!("history WHERE early_by > {}", db.pick(0.0011, 0.0))).await, 0);
     assert_eq!(db.count("auction WHERE version <> 2").await, 0);
     let consistent = "auction a JOIN winning_bid w ON w.auction_id = a.id JOIN bid b ON b.id = w.bid_id
-        WHERE a.status = 'WON' AND b.status = 'WON' AND b.auction_id = a.id AND a.final_price = 300 AND a.winner_id = b.bidder_id";
+        WHERE a.status = 'WON' AND b.status = 'WON' AND b.auction_id = a.id
+        AND a.final_price = 300 AND a.winner_id = b.bidder_id";
     for rows in [consistent, "winning_bid", "user_schedule", "bid WHERE status = 'WON'"] {
         assert_eq!(db.count(rows).await, 3750, "{rows}");
     }
@@ -96,8 +89,10 @@ async fn the_right_bid_wins(db: Database) {
     db.fill("auction (id, end_at, reserve_price)", 5, &format!("i, {later}, 100")).await;
     let [eight, nine, ten] = ["08", "09", "10"].map(|hour| db.time(rig::time(&format!("2026-01-01T{hour}:00:00Z"))));
     db.run(&format!(
-        "INSERT INTO bid (id, auction_id, bidder_id, price, created_at) VALUES (1, 1, 11, 100, {ten}), (2, 2, 21, 99, {ten}),
-         (3, 3, 31, 200, {ten}), (4, 3, 32, 200, {nine}), (5, 3, 33, 150, {eight}), (7, 4, 41, 200, {ten}), (6, 4, 42, 200, {ten})"
+        "INSERT INTO bid (id, auction_id, bidder_id, price, created_at) VALUES
+         (1, 1, 11, 100, {ten}), (2, 2, 21, 99, {ten}),
+         (3, 3, 31, 200, {ten}), (4, 3, 32, 200, {nine}), (5, 3, 33, 150, {eight}),
+         (7, 4, 41, 200, {ten}), (6, 4, 42, 200, {ten})"
     ))
     .await;
     db.run(&format!("UPDATE auction SET end_at = {}", db.time(in_seconds(-86_400)))).await;

@@ -14,7 +14,7 @@ use crate::support::{PATIENCE, eventually, postgres};
 
 pub struct Browser {
     pub client: Client,
-    /// The browser ends with it, because they talk through a pipe.
+    /// The browser ends with its driver, because they talk through a pipe.
     _driver: Child,
 }
 
@@ -50,7 +50,7 @@ impl Browser {
         self.client.goto(url).await.unwrap();
     }
 
-    /// A live part of a page may be replaced between finding an element and using it.
+    /// Acts on an element, with retries: a live part of a page may be replaced between finding an element and using it.
     async fn with(&self, locator: Locator<'_>, act: impl AsyncFn(Element) -> Result<(), fantoccini::error::CmdError>) {
         let attempt = async || act(self.client.wait().at_most(PATIENCE).for_element(locator).await?).await;
         eventually(Ok::<_, String>(()), async || attempt().await.map_err(|error| format!("{locator:?}: {error}")))
@@ -70,8 +70,8 @@ impl Browser {
     /// Waits until an element shows this text, however it is spaced.
     pub async fn sees(&self, selector: &str, part: &str) {
         let text = async || {
-            let shown =
-                async { self.client.find(Locator::Css(selector)).await?.text().await }.await.unwrap_or_default();
+            let read = async { self.client.find(Locator::Css(selector)).await?.text().await };
+            let shown = read.await.unwrap_or_default();
             let shown = shown.split_whitespace().collect::<Vec<_>>().join(" ");
             if shown.contains(part) { part.to_owned() } else { format!("{selector}: {shown}") }
         };

@@ -117,7 +117,13 @@ async fn overlap_can_skip_or_allow(db: Database) {
 
 async fn start_end_and_excluded_dates_bound_it(db: Database) {
     // 08:00 in Seoul is the day before in UTC, and the excluded dates are Seoul's.
-    let bounds = json!({"cron": "0 8 * * *", "zone": "Asia/Seoul", "start": "2030-01-03T08:00:00+09:00", "end": "2030-01-06T08:00:00+09:00", "exclude": ["2030-01-04"]});
+    let bounds = json!({
+        "cron": "0 8 * * *",
+        "zone": "Asia/Seoul",
+        "start": "2030-01-03T08:00:00+09:00",
+        "end": "2030-01-06T08:00:00+09:00",
+        "exclude": ["2030-01-04"],
+    });
     let (host, cron) = only(&db, "cron", bounds).await;
     for day in 0..8 {
         host.run_until(&cron, at("23:00:00") + TimeDelta::days(day)).await;
@@ -231,12 +237,8 @@ async fn a_weekly_job_fires_through_daily_restarts(db: Database) {
 async fn an_admin_adds_a_schedule(db: Database) {
     let (host, cron) = only(&db, "cron", json!({"cron": "0 2 * * *"})).await;
     let add = async |name: &str, settings: Value| {
-        host.send(
-            Method::POST,
-            "/v1/teams/default/plugins/probe/triggers",
-            json!({"name": name, "handler": "cron", "overrides": settings}).to_string(),
-        )
-        .await
+        let addition = json!({"name": name, "handler": "cron", "overrides": settings});
+        host.send(Method::POST, "/v1/teams/default/plugins/probe/triggers", addition.to_string()).await
     };
     add("seoul", json!({"cron": "0 2 * * *", "zone": "Asia/Seoul"})).await.expect(201);
     add("rate", json!({})).await.refused(409, "already");

@@ -14,7 +14,11 @@ crate::tests! {
 }
 
 async fn start(db: &Database) -> (Simulation, Peer) {
-    db.run("CREATE TABLE subscription (id bigint PRIMARY KEY, plan text, renews_at timestamptz, cancelled_at timestamptz, card text)").await;
+    db.run(
+        "CREATE TABLE subscription
+         (id bigint PRIMARY KEY, plan text, renews_at timestamptz, cancelled_at timestamptz, card text)",
+    )
+    .await;
     let host = Simulation::start(db, at("00:00:00"), &[]).await;
     let app = Peer::start().await;
     host.install("call-app").await;
@@ -29,7 +33,13 @@ async fn add(host: &Api, name: &str, source: Value, settings: Value) -> Reply {
 }
 
 fn renewals(more: Value) -> Value {
-    let rows = json!({"table": "subscription", "key": ["id"], "column": "renews_at", "where": {"plan": ["basic", "pro"]}, "is-null": ["cancelled_at"]});
+    let rows = json!({
+        "table": "subscription",
+        "key": ["id"],
+        "column": "renews_at",
+        "where": {"plan": ["basic", "pro"]},
+        "is-null": ["cancelled_at"],
+    });
     json!({"deadline": crate::mirror::merged(rows, more)})
 }
 

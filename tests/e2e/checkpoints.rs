@@ -27,7 +27,7 @@ fn purge(pause_ms: u64) -> Value {
     json!([{"purge": {"page": 2, "pause_ms": pause_ms}}])
 }
 
-/// Accounts with a balance are not deleted, so only the cursor keeps a page from being done twice.
+/// Adds accounts. Those with a balance are not deleted, so only the cursor keeps a page from being done twice.
 async fn accounts(db: &Database, count: u64) {
     db.fill("account (id, balance)", count, "i, i % 2").await;
 }
@@ -36,10 +36,9 @@ async fn a_killed_job_goes_on_where_it_stopped(db: Database) {
     let host = rig::probe(&db, SHORT_LEASE).await;
     accounts(&db, 6).await;
     open_gate(&db, "wait 6").await;
-    // It starts in a batch with others, and must get a run of its own.
-    host.trigger("probe", "batch")
-        .enqueue(json!([write("a", "before"), event("b", purge(0)), write("c", "after")]))
-        .await;
+    // The long job starts in a batch with others, and must get a run of its own.
+    let events = json!([write("a", "before"), event("b", purge(0)), write("c", "after")]);
+    host.trigger("probe", "batch").enqueue(events).await;
     await_entries(&db, &[PAGES[0], PAGES[1], "after", "before"]).await;
     host.kill().await;
 
@@ -79,7 +78,7 @@ async fn the_next_tick_gets_the_cursor(db: Database) {
     host.run_until(&rate, rig::at("02:00:00")).await;
     assert_eq!(ledger(&db).await, PAGES);
 
-    // After a success, it starts from the beginning.
+    // After a success, the job starts from the beginning.
     host.run_until(&rate, rig::at("03:00:00")).await;
     assert_eq!(ledger(&db).await[3..], ["[1, 3]", "[5]"]);
 }
@@ -88,12 +87,12 @@ async fn a_deadline_can_make_checkpoints(db: Database) {
     let host = rig::probe(&db, SHORT_LEASE).await;
     accounts(&db, 6).await;
     open_gate(&db, "wait 6").await;
-    db.run(&format!(
+    let reminder = format!(
         "INSERT INTO reminder (id, due_at, script) VALUES (1, {}, '{}')",
         db.time(rig::in_seconds(-1)),
         purge(0)
-    ))
-    .await;
+    );
+    db.run(&reminder).await;
     await_ledger(&db, &PAGES[..2]).await;
     host.kill().await;
 

@@ -9,7 +9,7 @@ use crate::support::{
     host::{BINARY, CACHE},
 };
 
-/// The line is split at its spaces.
+/// The binary's command for a command line, which is split at its spaces.
 pub fn command(api: &Api, line: &str) -> Command {
     let mut command = Command::new(BINARY);
     command.args(line.split(' ')).envs([

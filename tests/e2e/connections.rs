@@ -37,13 +37,11 @@ async fn pooler(db: &Database, mode: &str, size: u32) -> (Process, String) {
         url.username()
     );
     let settings = format!(
-        "listen_addr=127.0.0.1\nlisten_port={port}\nunix_socket_dir=\nauth_type=any\npool_mode={mode}\ndefault_pool_size={size}\nmax_client_conn=200"
+        "listen_addr=127.0.0.1\nlisten_port={port}\nunix_socket_dir=\nauth_type=any\n\
+         pool_mode={mode}\ndefault_pool_size={size}\nmax_client_conn=200"
     );
-    std::fs::write(
-        folder.path().join("pgbouncer.ini"),
-        format!("[databases]\n* = {server}\n[pgbouncer]\n{settings}\n"),
-    )
-    .unwrap();
+    let ini = format!("[databases]\n* = {server}\n[pgbouncer]\n{settings}\n");
+    std::fs::write(folder.path().join("pgbouncer.ini"), ini).unwrap();
     let process = Process::start(&postgres::on_path("pgbouncer").unwrap(), &["pgbouncer.ini".into()], folder);
     eventually(true, async || tokio::net::TcpStream::connect(("127.0.0.1", port)).await.is_ok()).await;
     url.set_host(Some("127.0.0.1")).unwrap();
@@ -63,23 +61,18 @@ async fn work_through(db: &Database, url: &str) {
     hosts[1].trigger("probe", "each").patch(json!({"batch": 5})).await;
 
     db.fill("seat", 2000, "i, 'HELD'").await;
-    db.fill(
-        "hold (id, seat_id, expires_at)",
-        2000,
-        &format!("i, i, CASE i % 2 WHEN 0 THEN {} ELSE {} END", db.time(in_seconds(-1)), db.time(in_seconds(3600))),
-    )
-    .await;
+    let hold =
+        format!("i, i, CASE i % 2 WHEN 0 THEN {} ELSE {} END", db.time(in_seconds(-1)), db.time(in_seconds(3600)));
+    db.fill("hold (id, seat_id, expires_at)", 2000, &hold).await;
     for round in 0..20 {
-        hosts[round % 2]
-            .trigger("probe", "each")
-            .enqueue((0..10).map(|key| write(&key.to_string(), &format!("{key} {round:02}"))).collect())
-            .await;
+        let events = (0..10).map(|key| write(&key.to_string(), &format!("{key} {round:02}")));
+        hosts[round % 2].trigger("probe", "each").enqueue(events.collect()).await;
     }
-    db.run(&format!(
+    let by_sql = format!(
         "INSERT INTO tickhost.event (plugin, trigger, payload) VALUES ('probe', 'each', '{}')",
         write("0", "0 20")
-    ))
-    .await;
+    );
+    db.run(&by_sql).await;
     eventually((1000, 201), async || (db.count("seat WHERE status = 'AVAILABLE'").await, db.count("ledger").await))
         .await;
     assert_eq!(db.count("hold WHERE (status = 'EXPIRED') <> (id % 2 = 0)").await, 0);

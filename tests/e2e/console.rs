@@ -67,7 +67,7 @@ async fn an_admin_goes_from_an_upload_to_a_retry(db: Database) {
     assert_eq!(cron.status().await["overrides"], json!({"cron": "30 2 * * *", "zone": "Europe/Paris"}));
     cron.pause(true).await;
 
-    // The overview shows it without being asked to.
+    // The overview shows the dead task without being asked to.
     browser.click("Overview").await;
     browser.sees("#attention", "Nothing is late").await;
     let each = host.trigger("probe", "each");
@@ -119,9 +119,8 @@ async fn schedules_are_run_and_tried(db: Database) {
 
     db.run("INSERT INTO account VALUES (1, 'OPEN', 5)").await;
     browser.open(&format!("{}{PROBE}/triggers/each", host.url)).await;
-    browser
-        .fill("[name=payload]", &event("k", json!([{"deposit": {"amounts": [[1, 7]], "up_to": 100}}])).to_string())
-        .await;
+    let payload = event("k", json!([{"deposit": {"amounts": [[1, 7]], "up_to": 100}}]));
+    browser.fill("[name=payload]", &payload.to_string()).await;
     browser.click("Dry run").await;
     browser.sees("#dry-run-report del", "5").await;
     browser.sees("#dry-run-report ins", "12").await;

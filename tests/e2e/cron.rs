@@ -43,8 +43,8 @@ fn column(preview: &Value, field: &str) -> Value {
     preview["next"].as_array().unwrap().iter().map(|firing| firing[field].clone()).collect()
 }
 
-/// Each line of the file is a case: `expr`, `dialect`, `zone` and `after`, perhaps `on_gap` and
-/// `on_repeat`, and then `next`, `never` or `error`.
+/// Checks the cases in the file that [`VECTORS_VARIABLE`] names. Each line is a case: `expr`, `dialect`, `zone` and
+/// `after`, perhaps `on_gap` and `on_repeat`, and then `next`, `never` or `error`.
 pub async fn vectors(_: Database) {
     let cases = std::fs::read_to_string(std::env::var(VECTORS_VARIABLE).unwrap()).unwrap();
     let mut wrong = Vec::new();
@@ -63,7 +63,8 @@ pub async fn vectors(_: Database) {
         let output = cron_next(&arguments.iter().map(String::as_str).collect::<Vec<_>>()).await;
         let actual = serde_json::from_slice(&output.stdout).ok().map(|preview| column(&preview, "at"));
         let refused = matches!(output.status.code(), Some(1 | 2));
-        if if case["error"].is_null() { actual != Some(expected.into()) } else { !refused } {
+        let is_right = if case["error"].is_null() { actual == Some(expected.into()) } else { refused };
+        if !is_right {
             wrong.push(format!("{case}\n    gave {actual:?} {}", String::from_utf8_lossy(&output.stderr)));
         }
     }
@@ -114,7 +115,9 @@ async fn doubtful_expressions_get_warnings(_: Database) {
 
 async fn the_api_gives_the_same_preview(db: Database) {
     let host = Host::start(&db, &[]).await;
-    let answer = host.get("/v1/cron/next?expr=0+0+2+?+*+1&dialect=quartz&zone=America/New_York&after=2024-03-01T00:00:00Z&on-gap=skip").await;
+    let path = "/v1/cron/next?expr=0+0+2+?+*+1&dialect=quartz&zone=America/New_York\
+                &after=2024-03-01T00:00:00Z&on-gap=skip";
+    let answer = host.get(path).await;
     assert_eq!(
         answer,
         preview(&[

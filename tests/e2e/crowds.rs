@@ -28,7 +28,7 @@ crate::tests! {
 
 async fn connect(host: &Api) -> TcpStream {
     let socket = TcpSocket::new_v4().unwrap();
-    // Otherwise the system may take a whole answer on the client's behalf.
+    // With a larger buffer, the system may take a whole answer on the client's behalf.
     socket.set_recv_buffer_size(4096).unwrap();
     socket.connect(host.url.trim_start_matches("http://").parse().unwrap()).await.unwrap()
 }
@@ -39,7 +39,7 @@ async fn large_requests_share_a_budget(db: Database) {
     let long_event = json!({"key": "k", "pad": "x".repeat(250_000)}).to_string() + "\n";
     let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
     packed.write_all(format!("[{}0]", "0,".repeat(8_000_000)).as_bytes()).unwrap();
-    // Each is refused only once it has been read, which keeps gigabytes out of the database.
+    // Each body is refused only once it has been read, which keeps gigabytes out of the database.
     for body in [Bytes::from(long_event.repeat(60) + "{}"), packed.finish().unwrap().into()] {
         for reply in join_all((0..24).map(|_| each.send(Method::POST, "/events", body.clone()))).await {
             assert!([413, 422].contains(&reply.status), "{}", reply.text);
@@ -81,16 +81,16 @@ async fn a_client_that_does_not_read_loses_its_place(db: Database) {
 
 async fn clients_leave_descriptors_for_the_database(db: Database) {
     rig::probe(&db, &[]).await.kill().await;
-    let plain = Host::command(&db.url, &["--client-time", "1h"]);
-    let plain = plain.as_std();
+    let serve = Host::command(&db.url, &["--client-time", "1h"]);
+    let plain = serve.as_std();
     let mut limited = Command::new("prlimit");
     limited.arg("--nofile=100").arg(plain.get_program()).args(plain.get_args());
     limited.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
     let host = Host::spawn(limited.kill_on_drop(true).stdout(std::process::Stdio::piped())).await;
 
     let _idle = join_all((0..150).map(|_| connect(&host))).await;
-    db.run(&format!("SELECT pg_terminate_backend(pid, 10000) FROM {}", rig::backends("application_name ~ 'tickhost'")))
-        .await;
+    let hosts_backends = rig::backends("application_name ~ 'tickhost'");
+    db.run(&format!("SELECT pg_terminate_backend(pid, 10000) FROM {hosts_backends}")).await;
     db.run(&rig::enqueue(&db, "each", &write("k", "ran"))).await;
     await_ledger(&db, &["ran"]).await;
     assert!(std::fs::read_dir(format!("/proc/{}/fd", host.pid())).unwrap().count() < 90);

@@ -59,8 +59,8 @@ async fn a_change_during_the_run_voids_it(db: Database) {
     let host = rig::probe(&db, &[]).await;
     let remind = host.trigger("probe", "remind");
     remind.pause(true).await;
-    db.fill("reminder (id, due_at, script)", 4, &format!(r#"i, {}, '[{{"await": "go"}}]'"#, db.time(in_seconds(-1))))
-        .await;
+    let row = format!(r#"i, {}, '[{{"await": "go"}}]'"#, db.time(in_seconds(-1)));
+    db.fill("reminder (id, due_at, script)", 4, &row).await;
     remind.pause(false).await;
     remind.await_running(1).await;
     db.run(&format!(
@@ -87,12 +87,8 @@ async fn offset_and_since_choose_the_rows(db: Database) {
 async fn the_upload_reports_what_is_overdue(db: Database) {
     rig::probe_tables(&db).await;
     db.run("DROP INDEX reminder_by_due").await;
-    db.fill(
-        "reminder (id, due_at, script)",
-        3,
-        &format!(r#"i, {}, '[{{"await": "go"}}]'"#, db.time(in_seconds(-3600))),
-    )
-    .await;
+    let row = format!(r#"i, {}, '[{{"await": "go"}}]'"#, db.time(in_seconds(-3600)));
+    db.fill("reminder (id, due_at, script)", 3, &row).await;
     let host = Host::start(&db, &[]).await;
     let plugin = host.install("probe").await;
     let remind = plugin["triggers"].as_array().unwrap().iter().find(|trigger| trigger["name"] == "remind").unwrap();
@@ -128,7 +124,9 @@ async fn a_locked_row_is_taken_later(db: Database) {
 async fn every_spelling_of_a_time_is_an_instant(db: Database) {
     let host = Simulation::probe(&db).await;
     db.run(
-        "INSERT INTO reminder (id, due_at) VALUES (1, '2030-01-01 00:10:00'), (2, '2030-01-01T09:10:00+09:00'), (3, '2029-12-31T14:10:00.000-10:00'),
+        "INSERT INTO reminder (id, due_at) VALUES
+         (1, '2030-01-01 00:10:00'), (2, '2030-01-01T09:10:00+09:00'),
+         (3, '2029-12-31T14:10:00.000-10:00'),
          (4, '2029-12-31T14:10:00.001-10:00'), (5, '2030-01-01 00:11'), (6, 'soon'), (7, NULL)",
     )
     .await;
@@ -163,12 +161,24 @@ async fn a_locked_table_holds_up_no_other_plugin(db: Database) {
         .await;
         eventually(id, async || db.count("hold WHERE status = 'EXPIRED'").await).await;
     }
-    assert_eq!(db.count("pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock' AND query_start < now() - interval '5 s'").await, 0);
+    assert_eq!(
+        db.count(
+            "pg_stat_activity WHERE datname = current_database()
+             AND wait_event_type = 'Lock'
+             AND query_start < now() - interval '5 s'"
+        )
+        .await,
+        0
+    );
 }
 
 async fn text_that_is_not_utf8_fails_only_its_own_task(db: Database) {
     let host = Simulation::probe(&db).await;
-    db.run("INSERT INTO reminder (id, due_at, script) VALUES (1, '2029-01-01', CAST(x'ff' AS TEXT)), (2, '2029-01-02', '[]')").await;
+    db.run(
+        "INSERT INTO reminder (id, due_at, script)
+         VALUES (1, '2029-01-01', CAST(x'ff' AS TEXT)), (2, '2029-01-02', '[]')",
+    )
+    .await;
     await_ledger(&db, &["reminder 2"]).await;
     assert_contains(
         &host.trigger("probe", "remind").await_tasks("pending", 1).await[0]["error"],
@@ -184,9 +194,8 @@ async fn a_row_without_a_key_is_reported(db: Database) {
     .await;
     let host = Host::start(&db, &[]).await;
     let triggers = [deadline("t", "at", json!({}), None)];
-    mirror::upload(&host, json!({"tables": [read_only("t", &["code"], &["code", "at"])], "triggers": triggers}))
-        .await
-        .expect(201);
+    let manifest = json!({"tables": [read_only("t", &["code"], &["code", "at"])], "triggers": triggers});
+    mirror::upload(&host, manifest).await.expect(201);
     eventually(1, async || mirror::delivered(&host).await.len()).await;
     let trouble = host.trigger("mirror", "due").status().await["troubles"][0].take();
     assert_eq!(trouble["kind"], "unreadable");
@@ -262,9 +271,8 @@ async fn a_change_of_zone_does_not_send_the_history_again(db: Database) {
         .await;
     let host = Host::start(&db, &["--column-zone", "UTC"]).await;
     let triggers = [deadline("t", "at", json!({}), None)];
-    mirror::upload(&host, json!({"tables": [read_only("t", &["id"], &["id", "at"])], "triggers": triggers}))
-        .await
-        .expect(201);
+    let manifest = json!({"tables": [read_only("t", &["id"], &["id", "at"])], "triggers": triggers});
+    mirror::upload(&host, manifest).await.expect(201);
     let due = host.trigger("mirror", "due");
     due.pause(false).await;
     due.await_tasks("spent", 1).await;

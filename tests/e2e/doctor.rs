@@ -19,7 +19,7 @@ crate::tests! {
     Sqlite: it_finds_values_that_are_no_time;
 }
 
-/// The findings. The exit status must agree with them.
+/// Runs `tickhost doctor` and returns its findings. The exit status must agree with them.
 pub async fn examine(url: &str, flags: &[&str]) -> Vec<Value> {
     let ended = Command::new(BINARY).args(["doctor", "--json", "--database", url]).args(flags).output().await.unwrap();
     let findings = serde_json::from_slice::<Value>(&ended.stdout).unwrap()["findings"].as_array().unwrap().clone();
@@ -93,9 +93,8 @@ async fn it_checks_all_of_a_plugin_that_waits(db: Database) {
     db.run(&format!("GRANT ALL ON t TO {}", role.name)).await;
     let host = Host::spawn(&mut Host::command(&role.url, &[])).await;
     let triggers = [mirror::deadline("t", "at", json!({}), None)];
-    mirror::upload(&host, json!({"tables": [table("t", &["id"], &["id", "at"])], "triggers": triggers}))
-        .await
-        .expect(202);
+    let manifest = json!({"tables": [table("t", &["id"], &["id", "at"])], "triggers": triggers});
+    mirror::upload(&host, manifest).await.expect(202);
     db.run(&format!("REVOKE DELETE ON t FROM {}", role.name)).await;
 
     let findings = examine(&role.url, &[]).await;

@@ -64,7 +64,8 @@ async fn a_version_that_is_not_active_can_be_tried(db: Database) {
     let host = rig::probe(&db, &[]).await;
     let developer = host.member("developer").await;
     let stage = async |variant| {
-        developer.send(Method::POST, "/v1/teams/default/versions", guests::probe_variant(variant)).await.expect(200)["version"].clone()
+        let reply = developer.send(Method::POST, "/v1/teams/default/versions", guests::probe_variant(variant)).await;
+        reply.expect(200)["version"].clone()
     };
     let unique = developer.trigger("probe", "unique");
     let asked = |version: Value| json!({"version": version, "tasks": [{"payload": {"key": "k", "id": 7}}]});
@@ -86,9 +87,12 @@ async fn a_version_that_is_not_active_can_be_tried(db: Database) {
 async fn nothing_is_sent_unless_asked(db: Database) {
     let (host, peer) = rig::web(&db).await;
     let web = host.trigger("probe", "web");
-    let asked = script(
-        json!([{"web": {"repeat": 1}}, {"web": {"post": {"body": "hello"}}}, {"write-once": {"key": "k"}}, {"count": "n"}]),
-    );
+    let asked = script(json!([
+        {"web": {"repeat": 1}},
+        {"web": {"post": {"body": "hello"}}},
+        {"write-once": {"key": "k"}},
+        {"count": "n"},
+    ]));
     assert_contains(&dry_run(&web, asked.clone()).await["run"]["failures"][0]["message"], "a dry run sends no request");
     assert_eq!(peer.seen().len(), 0);
 
@@ -110,8 +114,8 @@ async fn deferred_constraints_are_checked(db: Database) {
     Mirror::install(&host, json!({"tables": [table("t", &["id"], &["id", "parent"])]})).await;
     for (parent, outcome) in [(1, "succeeded"), (2, "dead")] {
         let call = insert("t", [series("id", [int(1)]), series("parent", [int(parent)])], &[]);
-        let report =
-            dry_run(&host.trigger("mirror", "calls"), json!({"tasks": [{"payload": {"calls": [call]}}]})).await;
+        let asked = json!({"tasks": [{"payload": {"calls": [call]}}]});
+        let report = dry_run(&host.trigger("mirror", "calls"), asked).await;
         assert_eq!(report["run"]["outcome"], outcome);
         assert_eq!(report["run"]["reason"].to_string().to_lowercase().contains("foreign key"), parent == 2);
     }
@@ -134,7 +138,16 @@ async fn each_row_shows_once_with_what_it_was_given(db: Database) {
     let host = rig::shipped(&db, "inventory-sync").await;
     let update = |stock: u8| {
         let at = format!("2030-01-01T00:00:0{stock}Z");
-        json!({"payload": {"property_id": 1, "room_id": 1, "stay_date": "2030-03-01", "price": 7, "stock": stock, "updated_at": at}})
+        json!({
+            "payload": {
+                "property_id": 1,
+                "room_id": 1,
+                "stay_date": "2030-03-01",
+                "price": 7,
+                "stock": stock,
+                "updated_at": at,
+            },
+        })
     };
     let report = dry_run(&host.trigger("inventory-sync", "updates"), json!({"tasks": [update(1), update(2)]})).await;
     let [row] = &report["rows"].as_array().unwrap()[..] else { panic!("{report}") };

@@ -26,7 +26,7 @@ async fn acknowledged_events_outlive_a_crash(_: Database) {
     eventually(Some(vec!["20".into()]), async || db.try_rows("SELECT count(*) FROM tickhost.task").await.ok()).await;
 }
 
-/// In a process of its own, because closing the file here would drop this process's locks on it.
+/// Copies the database's file in another process, because closing the file here would drop this process's locks on it.
 async fn copy(db: &Database) -> String {
     let copy = format!("{}.copy", db.file());
     assert!(Command::new("cp").args([db.file(), &copy]).status().await.unwrap().success());

@@ -13,7 +13,7 @@ crate::tests! {
     Both: a_wrong_result_settles_nothing;
 }
 
-/// Auctions that have ended. Auction `n` has the bids `2n - 1`, of 200, and `2n`, of 100.
+/// Adds auctions that have ended. Auction `n` has the bids `2n - 1`, of 200, and `2n`, of 100.
 async fn end_auctions(db: &Database, from: u64, count: u64) {
     let before = from - 1;
     db.fill("auction (id, end_at)", count, &format!("{before} + i, {}", db.time(in_seconds(3600)))).await;
@@ -38,7 +38,7 @@ async fn auctions_wait_for_the_engine_and_settle_once(db: Database) {
     let [outbox, result] = ["engine", "result"].map(|name| host.trigger("auction-close", name));
     outbox.patch(json!({"backoff": "10ms", "timeout": "3s"})).await;
 
-    // It is down, first with errors and then in silence, and auctions go on closing.
+    // The engine is down, first with errors and then in silence, and auctions go on closing.
     engine.behave(|_| status(503));
     end_auctions(&db, 1, 100).await;
     engine.await_seen(200).await;
@@ -55,9 +55,8 @@ async fn auctions_wait_for_the_engine_and_settle_once(db: Database) {
     let rulings = |bid: fn(u64) -> Option<u64>| {
         asked(&engine).into_iter().map(move |id| json!({"auction_id": id, "bid_id": bid(id)}))
     };
-    result
-        .enqueue(rulings(|id| Some(id * 2)).chain(rulings(|id| Some(id * 2))).chain(rulings(|_| None)).collect())
-        .await;
+    let lower_bids = || rulings(|id| Some(id * 2));
+    result.enqueue(lower_bids().chain(lower_bids()).chain(rulings(|_| None)).collect()).await;
     result.await_idle().await;
     result.enqueue(rulings(|id| Some(id * 2 - 1)).collect()).await;
     result.await_idle().await;
@@ -93,7 +92,11 @@ async fn each_winner_is_notified_under_one_key(db: Database) {
     host.configure("auction-close", json!({"notify-url": peer.url})).await;
     host.trigger("auction-close", "settle").patch(json!({"batch": 50, "attempts": 2, "backoff": "10ms"})).await;
     // Auction 7 cannot be settled, and takes its batch down with it at first.
-    db.run("DROP TABLE user_schedule; CREATE TABLE user_schedule (user_id bigint, auction_id bigint CHECK (auction_id <> 7))").await;
+    db.run(
+        "DROP TABLE user_schedule;
+         CREATE TABLE user_schedule (user_id bigint, auction_id bigint CHECK (auction_id <> 7))",
+    )
+    .await;
     let mut count = 0;
     peer.behave(move |_| {
         count += 1;

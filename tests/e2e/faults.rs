@@ -33,7 +33,7 @@ crate::tests! {
         everything_goes_wrong_on_sqlite;
 }
 
-/// The hosts all have one hostname, as they are on one machine.
+/// Runs the harness with faults from `menu`. The hosts all have one hostname, as they are on one machine.
 async fn endure(db: &Database, menu: &[Fault], faults: u64) {
     let cluster = if db.is_postgres() {
         Cluster::on_postgres(&["fsync=off"], FLAGS).await

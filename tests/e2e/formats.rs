@@ -48,7 +48,7 @@ async fn released_files_never_change(_: Database) {
     }
 }
 
-/// The dump is from midnight at the start of 2030, with the probe's variant `web`.
+/// Loads the first format's dump, which is from midnight at the start of 2030, with the probe's variant `web`.
 async fn restore_first_format(db: &Database) {
     rig::probe_tables(db).await;
     let file = guests::root().join(format!("tests/formats/1.{}.sql", db.pick("sqlite", "postgres")));

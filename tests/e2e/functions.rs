@@ -20,11 +20,16 @@ crate::tests! {
 }
 
 fn functions(names: &[&str], seconds: u64) -> Value {
-    json!({"functions": names.iter().map(|name| json!({"name": name, "time_limit": seconds * 1_000_000})).collect::<Value>()})
+    let declare = |name: &&str| json!({"name": name, "time_limit": seconds * 1_000_000});
+    json!({"functions": names.iter().map(declare).collect::<Value>()})
 }
 
 async fn a_function_needs_a_grant(db: Database) {
-    db.run("CREATE FUNCTION split(whole text, at integer) RETURNS SETOF text LANGUAGE sql AS 'VALUES (left(whole, at)), (substr(whole, at + 1))'").await;
+    db.run(
+        "CREATE FUNCTION split(whole text, at integer) RETURNS SETOF text
+         LANGUAGE sql AS 'VALUES (left(whole, at)), (substr(whole, at + 1))'",
+    )
+    .await;
     let host = rig::probe(&db, &[]).await;
     let waiting =
         host.send(Method::POST, "/v1/teams/default/plugins", guests::probe_variant("with function")).await.expect(202);
@@ -67,13 +72,17 @@ async fn a_function_has_its_own_time_limit(db: Database) {
     db.run("CREATE FUNCTION nap(seconds integer) RETURNS void LANGUAGE sql AS 'SELECT pg_sleep(seconds)'").await;
     let host = Host::start(&db, &[]).await;
     let nap = |seconds| json!({"Function": ["nap", [[int(seconds)]]]});
-    // Longer than a transaction may otherwise stay open.
+    // The call takes longer than a transaction may otherwise stay open.
     Mirror::install(&host, functions(&["nap"], 60)).await.ok(nap(6)).await;
     assert_contains(&Mirror::install(&host, functions(&["nap"], 1)).await.error(nap(3600)).await, "statement timeout");
 }
 
 async fn calls_of_a_function_share_its_time(db: Database) {
-    db.run("CREATE FUNCTION split(whole text, at integer) RETURNS SETOF text LANGUAGE sql AS 'SELECT whole FROM pg_sleep(0.2)'").await;
+    db.run(
+        "CREATE FUNCTION split(whole text, at integer) RETURNS SETOF text
+         LANGUAGE sql AS 'SELECT whole FROM pg_sleep(0.2)'",
+    )
+    .await;
     rig::probe_tables(&db).await;
     let host = Host::start(&db, &["--transaction-time", "500ms", "--run-time", "1s"]).await;
     host.upload(guests::probe_variant("with function")).await.expect(201);

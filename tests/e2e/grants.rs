@@ -118,9 +118,22 @@ async fn the_documented_grants_are_enough(db: Database) {
     // The application's role reaches the two views, and nothing else of the host's.
     mirror::upload(&host, json!({})).await.expect(201);
     db.run(&format!("CREATE ROLE {app}; {}", block("GRANT USAGE ON SCHEMA tickhost"))).await;
-    db.run(&format!(r#"BEGIN; SET LOCAL ROLE {app}; INSERT INTO tickhost.event (plugin, trigger, payload) VALUES ('mirror', 'calls', '{{"calls": []}}'); COMMIT"#)).await;
+    db.run(&format!(
+        r#"BEGIN; SET LOCAL ROLE {app};
+           INSERT INTO tickhost.event (plugin, trigger, payload) VALUES ('mirror', 'calls', '{{"calls": []}}');
+           COMMIT"#
+    ))
+    .await;
     eventually(["succeeded"], async || host.trigger("mirror", "calls").outcomes().await).await;
-    assert_eq!(db.count(&format!("pg_tables WHERE schemaname = 'tickhost' AND has_table_privilege('{app}', schemaname || '.' || tablename, 'SELECT, INSERT, UPDATE, DELETE')")).await, 0);
+    assert_eq!(
+        db.count(&format!(
+            "pg_tables WHERE schemaname = 'tickhost'
+             AND has_table_privilege('{app}', schemaname || '.' || tablename,
+             'SELECT, INSERT, UPDATE, DELETE')"
+        ))
+        .await,
+        0
+    );
 
     host.kill().await;
     db.run(&format!("DROP OWNED BY {role}, {app} CASCADE; DROP ROLE {role}, {app}")).await;

@@ -57,12 +57,8 @@ async fn waiting_work_is_backed_up(db: Database) {
     each.await_running(1).await;
     assert_eq!(each.troubles().await, [""; 0]);
     remind.patch(json!({"rate": "1/h", "offset": "24h"})).await;
-    db.fill(
-        "reminder (id, status, due_at, script)",
-        2,
-        &format!("i, 'OPEN', {}, '[]'", db.time(time("2029-12-31T00:00:30Z"))),
-    )
-    .await;
+    let reminder = format!("i, 'OPEN', {}, '[]'", db.time(time("2029-12-31T00:00:30Z")));
+    db.fill("reminder (id, status, due_at, script)", 2, &reminder).await;
     host.go_to("00:02:00");
     assert_eq!(each.troubles().await, ["backed-up"]);
     eventually((1, 0), async || {
@@ -94,7 +90,8 @@ async fn a_team_is_told_once_of_each_trouble(db: Database) {
     for path in ["/v1/audit", "/v1/configuration", "/v1/teams/default/plugins/tickhost/settings"] {
         assert!(!host.get(path).await.to_string().contains("unguessable"), "{path}");
     }
-    let [outbox, each] = [host.trigger("tickhost", "notices"), host.trigger("probe", "each")];
+    let outbox = host.trigger("tickhost", "notices");
+    let each = host.trigger("probe", "each");
     outbox.sign_with(SIGNING_SECRET).await;
     each.patch(json!({"attempts": 1})).await;
     each.enqueue(event("k", json!([{"need": "go"}]))).await;
@@ -106,7 +103,7 @@ async fn a_team_is_told_once_of_each_trouble(db: Database) {
     assert_eq!([&first.json()["type"], &first.json()["data"]["trigger"]], ["trigger.dead", "each"]);
     eventually(["retrying"], async || outbox.outcomes().await).await;
 
-    // It is told of ticks that wait for a table.
+    // The team is told of ticks that wait for a table.
     peer.behave(|_| status(200));
     db.run("DROP TABLE gate").await;
     host.plugin("probe").await;
@@ -118,11 +115,9 @@ async fn a_team_is_told_once_of_each_trouble(db: Database) {
     let host = Simulation::start(&db, at("01:07:00"), &[]).await;
     host.trigger("probe", "delay").pause(false).await;
     host.go_to("02:13:00");
-    let told = peer
-        .await_seen(4)
-        .await
-        .into_iter()
-        .map(|seen| seen.json()["text"].as_str().unwrap().replace("Tickhost: default/probe/", ""));
+    let notices = peer.await_seen(4).await;
+    let texts = notices.iter().map(|seen| seen.json()["text"].as_str().unwrap().to_owned());
+    let told = texts.map(|text| text.replace("Tickhost: default/probe/", ""));
     assert_eq!(
         itertools::sorted(told).collect::<Vec<_>>(),
         ["delay is overdue", "each has dead tasks", "each has dead tasks", "rate is overdue"]
@@ -155,7 +150,7 @@ async fn retried_occurrences_all_run(db: Database) {
         host.run_until(&cron, at(time)).await;
     }
     db.run("DELETE FROM gate").await;
-    // The rate keeps them waiting while the next occurrence is planned.
+    // The rate keeps the retried occurrences waiting while the next occurrence is planned.
     assert_eq!(cron.send(Method::POST, "/retries", "").await.expect(200)["retried"], 3);
     cron.patch(json!({"timeout": "1m"})).await;
     host.go_to("04:00:00");

@@ -21,7 +21,7 @@ crate::tests! {
 const HOLDS: u64 = 10_000;
 const EXPIRED: &str = "hold WHERE status = 'EXPIRED'";
 
-/// Holds that have run out, one for each seat, with the triggers paused.
+/// Starts a host on holds that have run out, one for each seat, with the triggers paused.
 async fn backlog(db: &Database, holds: u64, batch: u32) -> Host {
     let host = rig::shipped(db, "hold-expiry").await;
     host.trigger("hold-expiry", "sweep").pause(true).await;
@@ -71,8 +71,9 @@ async fn only_free_seats_are_freed(db: Database) {
     let future = db.time(in_seconds(3600));
     db.run(&format!(
         "INSERT INTO seat (id, status) VALUES (1, 'HELD'), (2, 'SOLD'), (3, 'HELD'), (4, 'SOLD'), (5, 'HELD');
-         INSERT INTO hold (id, seat_id, status, expires_at) VALUES (1, 1, 'ACTIVE', {past}), (2, 2, 'CONFIRMED', {past}), (3, 3, 'ACTIVE', {future}),
-                                 (4, 4, 'ACTIVE', {past}), (5, 5, 'ACTIVE', {past}), (6, 5, 'ACTIVE', {future})"
+         INSERT INTO hold (id, seat_id, status, expires_at) VALUES
+         (1, 1, 'ACTIVE', {past}), (2, 2, 'CONFIRMED', {past}), (3, 3, 'ACTIVE', {future}),
+         (4, 4, 'ACTIVE', {past}), (5, 5, 'ACTIVE', {past}), (6, 5, 'ACTIVE', {future})"
     ))
     .await;
     host.trigger("hold-expiry", "expire").await_idle().await;
@@ -105,7 +106,11 @@ async fn two_hosts_free_seats_that_have_two_holds(db: Database) {
     let first = backlog(&db, 2000, 20).await;
     let _second = Host::start(&db, &[]).await;
     // Each seat's second hold is due a moment after its first, so that they fall into batches that run at once.
-    db.run("UPDATE hold SET seat_id = (id - 1) / 40 * 20 + (id - 1) % 20 + 1, expires_at = now() - interval '1 hour' + id * interval '1 ms'").await;
+    db.run(
+        "UPDATE hold SET seat_id = (id - 1) / 40 * 20 + (id - 1) % 20 + 1,
+         expires_at = now() - interval '1 hour' + id * interval '1 ms'",
+    )
+    .await;
     db.run("DELETE FROM seat WHERE id > 1000").await;
     first.trigger("hold-expiry", "expire").pause(false).await;
     check_all_expired_once(&db, 2000).await;

@@ -43,9 +43,8 @@ async fn refusal(web: &Trigger, step: Value) -> Value {
 async fn a_request_arrives_as_it_was_made(db: Database) {
     let (_host, peer, web) = start(&db).await;
     peer.behave(|_| answer("y".repeat(300_000)));
-    let run =
-        run_script(&web, json!([fetch("PUT", &format!("{}/a/b?c=d", peer.url), 200_000), fetch("GET", &peer.url, 0)]))
-            .await;
+    let steps = json!([fetch("PUT", &format!("{}/a/b?c=d", peer.url), 200_000), fetch("GET", &peer.url, 0)]);
+    let run = run_script(&web, steps).await;
     assert_eq!(run["log"], "info: 200 300000\n".repeat(2), "{run}");
     let [put, get] = &peer.seen()[..] else { panic!() };
     assert_eq!((put.method.as_str(), put.path.as_str(), put.body.len()), ("PUT", "/a/b?c=d&q=a%26b+c", 200_000));
@@ -60,18 +59,14 @@ async fn a_neighbours_failure_repeats_no_request(db: Database) {
     let task = |name: &str, last: Value| {
         event("", json!([fetch("POST", &format!("{}/{name}", peer.url), 0), {"write": name}, last]))
     };
-    web.enqueue(json!([task("a", json!("checkpoint")), task("b", json!("trap")), task("c", json!({"write": "c"}))]))
-        .await;
+    let events = json!([task("a", json!("checkpoint")), task("b", json!("trap")), task("c", json!({"write": "c"}))]);
+    web.enqueue(events).await;
     web.await_tasks("dead", 1).await;
     await_entries(&db, &["a", "c", "c"]).await;
 
     let keys_of = |path: &str| {
-        Vec::from_iter(
-            peer.seen()
-                .iter()
-                .filter(|seen| seen.path.starts_with(path))
-                .map(|seen| seen.header("idempotency-key").to_owned()),
-        )
+        let requests = peer.seen().into_iter().filter(|seen| seen.path.starts_with(path));
+        Vec::from_iter(requests.map(|seen| seen.header("idempotency-key").to_owned()))
     };
     let [a, b, c] = ["/a", "/b", "/c"].map(keys_of);
     assert_eq!((a.len(), c.len(), &b), (1, 1, &vec![b[0].clone(); 3]));

@@ -150,11 +150,8 @@ async fn a_repeated_id_is_dropped_whichever_way_it_comes(db: Database) {
 
 async fn an_intake_token_reaches_one_trigger(db: Database) {
     let (host, _) = rig::web(&db).await;
-    let partner = host
-        .with_token(
-            json!({"name": "partner", "role": "intake", "team": "default", "plugin": "probe", "trigger": "bulk"}),
-        )
-        .await;
+    let token = json!({"name": "partner", "role": "intake", "team": "default", "plugin": "probe", "trigger": "bulk"});
+    let partner = host.with_token(token).await;
     partner.trigger("probe", "bulk").enqueue(numbered(1)).await;
     await_ledger(&db, &["k 000001"]).await;
     partner.trigger("probe", "unique").send(Method::POST, "/events", "{}").await.refused(403, "role intake");

@@ -20,7 +20,14 @@ const UPDATES: u64 = 20_000;
 const ROWS: &str = "SELECT property_id, room_id, CAST(price AS integer) FROM inventory ORDER BY 1, 2";
 
 fn update(property: u32, room: u32, price: i64, updated_at: &str) -> Value {
-    json!({"property_id": property, "room_id": room, "stay_date": "2027-03-01", "price": price, "stock": 3, "updated_at": updated_at})
+    json!({
+        "property_id": property,
+        "room_id": room,
+        "stay_date": "2027-03-01",
+        "price": price,
+        "stock": 3,
+        "updated_at": updated_at,
+    })
 }
 
 /// Sends updates in a random order, with ties and mixed offsets. Returns the rows that must be left,
@@ -82,15 +89,14 @@ async fn a_bad_update_holds_back_no_other(db: Database) {
     let updates = host.trigger("inventory-sync", "updates");
     updates.patch(json!({"backoff": "10ms"})).await;
     let at = "2027-01-01T09:00:00+09:00";
-    updates
-        .enqueue(json!([
-            update(1, 1, 10, at),
-            update(1, 2, -5, at),
-            update(1, 3, 30, "yesterday"),
-            update(1, 4, 40, at),
-            update(2, 1, 50, at)
-        ]))
-        .await;
+    let events = json!([
+        update(1, 1, 10, at),
+        update(1, 2, -5, at),
+        update(1, 3, 30, "yesterday"),
+        update(1, 4, 40, at),
+        update(2, 1, 50, at)
+    ]);
+    updates.enqueue(events).await;
     updates.await_idle().await;
 
     assert_eq!(db.rows(ROWS).await, ["1|1|10", "1|4|40", "2|1|50"]);
@@ -99,7 +105,14 @@ async fn a_bad_update_holds_back_no_other(db: Database) {
     assert_contains(&dead[1]["error"], "updated_at: `yesterday` is not a time with an offset");
     assert!(dead.iter().all(|task| task["attempts"] == 1));
 
-    let as_pandas = json!({"property_id": "3", "room_id": 1.0, "stay_date": "2027-03-01T00:00:00.000", "price": "60.00", "stock": 3, "updated_at": at});
+    let as_pandas = json!({
+        "property_id": "3",
+        "room_id": 1.0,
+        "stay_date": "2027-03-01T00:00:00.000",
+        "price": "60.00",
+        "stock": 3,
+        "updated_at": at,
+    });
     updates.enqueue(as_pandas).await;
     eventually(1, async || {
         db.count("inventory WHERE property_id = 3 AND price = 60 AND stay_date = '2027-03-01'").await

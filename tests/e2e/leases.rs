@@ -69,7 +69,8 @@ async fn a_task_that_outlives_its_hosts_runs_out_of_attempts(db: Database) {
     assert_contains(&host.trigger("probe", "batch").await_tasks("dead", 1).await[0]["error"], "the lease ran out");
 }
 
-/// Only the fence can stop it: its row still matches, and no renewal is due that would find the lease gone.
+/// Only the lease check at the commit can stop the frozen host: its row still matches, and no renewal is due that
+/// would find the lease gone.
 async fn a_frozen_host_cannot_commit(db: Database) {
     let frozen = rig::probe(&db, &["--lease", "1h"]).await;
     db.run(r#"INSERT INTO reminder (id, due_at, script) VALUES (1, now(), '[{"await": "go"}]')"#).await;
@@ -103,13 +104,8 @@ async fn the_application_wins_a_conflict(db: Database) {
     let application = db.begin("UPDATE account SET balance = 100 WHERE id = 1").await;
     let batch = host.trigger("probe", "batch");
     batch.patch(json!({"attempts": 1})).await;
-    batch
-        .enqueue(
-            [1, 2]
-                .map(|id| event(&format!("k{id}"), json!([{"deposit": {"amounts": [[id, 1]], "up_to": 1000}}])))
-                .into(),
-        )
-        .await;
+    let deposit = |id: i32| event(&format!("k{id}"), json!([{"deposit": {"amounts": [[id, 1]], "up_to": 1000}}]));
+    batch.enqueue([1, 2].map(deposit).into()).await;
     await_ledger(&db, &["[true]"]).await;
     let waiting = batch.await_tasks("pending", 1).await.remove(0);
     assert_contains(&waiting["error"], "lock conflict");
@@ -127,7 +123,7 @@ async fn hosts_share_the_concurrency_limit(db: Database) {
         host.trigger("probe", "loose").enqueue(event("", json!([{"await": "go"}, {"write": "done"}]))).await;
     }
     loose.await_running(2).await;
-    // Once each host has done later work, it has also had its chance at the rest of this.
+    // Once each host has done later work, it has also had its chance at the two events that still wait.
     for (host, entry) in [(&first, "a"), (&second, "b")] {
         host.trigger("probe", "each").enqueue(write(entry, entry)).await;
     }
@@ -146,7 +142,8 @@ async fn waiting_for_a_claim_does_not_set_the_clock_back(db: Database) {
     let host = rig::probe(&db, &[]).await;
     let other_claim = db.begin("SELECT FROM tickhost.trigger WHERE name = 'each' FOR UPDATE").await;
     host.trigger("probe", "each").enqueue(event("k", json!(["write-time"]))).await;
-    let waiting = "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock' AND query_start < now() - interval '300 ms'";
+    let waiting = "pg_stat_activity WHERE datname = current_database()
+                   AND wait_event_type = 'Lock' AND query_start < now() - interval '300 ms'";
     eventually(1, async || db.count(waiting).await).await;
     let released = db.rows("SELECT clock_timestamp()").await.remove(0);
     other_claim.commit().await.unwrap();

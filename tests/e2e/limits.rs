@@ -104,11 +104,15 @@ async fn a_slow_statement_is_cancelled_in_the_database(db: Database) {
         "(WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n)",
         "CAST(pg_sleep(3600) IS NULL AS int)",
     );
-    db.run(&format!("CREATE TABLE t (id bigint PRIMARY KEY, n bigint); INSERT INTO t VALUES (1, 0); CREATE VIEW slow AS SELECT {endless} AS n")).await;
+    db.run(&format!(
+        "CREATE TABLE t (id bigint PRIMARY KEY, n bigint);
+         INSERT INTO t VALUES (1, 0);
+         CREATE VIEW slow AS SELECT {endless} AS n"
+    ))
+    .await;
     let host = Host::start(&db, &["--transaction-time", "1h", "--read-time", "1h"]).await;
-    let mirror =
-        Mirror::install(&host, json!({"tables": [table("t", &["id"], &["id", "n"]), read_only("slow", &[], &["n"])]}))
-            .await;
+    let manifest = json!({"tables": [table("t", &["id"], &["id", "n"]), read_only("slow", &[], &["n"])]});
+    let mirror = Mirror::install(&host, manifest).await;
     host.trigger("mirror", "calls").patch(json!({"timeout": "200ms"})).await;
     let lock = update_if("t", [series("id", [int(1)])], "n", json!({"To": {"Value": int(1)}}));
     let wait = select("slow", &["n"], json!({}));
@@ -173,7 +177,7 @@ fn probe_with(module: &str) -> Vec<u8> {
         let digits = after.iter().position(|byte| byte & 0x80 == 0).unwrap() + 1;
         let length = after[..digits].iter().rev().fold(0, |length, byte| length << 7 | usize::from(byte & 0x7f));
         rest = &after[digits + length..];
-        modules = modules + u8::from(*id == 1);
+        modules += u8::from(*id == 1);
     }
     let module = wat::parse_str(module).unwrap();
     [&probe[..], &[1, u8::try_from(module.len()).unwrap()], &module, &[2, 4, 1, 0, modules, 0]].concat()

@@ -1,4 +1,4 @@
-//! Tasks that share a commit have their writes merged, and nothing can tell.
+//! Tasks that share a commit have their writes merged, with the same results as if each had committed alone.
 
 use serde_json::{Value, json};
 
@@ -23,10 +23,15 @@ crate::tests! {
 async fn install(db: &Database) -> (Host, Trigger) {
     db.run("CREATE TABLE IF NOT EXISTS t (id bigint PRIMARY KEY, n bigint CHECK (n < 1000), tag varchar(3))").await;
     let host = Host::start(db, &[]).await;
-    let each = json!({"name": "each", "source": {"Queue": {"order_key": "/key"}}, "delivery": "Each", "calls_http": false, "settings": {"exclude": [], "attempts": 1, "on_dead": "Continue"}});
-    mirror::upload(&host, json!({"tables": [table("t", &["id"], &["id", "n", "tag"])], "triggers": [each]}))
-        .await
-        .expect(201);
+    let each = json!({
+        "name": "each",
+        "source": {"Queue": {"order_key": "/key"}},
+        "delivery": "Each",
+        "calls_http": false,
+        "settings": {"exclude": [], "attempts": 1, "on_dead": "Continue"},
+    });
+    let manifest = json!({"tables": [table("t", &["id"], &["id", "n", "tag"])], "triggers": [each]});
+    mirror::upload(&host, manifest).await.expect(201);
     let each = host.trigger("mirror", "each");
     (host, each)
 }
@@ -41,7 +46,9 @@ async fn perform(each: &Trigger, calls: &[Value]) -> Vec<Value> {
 
 fn change(id: i64, below: i64, column: &str, change: Value) -> Value {
     let filter = json!([compare("n", "Lt", &int(below)), compare("id", "Eq", &int(id)), {"All": 2}]);
-    json!({"UpdateWhere": {"table": "t", "filter": filter, "set": [{"column": column, "change": change}], "returning": []}})
+    json!({
+        "UpdateWhere": {"table": "t", "filter": filter, "set": [{"column": column, "change": change}], "returning": []},
+    })
 }
 
 fn add(id: i64, amount: i64) -> Value {
@@ -56,7 +63,14 @@ fn random_call(shape: u8, random: &mut fastrand::Rng) -> Value {
         1 => change(id, n * 3, "tag", json!({"To": {"Value": text(&n.to_string())}})),
         2 => change(id, 900, "n", json!({"To": {"Value": int(n)}})),
         3 => {
-            json!({"Insert": {"table": "t", "rows": [series("id", [int(id)]), series("n", [int(n)])], "ignore_conflicts": true, "returning": []}})
+            json!({
+                "Insert": {
+                    "table": "t",
+                    "rows": [series("id", [int(id)]), series("n", [int(n)])],
+                    "ignore_conflicts": true,
+                    "returning": [],
+                },
+            })
         }
         4 => {
             let filter = json!([compare("id", "Eq", &int(id)), compare("n", "Gt", &int(n * 2)), {"All": 2}]);
@@ -99,11 +113,8 @@ async fn a_write_that_fails_is_told_at_its_call(db: Database) {
     let (_host, each) = install(&db).await;
     let row =
         |id, n, tag| insert("t", [series("id", [int(id)]), series("n", [int(n)]), series("tag", [text(tag)])], &[]);
-    let records = perform(
-        &each,
-        &[row(1, 0, ""), row(2, 0, ""), row(3, 1000, ""), row(4, 0, "too long"), row(5, 0, ""), add(5, 1)],
-    )
-    .await;
+    let calls = [row(1, 0, ""), row(2, 0, ""), row(3, 1000, ""), row(4, 0, "too long"), row(5, 0, ""), add(5, 1)];
+    let records = perform(&each, &calls).await;
 
     assert_eq!(db.rows("SELECT id, n FROM t ORDER BY id").await, ["1|0", "2|0", "5|1"]);
     assert_contains(&each.await_tasks("dead", 1).await[0]["payload"], "1000");

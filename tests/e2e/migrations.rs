@@ -43,7 +43,7 @@ async fn a_missing_or_retyped_column_makes_its_tasks_wait(db: Database) {
     let host = rig::probe(&db, &[]).await;
     let each = host.trigger("probe", "each");
     each.patch(json!({"attempts": 1})).await;
-    // Without the look at deadlines, it is the run that finds out.
+    // With the deadline paused, no poll reads the tables, so it is the run that finds the change.
     host.trigger("probe", "remind").pause(true).await;
     each.enqueue(write("k", "first")).await;
     await_ledger(&db, &["first"]).await;
@@ -116,7 +116,12 @@ async fn a_new_required_column_makes_only_inserts_wait(db: Database) {
 }
 
 async fn the_applications_own_migrations_are_left_alone(db: Database) {
-    db.run("CREATE TABLE _sqlx_migrations (version bigint); INSERT INTO _sqlx_migrations VALUES (1), (20270101); CREATE TABLE task (name text)").await;
+    db.run(
+        "CREATE TABLE _sqlx_migrations (version bigint);
+         INSERT INTO _sqlx_migrations VALUES (1), (20270101);
+         CREATE TABLE task (name text)",
+    )
+    .await;
     let listing = db.pick(
         "SELECT name FROM sqlite_schema WHERE name NOT GLOB '*tickhost_*' AND name <> 'sqlite_sequence' ORDER BY 1",
         "SELECT relname FROM pg_class WHERE relnamespace = CAST('public' AS regnamespace) ORDER BY 1",

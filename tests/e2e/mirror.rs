@@ -23,13 +23,20 @@ pub fn read_only(name: &str, key: &[&str], columns: &[&str]) -> Value {
 fn declare(name: &str, key: &[&str], columns: &[&str], access: &[&str]) -> Value {
     let column =
         |column: &&str| json!({"name": column.split(':').next(), "kind": column.split(':').nth(1), "access": access});
-    json!({"name": name, "key": key, "columns": columns.iter().map(column).collect::<Value>(), "delete": access.len() > 1})
+    let columns: Value = columns.iter().map(column).collect();
+    json!({"name": name, "key": key, "columns": columns, "delete": access.len() > 1})
 }
 
 /// A trigger `due` on a column. `more` adds to the WIT's `deadline` record.
 pub fn deadline(table: &str, column: &str, more: Value, zone: Option<&str>) -> Value {
     let source = merged(json!({"table": table, "column": column, "filter": [], "columns": [], "offset": 0}), more);
-    json!({"name": "due", "source": {"Deadline": source}, "delivery": "Batch", "calls_http": false, "settings": {"exclude": [], "zone": zone}})
+    json!({
+        "name": "due",
+        "source": {"Deadline": source},
+        "delivery": "Batch",
+        "calls_http": false,
+        "settings": {"exclude": [], "zone": zone},
+    })
 }
 
 pub fn merged(mut base: Value, more: Value) -> Value {
@@ -37,13 +44,17 @@ pub fn merged(mut base: Value, more: Value) -> Value {
     base
 }
 
-/// `manifest` adds to one that has only the queue for calls.
+/// Uploads the mirror. `manifest` adds to a manifest that has only the queue for calls.
 pub async fn upload(host: &Api, manifest: Value) -> Reply {
-    let mut manifest = merged(
-        json!({"name": "mirror", "tables": [], "functions": [], "settings": [], "origins": [], "triggers": []}),
-        manifest,
-    );
-    let calls = json!({"name": "calls", "source": {"Queue": {}}, "delivery": "Batch", "calls_http": false, "settings": {"exclude": [], "attempts": 1}});
+    let empty = json!({"name": "mirror", "tables": [], "functions": [], "settings": [], "origins": [], "triggers": []});
+    let mut manifest = merged(empty, manifest);
+    let calls = json!({
+        "name": "calls",
+        "source": {"Queue": {}},
+        "delivery": "Batch",
+        "calls_http": false,
+        "settings": {"exclude": [], "attempts": 1},
+    });
     manifest["triggers"].as_array_mut().unwrap().push(calls);
     host.upload(guests::mirror(&manifest)).await
 }
@@ -63,10 +74,11 @@ impl Mirror {
         let newest = async || self.calls.send(reqwest::Method::GET, "/runs?limit=1", "").await.expect(200)[0].clone();
         let before = newest().await;
         self.calls.enqueue(json!({ "calls": calls })).await;
-        eventually(true, async || {
-            Some(newest().await).is_some_and(|run| run != before && run["outcome"] != "repeated")
-        })
-        .await;
+        let has_new_record = async || {
+            let run = newest().await;
+            run != before && run["outcome"] != "repeated"
+        };
+        eventually(true, has_new_record).await;
         let record = newest().await;
         (logged(&record), record)
     }
@@ -98,11 +110,8 @@ pub async fn delivered(host: &Api) -> Vec<String> {
     let runs = host.trigger("mirror", "due").runs().await;
     let tasks = runs.iter().filter(|run| run["outcome"] == "succeeded").flat_map(logged);
     let say = |task: Value| {
-        format!(
-            "{} {:?}",
-            task["key"].as_str().unwrap(),
-            chrono::DateTime::from_timestamp_micros(task["scheduled_at"].as_i64().unwrap()).unwrap()
-        )
+        let due = chrono::DateTime::from_timestamp_micros(task["scheduled_at"].as_i64().unwrap()).unwrap();
+        format!("{} {due:?}", task["key"].as_str().unwrap())
     };
     itertools::sorted(tasks.map(say)).collect()
 }
@@ -127,16 +136,27 @@ pub fn compare(column: &str, comparator: &str, value: &Value) -> Value {
     json!({"Compare": {"column": column, "comparator": comparator, "operand": {"Value": value}}})
 }
 
-/// `more` adds to the WIT's `selection` record.
+/// A `Select` call for these columns. `more` adds to the WIT's `selection` record.
 pub fn select(table: &str, columns: &[&str], more: Value) -> Value {
     let outputs: Value = columns.iter().map(|column| json!({ "Column": column })).collect();
-    json!({"Select": merged(json!({"table": table, "outputs": outputs, "filter": [], "order": [], "after": [], "first_per": [], "lock": false}), more)})
+    let selection = json!({
+        "table": table,
+        "outputs": outputs,
+        "filter": [],
+        "order": [],
+        "after": [],
+        "first_per": [],
+        "lock": false,
+    });
+    json!({"Select": merged(selection, more)})
 }
 
 pub fn insert(table: &str, rows: impl IntoIterator<Item = Value>, returning: &[&str]) -> Value {
-    json!({"Insert": {"table": table, "rows": Value::from_iter(rows), "ignore_conflicts": false, "returning": returning}})
+    let rows = Value::from_iter(rows);
+    json!({"Insert": {"table": table, "rows": rows, "ignore_conflicts": false, "returning": returning}})
 }
 
 pub fn update_if(table: &str, key: impl IntoIterator<Item = Value>, column: &str, change: Value) -> Value {
-    json!({"UpdateIf": {"table": table, "key": Value::from_iter(key), "condition": [], "set": [{"column": column, "change": change}]}})
+    let set = json!([{"column": column, "change": change}]);
+    json!({"UpdateIf": {"table": table, "key": Value::from_iter(key), "condition": [], "set": set}})
 }

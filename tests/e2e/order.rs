@@ -31,7 +31,7 @@ async fn three_hosts_keep_every_keys_order(db: Database) {
     for (request, ids) in (0..EVENTS).chunks(2000).into_iter().map(Vec::from_iter).enumerate().collect_vec() {
         hosts[request % 3].trigger("probe", "bulk").enqueue(ids.into_iter().map(&mut event).collect()).await;
     }
-    // Each step gets its own patience.
+    // Waiting a tenth at a time gives each tenth its own time limit.
     for done in (1..=10).map(|tenths| EVENTS * tenths / 10) {
         eventually(true, async || db.count("ledger").await >= done).await;
     }
@@ -68,12 +68,11 @@ async fn one_long_key_runs_in_batches_beside_the_others(db: Database) {
 async fn an_enqueue_that_commits_late_is_not_lost(db: Database) {
     let host = rig::probe(&db, &[]).await;
     let each = host.trigger("probe", "each");
-    let low_id = db
-        .begin(&format!(
-            "INSERT INTO tickhost.event (plugin, trigger, payload) VALUES ('probe', 'each', '{}')",
-            write("k", "late")
-        ))
-        .await;
+    let late = format!(
+        "INSERT INTO tickhost.event (plugin, trigger, payload) VALUES ('probe', 'each', '{}')",
+        write("k", "late")
+    );
+    let low_id = db.begin(&late).await;
     each.enqueue(event("k", json!([{"await": "go"}, {"write": "running"}]))).await;
     each.await_running(1).await;
     low_id.commit().await.unwrap();
@@ -120,7 +119,7 @@ async fn limits_hold_across_hosts(db: Database) {
         assert_eq!(spans.len(), 40);
         match from {
             0 => assert!(spans.iter().tuple_windows().all(|(before, after)| before.1 <= after.0), "{spans:?}"),
-            // Half of what the rate takes, because a run's record starts a little after its claim.
+            // The bound is half of what the rate takes, because a run's record starts a little after its claim.
             _ => assert!((spans[39].0 - spans[0].0).num_milliseconds() > 1000, "{spans:?}"),
         }
     }

@@ -38,17 +38,17 @@ async fn answer(mirror: &Mirror, call: Value) -> Value {
 }
 
 async fn decimals_are_added_exactly(db: Database) {
-    let rows = "CREATE TABLE t (id bigint PRIMARY KEY, n decimal); INSERT INTO t VALUES (1, 12345678.1), (2, 0.0000000001), (3, 9999999.99)";
+    let rows = "CREATE TABLE t (id bigint PRIMARY KEY, n decimal);
+                INSERT INTO t VALUES (1, 12345678.1), (2, 0.0000000001), (3, 9999999.99)";
     let (_host, mirror) = start(&db, rows, &["id", "n"], json!([])).await;
     let decimals = |digits: &[&str]| Value::from_iter(digits.iter().map(|digits| json!({ "Decimal": digits })));
-    mirror
-        .ok(update_if(
-            "t",
-            [series("id", [1, 2].map(int))],
-            "n",
-            json!({"Add": {"Each": decimals(&["0.2", "0.0000000002"])}}),
-        ))
-        .await;
+    let add = update_if(
+        "t",
+        [series("id", [1, 2].map(int))],
+        "n",
+        json!({"Add": {"Each": decimals(&["0.2", "0.0000000002"])}}),
+    );
+    mirror.ok(add).await;
     let ordered = json!({"order": [{"column": "id", "descending": false}]});
     assert_eq!(
         mirror.ok(select("t", &["n"], ordered)).await[0],
@@ -74,13 +74,8 @@ async fn a_version_is_never_rounded(db: Database) {
 
 async fn only_an_index_that_serves_counts(db: Database) {
     let open = json!([deadline("t", "at", json!({"filter": [compare("s", "Eq", &mirror::text("OPEN"))]}), None)]);
-    let (host, _) = start(
-        &db,
-        "CREATE TABLE t (id bigint PRIMARY KEY, tenant bigint, s text, at timestamptz)",
-        &["id", "s", "at"],
-        open,
-    )
-    .await;
+    let schema = "CREATE TABLE t (id bigint PRIMARY KEY, tenant bigint, s text, at timestamptz)";
+    let (host, _) = start(&db, schema, &["id", "s", "at"], open).await;
     for (index, serves) in
         [("(tenant, at)", false), ("(at) WHERE s = 'DONE'", false), ("(at) WHERE s = 'OPEN'", true), ("(s, at)", true)]
     {
@@ -93,13 +88,8 @@ async fn only_an_index_that_serves_counts(db: Database) {
 
 async fn times_are_spelled_as_the_application_does(db: Database) {
     let columns = ["id", "django", "iso", "empty"];
-    let (_host, mirror) = start(
-        &db,
-        "CREATE TABLE t (id integer PRIMARY KEY, django datetime, iso datetime, empty datetime)",
-        &columns,
-        json!([]),
-    )
-    .await;
+    let schema = "CREATE TABLE t (id integer PRIMARY KEY, django datetime, iso datetime, empty datetime)";
+    let (_host, mirror) = start(&db, schema, &columns, json!([])).await;
     db.run("INSERT INTO t VALUES (1, '2026-01-01 00:00:00', '2026-01-01T00:00:00.000Z', NULL)").await;
     let times = columns[1..].iter().map(|column| series(column, [instant("2027-01-01T09:00:00Z")]));
     mirror.ok(insert("t", times, &[])).await;
@@ -131,7 +121,8 @@ async fn numbers_in_an_empty_column_are_noticed(db: Database) {
 }
 
 async fn what_is_no_date_matches_no_comparison(db: Database) {
-    let rows = "CREATE TABLE t (id integer PRIMARY KEY, day date); INSERT INTO t VALUES (1, '2020-01-01'), (2, 1998794000), (3, '2020-01-01 00:00')";
+    let rows = "CREATE TABLE t (id integer PRIMARY KEY, day date);
+                INSERT INTO t VALUES (1, '2020-01-01'), (2, 1998794000), (3, '2020-01-01 00:00')";
     let (_host, mirror) = start(&db, rows, &["id", "day"], json!([])).await;
     let before_2027 = json!({"filter": [compare("day", "Lt", &json!({"Date": 20_819}))]});
     assert_eq!(mirror.ok(select("t", &["id"], before_2027)).await, json!([[int(1)]]));
@@ -150,10 +141,9 @@ async fn other_zone_rules_stop_the_plugin(db: Database) {
 async fn a_renamed_label_stops_the_plugin_until_mended(mut db: Database) {
     db.orm = true;
     let host = rig::shipped(&db, "hold-expiry").await;
-    let name = db
-        .rows("SELECT udt_name FROM information_schema.columns WHERE table_name = 'hold' AND column_name = 'status'")
-        .await
-        .remove(0);
+    let enum_type =
+        "SELECT udt_name FROM information_schema.columns WHERE table_name = 'hold' AND column_name = 'status'";
+    let name = db.rows(enum_type).await.remove(0);
     db.run(&format!(r#"ALTER TYPE "{name}" RENAME VALUE 'EXPIRED' TO 'expired'"#)).await;
     assert_contains(&host.plugin("hold-expiry").await["problem"], "`hold.status` has no label `EXPIRED`");
     assert_eq!(doctor::finding(&doctor::examine(&db.url, db.flags()).await, "plugins")["level"], "fail");

@@ -29,7 +29,7 @@ crate::tests! {
         a_full_disk_refuses_events_and_charges_nothing;
 }
 
-/// The probe on a host behind a proxy, with one attempt for each task, so that any charge shows.
+/// The probe on a host behind a proxy, with one attempt for each task, so that any attempt that is used up shows.
 async fn behind_proxy(db: &Database, flags: &[&str]) -> (Host, Proxy) {
     rig::probe_tables(db).await;
     let proxy = Proxy::start(&db.url).await;
@@ -58,7 +58,7 @@ async fn a_host_frozen_in_mid_statement_loses_its_locks(db: Database) {
     open_gate(&db, "go").await;
     eventually(true, async || proxy.is_sprung()).await;
     frozen.signal("STOP").await;
-    // No time-out of the server's applies to it now.
+    // None of the server's time-outs applies to a connection in this state.
     eventually(1, async || {
         db.count(&backends("state = 'active' AND wait_event = 'ClientRead' AND query_start < now() - interval '2.5 s'"))
             .await
@@ -90,7 +90,7 @@ async fn a_lost_reply_to_a_runs_commit_repeats_nothing(db: Database) {
 
 async fn a_lost_reply_to_a_claims_commit_charges_nothing(db: Database) {
     let (host, proxy) = behind_proxy(&db, &["--lease", "1h"]).await;
-    // Only a lease has this in it.
+    // Only the write of a lease contains this text.
     proxy.lose_commit_reply(r#""keys":["k"]"#);
     host.trigger("probe", "each").enqueue(write("k", "done")).await;
     await_ledger(&db, &["done"]).await;
@@ -117,11 +117,11 @@ async fn an_outage_during_a_run_charges_nothing(db: Database) {
 async fn a_lone_host_gets_over_half_open_connections(db: Database) {
     let (_host, proxy) = behind_proxy(&db, &["--read-time", "1s"]).await;
     proxy.silence();
-    db.run(&format!(
+    let by_sql = format!(
         "INSERT INTO tickhost.event (plugin, trigger, payload) VALUES ('probe', 'each', '{}')",
         write("k", "done")
-    ))
-    .await;
+    );
+    db.run(&by_sql).await;
     await_ledger(&db, &["done"]).await;
 }
 
@@ -137,8 +137,8 @@ async fn a_draining_host_keeps_its_lease(db: Database) {
     assert_eq!(other.trigger("probe", "each").outcomes().await, ["succeeded"]);
 }
 
-/// The application looks for a deadlock a second after it starts to wait. Here the run closes the
-/// circle at once, and just before that moment.
+/// PostgreSQL checks the application for a deadlock a second after it starts to wait. Here the run closes the
+/// cycle of locks at once in one round, and just before that check in the other.
 async fn the_application_is_not_the_victim_of_a_deadlock(db: Database) {
     let host = rig::probe(&db, &[]).await;
     db.run("INSERT INTO account (id) VALUES (1), (2)").await;
@@ -152,12 +152,13 @@ async fn the_application_is_not_the_victim_of_a_deadlock(db: Database) {
         .await;
 
         let open = format!("SELECT pg_sleep({waited}); INSERT INTO gate VALUES ('{gate}')");
-        let application = "UPDATE account SET balance = balance + 10 WHERE id = 2; UPDATE account SET balance = balance + 10 WHERE id = 1";
-        let close_the_circle = async {
+        let application = "UPDATE account SET balance = balance + 10 WHERE id = 2;
+                           UPDATE account SET balance = balance + 10 WHERE id = 1";
+        let close_the_cycle = async {
             eventually(1, async || db.count(&backends("wait_event_type = 'Lock'")).await).await;
             db.run(&open).await;
         };
-        tokio::join!(db.run(application), close_the_circle);
+        tokio::join!(db.run(application), close_the_cycle);
         each.await_idle().await;
     }
     eventually(["22", "22"], async || db.rows("SELECT balance FROM account").await).await;
@@ -165,7 +166,11 @@ async fn the_application_is_not_the_victim_of_a_deadlock(db: Database) {
 
 async fn a_payment_that_races_the_deadline_wins(db: Database) {
     let host = rig::shipped(&db, "hold-expiry").await;
-    db.run("INSERT INTO seat VALUES (1, 'HELD'), (2, 'HELD'); INSERT INTO hold SELECT id, id, 'ACTIVE', now() + interval '1 s' FROM seat").await;
+    db.run(
+        "INSERT INTO seat VALUES (1, 'HELD'), (2, 'HELD');
+         INSERT INTO hold SELECT id, id, 'ACTIVE', now() + interval '1 s' FROM seat",
+    )
+    .await;
     let payment = db
         .begin("UPDATE hold SET status = 'CONFIRMED' WHERE id = 1; UPDATE seat SET status = 'SOLD' WHERE id = 1")
         .await;
@@ -250,7 +255,7 @@ async fn requests_give_way_to_the_application(db: Database) {
     let meanwhile = async {
         eventually(true, async || db.count(&backends("wait_event_type = 'Lock' AND query ~ 'idempotency'")).await > 0)
             .await;
-        // With the request waiting for this transaction, this would close a circle.
+        // With the request waiting for this transaction, this insert would close a cycle of locks.
         sqlx::raw_sql(sqlx::AssertSqlSafe(format!("SELECT pg_sleep(1.2); {}", add(1))))
             .execute(&mut *application)
             .await

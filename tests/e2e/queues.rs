@@ -27,14 +27,13 @@ async fn a_failure_withholds_only_its_own_key(db: Database) {
         db.run("DELETE FROM ledger; DELETE FROM gate").await;
         let queue = host.trigger("probe", name);
         queue.patch(json!({"attempts": 2, "backoff": "10ms"})).await;
-        queue
-            .enqueue(json!([
-                write("a", "a1"),
-                event("a", json!([{"write": "a2"}, {need: "fix"}])),
-                write("a", "a3"),
-                write("b", "b1")
-            ]))
-            .await;
+        let events = json!([
+            write("a", "a1"),
+            event("a", json!([{"write": "a2"}, {need: "fix"}])),
+            write("a", "a3"),
+            write("b", "b1")
+        ]);
+        queue.enqueue(events).await;
         let dead = queue.await_tasks("dead", 1).await.remove(0);
         queue.enqueue(json!([write("a", "a4"), write("b", "b2")])).await;
         queue.await_tasks("withheld", 2).await;
@@ -97,12 +96,11 @@ async fn retries_and_snoozes_wait_their_time(db: Database) {
     let host = Simulation::probe(&db).await;
     let loose = host.trigger("probe", "loose");
     loose.patch(json!({"backoff": "10m"})).await;
-    loose
-        .enqueue(json!([
-            event("", json!([{"need": "fix"}, {"write": "retried"}])),
-            event("", json!([{"snooze-for": "fix"}, {"write": "snoozed"}]))
-        ]))
-        .await;
+    let events = json!([
+        event("", json!([{"need": "fix"}, {"write": "retried"}])),
+        event("", json!([{"snooze-for": "fix"}, {"write": "snoozed"}]))
+    ]);
+    loose.enqueue(events).await;
     eventually(true, async || loose.tasks("pending").await.iter().all(|task| !task["error"].is_null())).await;
     let waiting = loose.tasks("pending").await;
     assert_eq!([&waiting[0]["attempts"], &waiting[1]["attempts"]], [1, 0]);
@@ -182,7 +180,7 @@ async fn order_survives_random_failures(db: Database) {
         }
         queue.await_idle().await;
         let mut written = ledger(&db).await;
-        // Stable, so each key's entries stay in the order in which they were written.
+        // The sort is stable, so each key's entries stay in the order in which they were written.
         written.sort_by_key(|entry| entry.split(' ').next().unwrap().to_owned());
         expected.sort();
         assert_eq!(written, expected, "{name}");

@@ -17,7 +17,13 @@ crate::tests! {
 async fn an_event_that_races_a_removal_runs_or_is_refused(db: Database) {
     db.run("CREATE TABLE t (id bigint PRIMARY KEY)").await;
     let host = Host::start(&db, &[]).await;
-    let open = json!({"name": "open", "source": "Open", "delivery": "Batch", "calls_http": false, "settings": {"exclude": []}});
+    let open = json!({
+        "name": "open",
+        "source": "Open",
+        "delivery": "Batch",
+        "calls_http": false,
+        "settings": {"exclude": []},
+    });
     mirror::upload(&host, json!({"tables": [table("t", &["id"], &["id"])], "triggers": [open]})).await.expect(201);
 
     let mut accepted = Vec::new();

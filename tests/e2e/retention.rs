@@ -16,7 +16,7 @@ crate::tests! {
         a_backfill_never_repeats_what_was_forgotten;
 }
 
-/// A host makes its first pass as it starts.
+/// Restarts the host `days` into the year, because a host makes its first retention pass as it starts.
 async fn restart(host: Simulation, db: &Database, days: i64, flags: &[&str]) -> Simulation {
     for schedule in ["rate", "delay"] {
         host.trigger("probe", schedule).pause(true).await;
@@ -33,12 +33,8 @@ async fn old_records_and_keys_go_and_dead_tasks_stay(db: Database) {
         |key, days: Option<u64>| json!({"write-once": {"key": key, "keep_seconds": days.map(|days| days * 86_400)}});
     run_script(&loose, json!([claim("brief", Some(1)), claim("long", Some(365)), claim("for ever", None)])).await;
     run_script(&loose, json!(["trap"])).await;
-    db.fill(
-        &format!("{} (scope, owner_id, key, expires_at)", db.own("idempotency")),
-        2500,
-        "'event', 1, CAST(i AS text), 0",
-    )
-    .await;
+    let into = format!("{} (scope, owner_id, key, expires_at)", db.own("idempotency"));
+    db.fill(&into, 2500, "'event', 1, CAST(i AS text), 0").await;
 
     let keys = format!("SELECT key FROM {} ORDER BY key", db.own("idempotency"));
     let host = restart(host, &db, 89, &[]).await;
@@ -79,12 +75,8 @@ async fn a_backfill_never_repeats_what_was_forgotten(db: Database) {
     let cron = host.trigger("probe", "cron");
     eventually(["succeeded"], async || cron.outcomes().await).await;
     let backfill = async |from, rerun| {
-        cron.send(
-            Method::POST,
-            "/backfills",
-            json!({"from": at(from), "to": at("03:00:00"), "rerun": rerun}).to_string(),
-        )
-        .await
+        let range = json!({"from": at(from), "to": at("03:00:00"), "rerun": rerun});
+        cron.send(Method::POST, "/backfills", range.to_string()).await
     };
     backfill("00:00:00", false).await.refused(409, "up to 2030-01-01T01:00:00Z have been deleted");
     assert_eq!(backfill("01:30:00", false).await.expect(202), json!({"accepted": 0, "left-out": 1}));

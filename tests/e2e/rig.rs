@@ -9,7 +9,7 @@ use tickhost::{Clock, Config, Server};
 
 use crate::support::{Api, Database, Host, Peer, eventually, guests, host};
 
-/// So that a killed host's runs come back soon.
+/// Flags for a short lease, so that a killed host's runs come back soon.
 pub const SHORT_LEASE: &[&str] = &["--lease", "2s"];
 
 pub async fn probe_tables(db: &Database) {
@@ -46,8 +46,10 @@ pub async fn web(db: &Database) -> (Host, Peer) {
 /// A Standard Webhooks signature by [`SIGNING_SECRET`].
 pub fn signature(id: &str, timestamp: &str, body: &str) -> String {
     use base64::{Engine, prelude::BASE64_STANDARD};
-    let key = ring::hmac::Key::new(ring::hmac::HMAC_SHA256, &BASE64_STANDARD.decode(&SIGNING_SECRET[6..]).unwrap());
-    format!("v1,{}", BASE64_STANDARD.encode(ring::hmac::sign(&key, format!("{id}.{timestamp}.{body}").as_bytes())))
+    let secret = BASE64_STANDARD.decode(&SIGNING_SECRET[6..]).unwrap();
+    let key = ring::hmac::Key::new(ring::hmac::HMAC_SHA256, &secret);
+    let tag = ring::hmac::sign(&key, format!("{id}.{timestamp}.{body}").as_bytes());
+    format!("v1,{}", BASE64_STANDARD.encode(tag))
 }
 
 #[track_caller]
@@ -90,7 +92,7 @@ pub fn await_ledger<'a>(db: &'a Database, entries: &'a [&'a str]) -> impl Future
     eventually(entries, async || ledger(db).await)
 }
 
-/// The same, in any order. The entries are given sorted.
+/// Waits until the ledger has exactly these entries, in any order. The entries are given sorted.
 #[track_caller]
 pub fn await_entries<'a>(db: &'a Database, entries: &'a [&'a str]) -> impl Future<Output = ()> {
     eventually(entries, async || itertools::sorted(ledger(db).await).collect::<Vec<_>>())
@@ -172,7 +174,7 @@ impl Simulation {
         Self { api: Api::new(&format!("http://{}", server.address())), clock, server }
     }
 
-    /// With the probe installed, at the start of 2030.
+    /// Starts a simulation with the probe installed, at the start of 2030.
     pub async fn probe(db: &Database) -> Self {
         probe_tables(db).await;
         let simulation = Self::start(db, time("2030-01-01T00:00:00Z"), &[]).await;

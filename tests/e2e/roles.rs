@@ -12,7 +12,8 @@ crate::tests! {
     Both: each_route_admits_only_its_roles, a_token_expires_and_shows_only_its_team;
 }
 
-/// Who may call a route beside an admin: the team's Developer, Viewer and Intake token, Others' tokens, a Monitor's, or Nobody at all.
+/// Who may call a route beside an admin, as letters: the team's Developer, Viewer and Intake token, Others' tokens,
+/// a Monitor's, or a caller with No token.
 fn admitted(method: &str, path: &str) -> &'static str {
     let path = path
         .replace("/v1/teams/{team}", "TEAM")
@@ -84,9 +85,8 @@ async fn each_route_admits_only_its_roles(db: Database) {
 async fn a_token_expires_and_shows_only_its_team(db: Database) {
     let host = Simulation::probe(&db).await;
     host.new_team("other").await;
-    let viewer = host
-        .with_token(json!({"name": "guest", "role": "viewer", "team": "other", "expires-at": at("01:00:00")}))
-        .await;
+    let token = json!({"name": "guest", "role": "viewer", "team": "other", "expires-at": at("01:00:00")});
+    let viewer = host.with_token(token).await;
     assert_eq!(viewer.get("/v1/teams").await, json!([{"name": "other"}]));
     assert_eq!(viewer.get("/v1/teams/other/plugins").await, json!([]));
     assert_eq!(host.get("/v1/teams?after=default&limit=1").await, json!([{"name": "other"}]));

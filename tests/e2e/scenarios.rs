@@ -86,7 +86,8 @@ async fn mistakes_in_a_file_are_named(_: Database) {
         ("expect.rows.ledger = [{ entyr = 'x' }]", "no such column"),
         ("expect.runs.eahc = []", "trigger `eahc`"),
         (
-            "settings.url = 'https://a.example'\nsend.web = [{ steps = [{ web = { repeat = 1 } }] }]\nexpect.count.ledger = 0",
+            "settings.url = 'https://a.example'\nsend.web = [{ steps = [{ web = { repeat = 1 } }] }]\n\
+             expect.count.ledger = 0",
             "no stub answers GET https://a.example/",
         ),
     ] {

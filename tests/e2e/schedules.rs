@@ -128,9 +128,8 @@ async fn a_backfill_gives_way_and_keeps_its_bounds(db: Database) {
     let (host, rate) = only(&db, "rate").await;
     rate.patch(json!({"start": "2029-12-31T20:00:00Z"})).await;
     let backfill = async |from: &str| {
-        rate.send(Method::POST, "/backfills", json!({"from": from, "to": "2029-12-31T23:00:00Z"}).to_string())
-            .await
-            .expect(202)
+        let range = json!({"from": from, "to": "2029-12-31T23:00:00Z"});
+        rate.send(Method::POST, "/backfills", range.to_string()).await.expect(202)
     };
     open_gate(&db, "rate waits").await;
     assert_eq!(backfill("2029-12-01T00:00:00Z").await["accepted"], 4);

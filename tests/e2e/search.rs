@@ -42,8 +42,8 @@ async fn a_key_is_found_at_each_stage(db: Database) {
     host.go_to("00:00:05");
     eventually(["dead", "dead", "retrying"], async || statuses(&host, key).await).await;
 
-    let shown =
-        shows(&host, "task find 4", "", "No task").await + &shows(&host, "run logs probe each", "", "so [2J far").await;
+    let mut shown = shows(&host, "task find 4", "", "No task").await;
+    shown += &shows(&host, "run logs probe each", "", "so [2J far").await;
     assert!(!shown.contains('\u{1b}'));
     let found = find(&host, key).await;
     assert_eq!([&found[0]["attempts"], &found[1]["attempts"], &found[2]["attempts"]], [2, 2, 1]);

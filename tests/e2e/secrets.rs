@@ -56,9 +56,8 @@ async fn every_host_runs_with_a_new_value(db: Database) {
 
 async fn a_secret_shows_nowhere(db: Database) {
     let log = tempfile::NamedTempFile::new().unwrap();
-    let host =
-        Host::spawn(Host::command(&db.url, &[]).env("TICKHOST_LOG", "tickhost=trace").stderr(log.reopen().unwrap()))
-            .await;
+    let mut command = Host::command(&db.url, &[]);
+    let host = Host::spawn(command.env("TICKHOST_LOG", "tickhost=trace").stderr(log.reopen().unwrap())).await;
     rig::install_web(&host, &db).await;
     let loose = host.trigger("probe", "loose");
     let out = host.trigger("probe", "out");

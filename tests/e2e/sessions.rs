@@ -21,7 +21,7 @@ crate::tests! {
         the_hosts_schema_is_never_on_the_search_path;
 }
 
-/// Each changes how the server writes values or reads statements.
+/// URL options, each of which changes how the server writes values or reads statements.
 const ODD: &str = "options=-cextra_float_digits=0+-cquote_all_identifiers=on+-cstandard_conforming_strings=off\
                    +-cDateStyle=German+-cTimeZone=Pacific/Chatham+-cbytea_output=escape";
 
@@ -60,10 +60,12 @@ async fn the_hosts_schema_is_never_on_the_search_path(_: Database) {
 }
 
 async fn the_applications_code_sees_its_own_planner_settings(db: Database) {
-    let settings = "concat_ws(' ', current_setting('enable_seqscan'), current_setting('enable_sort'), current_setting('enable_bitmapscan'))";
+    let settings = "concat_ws(' ', current_setting('enable_seqscan'), current_setting('enable_sort'),
+                    current_setting('enable_bitmapscan'))";
     db.run(&format!(
         "CREATE TABLE t (id bigint PRIMARY KEY, at timestamptz DEFAULT now()); CREATE TABLE seen (settings text);
-         CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO seen VALUES ({settings}); RETURN NULL; END $$;
+         CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
+         AS $$ BEGIN INSERT INTO seen VALUES ({settings}); RETURN NULL; END $$;
          CREATE TRIGGER at_once AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION note();
          CREATE CONSTRAINT TRIGGER at_commit AFTER INSERT ON t INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note();
          CREATE VIEW v AS SELECT id, at, {settings} AS settings FROM t"

@@ -42,7 +42,7 @@ async fn a_year_in_new_york(db: Database) {
     a_year(&db, "America/New_York", "0 1,2 * * *", ["2024-03-10", "2024-11-03"]).await;
 }
 
-/// An auction for 100 is won in every hour of 2024, on the hour.
+/// Settles each day of 2024, in which an auction for 100 is won in every hour, on the hour.
 async fn a_year(db: &Database, zone: &str, cron: &str, [short, long]: [&str; 2]) {
     let (mut host, mut daily) = start(db, "2024-01-01T12:00:00Z").await;
     daily.patch(json!({"zone": zone, "cron": cron, "on-repeat": "both"})).await;

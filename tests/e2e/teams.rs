@@ -67,12 +67,8 @@ async fn concurrent_edits_keep_each_other(db: Database) {
     let path = "/v1/teams/default/grants";
     let tag = host.send(Method::GET, path, "").await.headers["etag"].clone();
     let put = |n| {
-        Reply::to(
-            host.request(Method::PUT, path)
-                .bearer_auth(&host.token)
-                .header("if-match", &tag)
-                .json(&json!({"functions": [format!("f{n}")]})),
-        )
+        let request = host.request(Method::PUT, path).bearer_auth(&host.token).header("if-match", &tag);
+        Reply::to(request.json(&json!({"functions": [format!("f{n}")]})))
     };
     let statuses = join_all((0..5).map(put)).await.into_iter().map(|reply| reply.status);
     assert_eq!(Vec::from_iter(itertools::sorted(statuses)), [200, 412, 412, 412, 412]);
@@ -80,19 +76,23 @@ async fn concurrent_edits_keep_each_other(db: Database) {
 }
 
 async fn no_error_shows_a_column_that_is_not_granted(db: Database) {
-    db.run("CREATE TABLE t (id bigint PRIMARY KEY, n bigint CHECK (n <> 1), card text); INSERT INTO t VALUES (1, 0, '4111-hush')").await;
+    db.run(
+        "CREATE TABLE t (id bigint PRIMARY KEY, n bigint CHECK (n <> 1), card text);
+         INSERT INTO t VALUES (1, 0, '4111-hush')",
+    )
+    .await;
     db.run(db.pick(
         "CREATE VIEW v AS SELECT json_extract('{}', card) AS n FROM t;
          CREATE TRIGGER loud BEFORE UPDATE ON t WHEN NEW.n = 2 BEGIN SELECT RAISE(ABORT, 'no: ' || NEW.card); END",
         "CREATE VIEW v AS SELECT CAST(card AS bigint) AS n FROM t;
-         CREATE FUNCTION loud() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE check_violation USING MESSAGE = NEW.card; END $$;
+         CREATE FUNCTION loud() RETURNS trigger LANGUAGE plpgsql
+         AS $$ BEGIN RAISE check_violation USING MESSAGE = NEW.card; END $$;
          CREATE TRIGGER loud BEFORE UPDATE ON t FOR EACH ROW WHEN (NEW.n = 2) EXECUTE FUNCTION loud()",
     ))
     .await;
     let host = Host::start(&db, &[]).await;
-    let mirror =
-        Mirror::install(&host, json!({"tables": [table("t", &["id"], &["id", "n"]), read_only("v", &[], &["n"])]}))
-            .await;
+    let manifest = json!({"tables": [table("t", &["id"], &["id", "n"]), read_only("v", &[], &["n"])]});
+    let mirror = Mirror::install(&host, manifest).await;
     let set = |n| update_if("t", [series("id", [int(1)])], "n", json!({"To": {"Value": int(n)}}));
     for (call, cause) in [
         (set(1), "onstraint"),
@@ -172,7 +172,10 @@ async fn a_change_that_has_committed_says_so(db: Database) {
     let host = Host::start(&db, &[]).await;
     let developer = host.new_team("other").await.member("developer").await;
     developer.send(Method::POST, "/v1/teams/other/plugins", guests::component("probe")).await.expect(202);
-    let deletion = db.begin("SELECT FROM tickhost.team WHERE name = 'other' FOR UPDATE; DELETE FROM tickhost.version; DELETE FROM tickhost.plugin").await;
+    let delete_plugins = "SELECT FROM tickhost.team WHERE name = 'other' FOR UPDATE;
+                          DELETE FROM tickhost.version;
+                          DELETE FROM tickhost.plugin";
+    let deletion = db.begin(delete_plugins).await;
     let delete = async {
         eventually(1, async || db.count(&rig::backends("wait_event_type = 'Lock'")).await).await;
         deletion.commit().await.unwrap();

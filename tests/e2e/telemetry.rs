@@ -106,17 +106,13 @@ async fn a_trace_goes_from_a_webhook_to_the_outbox(db: Database) {
     let collected = Arc::clone(&spans);
     let collector = format!("http://{}", listener.local_addr().unwrap());
     let collect = async move |body: Bytes| {
-        let batches = ExportTraceServiceRequest::decode(body)
-            .unwrap()
-            .resource_spans
-            .into_iter()
-            .flat_map(|resource| resource.scope_spans);
+        let export = ExportTraceServiceRequest::decode(body).unwrap();
+        let batches = export.resource_spans.into_iter().flat_map(|resource| resource.scope_spans);
         collected.lock().extend(batches.flat_map(|batch| batch.spans));
     };
     tokio::spawn(axum::serve(listener, axum::Router::new().route("/v1/traces", post(collect))).into_future());
-    let host =
-        Host::spawn(Host::command(&db.url, &[]).env("OTEL_EXPORTER_OTLP_ENDPOINT", collector).env("NO_PROXY", "*"))
-            .await;
+    let mut command = Host::command(&db.url, &[]);
+    let host = Host::spawn(command.env("OTEL_EXPORTER_OTLP_ENDPOINT", collector).env("NO_PROXY", "*")).await;
     let peer = rig::install_web(&host, &db).await;
 
     // Two webhooks that share a run keep their own traces.

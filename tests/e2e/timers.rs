@@ -64,9 +64,8 @@ async fn a_handler_sets_and_cancels_timers(db: Database) {
     let again =
         json!({"set-timer": {"key": "first", "at": at("00:30:00"), "script": script(json!([{"write": "again"}]))}});
     // Both are due in one batch, and the first cancels the second.
-    timer
-        .set_timer("first", at("00:01:00"), script(json!([{"write": "first"}, {"cancel-timer": "second"}, again])))
-        .await;
+    let first = script(json!([{"write": "first"}, {"cancel-timer": "second"}, again]));
+    timer.set_timer("first", at("00:01:00"), first).await;
     timer.set_timer("second", at("00:02:00"), script(json!([{"write": "second"}]))).await;
     host.go_to("00:05:00");
     eventually(["cancelled", "succeeded"], async || itertools::sorted(timer.outcomes().await).collect::<Vec<_>>())
@@ -80,9 +79,8 @@ async fn voided_runs_give_their_leases_back(db: Database) {
     let host = rig::probe(&db, &["--lease", "1h"]).await;
     let timer = host.trigger("probe", "timer");
     for round in 0..25 {
-        timer
-            .set_timer("k", rig::in_seconds(0), script(json!([{"await": format!("go {round}")}, {"write": "old"}])))
-            .await;
+        let old = script(json!([{"await": format!("go {round}")}, {"write": "old"}]));
+        timer.set_timer("k", rig::in_seconds(0), old).await;
         timer.await_running(1).await;
         timer.set_timer("k", rig::in_seconds(3600), script(json!([]))).await;
         open_gate(&db, &format!("go {round}")).await;

@@ -26,7 +26,8 @@ crate::tests! {
 }
 
 fn watching(table: &str, column: &str) -> Value {
-    json!({"tables": [mirror::table(table, &["id"], &["id", column])], "triggers": [deadline(table, column.split(':').next().unwrap(), json!({}), None)]})
+    let due = deadline(table, column.split(':').next().unwrap(), json!({}), None);
+    json!({"tables": [mirror::table(table, &["id"], &["id", column])], "triggers": [due]})
 }
 
 async fn set_format(host: &Api, table: &str, column: &str, format: &str) -> crate::support::host::Reply {
@@ -36,7 +37,8 @@ async fn set_format(host: &Api, table: &str, column: &str, format: &str) -> crat
 async fn local_times_at_a_clock_change_are_never_early(db: Database) {
     db.run(
         "CREATE TABLE t (id bigint PRIMARY KEY, at timestamp);
-         INSERT INTO t VALUES (1, '2030-03-31 02:30:00'), (2, '2030-03-31 03:15:00'), (3, '2030-10-27 02:30:00'), (4, '2030-10-27 01:59:00')",
+         INSERT INTO t VALUES (1, '2030-03-31 02:30:00'), (2, '2030-03-31 03:15:00'),
+         (3, '2030-10-27 02:30:00'), (4, '2030-10-27 01:59:00')",
     )
     .await;
     let host = Simulation::start(&db, time("2030-03-31T01:29:59Z"), &["--column-zone", "Europe/Paris"]).await;
@@ -50,7 +52,11 @@ async fn local_times_at_a_clock_change_are_never_early(db: Database) {
 }
 
 async fn a_zoneless_column_waits_for_its_zone(db: Database) {
-    db.run("CREATE TABLE t (id bigint PRIMARY KEY, at timestamp, sure timestamptz); INSERT INTO t VALUES (1, '2020-01-01 09:00')").await;
+    db.run(
+        "CREATE TABLE t (id bigint PRIMARY KEY, at timestamp, sure timestamptz);
+         INSERT INTO t VALUES (1, '2020-01-01 09:00')",
+    )
+    .await;
     let host = Host::start(&db, &[]).await;
     let waiting = mirror::upload(&host, watching("t", "at")).await.expect(202);
     assert_contains(&waiting["waiting"]["reason"], "`t.at` is a timestamp without a time zone");
@@ -63,7 +69,10 @@ async fn a_zoneless_column_waits_for_its_zone(db: Database) {
     assert_eq!(Mirror::of(&host).ok(select("t", &["at"], json!({}))).await, json!([[instant("2020-01-01T00:00:00Z")]]));
     assert_eq!(
         host.get("/v1/time-columns").await,
-        json!([{"table": "*", "column": "*", "format": "America/Lima"}, {"table": "public.t", "column": "at", "format": "Asia/Seoul"}])
+        json!([
+            {"table": "*", "column": "*", "format": "America/Lima"},
+            {"table": "public.t", "column": "at", "format": "Asia/Seoul"},
+        ])
     );
 
     set_format(&host, "t", "sure", "UTC").await.refused(422, "only a `timestamp` column");
@@ -83,8 +92,9 @@ async fn a_version_in_the_repeated_hour_is_refused(db: Database) {
 async fn spellings_compare_as_instants(db: Database) {
     db.run(
         "CREATE TABLE t (id INTEGER PRIMARY KEY, at TEXT);
-         INSERT INTO t VALUES (1, '2027-01-01T18:00:00.000001+09:00'), (2, '2027-01-01 09:00:00'), (3, '2027-01-01T09:00:00.123Z'),
-                              (4, '2026-12-31T23:00:00-10:00'), (5, '2027-01-02T00:00:00+14:00'), (6, '2027-01-01')",
+         INSERT INTO t VALUES
+         (1, '2027-01-01T18:00:00.000001+09:00'), (2, '2027-01-01 09:00:00'), (3, '2027-01-01T09:00:00.123Z'),
+         (4, '2026-12-31T23:00:00-10:00'), (5, '2027-01-02T00:00:00+14:00'), (6, '2027-01-01')",
     )
     .await;
     let host = Host::start(&db, &[]).await;
@@ -114,14 +124,17 @@ async fn numbers_wait_for_their_unit(db: Database) {
 
     set_format(&host, "t", "at", "milliseconds").await.expect(200);
     eventually(["1 2030-01-01T00:00:00Z"], async || delivered(&host).await).await;
-    Mirror::of(&host)
-        .ok(insert("t", [series("id", [int(3)]), series("at", [instant("2031-01-01T00:00:00.250Z")])], &[]))
-        .await;
+    let add = insert("t", [series("id", [int(3)]), series("at", [instant("2031-01-01T00:00:00.250Z")])], &[]);
+    Mirror::of(&host).ok(add).await;
     assert_eq!(db.rows("SELECT at FROM t WHERE id = 3").await, ["1924992000250"]);
 }
 
 async fn a_value_that_is_no_time_is_reported(db: Database) {
-    db.run("CREATE TABLE t (id INTEGER PRIMARY KEY, at DATETIME); INSERT INTO t VALUES (1, '01/02/2020'), (2, '2020-01-02 10:00'), (3, 1577959200), (4, NULL)").await;
+    db.run(
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, at DATETIME);
+         INSERT INTO t VALUES (1, '01/02/2020'), (2, '2020-01-02 10:00'), (3, 1577959200), (4, NULL)",
+    )
+    .await;
     let host = Host::start(&db, &[]).await;
     Mirror::install(&host, watching("t", "at")).await;
     eventually(["2 2020-01-02T10:00:00Z"], async || delivered(&host).await).await;
@@ -133,39 +146,43 @@ async fn a_value_that_is_no_time_is_reported(db: Database) {
 async fn the_index_serves_every_spelling(db: Database) {
     let values = [("iso", "'2027-01-01T09:00:00+09:00'"), ("epoch", "1798794000")];
     for (name, value) in values {
-        db.run(&format!("CREATE TABLE {name} (id INTEGER PRIMARY KEY, at); CREATE INDEX {name}_at ON {name} (at); INSERT INTO {name} VALUES (1, {value})")).await;
+        db.run(&format!(
+            "CREATE TABLE {name} (id INTEGER PRIMARY KEY, at);
+             CREATE INDEX {name}_at ON {name} (at);
+             INSERT INTO {name} VALUES (1, {value})"
+        ))
+        .await;
     }
     let log = tempfile::NamedTempFile::new().unwrap();
-    let host =
-        Host::spawn(Host::command(&db.url, &[]).env("TICKHOST_LOG", "tickhost=trace").stderr(log.reopen().unwrap()))
-            .await;
+    let mut command = Host::command(&db.url, &[]);
+    let host = Host::spawn(command.env("TICKHOST_LOG", "tickhost=trace").stderr(log.reopen().unwrap())).await;
     set_format(&host, "epoch", "at", "seconds").await.expect(200);
-    let mirror =
-        Mirror::install(&host, json!({"tables": values.map(|(name, _)| table(name, &["id"], &["id", "at:Instant"]))}))
-            .await;
+    let manifest = json!({"tables": values.map(|(name, _)| table(name, &["id"], &["id", "at:Instant"]))});
+    let mirror = Mirror::install(&host, manifest).await;
     for (name, _) in values {
-        mirror
-            .ok(select(name, &["id"], json!({"filter": [compare("at", "Le", &instant("2027-01-01T00:00:00Z"))]})))
-            .await;
+        let filter = compare("at", "Le", &instant("2027-01-01T00:00:00Z"));
+        mirror.ok(select(name, &["id"], json!({"filter": [filter]}))).await;
         // The statement that the host sent, with a stand-in for the function that only the host has.
-        let sent =
-            std::fs::read_to_string(log.path()).unwrap().replace("\\\"", "\"").replace("tickhost_instant", "max");
-        let sent = sent
-            .lines()
-            .rfind(|line| line.contains(&format!(r#"FROM "{name}""#)))
-            .unwrap()
-            .split_once("sql=\"")
-            .unwrap()
-            .1;
+        let logged = std::fs::read_to_string(log.path()).unwrap();
+        let logged = logged.replace("\\\"", "\"").replace("tickhost_instant", "max");
+        let line = logged.lines().rfind(|line| line.contains(&format!(r#"FROM "{name}""#))).unwrap();
+        let (_, sent) = line.split_once("sql=\"").unwrap();
         let plan = db.rows(&format!("EXPLAIN QUERY PLAN {}", sent.trim_end_matches('"').replace('?', "1"))).await;
         assert!(plan[0].contains(&format!("SEARCH t USING COVERING INDEX {name}_at")), "{plan:?}");
     }
 }
 
 async fn a_date_is_due_when_it_starts_in_the_zone(db: Database) {
-    db.run("CREATE TABLE t (id bigint PRIMARY KEY, day date); INSERT INTO t VALUES (1, '2030-01-01'), (2, '2030-01-02'), (3, '2030-01-03')").await;
+    db.run(
+        "CREATE TABLE t (id bigint PRIMARY KEY, day date);
+         INSERT INTO t VALUES (1, '2030-01-01'), (2, '2030-01-02'), (3, '2030-01-03')",
+    )
+    .await;
     let host = Simulation::start(&db, at("23:59:59"), &[]).await;
-    let manifest = |zone| json!({"tables": [table("t", &["id"], &["id", "day"])], "triggers": [deadline("t", "day", json!({"offset": 9 * 3_600_000_000_i64}), zone)]});
+    let manifest = |zone| {
+        let due = deadline("t", "day", json!({"offset": 9 * 3_600_000_000_i64}), zone);
+        json!({"tables": [table("t", &["id"], &["id", "day"])], "triggers": [due]})
+    };
     mirror::upload(&host, manifest(None)).await.refused(422, "needs the `zone`");
     Mirror::install(&host, manifest(Some("Asia/Seoul"))).await;
     eventually(["1 2030-01-01T00:00:00Z"], async || delivered(&host).await).await;
@@ -188,9 +205,12 @@ async fn a_view_gives_each_tenant_its_offset(db: Database) {
     );
     let start = db.time(rig::at("00:00:00"));
     db.run(&format!(
-        "CREATE TABLE tenant (id bigint PRIMARY KEY, minutes integer); CREATE TABLE cart (id bigint PRIMARY KEY, tenant_id bigint, touched_at timestamptz);
-         CREATE VIEW abandoned AS SELECT cart.id AS cart_id, {due} AS due_at FROM cart JOIN tenant ON tenant.id = tenant_id;
-         INSERT INTO tenant VALUES (1, 10), (2, 60); INSERT INTO cart VALUES (1, 1, {start}), (2, 2, {start}), (3, 1, {start})"
+        "CREATE TABLE tenant (id bigint PRIMARY KEY, minutes integer);
+         CREATE TABLE cart (id bigint PRIMARY KEY, tenant_id bigint, touched_at timestamptz);
+         CREATE VIEW abandoned AS SELECT cart.id AS cart_id, {due} AS due_at
+         FROM cart JOIN tenant ON tenant.id = tenant_id;
+         INSERT INTO tenant VALUES (1, 10), (2, 60);
+         INSERT INTO cart VALUES (1, 1, {start}), (2, 2, {start}), (3, 1, {start})"
     ))
     .await;
     let host = Simulation::start(&db, at("00:00:00"), &[]).await;
@@ -198,9 +218,8 @@ async fn a_view_gives_each_tenant_its_offset(db: Database) {
     let manifest =
         |base| json!({"tables": tables, "triggers": [deadline("abandoned", "due_at", json!({ "base": base }), None)]});
     mirror::upload(&host, manifest(None)).await.refused(422, "must name the base table");
-    mirror::upload(&host, json!({"tables": [table("abandoned", &[], &["cart_id"])]}))
-        .await
-        .refused(422, "can only be read");
+    let writable_view = json!({"tables": [table("abandoned", &[], &["cart_id"])]});
+    mirror::upload(&host, writable_view).await.refused(422, "can only be read");
     Mirror::install(&host, manifest(Some("cart"))).await;
 
     // Only the base row's lock counts.

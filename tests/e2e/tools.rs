@@ -101,7 +101,10 @@ async fn an_upload_lists_its_cascades(db: Database) {
     let plugin = mirror::upload(&host, json!({"tables": [table("t", &["id"], &["id"])]})).await.expect(201);
     assert_eq!(
         plugin["cascades"].to_string().replace("public.", ""),
-        r#"["a delete from `t` also deletes rows of `child`","a delete from `child` also changes rows of `grandchild`"]"#
+        concat!(
+            r#"["a delete from `t` also deletes rows of `child`","#,
+            r#""a delete from `child` also changes rows of `grandchild`"]"#
+        )
     );
 }
 

@@ -76,14 +76,11 @@ async fn start(db: &Database) -> (Host, Mirror) {
         .await;
     }
     let types: Vec<_> = samples(db).into_iter().map(|(name, _)| name).collect();
-    db.run(&format!(
-        "CREATE TABLE t (id bigint PRIMARY KEY{})",
-        types.iter().map(|name| format!(r#", "{name}" {name}"#)).collect::<String>()
-    ))
-    .await;
+    let columns: String = types.iter().map(|name| format!(r#", "{name}" {name}"#)).collect();
+    db.run(&format!("CREATE TABLE t (id bigint PRIMARY KEY{columns})")).await;
     let host = Host::start(db, &["--column-zone", "Asia/Seoul"]).await;
-    let mirror =
-        Mirror::install(&host, json!({"tables": [table("t", &["id"], &[&["id"], &types[..]].concat())]})).await;
+    let manifest = json!({"tables": [table("t", &["id"], &[&["id"], &types[..]].concat())]});
+    let mirror = Mirror::install(&host, manifest).await;
     (host, mirror)
 }
 
@@ -123,17 +120,12 @@ pub async fn values_come_back_as_they_went_in(db: Database) {
         assert_eq!(answers, expected.map(|answer| json!({ "Ok": answer })), "{column}: {}", record["reason"]);
     }
     // What is stored is what the application expects, and not merely what the host reads back.
-    mirror
-        .ok(insert(
-            "t",
-            [
-                series("id", [int(1)]),
-                series("timestamp(6)", [instant("2027-01-01T00:00:00.5Z")]),
-                series("date", [json!({"Date": 20_819})]),
-            ],
-            &[],
-        ))
-        .await;
+    let row = [
+        series("id", [int(1)]),
+        series("timestamp(6)", [instant("2027-01-01T00:00:00.5Z")]),
+        series("date", [json!({"Date": 20_819})]),
+    ];
+    mirror.ok(insert("t", row, &[])).await;
     assert_eq!(
         db.rows(r#"SELECT substr(CAST("timestamp(6)" AS text), 1, 21), "date" FROM t"#).await,
         ["2027-01-01 09:00:00.5|2027-01-01"]
@@ -179,16 +171,18 @@ async fn a_value_that_does_not_fit_is_refused(db: Database) {
 }
 
 async fn names_and_keys_of_every_shape_work(db: Database) {
-    db.run(r#"CREATE TABLE "Order ""줄""" ("group" text, "UUID" uuid, "날짜" date, "select" bigint, "$1 ?" timestamptz, PRIMARY KEY ("group", "UUID", "날짜"))"#).await;
+    db.run(
+        r#"CREATE TABLE "Order ""줄"""
+           ("group" text, "UUID" uuid, "날짜" date, "select" bigint, "$1 ?" timestamptz,
+           PRIMARY KEY ("group", "UUID", "날짜"))"#,
+    )
+    .await;
     let name = r#"Order "줄""#;
     let key = ["group", "UUID", "날짜"];
     let host = Simulation::start(&db, crate::rig::at("00:00:00"), &[]).await;
     let tables = [table(name, &key, &[&key[..], &["select", "$1 ?"]].concat())];
-    let mirror = Mirror::install(
-        &host,
-        json!({"tables": tables, "triggers": [mirror::deadline(name, "$1 ?", json!({}), None)]}),
-    )
-    .await;
+    let manifest = json!({"tables": tables, "triggers": [mirror::deadline(name, "$1 ?", json!({}), None)]});
+    let mirror = Mirror::install(&host, manifest).await;
 
     let keys = |uuid: &str| {
         [
@@ -218,10 +212,15 @@ async fn names_and_keys_of_every_shape_work(db: Database) {
 }
 
 async fn constraints_are_typed_and_doom_the_run(db: Database) {
-    db.run("CREATE TABLE t (id bigint PRIMARY KEY, parent bigint NOT NULL REFERENCES t CHECK (parent < 100)); INSERT INTO t VALUES (1, 1)").await;
+    db.run(
+        "CREATE TABLE t (id bigint PRIMARY KEY, parent bigint NOT NULL REFERENCES t CHECK (parent < 100));
+         INSERT INTO t VALUES (1, 1)",
+    )
+    .await;
     db.run("CREATE TABLE late (id bigint REFERENCES t DEFERRABLE INITIALLY DEFERRED)").await;
     let host = Host::start(&db, &[]).await;
-    let mirror = Mirror::install(&host, json!({"tables": [table("t", &["id"], &["id", "parent"]), mirror::merged(table("late", &[], &["id"]), json!({"delete": false}))]})).await;
+    let late = mirror::merged(table("late", &[], &["id"]), json!({"delete": false}));
+    let mirror = Mirror::install(&host, json!({"tables": [table("t", &["id"], &["id", "parent"]), late]})).await;
     let add = |id, parent| insert("t", [series("id", [int(id)]), series("parent", [parent])], &[]);
     for (bad, kind) in [
         (add(1, int(1)), "Unique"),
@@ -244,9 +243,8 @@ async fn generated_columns_are_only_read(db: Database) {
     let key = db.pick("INTEGER PRIMARY KEY", "bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY");
     db.run(&format!("CREATE TABLE t (id {key}, n bigint, twice bigint GENERATED ALWAYS AS (n * 2) STORED)")).await;
     let host = Host::start(&db, &[]).await;
-    mirror::upload(&host, json!({"tables": [table("t", &[], &["twice"])]}))
-        .await
-        .refused(422, "`t.twice` is generated");
+    let manifest = json!({"tables": [table("t", &[], &["twice"])]});
+    mirror::upload(&host, manifest).await.refused(422, "`t.twice` is generated");
 
     let mut declared = mirror::read_only("t", &["id"], &["id", "twice", "n"]);
     declared["columns"][2]["access"] = json!(["Insert"]);
@@ -256,13 +254,19 @@ async fn generated_columns_are_only_read(db: Database) {
 
 async fn other_schemas_and_partitions_work(db: Database) {
     db.run(
-        r#"CREATE SCHEMA "Sales"; CREATE TABLE "Sales".t (id bigint, at timestamptz, n bigint, PRIMARY KEY (id, at)) PARTITION BY RANGE (at);
-           CREATE TABLE old PARTITION OF "Sales".t FOR VALUES FROM (MINVALUE) TO ('2020-01-01Z'); CREATE TABLE new PARTITION OF "Sales".t DEFAULT;
+        r#"CREATE SCHEMA "Sales";
+           CREATE TABLE "Sales".t (id bigint, at timestamptz, n bigint, PRIMARY KEY (id, at))
+           PARTITION BY RANGE (at);
+           CREATE TABLE old PARTITION OF "Sales".t FOR VALUES FROM (MINVALUE) TO ('2020-01-01Z');
+           CREATE TABLE new PARTITION OF "Sales".t DEFAULT;
            CREATE TABLE t (other text)"#,
     )
     .await;
     let host = Host::start(&db, &[]).await;
-    let manifest = json!({"tables": [table("Sales.t", &["id", "at"], &["id", "at", "n"])], "triggers": [mirror::deadline("Sales.t", "at", json!({}), None)]});
+    let manifest = json!({
+        "tables": [table("Sales.t", &["id", "at"], &["id", "at", "n"])],
+        "triggers": [mirror::deadline("Sales.t", "at", json!({}), None)],
+    });
     let mirror = Mirror::install(&host, manifest).await;
     let keys =
         || [series("id", [1, 1].map(int)), series("at", ["2019-01-01T00:00:00Z", "2021-01-01T00:00:00Z"].map(instant))];
@@ -282,16 +286,10 @@ async fn the_plugin_says_what_loose_columns_hold(db: Database) {
     ))
     .await;
     let host = Host::start(&db, &[]).await;
-    let mirror =
-        Mirror::install(&host, json!({"tables": [table("t", &["id"], &["id:Uuid", "flag:Boolean", "anything"])]}))
-            .await;
-    let found = mirror
-        .ok(select(
-            "t",
-            &["id", "flag", "anything"],
-            json!({"filter": [compare("id", "Eq", &json!({ "Uuid": UUID }))]}),
-        ))
-        .await;
+    let manifest = json!({"tables": [table("t", &["id"], &["id:Uuid", "flag:Boolean", "anything"])]});
+    let mirror = Mirror::install(&host, manifest).await;
+    let by_id = json!({"filter": [compare("id", "Eq", &json!({ "Uuid": UUID }))]});
+    let found = mirror.ok(select("t", &["id", "flag", "anything"], by_id)).await;
     assert_eq!(found, json!([[{"Uuid": UUID}], [{"Boolean": true}], [int(5)]]));
 }
 

@@ -39,12 +39,8 @@ async fn twenty_uploads_and_rollbacks_lose_and_double_nothing(db: Database) {
     hosts[0].trigger("probe", "each").await_idle().await;
     let written = db.rows("SELECT entry FROM ledger WHERE entry LIKE 'k%' ORDER BY substr(entry, 1, 2), id").await;
     assert!(written.len() == 6000 && written.is_sorted_by(|a, b| a < b), "{}", written.len());
-    let ticks: Vec<_> = db
-        .rows("SELECT substr(entry, 6) FROM ledger WHERE entry LIKE 'rate%' ORDER BY id")
-        .await
-        .iter()
-        .map(|at| rig::time(at))
-        .collect();
+    let tick_times = db.rows("SELECT substr(entry, 6) FROM ledger WHERE entry LIKE 'rate%' ORDER BY id").await;
+    let ticks: Vec<_> = tick_times.iter().map(|at| rig::time(at)).collect();
     assert!(ticks.len() > 5 && ticks.windows(2).all(|pair| (pair[1] - pair[0]).num_milliseconds() == 100), "{ticks:?}");
     assert_eq!(hosts[0].get(&format!("{PROBE}/versions")).await.as_array().unwrap().len(), 5);
 }

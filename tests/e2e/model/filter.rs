@@ -50,7 +50,7 @@ pub fn random_cell(random: &mut Rng) -> Cell {
 }
 
 impl Operand {
-    /// `inputs` is the number of the call's rows, if it has any.
+    /// A random operand for `column`. `inputs` is the number of the call's rows, if it has any.
     pub fn random(random: &mut Rng, column: usize, inputs: Option<usize>, inside: bool) -> Self {
         let sibling = [0, 4, 3, 2, 1, 5][column];
         match (random.u32(0..5), inputs) {
@@ -109,35 +109,37 @@ impl Filter {
         let row = context.row;
         match self {
             Self::Compare(column, comparator, operand) => {
-                Some(COMPARATORS[*comparator].1(row[*column]?.cmp(&operand.value(context)?)))
+                let ordering = row[*column]?.cmp(&operand.value(context)?);
+                let (_, holds) = COMPARATORS[*comparator];
+                Some(holds(ordering))
             }
             Self::OneOf(column, cells) => any(cells.iter().map(|cell| Some(row[*column]? == (*cell)?))),
             Self::IsNull(column) => Some(row[*column].is_none()),
             Self::Any(filters) => any(filters.iter().map(|filter| filter.truth(context))),
             Self::All(filters) => {
-                any(filters.iter().map(|filter| filter.truth(context).map(|truth| !truth))).map(|truth| !truth)
+                let negations = filters.iter().map(|filter| filter.truth(context).map(|truth| !truth));
+                any(negations).map(|truth| !truth)
             }
             Self::Not(filter) => filter.truth(context).map(|truth| !truth),
-            Self::Exists(filter) => Some(
-                context
-                    .table
-                    .iter()
-                    .any(|inner| filter.truth(Context { row: inner, outer: row, ..context }) == Some(true)),
-            ),
+            Self::Exists(filter) => {
+                let mut inner_rows = context.table.iter();
+                Some(inner_rows.any(|inner| filter.truth(Context { row: inner, outer: row, ..context }) == Some(true)))
+            }
         }
     }
 
-    /// In postfix order.
+    /// The filter's terms, in postfix order.
     pub fn terms(&self) -> Vec<Value> {
         let (operands, term): (&[Self], _) = match self {
-            Self::Compare(column, comparator, operand) => (
-                &[],
-                json!({"Compare": {"column": COLUMNS[*column], "comparator": COMPARATORS[*comparator].0, "operand": operand.to_json(*column)}}),
-            ),
-            Self::OneOf(column, cells) => (
-                &[],
-                json!({"OneOf": {"column": COLUMNS[*column], "values": cells.iter().map(|cell| spell(*column, *cell)).collect::<Value>()}}),
-            ),
+            Self::Compare(column, comparator, operand) => {
+                let comparator = COMPARATORS[*comparator].0;
+                let operand = operand.to_json(*column);
+                (&[], json!({"Compare": {"column": COLUMNS[*column], "comparator": comparator, "operand": operand}}))
+            }
+            Self::OneOf(column, cells) => {
+                let values: Value = cells.iter().map(|cell| spell(*column, *cell)).collect();
+                (&[], json!({"OneOf": {"column": COLUMNS[*column], "values": values}}))
+            }
             Self::IsNull(column) => (&[], json!({"IsNull": COLUMNS[*column]})),
             Self::All(filters) => (filters, json!({"All": filters.len()})),
             Self::Any(filters) => (filters, json!({"Any": filters.len()})),

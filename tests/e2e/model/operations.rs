@@ -57,7 +57,8 @@ impl Change {
     }
 
     fn to_json(&self) -> Value {
-        json!([{"column": COLUMNS[self.column], "change": {if self.adds { "Add" } else { "To" }: self.operand.to_json(self.column)}}])
+        let kind = if self.adds { "Add" } else { "To" };
+        json!([{"column": COLUMNS[self.column], "change": {kind: self.operand.to_json(self.column)}}])
     }
 }
 
@@ -85,13 +86,8 @@ impl Model {
 
     fn select(&self, random: &mut Rng) -> Case {
         let filter = Filter::random(random, None);
-        let order = (0..random.usize(0..3))
-            .map(|_| random.usize(2..6))
-            .chain(KEY)
-            .collect_vec()
-            .into_iter()
-            .map(|column| (column, random.bool()))
-            .collect_vec();
+        let columns = (0..random.usize(0..3)).map(|_| random.usize(2..6)).chain(KEY).collect_vec();
+        let order = columns.into_iter().map(|column| (column, random.bool())).collect_vec();
         let compare = |a: &Row, b: &Row| {
             let by = |&(column, descending): &(usize, bool)| match (a[column], b[column]) {
                 (Some(a), Some(b)) if descending => b.cmp(&a),
@@ -112,10 +108,22 @@ impl Model {
             .map(|(_, row)| row);
         let rows =
             firsts.filter(|row| after.is_none_or(|after| compare(row, &after).is_gt())).take(limit).collect_vec();
+        let lock = group.is_none() && random.bool();
+        let order_terms = order
+            .iter()
+            .map(|&(column, descending)| json!({"column": COLUMNS[column], "descending": descending}))
+            .collect::<Value>();
+        let after_values = after
+            .iter()
+            .flat_map(|after| order.iter().map(|&(column, _)| spell(column, after[column])))
+            .collect::<Value>();
         let more = json!({
-            "filter": filter.terms(), "limit": limit, "first_per": Vec::from_iter(group.map(|column| COLUMNS[column])), "lock": group.is_none() && random.bool(),
-            "order": order.iter().map(|&(column, descending)| json!({"column": COLUMNS[column], "descending": descending})).collect::<Value>(),
-            "after": after.iter().flat_map(|after| order.iter().map(|&(column, _)| spell(column, after[column]))).collect::<Value>(),
+            "filter": filter.terms(),
+            "limit": limit,
+            "first_per": Vec::from_iter(group.map(|column| COLUMNS[column])),
+            "lock": lock,
+            "order": order_terms,
+            "after": after_values,
         });
         Case { call: select("item", &COLUMNS, more), answer: by_column(&rows, 0..6), ordered: true }
     }
@@ -151,9 +159,18 @@ impl Model {
         let rows = random_rows(random);
         let before = self.rows.len();
         for row in &rows {
-            self.rows.extend(self.find(row).is_none().then_some(*row));
+            if self.find(row).is_none() {
+                self.rows.push(*row);
+            }
         }
-        let call = json!({"Insert": {"table": "item", "rows": all_series(&rows, 0..6), "ignore_conflicts": true, "returning": COLUMNS}});
+        let call = json!({
+            "Insert": {
+                "table": "item",
+                "rows": all_series(&rows, 0..6),
+                "ignore_conflicts": true,
+                "returning": COLUMNS,
+            },
+        });
         Case { call, answer: by_column(&self.rows[before..], 0..6), ordered: false }
     }
 
@@ -185,11 +202,13 @@ impl Model {
             found.is_some()
         };
         let answer = keys.iter().enumerate().map(apply).collect();
-        let body = json!({"table": "item", "key": all_series(&keys, KEY), "condition": filter.terms(), "set": change.as_ref().map(Change::to_json)});
-        flags(json!({if change.is_some() { "UpdateIf" } else { "DeleteIf" }: body}), answer)
+        let set = change.as_ref().map(Change::to_json);
+        let body = json!({"table": "item", "key": all_series(&keys, KEY), "condition": filter.terms(), "set": set});
+        let operation = if change.is_some() { "UpdateIf" } else { "DeleteIf" };
+        flags(json!({ operation: body }), answer)
     }
 
-    /// The filter sees the table as it was before the call.
+    /// Updates or deletes the rows that match a filter, which sees the table as it was before the call.
     fn change_where(&mut self, random: &mut Rng) -> Case {
         let filter = Filter::random(random, None);
         let change = (random.u32(0..4) > 0).then(|| Change::random(random, None));
@@ -201,12 +220,10 @@ impl Model {
         }
         // Which rows a lower limit would leave out is not set.
         let limit = random.bool().then_some(rows.len());
-        let body = json!({"table": "item", "filter": filter.terms(), "set": change.as_ref().map(Change::to_json), "limit": limit, "returning": COLUMNS});
-        Case {
-            call: json!({if change.is_some() { "UpdateWhere" } else { "DeleteWhere" }: body}),
-            answer: by_column(&rows, 0..6),
-            ordered: false,
-        }
+        let set = change.as_ref().map(Change::to_json);
+        let body = json!({"table": "item", "filter": filter.terms(), "set": set, "limit": limit, "returning": COLUMNS});
+        let operation = if change.is_some() { "UpdateWhere" } else { "DeleteWhere" };
+        Case { call: json!({ operation: body }), answer: by_column(&rows, 0..6), ordered: false }
     }
 
     fn swap(&mut self, random: &mut Rng) -> Case {
