@@ -1,4 +1,4 @@
-//! What should not grow with what is stored, at a usual size and at ten times that.
+//! Measures the costs that should not grow with what is stored, at a usual size and at ten times that.
 
 use std::time::{Duration, Instant};
 
@@ -15,7 +15,8 @@ pub async fn run(filters: &[String]) {
     let server = postgres::Server::find_or_start(&[]).expect("it needs PostgreSQL");
     for (name, engine) in [("postgres", Engine::Postgres(server.url.clone())), ("sqlite", Engine::Sqlite)] {
         if filters.iter().all(|filter| name.contains(filter)) {
-            let (usual, large) = (measure(&engine, 1).await, measure(&engine, 10).await);
+            let usual = measure(&engine, 1).await;
+            let large = measure(&engine, 10).await;
             println!("{name:<36} {:>8} {:>8}", "usual", "10 times");
             for ((what, usual), (_, large)) in usual.into_iter().zip(large) {
                 println!("{what:<36} {usual:>8.1} {large:>8.1} {:>6.1}x", large / usual);
@@ -24,7 +25,8 @@ pub async fn run(filters: &[String]) {
     }
 }
 
-/// For each unit of `size`: 100,000 timers, 20 plugins with 1,000 schedules, 1,000,000 holds and 100,000 records.
+/// Stores, for each unit of `size`: 100,000 timers, 20 plugins with 1,000 schedules, 1,000,000 holds and 100,000
+/// run records.
 async fn populate(db: &Database, size: u64) {
     db.add_schema("hold-expiry").await;
     db.add_schema("daily-settlement").await;
@@ -45,24 +47,22 @@ async fn populate(db: &Database, size: u64) {
         let overrides = json!({"cron": format!("{copy} 3 1 6 *")});
         db.run(&format!(
             "INSERT INTO {trigger} (plugin_id, name, overrides, {columns})
-             SELECT plugin_id, 'copy-{copy}', '{overrides}', {columns} FROM {trigger} WHERE kind = 'cron' AND name NOT LIKE 'copy-%'"
+             SELECT plugin_id, 'copy-{copy}', '{overrides}', {columns} FROM {trigger}
+             WHERE kind = 'cron' AND name NOT LIKE 'copy-%'"
         ))
         .await;
     }
     let id = db.rows(&format!("SELECT id FROM {trigger} WHERE name = 'close-at'")).await.remove(0);
     let [now, later] = [0, 365].map(|days| (Utc::now() + TimeDelta::days(days)).timestamp_micros());
     let timers = format!("{task} (trigger_id, is_timer, state, key, scheduled_at, due_at)");
-    db.fill(&timers, 100_000 * size, &format!("{id}, true, 'pending', CAST(i AS text), {later} + i, {later} + i"))
-        .await;
+    let timer = format!("{id}, true, 'pending', CAST(i AS text), {later} + i, {later} + i");
+    db.fill(&timers, 100_000 * size, &timer).await;
     let records = format!(
-        "{run} (trigger_id, version_id, scheduled_at, due_at, started_at, ended_at, tasks, succeeded, outcome, keys, failures)"
+        "{run} (trigger_id, version_id, scheduled_at, due_at, started_at, ended_at,
+         tasks, succeeded, outcome, keys, failures)"
     );
-    db.fill(
-        &records,
-        100_000 * size,
-        &format!("{id}, 0, {now}, {now}, {now}, {now}, 1, 1, 'succeeded', '[\"' || i || '\"]', '[]'"),
-    )
-    .await;
+    let record = format!("{id}, 0, {now}, {now}, {now}, {now}, 1, 1, 'succeeded', '[\"' || i || '\"]', '[]'");
+    db.fill(&records, 100_000 * size, &record).await;
     db.fill("seat", DUE, "i, 'HELD'").await;
     db.run(db.pick("SELECT 1", "ALTER TABLE hold DROP CONSTRAINT hold_seat_id_fkey")).await;
     db.fill("hold", 1_000_000 * size, &format!("{DUE} + i, 1, 'CONFIRMED', {}", db.time(Utc::now()))).await;
@@ -77,13 +77,14 @@ async fn measure(engine: &Engine, size: u64) -> Vec<(&'static str, f64)> {
 
     let began = Instant::now();
     let host = Host::start(&db, &["--keep-runs", "1000000"]).await;
-    let (timers, expire) = (host.trigger("auction-close", "close-at"), host.trigger("hold-expiry", "expire"));
+    let timers = host.trigger("auction-close", "close-at");
+    let expire = host.trigger("hold-expiry", "expire");
     let mut figures = vec![("start to listening, ms", millis(began))];
     timers.set_timer(0, Utc::now(), Value::Null).await;
     eventually(1, async || host.metric(&["tickhost_tasks_succeeded_total"]).await).await;
     figures.push(("start to the first task, ms", millis(began)));
 
-    // They span more than one survey.
+    // The holds' due times span more than one survey.
     let first = Utc::now() + TimeDelta::seconds(4);
     let holds = (1..=DUE)
         .map(|id| format!("({id}, {id}, 'ACTIVE', {})", db.time(first + TimeDelta::milliseconds(70 * id as i64))));
@@ -100,7 +101,8 @@ async fn measure(engine: &Engine, size: u64) -> Vec<(&'static str, f64)> {
     let cost = async || (host.metric(&["tickhost_statements_total"]).await as f64, processor_millis(&host));
     let before = cost().await;
     tokio::time::sleep(IDLE).await;
-    let (after, minutes) = (cost().await, IDLE.as_secs_f64() / 60.0);
+    let after = cost().await;
+    let minutes = IDLE.as_secs_f64() / 60.0;
     figures.push(("idle statements a minute", (after.0 - before.0 - 1.0) / minutes));
     figures.push(("idle processor ms a minute", (after.1 - before.1) / minutes));
     figures.push(("memory, MiB", host.memory_mib("VmRSS:").unwrap_or_default() as f64));
@@ -135,7 +137,7 @@ async fn measure(engine: &Engine, size: u64) -> Vec<(&'static str, f64)> {
     figures
 }
 
-/// The host's own, threads that have ended included. Linux counts it in hundredths of a second.
+/// The processor time that the host has used, ended threads included. Linux counts it in hundredths of a second.
 fn processor_millis(host: &Host) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{}/stat", host.pid())).unwrap_or_default();
     status.split(' ').skip(13).take(2).filter_map(|ticks| ticks.parse::<f64>().ok()).sum::<f64>() * 10.0

@@ -10,10 +10,22 @@ use crate::{
 };
 
 crate::tests! {
-    Both: hourly_runs_25_times_on_the_long_day, missed_occurrences_follow_the_policy, a_month_offline_neither_floods_nor_stops, overlap_can_skip_or_allow,
-        start_end_and_excluded_dates_bound_it, jitter_delays_the_run_but_not_its_time, a_pause_skips_on_record, a_pause_keeps_what_may_not_be_missed, runs_by_hand_and_backfills,
-        a_failed_occurrence_is_retried, an_edit_neither_drops_nor_invents, a_weekly_job_fires_through_daily_restarts, an_admin_adds_a_schedule;
-    Postgres: two_hosts_fire_each_occurrence_once;
+    Both:
+        hourly_runs_25_times_on_the_long_day,
+        missed_occurrences_follow_the_policy,
+        a_month_offline_neither_floods_nor_stops,
+        overlap_can_skip_or_allow,
+        start_end_and_excluded_dates_bound_it,
+        jitter_delays_the_run_but_not_its_time,
+        a_pause_skips_on_record,
+        a_pause_keeps_what_may_not_be_missed,
+        runs_by_hand_and_backfills,
+        a_failed_occurrence_is_retried,
+        an_edit_neither_drops_nor_invents,
+        a_weekly_job_fires_through_daily_restarts,
+        an_admin_adds_a_schedule;
+    Postgres:
+        two_hosts_fire_each_occurrence_once;
 }
 
 /// A host on which only this one of the probe's schedules runs, with these settings.
@@ -105,7 +117,13 @@ async fn overlap_can_skip_or_allow(db: Database) {
 
 async fn start_end_and_excluded_dates_bound_it(db: Database) {
     // 08:00 in Seoul is the day before in UTC, and the excluded dates are Seoul's.
-    let bounds = json!({"cron": "0 8 * * *", "zone": "Asia/Seoul", "start": "2030-01-03T08:00:00+09:00", "end": "2030-01-06T08:00:00+09:00", "exclude": ["2030-01-04"]});
+    let bounds = json!({
+        "cron": "0 8 * * *",
+        "zone": "Asia/Seoul",
+        "start": "2030-01-03T08:00:00+09:00",
+        "end": "2030-01-06T08:00:00+09:00",
+        "exclude": ["2030-01-04"],
+    });
     let (host, cron) = only(&db, "cron", bounds).await;
     for day in 0..8 {
         host.run_until(&cron, at("23:00:00") + TimeDelta::days(day)).await;
@@ -219,12 +237,8 @@ async fn a_weekly_job_fires_through_daily_restarts(db: Database) {
 async fn an_admin_adds_a_schedule(db: Database) {
     let (host, cron) = only(&db, "cron", json!({"cron": "0 2 * * *"})).await;
     let add = async |name: &str, settings: Value| {
-        host.send(
-            Method::POST,
-            "/v1/teams/default/plugins/probe/triggers",
-            json!({"name": name, "handler": "cron", "overrides": settings}).to_string(),
-        )
-        .await
+        let addition = json!({"name": name, "handler": "cron", "overrides": settings});
+        host.send(Method::POST, "/v1/teams/default/plugins/probe/triggers", addition.to_string()).await
     };
     add("seoul", json!({"cron": "0 2 * * *", "zone": "Asia/Seoul"})).await.expect(201);
     add("rate", json!({})).await.refused(409, "already");

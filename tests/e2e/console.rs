@@ -31,7 +31,8 @@ async fn signed_in(host: &Api) -> Browser {
 
 async fn an_admin_goes_from_an_upload_to_a_retry(db: Database) {
     rig::probe_tables(&db).await;
-    let (host, browser) = (Host::start(&db, &[]).await, Browser::start().await);
+    let host = Host::start(&db, &[]).await;
+    let browser = Browser::start().await;
     browser.open(&host.url).await;
     browser.fill("[name=token]", &format!("guess{ENTER}")).await;
     browser.sees("output", "the token is not known").await;
@@ -66,7 +67,7 @@ async fn an_admin_goes_from_an_upload_to_a_retry(db: Database) {
     assert_eq!(cron.status().await["overrides"], json!({"cron": "30 2 * * *", "zone": "Europe/Paris"}));
     cron.pause(true).await;
 
-    // The overview shows it without being asked to.
+    // The overview shows the dead task without being asked to.
     browser.click("Overview").await;
     browser.sees("#attention", "Nothing is late").await;
     let each = host.trigger("probe", "each");
@@ -118,9 +119,8 @@ async fn schedules_are_run_and_tried(db: Database) {
 
     db.run("INSERT INTO account VALUES (1, 'OPEN', 5)").await;
     browser.open(&format!("{}{PROBE}/triggers/each", host.url)).await;
-    browser
-        .fill("[name=payload]", &event("k", json!([{"deposit": {"amounts": [[1, 7]], "up_to": 100}}])).to_string())
-        .await;
+    let payload = event("k", json!([{"deposit": {"amounts": [[1, 7]], "up_to": 100}}]));
+    browser.fill("[name=payload]", &payload.to_string()).await;
     browser.click("Dry run").await;
     browser.sees("#dry-run-report del", "5").await;
     browser.sees("#dry-run-report ins", "12").await;
@@ -170,7 +170,8 @@ async fn page(request: RequestBuilder) -> (u16, String) {
 
 async fn pages_admit_only_their_roles(db: Database) {
     let host = rig::probe(&db, &[]).await;
-    let (viewer, other) = (host.member("viewer").await, host.new_team("other").await.member("developer").await);
+    let viewer = host.member("viewer").await;
+    let other = host.new_team("other").await.member("developer").await;
     let trigger = format!("{PROBE}/triggers/cron");
     for (path, statuses) in [
         ("/", [200, 200, 200]),
@@ -221,7 +222,8 @@ async fn a_sign_in_is_safe(db: Database) {
         host.request(method, path).header(header::COOKIE, format!("a=b; {}", cookie.split(';').next().unwrap()))
     };
     let own = |request: RequestBuilder| Reply::to(request.header("x-tickhost-console", "1"));
-    let (run, list) = ("/v1/teams/default/plugins/probe/triggers/rate/runs", "/v1/teams");
+    let run = "/v1/teams/default/plugins/probe/triggers/rate/runs";
+    let list = "/v1/teams";
     Reply::to(with(&plain, Method::POST, run)).await.refused(403, "own pages");
     own(with(&plain, Method::POST, run)).await.expect(202);
     own(with(&plain, Method::POST, list)).await.refused(403, "role developer");

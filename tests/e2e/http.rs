@@ -14,8 +14,14 @@ use crate::{
 };
 
 crate::tests! {
-    Both: a_neighbours_failure_repeats_no_request, no_request_is_made_under_locks, origins_are_granted_like_tables;
-    Sqlite: a_request_arrives_as_it_was_made, what_is_not_granted_is_never_connected_to, redirects_keep_the_method_and_drop_credentials,
+    Both:
+        a_neighbours_failure_repeats_no_request,
+        no_request_is_made_under_locks,
+        origins_are_granted_like_tables;
+    Sqlite:
+        a_request_arrives_as_it_was_made,
+        what_is_not_granted_is_never_connected_to,
+        redirects_keep_the_method_and_drop_credentials,
         time_size_and_number_are_capped;
 }
 
@@ -37,9 +43,8 @@ async fn refusal(web: &Trigger, step: Value) -> Value {
 async fn a_request_arrives_as_it_was_made(db: Database) {
     let (_host, peer, web) = start(&db).await;
     peer.behave(|_| answer("y".repeat(300_000)));
-    let run =
-        run_script(&web, json!([fetch("PUT", &format!("{}/a/b?c=d", peer.url), 200_000), fetch("GET", &peer.url, 0)]))
-            .await;
+    let steps = json!([fetch("PUT", &format!("{}/a/b?c=d", peer.url), 200_000), fetch("GET", &peer.url, 0)]);
+    let run = run_script(&web, steps).await;
     assert_eq!(run["log"], "info: 200 300000\n".repeat(2), "{run}");
     let [put, get] = &peer.seen()[..] else { panic!() };
     assert_eq!((put.method.as_str(), put.path.as_str(), put.body.len()), ("PUT", "/a/b?c=d&q=a%26b+c", 200_000));
@@ -54,18 +59,14 @@ async fn a_neighbours_failure_repeats_no_request(db: Database) {
     let task = |name: &str, last: Value| {
         event("", json!([fetch("POST", &format!("{}/{name}", peer.url), 0), {"write": name}, last]))
     };
-    web.enqueue(json!([task("a", json!("checkpoint")), task("b", json!("trap")), task("c", json!({"write": "c"}))]))
-        .await;
+    let events = json!([task("a", json!("checkpoint")), task("b", json!("trap")), task("c", json!({"write": "c"}))]);
+    web.enqueue(events).await;
     web.await_tasks("dead", 1).await;
     await_entries(&db, &["a", "c", "c"]).await;
 
     let keys_of = |path: &str| {
-        Vec::from_iter(
-            peer.seen()
-                .iter()
-                .filter(|seen| seen.path.starts_with(path))
-                .map(|seen| seen.header("idempotency-key").to_owned()),
-        )
+        let requests = peer.seen().into_iter().filter(|seen| seen.path.starts_with(path));
+        Vec::from_iter(requests.map(|seen| seen.header("idempotency-key").to_owned()))
     };
     let [a, b, c] = ["/a", "/b", "/c"].map(keys_of);
     assert_eq!((a.len(), c.len(), &b), (1, 1, &vec![b[0].clone(); 3]));
@@ -95,8 +96,8 @@ async fn what_is_not_granted_is_never_connected_to(db: Database) {
     assert_contains(&out.await_tasks("dead", 1).await[0]["error"], "not granted the origin");
 
     // A name that is granted, but not as private, and stands for loopback.
-    let (by_name, settings) =
-        (tripwire.url.replace("127.0.0.1", "localhost"), "/v1/teams/default/plugins/probe/settings?approve=true");
+    let by_name = tripwire.url.replace("127.0.0.1", "localhost");
+    let settings = "/v1/teams/default/plugins/probe/settings?approve=true";
     host.send(Method::PATCH, settings, json!({"other-url": tripwire.url}).to_string())
         .await
         .refused(422, "private address");
@@ -120,7 +121,8 @@ async fn redirects_keep_the_method_and_drop_credentials(db: Database) {
         answer((StatusCode::from_u16(code).unwrap(), [("location", location.to_owned())]))
     });
     assert_eq!(run_script(&web, json!([fetch("POST", &format!("{}/a", peer.url), 3)])).await["outcome"], "succeeded");
-    let (second, third) = (&peer.seen()[1], &other.seen()[0]);
+    let second = &peer.seen()[1];
+    let third = &other.seen()[0];
     assert_eq!(
         [second.header("x-key"), third.header("x-key"), third.method.as_str(), &third.body],
         ["private", "", "POST", "xxx"]

@@ -9,9 +9,17 @@ use crate::{
 };
 
 crate::tests! {
-    Both: an_added_column_just_works, a_missing_or_retyped_column_makes_its_tasks_wait, the_applications_own_migrations_are_left_alone,
-        a_dropped_table_stops_only_what_needs_it, a_key_that_is_no_longer_unique_is_noticed;
-    Postgres: a_column_that_loses_its_zone_is_not_misread, a_widened_column_just_works, a_new_required_column_makes_only_inserts_wait, hosts_may_start_at_once;
+    Both:
+        an_added_column_just_works,
+        a_missing_or_retyped_column_makes_its_tasks_wait,
+        the_applications_own_migrations_are_left_alone,
+        a_dropped_table_stops_only_what_needs_it,
+        a_key_that_is_no_longer_unique_is_noticed;
+    Postgres:
+        a_column_that_loses_its_zone_is_not_misread,
+        a_widened_column_just_works,
+        a_new_required_column_makes_only_inserts_wait,
+        hosts_may_start_at_once;
 }
 
 async fn await_problem(host: &Host, plugin: &str, cause: &str) {
@@ -35,7 +43,7 @@ async fn a_missing_or_retyped_column_makes_its_tasks_wait(db: Database) {
     let host = rig::probe(&db, &[]).await;
     let each = host.trigger("probe", "each");
     each.patch(json!({"attempts": 1})).await;
-    // Without the look at deadlines, it is the run that finds out.
+    // With the deadline paused, no poll reads the tables, so it is the run that finds the change.
     host.trigger("probe", "remind").pause(true).await;
     each.enqueue(write("k", "first")).await;
     await_ledger(&db, &["first"]).await;
@@ -108,7 +116,12 @@ async fn a_new_required_column_makes_only_inserts_wait(db: Database) {
 }
 
 async fn the_applications_own_migrations_are_left_alone(db: Database) {
-    db.run("CREATE TABLE _sqlx_migrations (version bigint); INSERT INTO _sqlx_migrations VALUES (1), (20270101); CREATE TABLE task (name text)").await;
+    db.run(
+        "CREATE TABLE _sqlx_migrations (version bigint);
+         INSERT INTO _sqlx_migrations VALUES (1), (20270101);
+         CREATE TABLE task (name text)",
+    )
+    .await;
     let listing = db.pick(
         "SELECT name FROM sqlite_schema WHERE name NOT GLOB '*tickhost_*' AND name <> 'sqlite_sequence' ORDER BY 1",
         "SELECT relname FROM pg_class WHERE relnamespace = CAST('public' AS regnamespace) ORDER BY 1",

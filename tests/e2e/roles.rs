@@ -12,7 +12,8 @@ crate::tests! {
     Both: each_route_admits_only_its_roles, a_token_expires_and_shows_only_its_team;
 }
 
-/// Who may call a route beside an admin: the team's Developer, Viewer and Intake token, Others' tokens, a Monitor's, or Nobody at all.
+/// Who may call a route beside an admin, as letters: the team's Developer, Viewer and Intake token, Others' tokens,
+/// a Monitor's, or a caller with No token.
 fn admitted(method: &str, path: &str) -> &'static str {
     let path = path
         .replace("/v1/teams/{team}", "TEAM")
@@ -52,7 +53,8 @@ async fn each_route_admits_only_its_roles(db: Database) {
     let mut routes = 0;
     for (template, operations) in paths.as_object().unwrap() {
         for name in operations.as_object().unwrap().keys() {
-            let (method, admitted) = (name.to_uppercase().parse::<Method>().unwrap(), admitted(name, template));
+            let method = name.to_uppercase().parse::<Method>().unwrap();
+            let admitted = admitted(name, template);
             let path = template.replace("{team}", "default").replace("{plugin}", "probe").replace("{trigger}", "each");
             // The query keeps the one request that could delete something from doing so.
             let path = format!("{}?discard-tasks=maybe", path.replace(['{', '}'], ""));
@@ -83,9 +85,8 @@ async fn each_route_admits_only_its_roles(db: Database) {
 async fn a_token_expires_and_shows_only_its_team(db: Database) {
     let host = Simulation::probe(&db).await;
     host.new_team("other").await;
-    let viewer = host
-        .with_token(json!({"name": "guest", "role": "viewer", "team": "other", "expires-at": at("01:00:00")}))
-        .await;
+    let token = json!({"name": "guest", "role": "viewer", "team": "other", "expires-at": at("01:00:00")});
+    let viewer = host.with_token(token).await;
     assert_eq!(viewer.get("/v1/teams").await, json!([{"name": "other"}]));
     assert_eq!(viewer.get("/v1/teams/other/plugins").await, json!([]));
     assert_eq!(host.get("/v1/teams?after=default&limit=1").await, json!([{"name": "other"}]));

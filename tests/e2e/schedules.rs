@@ -9,9 +9,17 @@ use crate::{
 };
 
 crate::tests! {
-    Both: fixed_rate_keeps_its_grid, fixed_delay_counts_from_the_end, the_next_tick_is_the_retry, one_tick_waits_behind_a_slow_one,
-        uploads_and_restarts_keep_the_schedule, a_retry_holds_back_later_occurrences, the_latest_takes_the_place_of_one_that_never_started,
-        a_backfill_gives_way_and_keeps_its_bounds, skips_in_a_row_are_one_record, jitter_skips_nothing;
+    Both:
+        fixed_rate_keeps_its_grid,
+        fixed_delay_counts_from_the_end,
+        the_next_tick_is_the_retry,
+        one_tick_waits_behind_a_slow_one,
+        uploads_and_restarts_keep_the_schedule,
+        a_retry_holds_back_later_occurrences,
+        the_latest_takes_the_place_of_one_that_never_started,
+        a_backfill_gives_way_and_keeps_its_bounds,
+        skips_in_a_row_are_one_record,
+        jitter_skips_nothing;
 }
 
 /// A host on which only this one of the probe's hourly schedules runs.
@@ -120,9 +128,8 @@ async fn a_backfill_gives_way_and_keeps_its_bounds(db: Database) {
     let (host, rate) = only(&db, "rate").await;
     rate.patch(json!({"start": "2029-12-31T20:00:00Z"})).await;
     let backfill = async |from: &str| {
-        rate.send(Method::POST, "/backfills", json!({"from": from, "to": "2029-12-31T23:00:00Z"}).to_string())
-            .await
-            .expect(202)
+        let range = json!({"from": from, "to": "2029-12-31T23:00:00Z"});
+        rate.send(Method::POST, "/backfills", range.to_string()).await.expect(202)
     };
     open_gate(&db, "rate waits").await;
     assert_eq!(backfill("2029-12-01T00:00:00Z").await["accepted"], 4);

@@ -10,8 +10,13 @@ use crate::{
 };
 
 crate::tests! {
-    Both: a_key_is_found_at_each_stage, a_row_is_found_before_it_is_due, an_occurrence_is_found_by_its_time, old_records_are_reached,
-        dead_tasks_are_chosen_by_filter, a_run_that_was_rolled_back_shows_with_its_log;
+    Both:
+        a_key_is_found_at_each_stage,
+        a_row_is_found_before_it_is_due,
+        an_occurrence_is_found_by_its_time,
+        old_records_are_reached,
+        dead_tasks_are_chosen_by_filter,
+        a_run_that_was_rolled_back_shows_with_its_log;
 }
 
 async fn find(host: &Api, key: &str) -> Vec<Value> {
@@ -24,7 +29,8 @@ async fn statuses(host: &Api, key: &str) -> Vec<Value> {
 }
 
 async fn a_key_is_found_at_each_stage(db: Database) {
-    let (host, key) = (Simulation::probe(&db).await, "4\"2%\u{1b}[31m é");
+    let host = Simulation::probe(&db).await;
+    let key = "4\"2%\u{1b}[31m é";
     let each = host.trigger("probe", "each");
     each.patch(json!({"paused": true, "attempts": 2, "timeout": "1h"})).await;
     each.enqueue(event(key, json!([{"log": "so \u{1b}[2J far"}, {"await": "start"}, {"need": "go"}]))).await;
@@ -36,8 +42,8 @@ async fn a_key_is_found_at_each_stage(db: Database) {
     host.go_to("00:00:05");
     eventually(["dead", "dead", "retrying"], async || statuses(&host, key).await).await;
 
-    let shown =
-        shows(&host, "task find 4", "", "No task").await + &shows(&host, "run logs probe each", "", "so [2J far").await;
+    let mut shown = shows(&host, "task find 4", "", "No task").await;
+    shown += &shows(&host, "run logs probe each", "", "so [2J far").await;
     assert!(!shown.contains('\u{1b}'));
     let found = find(&host, key).await;
     assert_eq!([&found[0]["attempts"], &found[1]["attempts"], &found[2]["attempts"]], [2, 2, 1]);
@@ -82,8 +88,8 @@ async fn old_records_are_reached(db: Database) {
     let host = rig::probe(&db, &["--keep-runs", "100000"]).await;
     let columns =
         "trigger_id, version_id, scheduled_at, due_at, started_at, ended_at, tasks, succeeded, outcome, keys, failures";
-    let (trigger, now) =
-        (format!("(SELECT id FROM {} WHERE name = 'each')", db.own("trigger")), chrono::Utc::now().timestamp_micros());
+    let trigger = format!("(SELECT id FROM {} WHERE name = 'each')", db.own("trigger"));
+    let now = chrono::Utc::now().timestamp_micros();
     let keys = r#"'["' || (i % 100) || '","first ' || i || '"]'"#;
     let record = format!("{trigger}, 1, {now}, {now}, {now}, {now}, 2, 2, 'succeeded', {keys}, '[]'");
     db.fill(&format!("{} ({columns})", db.own("run")), 12_000, &record).await;

@@ -56,11 +56,11 @@ async fn every_host_runs_with_a_new_value(db: Database) {
 
 async fn a_secret_shows_nowhere(db: Database) {
     let log = tempfile::NamedTempFile::new().unwrap();
-    let host =
-        Host::spawn(Host::command(&db.url, &[]).env("TICKHOST_LOG", "tickhost=trace").stderr(log.reopen().unwrap()))
-            .await;
+    let mut command = Host::command(&db.url, &[]);
+    let host = Host::spawn(command.env("TICKHOST_LOG", "tickhost=trace").stderr(log.reopen().unwrap())).await;
     rig::install_web(&host, &db).await;
-    let (loose, out) = (host.trigger("probe", "loose"), host.trigger("probe", "out"));
+    let loose = host.trigger("probe", "loose");
+    let out = host.trigger("probe", "out");
     out.pause(true).await;
     out.sign_with(rig::SIGNING_SECRET).await;
     loose.patch(json!({"attempts": 1})).await;

@@ -13,7 +13,11 @@ use crate::{
 };
 
 crate::tests! {
-    Both: a_year_in_paris, a_year_in_new_york, it_waits_for_unsettled_auctions, a_change_of_zone_counts_each_auction_once;
+    Both:
+        a_year_in_paris,
+        a_year_in_new_york,
+        it_waits_for_unsettled_auctions,
+        a_change_of_zone_counts_each_auction_once;
 }
 
 const SETTLEMENTS: &str = "SELECT business_date, auctions, total FROM settlement ORDER BY business_date";
@@ -38,7 +42,7 @@ async fn a_year_in_new_york(db: Database) {
     a_year(&db, "America/New_York", "0 1,2 * * *", ["2024-03-10", "2024-11-03"]).await;
 }
 
-/// An auction for 100 is won in every hour of 2024, on the hour.
+/// Settles each day of 2024, in which an auction for 100 is won in every hour, on the hour.
 async fn a_year(db: &Database, zone: &str, cron: &str, [short, long]: [&str; 2]) {
     let (mut host, mut daily) = start(db, "2024-01-01T12:00:00Z").await;
     daily.patch(json!({"zone": zone, "cron": cron, "on-repeat": "both"})).await;

@@ -9,9 +9,14 @@ use crate::{
 };
 
 crate::tests! {
-    Both: twenty_uploads_and_rollbacks_lose_and_double_nothing, an_admin_approves_one_version, a_disabled_plugin_keeps_its_tasks,
+    Both:
+        twenty_uploads_and_rollbacks_lose_and_double_nothing,
+        an_admin_approves_one_version,
+        a_disabled_plugin_keeps_its_tasks,
         a_plugin_is_deleted_whole_and_never_by_surprise,
-        a_waiting_version_can_be_taken_back, a_retired_trigger_can_be_removed, a_schedule_that_comes_back_makes_up_for_its_absence;
+        a_waiting_version_can_be_taken_back,
+        a_retired_trigger_can_be_removed,
+        a_schedule_that_comes_back_makes_up_for_its_absence;
 }
 
 const PROBE: &str = "/v1/teams/default/plugins/probe";
@@ -34,12 +39,8 @@ async fn twenty_uploads_and_rollbacks_lose_and_double_nothing(db: Database) {
     hosts[0].trigger("probe", "each").await_idle().await;
     let written = db.rows("SELECT entry FROM ledger WHERE entry LIKE 'k%' ORDER BY substr(entry, 1, 2), id").await;
     assert!(written.len() == 6000 && written.is_sorted_by(|a, b| a < b), "{}", written.len());
-    let ticks: Vec<_> = db
-        .rows("SELECT substr(entry, 6) FROM ledger WHERE entry LIKE 'rate%' ORDER BY id")
-        .await
-        .iter()
-        .map(|at| rig::time(at))
-        .collect();
+    let tick_times = db.rows("SELECT substr(entry, 6) FROM ledger WHERE entry LIKE 'rate%' ORDER BY id").await;
+    let ticks: Vec<_> = tick_times.iter().map(|at| rig::time(at)).collect();
     assert!(ticks.len() > 5 && ticks.windows(2).all(|pair| (pair[1] - pair[0]).num_milliseconds() == 100), "{ticks:?}");
     assert_eq!(hosts[0].get(&format!("{PROBE}/versions")).await.as_array().unwrap().len(), 5);
 }

@@ -1,4 +1,4 @@
-//! Removes a trigger while events for it arrive by HTTP and by SQL. Each that is accepted is noted, and must run.
+//! Removes a trigger while events for it arrive by HTTP and by SQL. Each accepted event is noted, and must run.
 
 use std::time::{Duration, Instant};
 
@@ -9,14 +9,14 @@ use serde_json::json;
 use super::cluster::Cluster;
 use crate::support::{Api, PATIENCE};
 
-/// The most events by each way. They then stop, so that the queue is empty at last.
+/// The most events that are sent by HTTP, and again by SQL. The senders then stop, so that the queue is empty at last.
 const EVENTS: u64 = 20;
 
 pub async fn under_load(cluster: &Cluster, host: &Api, mut random: Rng) {
     let first = u64::from(random.u32(..)) * EVENTS * 2;
     let name = format!("brief-{first}");
-    let (trigger, addition) =
-        (host.trigger("ledger", &name), json!({"name": name, "handler": "brief", "source": "queue"}));
+    let trigger = host.trigger("ledger", &name);
+    let addition = json!({"name": name, "handler": "brief", "source": "queue"});
     insist(host, Method::POST, "/v1/teams/default/plugins/ledger/triggers", addition.to_string(), [201, 409]).await;
 
     let pause = |n: u64| tokio::time::sleep(Duration::from_millis(n * 7 % 60));

@@ -42,7 +42,8 @@ struct Change {
 impl Change {
     fn random(random: &mut Rng, inputs: Option<usize>) -> Self {
         // `tag` is narrower than `part`, so it cannot be set from it.
-        let (column, adds) = (random.usize(2..6), random.bool());
+        let column = random.usize(2..6);
+        let adds = random.bool();
         let operand = match Operand::random(random, column, inputs, false) {
             Operand::Column(_) if column == 4 || adds => Operand::Value(Some(1)),
             operand => operand,
@@ -56,7 +57,8 @@ impl Change {
     }
 
     fn to_json(&self) -> Value {
-        json!([{"column": COLUMNS[self.column], "change": {if self.adds { "Add" } else { "To" }: self.operand.to_json(self.column)}}])
+        let kind = if self.adds { "Add" } else { "To" };
+        json!([{"column": COLUMNS[self.column], "change": {kind: self.operand.to_json(self.column)}}])
     }
 }
 
@@ -84,13 +86,8 @@ impl Model {
 
     fn select(&self, random: &mut Rng) -> Case {
         let filter = Filter::random(random, None);
-        let order = (0..random.usize(0..3))
-            .map(|_| random.usize(2..6))
-            .chain(KEY)
-            .collect_vec()
-            .into_iter()
-            .map(|column| (column, random.bool()))
-            .collect_vec();
+        let columns = (0..random.usize(0..3)).map(|_| random.usize(2..6)).chain(KEY).collect_vec();
+        let order = columns.into_iter().map(|column| (column, random.bool())).collect_vec();
         let compare = |a: &Row, b: &Row| {
             let by = |&(column, descending): &(usize, bool)| match (a[column], b[column]) {
                 (Some(a), Some(b)) if descending => b.cmp(&a),
@@ -98,11 +95,9 @@ impl Model {
             };
             order.iter().map(by).fold(Ordering::Equal, Ordering::then)
         };
-        let (group, after, limit) = (
-            random.bool().then(|| random.usize(..6)),
-            random_rows(random).pop().filter(|_| random.bool()),
-            random.usize(0..12),
-        );
+        let group = random.bool().then(|| random.usize(..6));
+        let after = random_rows(random).pop().filter(|_| random.bool());
+        let limit = random.usize(0..12);
 
         let mut rows = self.matching(&filter);
         rows.sort_by(compare);
@@ -113,17 +108,30 @@ impl Model {
             .map(|(_, row)| row);
         let rows =
             firsts.filter(|row| after.is_none_or(|after| compare(row, &after).is_gt())).take(limit).collect_vec();
+        let lock = group.is_none() && random.bool();
+        let order_terms = order
+            .iter()
+            .map(|&(column, descending)| json!({"column": COLUMNS[column], "descending": descending}))
+            .collect::<Value>();
+        let after_values = after
+            .iter()
+            .flat_map(|after| order.iter().map(|&(column, _)| spell(column, after[column])))
+            .collect::<Value>();
         let more = json!({
-            "filter": filter.terms(), "limit": limit, "first_per": Vec::from_iter(group.map(|column| COLUMNS[column])), "lock": group.is_none() && random.bool(),
-            "order": order.iter().map(|&(column, descending)| json!({"column": COLUMNS[column], "descending": descending})).collect::<Value>(),
-            "after": after.iter().flat_map(|after| order.iter().map(|&(column, _)| spell(column, after[column]))).collect::<Value>(),
+            "filter": filter.terms(),
+            "limit": limit,
+            "first_per": Vec::from_iter(group.map(|column| COLUMNS[column])),
+            "lock": lock,
+            "order": order_terms,
+            "after": after_values,
         });
         Case { call: select("item", &COLUMNS, more), answer: by_column(&rows, 0..6), ordered: true }
     }
 
     fn aggregate(&self, random: &mut Rng) -> Case {
-        let (filter, group, of) =
-            (Filter::random(random, None), random.bool().then(|| random.usize(..6)), random.usize(..6));
+        let filter = Filter::random(random, None);
+        let group = random.bool().then(|| random.usize(..6));
+        let of = random.usize(..6);
         let rows = self.matching(&filter);
         let groups = group.map_or_else(
             || vec![rows.clone()],
@@ -148,11 +156,21 @@ impl Model {
     }
 
     fn insert(&mut self, random: &mut Rng) -> Case {
-        let (rows, before) = (random_rows(random), self.rows.len());
+        let rows = random_rows(random);
+        let before = self.rows.len();
         for row in &rows {
-            self.rows.extend(self.find(row).is_none().then_some(*row));
+            if self.find(row).is_none() {
+                self.rows.push(*row);
+            }
         }
-        let call = json!({"Insert": {"table": "item", "rows": all_series(&rows, 0..6), "ignore_conflicts": true, "returning": COLUMNS}});
+        let call = json!({
+            "Insert": {
+                "table": "item",
+                "rows": all_series(&rows, 0..6),
+                "ignore_conflicts": true,
+                "returning": COLUMNS,
+            },
+        });
         Case { call, answer: by_column(&self.rows[before..], 0..6), ordered: false }
     }
 
@@ -184,14 +202,16 @@ impl Model {
             found.is_some()
         };
         let answer = keys.iter().enumerate().map(apply).collect();
-        let body = json!({"table": "item", "key": all_series(&keys, KEY), "condition": filter.terms(), "set": change.as_ref().map(Change::to_json)});
-        flags(json!({if change.is_some() { "UpdateIf" } else { "DeleteIf" }: body}), answer)
+        let set = change.as_ref().map(Change::to_json);
+        let body = json!({"table": "item", "key": all_series(&keys, KEY), "condition": filter.terms(), "set": set});
+        let operation = if change.is_some() { "UpdateIf" } else { "DeleteIf" };
+        flags(json!({ operation: body }), answer)
     }
 
-    /// The filter sees the table as it was before the call.
+    /// Updates or deletes the rows that match a filter, which sees the table as it was before the call.
     fn change_where(&mut self, random: &mut Rng) -> Case {
-        let (filter, change) =
-            (Filter::random(random, None), (random.u32(0..4) > 0).then(|| Change::random(random, None)));
+        let filter = Filter::random(random, None);
+        let change = (random.u32(0..4) > 0).then(|| Change::random(random, None));
         let mut rows = self.matching(&filter);
         self.rows.retain(|row| !rows.contains(row));
         if let Some(change) = &change {
@@ -200,12 +220,10 @@ impl Model {
         }
         // Which rows a lower limit would leave out is not set.
         let limit = random.bool().then_some(rows.len());
-        let body = json!({"table": "item", "filter": filter.terms(), "set": change.as_ref().map(Change::to_json), "limit": limit, "returning": COLUMNS});
-        Case {
-            call: json!({if change.is_some() { "UpdateWhere" } else { "DeleteWhere" }: body}),
-            answer: by_column(&rows, 0..6),
-            ordered: false,
-        }
+        let set = change.as_ref().map(Change::to_json);
+        let body = json!({"table": "item", "filter": filter.terms(), "set": set, "limit": limit, "returning": COLUMNS});
+        let operation = if change.is_some() { "UpdateWhere" } else { "DeleteWhere" };
+        Case { call: json!({ operation: body }), answer: by_column(&rows, 0..6), ordered: false }
     }
 
     fn swap(&mut self, random: &mut Rng) -> Case {
