@@ -15,12 +15,21 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     api,
     config::Config,
-    domain::{budget::Budget, clock::Clock, invalid, random},
+    db,
+    db::Db,
+    domain::{budget::Budget, invalid, random, time::clock::Clock},
     egress::Egress,
+    host::{Host, plugin_cache::PluginCache, presence},
+    quota::Quotas,
     runtime::Runtime,
-    scheduler,
-    service::{self, Host, change::HOST, hosts, install, settings, time_columns, tokens},
-    store::Db,
+    scheduler, service,
+    service::{
+        access::tokens,
+        change::HOST,
+        plugins::{install, settings},
+        triggers::time_columns,
+    },
+    signals::Signals,
     telemetry::Metrics,
 };
 
@@ -69,7 +78,7 @@ impl Server {
         while let Some(ended) = self.parts.join_next().await {
             endings.push(ended);
         }
-        let _ = tokio::time::timeout(CLOSE_LIMIT, hosts::leave(&self.host)).await;
+        let _ = tokio::time::timeout(CLOSE_LIMIT, presence::leave(&self.host)).await;
         let _ = tokio::time::timeout(CLOSE_LIMIT, self.host.db.close()).await;
         Ok(endings.into_iter().collect::<Result<(), _>>()?)
     }
@@ -79,12 +88,18 @@ impl Server {
 pub(crate) async fn open(config: Config, clock: Clock, egress: Egress) -> anyhow::Result<Arc<Host>> {
     let (metrics, vault) = (Metrics::default(), config.vault()?);
     let connections = config.workers + config.reserve() + SPARE_CONNECTIONS;
-    let db = Db::open(&config.database.url, connections, config.limits, clock, metrics.statements.clone()).await;
-    let db = db.context("cannot open the database")?;
-    db.migrate(config.accept_publication).await.context("cannot set up the host's tables")?;
+    let options = db::Options {
+        connections,
+        limits: config.limits,
+        clock,
+        statements: metrics.statements.clone(),
+        is_read_only: false,
+        locks_first: config.lock_first,
+    };
+    let db = Db::open(&config.database.url, options).await.context("cannot open the database")?;
+    db::migration::run(&db, config.accept_publication).await.context("cannot set up the host's tables")?;
     let request_memory = Budget::new(config.limits.request_memory.0);
     let runtime = Runtime::new(&config, &metrics, db.memory().clone()).map_err(|error| anyhow::anyhow!("{error:#}"))?;
-    let (registry, signals, desk, quotas) = Default::default();
     let name =
         format!("{}:{}:{}", gethostname::gethostname().display(), std::process::id(), hex::encode(random::<2>()));
     Ok(Arc::new(Host {
@@ -95,17 +110,16 @@ pub(crate) async fn open(config: Config, clock: Clock, egress: Egress) -> anyhow
         metrics,
         vault,
         egress,
-        registry,
-        signals,
-        desk,
-        quotas,
+        plugins: PluginCache::default(),
+        signals: Signals::default(),
+        quotas: Quotas::default(),
         request_memory,
     }))
 }
 
 async fn prepare(host: &Host) -> anyhow::Result<()> {
     time_columns::keep_zone(host).await?;
-    hosts::arrive(host).await?;
+    presence::arrive(host).await?;
     host.signals.pulse(true);
     settings::reseal(host).await?;
     install::activate_waiting(host, HOST).await;

@@ -13,9 +13,13 @@ use reqwest::{Client, Response, dns};
 use url::Url;
 
 use crate::domain::{
-    Invalid, invalid,
-    origin::{self, Destinations, Network, Origin},
-    require, signature,
+    Invalid,
+    access::{
+        origin,
+        origin::{Destinations, Network, Origin},
+        signature,
+    },
+    invalid, require,
 };
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);

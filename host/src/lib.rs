@@ -10,19 +10,30 @@ mod config;
 
 mod telemetry;
 
+mod db;
 mod egress;
+mod signals;
+
 mod store;
+
+mod quota;
+mod tables;
+
+mod run;
 
 mod capability;
 
 mod runtime;
 
-mod service;
+mod host;
 
+mod maintenance;
 mod worker;
 
-mod api;
 mod scheduler;
+mod service;
+
+mod api;
 
 mod app;
 
@@ -30,6 +41,4 @@ mod scenario;
 
 pub mod cli;
 
-pub use app::Server;
-pub use config::Config;
-pub use domain::clock::Clock;
+pub use crate::{app::Server, config::Config, domain::time::clock::Clock};

@@ -9,21 +9,17 @@ use axum::{
 };
 use cookie::Cookie;
 
-use super::{
-    Problem, Result, State,
-    extract::{self, Path},
-};
+use super::{Problem, Result, State, extract, extract::Path};
 use crate::{
-    domain::{
+    domain::access::{
         signature,
-        token::{Need, Subject},
+        token::{Need, Resource},
     },
     service::{
-        allowance::Allowance,
+        access::{tokens, tokens::Credential},
         change::Caller,
-        signing,
-        tokens::{self, Credential},
-        triggers::TriggerName,
+        intake::request_memory::RequestMemory,
+        triggers::{TriggerName, signing},
     },
 };
 
@@ -47,7 +43,7 @@ pub struct Needs(pub Need, pub Need);
 pub async fn by_token(
     host: State,
     Extension(needs): Extension<Needs>,
-    subject: Path<Subject>,
+    subject: Path<Resource>,
     mut request: Request,
     next: Next,
 ) -> Result<Response> {
@@ -70,9 +66,9 @@ pub async fn by_token(
 pub async fn by_signature_or_token(
     host: State,
     needs: Extension<Needs>,
-    subject: Path<Subject>,
+    subject: Path<Resource>,
     Path(name): Path<TriggerName>,
-    memory: Allowance,
+    memory: RequestMemory,
     request: Request,
     next: Next,
 ) -> Result<Response> {

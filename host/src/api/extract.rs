@@ -4,7 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{
     body::{Body, Bytes, HttpBody},
-    extract::{self, FromRequest, FromRequestParts, Request},
+    extract,
+    extract::{FromRequest, FromRequestParts, Request},
     http::{StatusCode, request::Parts},
 };
 use http_body_util::BodyExt;
@@ -13,9 +14,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{Problem, Result};
 use crate::{
-    config::Size,
-    domain::document,
-    service::{self, Host, allowance::Allowance},
+    config::Size, domain::task::document, host::Host, service, service::intake::request_memory::RequestMemory,
 };
 
 const MIB: usize = 1 << 20;
@@ -51,7 +50,7 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
 }
 
 /// [`super::memory::account`] has put it there.
-impl<S: Sync> FromRequestParts<S> for Allowance {
+impl<S: Sync> FromRequestParts<S> for RequestMemory {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
@@ -60,7 +59,7 @@ impl<S: Sync> FromRequestParts<S> for Allowance {
 }
 
 /// Reads a body, unless it is too long or comes too slowly.
-pub async fn read(host: &Host, memory: &Allowance, mut body: Body, limit: Size) -> Result<Bytes> {
+pub async fn read(host: &Host, memory: &RequestMemory, mut body: Body, limit: Size) -> Result<Bytes> {
     let (mut began, time, mut bytes) = (Instant::now(), host.config.limits.client_time, Vec::new());
     let too_slow =
         |_| Problem::new(StatusCode::REQUEST_TIMEOUT, format!("each MiB of a body must arrive within {time}"));
@@ -95,7 +94,7 @@ impl<T: DeserializeOwned> FromRequest<Arc<Host>> for JsonBody<T> {
 
     async fn from_request(request: Request, host: &Arc<Host>) -> Result<Self> {
         let (mut head, body) = request.into_parts();
-        let memory = Allowance::from_request_parts(&mut head, host).await?;
+        let memory = RequestMemory::from_request_parts(&mut head, host).await?;
         let bytes = read(host, &memory, body, Size(MIB)).await?;
         memory.take(bytes.len() * PARSED_JSON).await?;
         let json = document::decode(&bytes).map_err(service::Error::from)?;

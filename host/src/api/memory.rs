@@ -9,13 +9,13 @@ use axum::{
 use bytes::Bytes;
 
 use super::State;
-use crate::{domain::task::BATCH_BYTES, service::allowance::Allowance};
+use crate::{domain::task::BATCH_BYTES, service::intake::request_memory::RequestMemory};
 
 /// For a page of tasks or records: as it is read, and as it is written out.
 pub const PAGE: usize = 2 * BATCH_BYTES;
 
 pub async fn account(host: State, mut request: Request, next: Next) -> Response {
-    let memory = host.allowance();
+    let memory = RequestMemory::new(&host);
     request.extensions_mut().insert(memory.clone());
     let (head, body) = next.run(request).await.into_parts();
     if body.is_end_stream() {
@@ -29,7 +29,7 @@ pub async fn account(host: State, mut request: Request, next: Next) -> Response 
 
 struct Answer {
     bytes: Bytes,
-    _memory: Allowance,
+    _memory: RequestMemory,
 }
 
 impl AsRef<[u8]> for Answer {

@@ -1,40 +1,36 @@
 //! The HTTP API. Handlers only translate between HTTP and [`crate::service`].
 
 mod auth;
-mod configuration;
 mod console;
-mod dry_runs;
 mod extract;
-mod health;
-mod intake;
 mod memory;
-mod plugins;
 mod problem;
-mod schedules;
+mod routes;
 mod server;
-mod settings;
 mod socket;
-mod tasks;
-mod teams;
-mod time_columns;
-mod tokens;
-mod triggers;
 
 use std::sync::Arc;
 
 use axum::{Extension, Json, Router, http::StatusCode, middleware, routing::get};
 use utoipa::{
-    OpenApi,
+    OpenApi, openapi,
     openapi::{
-        self, Content, Ref, RefOr, Response, ResponseBuilder,
+        Content, Ref, RefOr, Response, ResponseBuilder,
         security::{Http, HttpAuthScheme, SecurityScheme},
     },
 };
 use utoipa_axum::{router::OpenApiRouter, routes};
 
 pub use self::server::serve;
-use self::{auth::Needs, problem::Problem};
-use crate::{domain::token::Need, service::Host};
+use self::{
+    auth::Needs,
+    problem::Problem,
+    routes::{
+        configuration, dry_runs, health, intake, plugins, schedules, settings, tasks, teams, time_columns, tokens,
+        triggers,
+    },
+};
+use crate::{domain::access::token::Need, host::Host, service::intake::group_commit::GroupCommit};
 
 type State = axum::extract::State<Arc<Host>>;
 type Routes = OpenApiRouter<Arc<Host>>;
@@ -82,6 +78,7 @@ fn router(host: Arc<Host>) -> Router {
         .routes(routes!(health::hosts));
     let events = Routes::new()
         .routes(routes!(intake::enqueue))
+        .layer(Extension(GroupCommit::default()))
         .route_layer(middleware::from_fn_with_state(Arc::clone(&host), auth::by_signature_or_token))
         .route_layer(Extension(Needs(Need::Intake, Need::Intake)));
 

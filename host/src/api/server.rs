@@ -12,7 +12,7 @@ use tokio::{net::TcpListener, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use super::socket::Socket;
-use crate::service::Host;
+use crate::host::Host;
 
 /// How long a shutdown waits for requests.
 const CLOSE_LIMIT: Duration = Duration::from_secs(5);

@@ -1,7 +1,8 @@
 //! A client's socket, with a time limit on writing. Without one, a client that stops reading keeps its place for ever.
 
 use std::{
-    io::{self, IoSlice},
+    io,
+    io::IoSlice,
     pin::Pin,
     task::{Context, Poll, ready},
     time::Duration,

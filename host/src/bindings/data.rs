@@ -8,11 +8,12 @@ use super::{
 };
 use crate::domain::{
     Invalid,
-    filter::{Comparator, Filter, Operand, Term},
-    invalid,
-    operation::{Assignment, Change, Columns, Order, Output, Selection, Series, Step},
-    time,
-    value::Value,
+    data::{
+        filter::{Comparator, Filter, Operand, Term},
+        operation::{Assignment, Change, Columns, Order, Output, Selection, Series, Step},
+        value::Value,
+    },
+    invalid, time,
 };
 
 impl TryFrom<types::Value> for Value {

@@ -3,19 +3,13 @@
 use super::wit::handler as wit;
 use crate::domain::{
     Invalid,
-    fate::{Failure, FailureKind},
-    task::Task,
+    task::{
+        Task,
+        decision::{Failure, FailureKind, GuestFailure},
+    },
     time::Period,
-    timing::Timing,
+    trigger::timing::Timing,
 };
-
-/// A failure as a guest reports it.
-#[derive(Debug)]
-pub struct Complaint {
-    /// An index into the tasks of the call.
-    pub task: Option<usize>,
-    pub failure: Failure,
-}
 
 impl wit::Task {
     pub fn new(task: &Task, timing: &Timing) -> Self {
@@ -29,7 +23,7 @@ impl wit::Task {
     }
 }
 
-impl TryFrom<wit::Failure> for Complaint {
+impl TryFrom<wit::Failure> for GuestFailure {
     type Error = Invalid;
 
     fn try_from(failure: wit::Failure) -> Result<Self, Invalid> {

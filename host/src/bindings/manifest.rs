@@ -5,16 +5,23 @@ use std::collections::BTreeSet;
 use super::{all, data, wit::manifest as wit};
 use crate::domain::{
     Invalid,
-    cron::{Dialect, OnGap, OnRepeat},
-    event::Pointers,
-    manifest::{Access, Column, Function, Machine, Manifest, Table},
-    plugin_settings::Setting,
-    rate::Rate,
-    schedule::{Missed, Overlap},
-    time::{self, Period},
-    trigger::{Deadline, Declaration, Delivery, Source},
-    trigger_settings::{OnDead, Settings},
-    value::Kind,
+    data::value::Kind,
+    plugin::{
+        manifest::{Access, Column, Function, Machine, Manifest, Table},
+        settings::Setting,
+    },
+    schedule::{
+        Missed, Overlap,
+        cron::{Dialect, OnGap, OnRepeat},
+    },
+    task::event::Pointers,
+    time,
+    time::Period,
+    trigger::{
+        Deadline, Declaration, Delivery, Source,
+        rate::Rate,
+        settings::{OnDead, Settings},
+    },
 };
 
 same_cases! {

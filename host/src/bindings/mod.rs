@@ -21,11 +21,10 @@ mod handler;
 mod manifest;
 mod outbox;
 
-use crate::domain::Invalid;
-
-pub use data::columns;
 pub use generated::{Plugin, PluginPre};
-pub use handler::Complaint;
+
+pub use self::data::columns;
+use crate::domain::Invalid;
 
 mod generated {
     wasmtime::component::bindgen!({

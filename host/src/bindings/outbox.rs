@@ -1,7 +1,7 @@
 //! What the `outbox` import takes.
 
 use super::wit::outbox as wit;
-use crate::domain::message::{Message, Piece};
+use crate::domain::task::message::{Message, Piece};
 
 impl From<wit::Message> for Message {
     fn from(wit::Message { method, url, headers, body, .. }: wit::Message) -> Self {

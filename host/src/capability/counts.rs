@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
-use super::{Fault, Interrupt};
-use crate::domain::invalid;
+use super::Fault;
+use crate::{domain::invalid, run::Abort};
 
 const KEPT: usize = 100_001;
 
@@ -25,6 +25,6 @@ impl Counts {
         self.are_wanted = true;
         let write = self.writes.get(back as usize).ok_or_else(|| invalid!("the host knows of no write so far back"))?;
         // No write is merged for a task that runs first.
-        Ok(write.ok_or(Interrupt::NeedsOwnRun)?)
+        Ok(write.ok_or(Abort::NeedsOwnRun)?)
     }
 }

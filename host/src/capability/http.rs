@@ -7,9 +7,10 @@ use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
 
 use super::{Capabilities, Session};
 use crate::{
+    db,
     domain::{Invalid, budget::Share, invalid, require},
-    egress::{self, Outlet},
-    store::db,
+    egress,
+    egress::Outlet,
     telemetry::traces,
 };
 
@@ -46,13 +47,13 @@ impl Calls {
 
 impl Session {
     fn start_call(&mut self) -> Result<Call, Invalid> {
-        require!(self.run.trigger.declared.calls_http, "the trigger does not declare that it calls HTTP");
+        require!(self.tx.run.trigger.declared.calls_http, "the trigger does not declare that it calls HTTP");
         require!(
-            self.rehearsal.as_ref().is_none_or(|rehearsal| !rehearsal.refuses_http),
+            self.dry_run.as_ref().is_none_or(|dry_run| !dry_run.refuses_http),
             "a dry run sends no request unless it is given `http`"
         );
         require!(
-            !self.is_in_transaction(),
+            !self.tx.is_open(),
             "HTTP is refused while the run holds locks: call before the first write, after a checkpoint, or through an outbox"
         );
         let calls = &mut self.calls;
@@ -63,10 +64,10 @@ impl Session {
         );
         calls.made += 1;
         Ok(Call {
-            outlet: self.reach.outlet.clone(),
+            outlet: self.tx.plugin.outlet.clone(),
             _unanswered: Arc::clone(&calls.unanswered),
             open: Arc::clone(&calls.open),
-            memory: self.db.memory().share(),
+            memory: self.tx.db.memory().share(),
         })
     }
 }

@@ -10,58 +10,25 @@ macro_rules! answer {
 }
 
 mod counts;
+mod dry_run;
 mod http;
 mod idempotency;
 mod quota;
 mod read;
-mod rehearsal;
 mod report;
 mod session;
 mod settings;
 mod state;
-mod stopwatch;
 mod tasks;
 mod time;
 mod write;
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::Arc,
+pub use self::{
+    dry_run::{DryRunState, Effects},
+    report::Report,
+    session::Session,
 };
-
-pub use quota::{Quota, Quotas};
-pub use rehearsal::{Effects, Rehearsal};
-pub use report::Report;
-pub use session::{Interrupt, Run, Session, WAITING};
-
-use crate::{
-    bindings::wit,
-    domain::{
-        deployment::Deployment,
-        id::{PluginId, TriggerId},
-        origin::Origin,
-        plugin_settings::Values,
-        trigger::Source,
-    },
-    egress::Outlet,
-    store::{
-        data::{self, Schema},
-        db::{self, Constraint},
-    },
-};
-
-/// All that one version of a plugin can reach.
-pub struct Reach {
-    pub quota: Arc<Quota>,
-    pub values: Values,
-    pub outlet: Outlet,
-    /// Those that the manifest declares, whether or not they are granted.
-    pub origins: BTreeSet<Origin>,
-    pub deployment: Deployment,
-    pub plugin: PluginId,
-    pub schema: Schema,
-    pub triggers: HashMap<String, (TriggerId, Source)>,
-}
+use crate::{bindings::wit, db, db::Constraint, run::Abort, tables};
 
 /// The state behind a guest's imports.
 #[derive(Default)]
@@ -76,19 +43,19 @@ type Answer<T> = wasmtime::Result<Result<T, wit::types::Error>>;
 
 /// Why an import did not succeed.
 enum Fault {
-    Refused(data::Error),
-    Interrupted(Interrupt),
+    Refused(tables::Error),
+    Aborted(Abort),
 }
 
-impl<E: Into<data::Error>> From<E> for Fault {
+impl<E: Into<tables::Error>> From<E> for Fault {
     fn from(error: E) -> Self {
         Self::Refused(error.into())
     }
 }
 
-impl From<Interrupt> for Fault {
-    fn from(interrupt: Interrupt) -> Self {
-        Self::Interrupted(interrupt)
+impl From<Abort> for Fault {
+    fn from(abort: Abort) -> Self {
+        Self::Aborted(abort)
     }
 }
 
@@ -96,7 +63,7 @@ impl Capabilities {
     /// Hides the plugin's secrets in text that is on its way to a record or a log.
     pub fn mask(&self, text: String) -> String {
         match &self.session {
-            Some(session) => session.reach.values.mask(text),
+            Some(session) => session.tx.plugin.values.mask(text),
             None => text,
         }
     }
@@ -114,20 +81,20 @@ impl Session {
         use wit::types::{ConstraintKind, Error, Violation};
         let error = match result {
             Ok(value) => return Ok(Ok(value)),
-            // A call after the one that doomed the run gets the same answer.
-            Err(Fault::Interrupted(Interrupt::Database(error))) if self.doomed_by().is_some() => error.into(),
-            Err(Fault::Interrupted(interrupt)) => return Err(interrupt.into()),
+            // A call after the one that failed gets the same answer.
+            Err(Fault::Aborted(Abort::Database(error))) if self.tx.error().is_some() => error.into(),
+            Err(Fault::Aborted(abort)) => return Err(abort.into()),
             Err(Fault::Refused(error)) => error,
         };
         Ok(Err(match error {
-            data::Error::Denied(message) => Error::Denied(message),
-            data::Error::Waiting(reason) => return Err(Interrupt::Waiting(reason).into()),
-            data::Error::Invalid(_) | data::Error::NeedsAdmin(_) | data::Error::Unprivileged { .. } => {
+            tables::Error::Denied(message) => Error::Denied(message),
+            tables::Error::Waiting(reason) => return Err(Abort::Waiting(reason).into()),
+            tables::Error::Invalid(_) | tables::Error::NeedsAdmin(_) | tables::Error::Unprivileged { .. } => {
                 Error::Invalid(error.to_string())
             }
-            data::Error::Database(error) if error.is_transient() => return Err(Interrupt::Database(error).into()),
-            data::Error::Database(error) => {
-                let error = self.doom(error);
+            tables::Error::Database(error) if error.is_transient() => return Err(Abort::Database(error).into()),
+            tables::Error::Database(error) => {
+                let error = self.tx.fail(error);
                 let db::Error::Constraint(constraint, message) = error else {
                     return Ok(Err(Error::Database(error.to_string())));
                 };

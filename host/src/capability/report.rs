@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::Capabilities;
 use crate::{
-    bindings::wit::report::{self, Level},
-    domain::{excerpt, plugin_settings},
+    bindings::wit::{report, report::Level},
+    domain::{excerpt, plugin::settings},
     telemetry::metrics::MAX_COUNTERS,
 };
 
@@ -32,7 +32,7 @@ impl report::Host for Capabilities {
     async fn log(&mut self, level: Level, message: String) -> wasmtime::Result<()> {
         let most = self.session.as_ref().map_or(0, |session| session.limits().log_size.0);
         // With room for a secret that starts in the part that is kept, however it is escaped.
-        let message = self.mask(excerpt(&message, most + 8 * plugin_settings::MAX_BYTES));
+        let message = self.mask(excerpt(&message, most + 8 * settings::MAX_BYTES));
         let Report { log, last_error, .. } = &mut self.report;
         let label = match level {
             Level::Debug => "debug",

@@ -3,8 +3,9 @@
 use super::{Answer, Capabilities};
 use crate::{
     bindings::wit::state,
-    domain::{Invalid, event::check_key, operation::Swap, require},
-    store::{self, checkpoint::Place},
+    domain::{Invalid, data::operation::Swap, require, task::event::check_key},
+    store,
+    store::checkpoint::Place,
 };
 
 const MAX_KEYS: usize = 1000;
@@ -14,8 +15,8 @@ impl state::Host for Capabilities {
     async fn get(&mut self, keys: Vec<String>) -> Answer<Vec<Option<String>>> {
         answer!(self, |session| {
             check_keys(keys.iter())?;
-            let plugin = session.reach.plugin;
-            Ok(store::state::get(session.reader(&mut None).await?, plugin, &keys).await?)
+            let plugin = session.tx.plugin.id;
+            Ok(store::state::get(session.tx.reader(&mut None).await?, plugin, &keys).await?)
         })
     }
 
@@ -30,7 +31,7 @@ impl state::Host for Capabilities {
             session.afford_state(growing.map(|swap| swap.key.len() + swap.new.as_ref().map_or(0, String::len))).await?;
             let swaps =
                 swaps.into_iter().map(|state::Swap { key, expected, new }| Swap { key, expected, new }).collect();
-            let plugin = session.reach.plugin;
+            let plugin = session.tx.plugin.id;
             Ok(store::state::swap(session.writer().await?, plugin, swaps).await?)
         })
     }
@@ -50,9 +51,9 @@ impl state::Host for Capabilities {
     async fn cursor(&mut self) -> Answer<Option<String>> {
         answer!(self, |session| {
             // A task that has made a checkpoint never shares a run again.
-            let [task] = &session.run.tasks[..] else { return Ok(None) };
-            let Some(place) = Place::of(&session.run.trigger, task) else { return Ok(None) };
-            Ok(store::checkpoint::read(session.reader(&mut None).await?, place).await?)
+            let [task] = &session.tx.run.tasks[..] else { return Ok(None) };
+            let Some(place) = Place::of(&session.tx.run.trigger, task) else { return Ok(None) };
+            Ok(store::checkpoint::read(session.tx.reader(&mut None).await?, place).await?)
         })
     }
 }

@@ -1,109 +1,25 @@
-//! The `tasks` and `outbox` imports. What they are given is held back until the commit, so that it
-//! costs a few statements for each run, and so that a timer's handler can set its own key again.
+//! The `tasks` and `outbox` imports.
 
 use std::collections::BTreeMap;
 
-use itertools::{Either, Itertools};
+use itertools::Itertools;
 use serde_json::value::RawValue;
 
-use super::{Answer, Capabilities, Fault, Interrupt, Session};
+use super::{Answer, Capabilities, Fault, Session};
 use crate::{
     bindings::wit::{outbox, tasks},
-    config::Limits,
+    db,
     domain::{
         Invalid,
-        budget::{Budget, Share},
-        event::{self, Event},
-        id::{TriggerId, VersionId},
+        id::TriggerId,
         invalid,
-        message::Message,
-        require,
-        task::Task,
-        time::{self, Timestamp},
+        task::{Task, event, event::Event, message::Message},
+        time,
         trigger::Source,
     },
-    store::{
-        Conn, Result as StoreResult, data,
-        db::{self, ASSURED_BYTES},
-        queue, timer,
-    },
+    run::Abort,
+    tables,
 };
-
-/// The tasks that a run adds, moves and cancels.
-pub struct FollowUps {
-    events: BTreeMap<TriggerId, Vec<Event>>,
-    /// The last word on each key. `None` cancels.
-    timers: BTreeMap<TriggerId, BTreeMap<String, Option<Task>>>,
-    count: usize,
-    /// Their payloads.
-    memory: Share,
-}
-
-impl FollowUps {
-    pub(super) fn new(memory: &Budget) -> Self {
-        Self { events: BTreeMap::new(), timers: BTreeMap::new(), count: 0, memory: memory.share() }
-    }
-
-    pub(super) fn touches_timer(&self, trigger: TriggerId, key: &str) -> bool {
-        self.timers.get(&trigger).is_some_and(|timers| timers.contains_key(key))
-    }
-
-    fn reserve<'a>(
-        &mut self,
-        limits: Limits,
-        count: usize,
-        tasks: impl IntoIterator<Item = &'a Task>,
-    ) -> Result<(), Invalid> {
-        let bytes = tasks.into_iter().filter_map(|task| task.payload.as_ref()).map(String::len).sum::<usize>();
-        require!(
-            self.count + count <= limits.follow_ups as usize,
-            "a run may add, move or cancel {} tasks at the most",
-            limits.follow_ups
-        );
-        require!(
-            self.memory.bytes() + bytes <= limits.call_size.0,
-            "a run may add {} of payloads at the most",
-            limits.call_size
-        );
-        self.count += count;
-        self.memory.add(bytes);
-        Ok(())
-    }
-
-    /// Each with its trigger and key. A timer that is cancelled has no task.
-    pub(super) fn into_list(self) -> impl Iterator<Item = (TriggerId, Option<String>, Option<Task>)> {
-        let events = self.events.into_iter().flat_map(|(id, events)| {
-            events.into_iter().map(move |event| (id, event.task.key.clone(), Some(event.task)))
-        });
-        events.chain(
-            self.timers
-                .into_iter()
-                .flat_map(|(id, timers)| timers.into_iter().map(move |(key, task)| (id, Some(key), task))),
-        )
-    }
-
-    /// Writes them, and returns when each of their triggers has something due.
-    pub async fn store(
-        self,
-        conn: &mut Conn,
-        version: VersionId,
-        now: Timestamp,
-    ) -> StoreResult<Vec<(TriggerId, Timestamp)>> {
-        let mut due = Vec::new();
-        for (trigger, events) in self.events {
-            due.extend(events.iter().map(|event| (trigger, event.task.scheduled_at)).min());
-            queue::enqueue(conn, trigger, &events.iter().collect_vec(), now).await?;
-        }
-        for (trigger, timers) in self.timers {
-            let (set, cancelled): (Vec<_>, Vec<_>) =
-                timers.into_iter().partition_map(|(key, timer)| timer.map_or(Either::Right(key), Either::Left));
-            timer::set(conn, trigger, &set).await?;
-            timer::cancel(conn, trigger, version, cancelled.iter().map(String::as_str).collect(), now).await?;
-            due.extend(set.iter().map(|timer| (trigger, timer.scheduled_at)).min());
-        }
-        Ok(due)
-    }
-}
 
 impl outbox::Host for Capabilities {
     async fn send(&mut self, outbox: String, messages: Vec<outbox::Message>) -> Answer<()> {
@@ -116,7 +32,7 @@ impl outbox::Host for Capabilities {
 
 impl tasks::Host for Capabilities {
     async fn trigger(&mut self) -> Answer<String> {
-        answer!(self, |session| Ok(session.run.trigger.name.clone()))
+        answer!(self, |session| Ok(session.tx.run.trigger.name.clone()))
     }
 
     async fn enqueue(&mut self, queue: String, events: Vec<tasks::Event>) -> Answer<()> {
@@ -141,15 +57,16 @@ impl tasks::Host for Capabilities {
 impl Session {
     /// A task is refused only for what it has added itself.
     fn reserve<'a>(&mut self, count: usize, tasks: impl IntoIterator<Item = &'a Task>) -> Result<(), Fault> {
-        match self.follow_ups.reserve(*self.limits(), count, tasks) {
-            Err(_) if self.given.start > 0 => Err(Interrupt::NeedsOwnRun.into()),
-            Ok(()) if self.follow_ups.memory.is_too_much(ASSURED_BYTES) => Err(db::Error::Crowded.into()),
+        let limits = *self.limits();
+        match self.tx.follow_ups.reserve(limits, count, tasks) {
+            Err(_) if self.given.start > 0 => Err(Abort::NeedsOwnRun.into()),
+            Ok(()) if self.tx.follow_ups.is_crowded() => Err(db::Error::Crowded.into()),
             reserved => Ok(reserved?),
         }
     }
 
     fn enqueue(&mut self, queue: &str, events: &[tasks::Event]) -> Result<(), Fault> {
-        let Some((trigger, Source::Queue(pointers))) = self.reach.triggers.get(queue) else {
+        let Some((trigger, Source::Queue(pointers))) = self.tx.plugin.triggers.get(queue) else {
             return Err(undeclared("queue", queue));
         };
         let now = self.now();
@@ -160,15 +77,15 @@ impl Session {
     }
 
     fn send(&mut self, outbox: &str, messages: Vec<outbox::Message>) -> Result<(), Fault> {
-        let Some(&(trigger, Source::Outbox)) = self.reach.triggers.get(outbox) else {
+        let Some(&(trigger, Source::Outbox)) = self.tx.plugin.triggers.get(outbox) else {
             return Err(undeclared("outbox", outbox));
         };
         let mut events = Vec::new();
         for mut message in messages {
             let order_key = message.order_key.take();
-            let (event, origin) = Message::from(message).into_event(order_key, &self.reach.values, self.now())?;
-            if !self.reach.origins.contains(&origin) {
-                return Err(data::Error::Denied(format!("the manifest does not declare the origin {origin}")).into());
+            let (event, origin) = Message::from(message).into_event(order_key, &self.tx.plugin.values, self.now())?;
+            if !self.tx.plugin.origins.contains(&origin) {
+                return Err(tables::Error::Denied(format!("the manifest does not declare the origin {origin}")).into());
             }
             events.push(event);
         }
@@ -178,7 +95,7 @@ impl Session {
     fn add(&mut self, trigger: TriggerId, mut events: Vec<Event>) -> Result<(), Fault> {
         events.iter_mut().for_each(|event| event.task.trace.clone_from(&self.task().trace));
         self.reserve(events.len(), events.iter().map(|event| &event.task))?;
-        self.follow_ups.events.entry(trigger).or_default().extend(events);
+        self.tx.follow_ups.events.entry(trigger).or_default().extend(events);
         self.note_write();
         Ok(())
     }
@@ -201,11 +118,11 @@ impl Session {
     }
 
     fn timers(&mut self, name: &str) -> Result<&mut BTreeMap<String, Option<Task>>, Fault> {
-        let Some(&(trigger, Source::Timer)) = self.reach.triggers.get(name) else {
+        let Some(&(trigger, Source::Timer)) = self.tx.plugin.triggers.get(name) else {
             return Err(undeclared("timer", name));
         };
         self.note_write();
-        Ok(self.follow_ups.timers.entry(trigger).or_default())
+        Ok(self.tx.follow_ups.timers.entry(trigger).or_default())
     }
 }
 
@@ -214,5 +131,5 @@ fn json(payload: &str) -> Result<&RawValue, Invalid> {
 }
 
 fn undeclared(kind: &str, name: &str) -> Fault {
-    data::Error::Denied(format!("the manifest declares no {kind} trigger `{name}`")).into()
+    tables::Error::Denied(format!("the manifest declares no {kind} trigger `{name}`")).into()
 }

@@ -5,7 +5,7 @@ use crate::{
     bindings::wit::{time as wit, types},
     domain::{
         Invalid, time,
-        zone::{Resolved, Zone},
+        time::zone::{Resolved, Zone},
     },
 };
 

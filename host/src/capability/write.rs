@@ -4,26 +4,32 @@ use std::time::Instant;
 
 use super::{Answer, Capabilities, Fault, Session};
 use crate::{
+    bindings,
     bindings::{
-        self, all,
+        all,
         wit::{
             call,
             query::Assignment,
-            state_machine::{self, Step},
+            state_machine,
+            state_machine::Step,
             types::{Columns, Series, Value},
-            write::{self, FilteredDelete, FilteredUpdate, KeyedDelete, KeyedUpdate},
+            write,
+            write::{FilteredDelete, FilteredUpdate, KeyedDelete, KeyedUpdate},
         },
     },
+    db,
+    db::{ASSURED_BYTES, COPIES},
     domain::{
         Invalid,
         budget::Share,
-        operation::{self, Action, Insertion, Mutation},
-        value,
+        data::{
+            operation,
+            operation::{Action, Insertion, Mutation},
+            value,
+        },
     },
-    store::{
-        data::{self, Given, Merged, Trail, Written},
-        db::{self, ASSURED_BYTES, COPIES},
-    },
+    tables,
+    tables::{Given, Merged, RowDiff, Written},
 };
 
 impl write::Host for Capabilities {
@@ -61,11 +67,12 @@ impl write::Host for Capabilities {
 
     async fn upsert_if_newer(&mut self, table: String, rows: Vec<Series>, version: String) -> Answer<Vec<bool>> {
         answer!(self, |session| {
-            let (rows, reach, now) = (all(rows)?, session.use_tables(), session.now());
+            let (rows, plugin, now) = (all(rows)?, session.use_tables(), session.now());
             let _memory = session.hold(rows.iter().flat_map(|series: &operation::Series| &series.values))?;
             let fresh =
-                data::upsert_if_newer(session.writer().await?, &reach.schema, now, &table, &rows, &version).await?;
-            session.follow(|trail| trail.note_keyed(&reach.schema, &table, &rows, &fresh, Given::Rows(&rows)))?;
+                tables::upsert_if_newer(session.writer().await?, &plugin.schema, now, &table, &rows, &version).await?;
+            session
+                .follow(|row_diff| row_diff.note_keyed(&plugin.schema, &table, &rows, &fresh, Given::Rows(&rows)))?;
             Ok(fresh)
         })
     }
@@ -90,18 +97,16 @@ impl call::Host for Capabilities {
         answer!(self, |session| {
             let arguments: Vec<Vec<_>> = arguments.into_iter().map(all).collect::<Result<_, _>>()?;
             let _memory = session.hold(arguments.iter().flatten())?;
-            let (reach, now) = (session.use_tables(), session.now());
-            let time_limit = reach.schema.time_limit(&function)?;
+            let (plugin, now) = (session.use_tables(), session.now());
+            let time_limit = plugin.schema.time_limit(&function)?;
             session.writer().await?;
             // One allowance for all calls of a function, or calling it again and again would hold locks for ever.
             let used = session.function_time.get(&function).copied().unwrap_or_default();
-            let (began, _suspended) = (Instant::now(), session.stopwatch.suspend(time_limit.saturating_sub(used)));
-            let results = data::call(session.writer().await?, &reach.schema, now, &function, &arguments).await?;
+            let (began, _suspended) = (Instant::now(), session.tx.stopwatch.suspend(time_limit.saturating_sub(used)));
+            let results = tables::call(session.writer().await?, &plugin.schema, now, &function, &arguments).await?;
             session.function_time.insert(function.clone(), used + began.elapsed());
-            if let Some(rehearsal) =
-                session.rehearsal.as_mut().filter(|rehearsal| !rehearsal.functions.contains(&function))
-            {
-                rehearsal.functions.push(function);
+            if let Some(dry_run) = session.dry_run.as_mut().filter(|dry_run| !dry_run.functions.contains(&function)) {
+                dry_run.functions.push(function);
             }
             Ok(results.into_iter().map(Into::into).collect())
         })
@@ -131,10 +136,10 @@ impl Session {
     }
 
     async fn change_if(&mut self, mutation: Mutation, key: Vec<Series>) -> Result<Vec<bool>, Fault> {
-        let (key, reach, now) = (all(key)?, self.use_tables(), self.now());
-        let changed = data::change_if(self.writer().await?, &reach.schema, now, &mutation, &key).await?;
-        self.follow(|trail| {
-            trail.note_keyed(&reach.schema, &mutation.table, &key, &changed, Given::Update(&mutation.action))
+        let (key, plugin, now) = (all(key)?, self.use_tables(), self.now());
+        let changed = tables::change_if(self.writer().await?, &plugin.schema, now, &mutation, &key).await?;
+        self.follow(|row_diff| {
+            row_diff.note_keyed(&plugin.schema, &mutation.table, &key, &changed, Given::Update(&mutation.action))
         })?;
         Ok(changed)
     }
@@ -148,42 +153,42 @@ impl Session {
         if self.may_postpone()
             && limit.is_none()
             && returning.is_empty()
-            && let Some(write) = Merged::of_mutation(&self.reach.schema, &mutation)
+            && let Some(write) = Merged::of_mutation(&self.tx.plugin.schema, &mutation)
         {
             self.postpone(write).await?;
             return Ok(Columns::new());
         }
-        let (reach, now, asked) = (self.use_tables(), self.now(), returning.len());
+        let (plugin, now, asked) = (self.use_tables(), self.now(), returning.len());
         returning.extend(self.marks(&mutation.table)?);
         let Written { count, returned: mut rows } =
-            data::change_where(self.writer().await?, &reach.schema, now, &mutation, limit, &returning).await?;
+            tables::change_where(self.writer().await?, &plugin.schema, now, &mutation, limit, &returning).await?;
         self.counts.note(Some(count));
-        self.follow(|trail| {
-            trail.note_marks(&reach.schema, &mutation.table, rows.split_off(asked), Given::Update(&mutation.action))
+        self.follow(|row_diff| {
+            row_diff.note_marks(&plugin.schema, &mutation.table, rows.split_off(asked), Given::Update(&mutation.action))
         })?;
         Ok(bindings::columns(rows))
     }
 
     async fn insert(&mut self, mut insertion: Insertion) -> Result<Columns, Fault> {
-        if self.may_postpone() && Merged::can_take(&self.reach.schema, &insertion) {
+        if self.may_postpone() && Merged::can_take(&self.tx.plugin.schema, &insertion) {
             self.postpone(Merged::of_insertion(insertion)).await?;
             return Ok(Columns::new());
         }
         let _memory = self.hold(insertion.rows.iter().flat_map(|series| &series.values))?;
-        let (reach, now, asked) = (self.use_tables(), self.now(), insertion.returning.len());
+        let (plugin, now, asked) = (self.use_tables(), self.now(), insertion.returning.len());
         insertion.returning.extend(self.marks(&insertion.table)?);
         let Written { count, returned: mut rows } =
-            data::insert(self.writer().await?, &reach.schema, now, &insertion).await?;
+            tables::insert(self.writer().await?, &plugin.schema, now, &insertion).await?;
         self.counts.note(Some(count));
-        self.follow(|trail| {
-            trail.note_marks(&reach.schema, &insertion.table, rows.split_off(asked), Given::Rows(&insertion.rows))
+        self.follow(|row_diff| {
+            row_diff.note_marks(&plugin.schema, &insertion.table, rows.split_off(asked), Given::Rows(&insertion.rows))
         })?;
         Ok(bindings::columns(rows))
     }
 
     /// Counts a call's values, and ends the run before it copies them if there is no room for that.
     fn hold<'a>(&self, values: impl Iterator<Item = &'a value::Value>) -> Result<Share, Fault> {
-        let (bytes, mut share) = (values.map(value::Value::size).sum::<usize>(), self.db.memory().share());
+        let (bytes, mut share) = (values.map(value::Value::size).sum::<usize>(), self.tx.db.memory().share());
         share.add(bytes * (1 + COPIES));
         if share.is_too_much(ASSURED_BYTES * (1 + COPIES)) {
             return Err(db::Error::Crowded.into());
@@ -193,11 +198,11 @@ impl Session {
     }
 
     /// The columns that a rehearsal needs of each row that is written.
-    fn marks(&self, table: &str) -> data::Result<Vec<String>> {
-        if self.rehearsal.is_some() { Trail::marks(&self.reach.schema, table) } else { Ok(Vec::new()) }
+    fn marks(&self, table: &str) -> tables::Result<Vec<String>> {
+        if self.dry_run.is_some() { RowDiff::marks(&self.tx.plugin.schema, table) } else { Ok(Vec::new()) }
     }
 
-    fn follow(&mut self, note: impl FnOnce(&mut Trail) -> data::Result<()>) -> data::Result<()> {
-        self.rehearsal.as_mut().map_or(Ok(()), |rehearsal| note(&mut rehearsal.trail))
+    fn follow(&mut self, note: impl FnOnce(&mut RowDiff) -> tables::Result<()>) -> tables::Result<()> {
+        self.dry_run.as_mut().map_or(Ok(()), |dry_run| note(&mut dry_run.row_diff))
     }
 }

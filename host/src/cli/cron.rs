@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use crate::domain::cron::preview::{Entry, Question};
+use crate::domain::schedule::cron::preview::{Entry, Question};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

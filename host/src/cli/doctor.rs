@@ -4,9 +4,12 @@ use std::io::Write;
 
 use crate::{
     config::DatabaseOptions,
+    db::{
+        Db,
+        doctor::{Finding, Findings, Level},
+    },
     domain::time::Period,
-    service::doctor::{Doctor, Finding, Level},
-    store::Db,
+    service::doctor::Doctor,
 };
 
 #[derive(clap::Args)]
@@ -24,12 +27,13 @@ pub struct Options {
 }
 
 pub async fn run(Options { database, old_transaction, json }: Options) -> anyhow::Result<()> {
-    let mut doctor = Doctor { zone: database.column_zone.as_ref(), old: old_transaction, findings: Vec::new() };
+    let mut doctor =
+        Doctor { zone: database.column_zone.as_ref(), old: old_transaction, findings: Findings::default() };
     match Db::inspect(&database.url).await {
-        Err(error) => doctor.note("connection", Level::Fail, error),
+        Err(error) => doctor.findings.note("connection", Level::Fail, error),
         Ok(db) => {
             if let Err(error) = doctor.examine(&db).await {
-                doctor.note("database", Level::Fail, error);
+                doctor.findings.note("database", Level::Fail, error);
             }
             db.close().await;
         }
@@ -39,10 +43,10 @@ pub async fn run(Options { database, old_transaction, json }: Options) -> anyhow
     if json {
         writeln!(out, "{}", serde_json::json!({ "findings": doctor.findings }))?;
     }
-    for Finding { check, level, message } in doctor.findings.iter().filter(|_| !json) {
+    for Finding { check, level, message } in doctor.findings.0.iter().filter(|_| !json) {
         writeln!(out, "{level:<5} {check:<13} {}", crate::domain::printable(message))?;
     }
-    let failures = doctor.findings.iter().filter(|finding| finding.level == Level::Fail).count();
+    let failures = doctor.findings.0.iter().filter(|finding| finding.level == Level::Fail).count();
     anyhow::ensure!(failures == 0, "{failures} of the checks failed");
     Ok(())
 }

@@ -17,10 +17,11 @@ use itertools::Itertools;
 use crate::{
     Clock, Config, Server,
     config::LogFormat,
-    domain::{printable, zone::RULES},
+    domain::{printable, time::zone::RULES},
     egress,
     runtime::compiler,
-    telemetry::{self, traces::Exporter},
+    telemetry,
+    telemetry::traces::Exporter,
 };
 
 #[derive(Parser)]

@@ -13,7 +13,7 @@ use walkdir::WalkDir;
 
 use super::{describe, project};
 use crate::{
-    domain::document,
+    domain::task::document,
     scenario::{Cast, Interrupted, Scenario},
 };
 

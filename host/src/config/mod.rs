@@ -2,16 +2,15 @@
 
 mod limits;
 
-pub use limits::{Limits, Size};
-
 use std::{net::SocketAddr, path::PathBuf};
 
+pub use self::limits::{Limits, Size};
 use crate::domain::{
-    Invalid, require,
-    time::{Period, Timestamp},
-    time_format,
-    vault::Vault,
-    zone::Zone,
+    Invalid,
+    access::vault::Vault,
+    data::time_format,
+    require,
+    time::{Period, Timestamp, zone::Zone},
 };
 
 /// Where the database is, and how to read it.
@@ -41,6 +40,10 @@ pub struct Config {
     /// Let plugins run on tables whose row-level security may hide rows from the host
     #[arg(long, env = "TICKHOST_ACCEPT_ROW_SECURITY")]
     pub accept_row_security: bool,
+
+    /// Write as on a database without RETURNING. The tests use this to check that way on one that has it
+    #[arg(long, hide = true)]
+    pub lock_first: bool,
 
     /// Create or migrate the host's tables even if a publication would publish them
     #[arg(long, env = "TICKHOST_ACCEPT_PUBLICATION")]

@@ -1,41 +1,14 @@
 //! The rules of the product, as plain data and functions without I/O.
 
+pub mod access;
 pub mod budget;
-pub mod choice;
-pub mod clock;
-pub mod cron;
-pub mod deployment;
-pub mod document;
-pub mod event;
-pub mod fate;
-pub mod filter;
-pub mod finding;
-pub mod grant;
-pub mod health;
+pub mod data;
 pub mod id;
-pub mod manifest;
-pub mod message;
-pub mod notice;
-pub mod operation;
-pub mod origin;
-pub mod plugin_settings;
-pub mod rate;
-pub mod record;
-pub mod rhythm;
+pub mod plugin;
 pub mod schedule;
-pub mod signals;
-pub mod signature;
-pub mod spelling;
 pub mod task;
 pub mod time;
-pub mod time_format;
-pub mod timing;
-pub mod token;
 pub mod trigger;
-pub mod trigger_settings;
-pub mod value;
-pub mod vault;
-pub mod zone;
 
 /// Input that breaks a rule. The message names the cause, for whoever sent it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -63,7 +36,8 @@ macro_rules! require {
     };
 }
 
-pub(crate) use {invalid, require};
+pub(crate) use invalid;
+pub(crate) use require;
 
 /// Names appear in URLs, metrics and logs, so they are kept plain.
 pub fn check_name(name: &str) -> Result<(), Invalid> {

@@ -4,9 +4,11 @@
 //! written it, and if its checksum, which covers its name, is right.
 
 use std::{
-    fs::{self, File},
+    fs,
+    fs::File,
     hash::{DefaultHasher, Hash, Hasher},
-    io::{self, Read, Write},
+    io,
+    io::{Read, Write},
     path::PathBuf,
     time::SystemTime,
 };

@@ -8,10 +8,12 @@ use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use super::{memory::MemoryLimit, ticker::Ticking};
 use crate::{
-    bindings::{self, Complaint, Plugin, PluginPre, wit},
-    capability::{Capabilities, Interrupt},
+    bindings,
+    bindings::{Plugin, PluginPre, wit},
+    capability::Capabilities,
     config::Size,
-    domain::clock::RunClock,
+    domain::{task::decision::GuestFailure, time::clock::RunClock},
+    run::Abort,
 };
 
 const MAX_RESOURCES: usize = 10_000;
@@ -32,15 +34,6 @@ pub struct Instance {
     _ticking: Ticking,
 }
 
-/// Why a call did not return. The instance cannot be called again.
-#[derive(Debug, thiserror::Error)]
-pub enum Stop {
-    #[error(transparent)]
-    Interrupted(#[from] Interrupt),
-    #[error("the guest trapped: {0}")]
-    Trapped(String),
-}
-
 impl Instance {
     pub(super) fn new(
         program: PluginPre<Guest>,
@@ -52,7 +45,7 @@ impl Instance {
         let mut wasi = WasiCtx::builder();
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false).max_random_size(MAX_RANDOM_BYTES);
         if let Some(session) = &capabilities.session {
-            wasi.wall_clock(session.run.clock.clone());
+            wasi.wall_clock(session.tx.run.clock.clone());
         }
         let mut resources = ResourceTable::new();
         resources.set_max_capacity(MAX_RESOURCES);
@@ -75,16 +68,16 @@ impl Instance {
         self.store.into_data().capabilities
     }
 
-    pub(super) async fn describe(&mut self) -> Result<wit::manifest::Manifest, Stop> {
+    pub(super) async fn describe(&mut self) -> Result<wit::manifest::Manifest, Abort> {
         let described = async {
             let (plugin, store) = self.start().await?;
             plugin.call_describe(store).await
         };
-        described.await.map_err(|error| self.stop(&error))
+        described.await.map_err(|error| self.abort(&error))
     }
 
-    /// Calls a handler. No complaints means success.
-    pub async fn run(&mut self, handler: &str, tasks: &[wit::handler::Task]) -> Result<Vec<Complaint>, Stop> {
+    /// Calls a handler. No failures means success.
+    pub async fn run(&mut self, handler: &str, tasks: &[wit::handler::Task]) -> Result<Vec<GuestFailure>, Abort> {
         let ran = async {
             let (plugin, store) = self.start().await?;
             let Err(mut failures) = plugin.call_run(&mut *store, handler, tasks).await? else {
@@ -93,13 +86,13 @@ impl Instance {
             for failure in &mut failures {
                 failure.message = store.data().capabilities.mask(std::mem::take(&mut failure.message));
             }
-            let complaints: Vec<Complaint> = bindings::all(failures)?;
-            wasmtime::ensure!(!complaints.is_empty(), "`run` failed with an empty list of failures");
-            let in_range = complaints.iter().filter_map(|complaint| complaint.task).all(|index| index < tasks.len());
+            let failures: Vec<GuestFailure> = bindings::all(failures)?;
+            wasmtime::ensure!(!failures.is_empty(), "`run` failed with an empty list of failures");
+            let in_range = failures.iter().filter_map(|failure| failure.task).all(|index| index < tasks.len());
             wasmtime::ensure!(in_range, "`run` blamed a task that it was not given");
-            Ok(complaints)
+            Ok(failures)
         };
-        ran.await.map_err(|error| self.stop(&error))
+        ran.await.map_err(|error| self.abort(&error))
     }
 
     async fn start(&mut self) -> wasmtime::Result<(&Plugin, &mut Store<Guest>)> {
@@ -110,12 +103,13 @@ impl Instance {
         Ok((self.started.insert(plugin), &mut self.store))
     }
 
-    fn stop(&mut self, error: &wasmtime::Error) -> Stop {
-        if let Some(interrupt) = error.downcast_ref::<Interrupt>() {
-            return interrupt.clone().into();
+    /// Why a call did not return. The instance cannot be called again.
+    fn abort(&mut self, error: &wasmtime::Error) -> Abort {
+        if let Some(abort) = error.downcast_ref::<Abort>() {
+            return abort.clone();
         }
         let cause = self.capabilities().mask(error.root_cause().to_string());
-        Stop::Trapped(match self.capabilities().report.last_error.take() {
+        Abort::Trapped(match self.capabilities().report.last_error.take() {
             Some(logged) => format!("{logged} ({cause})"),
             None => cause,
         })

@@ -2,7 +2,7 @@
 
 use wasmtime::{ResourceLimiter, Result, ensure};
 
-use crate::{capability::Interrupt, config::Size, domain::budget::Share, store::db};
+use crate::{config::Size, db, domain::budget::Share, run::Abort};
 
 /// A guest may always have this much, so that others cannot crowd it out.
 const ASSURED: usize = 16 << 20;
@@ -24,7 +24,7 @@ impl MemoryLimit {
         ensure!(self.share.bytes().saturating_add(bytes) <= limit.0, "it needs more than its {limit} of memory");
         self.share.add(bytes);
         if self.share.is_too_much(ASSURED) {
-            return Err(Interrupt::Database(db::Error::Crowded).into());
+            return Err(Abort::Database(db::Error::Crowded).into());
         }
         Ok(true)
     }

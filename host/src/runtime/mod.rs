@@ -13,14 +13,13 @@ use wasmtime::{
     component::{Component, HasSelf, Linker},
 };
 
-pub use instance::{Instance, Stop};
-
+pub use self::instance::Instance;
 use self::{cache::Cache, compiler::Compiler, instance::Guest, memory::MemoryLimit, ticker::Ticker};
 use crate::{
     bindings::{Plugin, PluginPre},
     capability::Capabilities,
     config::{Config, Limits},
-    domain::{Invalid, budget::Budget, invalid, manifest::Manifest},
+    domain::{Invalid, budget::Budget, invalid, plugin::manifest::Manifest},
     telemetry::Metrics,
 };
 

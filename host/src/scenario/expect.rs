@@ -14,7 +14,9 @@ use crate::{
         task::State,
     },
     service::{tasks, triggers},
-    store::{self, run::StoredRecord, scratch},
+    store,
+    store::run::StoredRecord,
+    tables::raw,
 };
 
 /// How many of a step's last runs a failure tells of.
@@ -55,7 +57,7 @@ impl Expectations {
         };
         for (table, patterns) in &self.rows {
             let columns = patterns.iter().flat_map(Table::keys).unique().cloned().collect_vec();
-            let rows = scratch::rows(&mut host.db.read().await?, table, &columns)
+            let rows = raw::rows(&mut host.db.read().await?, table, &columns)
                 .await
                 .with_context(|| format!("expect.rows.{table}"))?;
             compare(format!("rows.{table}"), patterns, &rows);
@@ -73,7 +75,7 @@ impl Expectations {
             compare("requests".into(), patterns, &stage.stubs.requests.lock());
         }
         for (table, &expected) in &self.count {
-            let found = scratch::rows(&mut host.db.read().await?, table, &[])
+            let found = raw::rows(&mut host.db.read().await?, table, &[])
                 .await
                 .with_context(|| format!("expect.count.{table}"))?
                 .len();

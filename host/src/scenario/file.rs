@@ -7,8 +7,9 @@ use serde::{Deserialize, Deserializer, de::Error};
 use toml::{Table, Value};
 
 use crate::domain::{
-    document,
-    time::{self, Period, Timestamp},
+    task::document,
+    time,
+    time::{Period, Timestamp},
 };
 
 #[derive(Debug, Deserialize)]

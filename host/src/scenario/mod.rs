@@ -15,7 +15,7 @@ use itertools::Itertools;
 
 pub use self::file::Scenario;
 use self::stage::Stage;
-use crate::store::scratch;
+use crate::db::scratch;
 
 /// Ctrl-C. The scratch database has been removed.
 #[derive(Debug, thiserror::Error)]
@@ -25,7 +25,7 @@ pub struct Interrupted;
 /// What scenarios are played with.
 pub struct Cast<'a> {
     pub component: &'a [u8],
-    /// The URL of a PostgreSQL server, in place of SQLite.
+    /// The URL of a database server, in place of a temporary file.
     pub server: Option<&'a str>,
     /// Also plays it with every run aborted once, and compares the ends.
     pub faults: bool,
@@ -33,7 +33,7 @@ pub struct Cast<'a> {
 
 impl Cast<'_> {
     pub fn dialect(&self) -> &'static str {
-        if self.server.is_some() { "postgres" } else { "sqlite" }
+        scratch::kind(self.server)
     }
 
     /// `schema` is the SQL that creates the tables.
@@ -56,14 +56,9 @@ impl Cast<'_> {
 
     /// Returns the rows that it ends with.
     async fn play_once(&self, scenario: &Scenario, schema: &str, aborts: bool) -> Result<Vec<String>> {
-        let folder = tempfile::tempdir()?;
-        let (mut url, mut database) = (format!("sqlite://{}", folder.path().join("scenario.db").display()), None);
-        if let Some(server) = self.server {
-            let created = scratch::Database::create(server).await.context("cannot create a scratch database")?;
-            url = database.insert(created).url.clone();
-        }
+        let database = scratch::create(self.server).await.context("cannot create a scratch database")?;
         let played = async {
-            let mut stage = Stage::set(&url, scenario, schema, self.component, aborts).await?;
+            let mut stage = Stage::set(database.url(), scenario, schema, self.component, aborts).await?;
             for (number, step) in (1..).zip(&scenario.steps) {
                 let name = step.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
                 step.take(&mut stage).await.with_context(|| format!("step {number}{name}"))?;
@@ -74,9 +69,7 @@ impl Cast<'_> {
         played = played => played,
         _ = tokio::signal::ctrl_c() => Err(Interrupted.into()),
         };
-        if let Some(database) = database {
-            database.remove().await?;
-        }
+        database.remove().await?;
         played
     }
 }

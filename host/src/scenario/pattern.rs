@@ -7,7 +7,7 @@ use serde_json::Value as Actual;
 use toml::{Table, Value};
 
 use super::file;
-use crate::domain::{time_format, zone::Zone};
+use crate::domain::{data::time_format, time::zone::Zone};
 
 /// The most items that a difference shows on each side.
 const SHOWN: usize = 20;

@@ -10,23 +10,28 @@ use serde_json::Value;
 use super::{file::Scenario, stubs::Stubs};
 use crate::{
     Clock, Config, app,
+    db::Purpose,
     domain::{
-        grant::Approval,
-        manifest::Access,
-        time::{self, Timestamp},
-        time_format,
-        token::{Role, Token},
+        access::{
+            grant::Approval,
+            token::{Role, Token},
+        },
+        data::time_format,
+        plugin::manifest::Access,
+        time,
+        time::Timestamp,
         trigger::Trigger,
     },
     egress::Egress,
     service::{
         change::Caller,
-        install,
-        plugins::{self, PluginName},
+        plugins,
+        plugins::{PluginName, install},
         triggers::TriggerName,
     },
-    store::{self, db::Purpose, scratch},
-    worker::{Batch, Bookmark, Worker},
+    store,
+    tables::raw,
+    worker::{Batch, ScanPosition, Worker},
 };
 
 pub const APPROVAL: Approval = Approval { approve: true, private: true };
@@ -111,7 +116,7 @@ impl Stage {
         for _ in 0..MAX_ROUNDS {
             let (now, mut next) = (self.clock().now(), Timestamp::MAX_UTC);
             for trigger in &triggers {
-                let claim = self.worker.claim(Arc::clone(trigger), &mut Bookmark::default()).await?;
+                let claim = self.worker.claim(Arc::clone(trigger), &mut ScanPosition::default()).await?;
                 next = next.min(claim.next.unwrap_or(next));
                 if let Some(batch) = claim.batch {
                     (busiest, next) = (&trigger.name, now);
@@ -134,8 +139,8 @@ impl Stage {
         let earlier = requests.lock().len();
         let mut aborted = Vec::new();
         if self.aborts {
-            let sequences = scratch::sequences(&mut db.read().await?).await?;
-            self.worker.rehearse(&batch).await;
+            let sequences = db.engine().raw_tables.save_sequences(&mut db.read().await?).await?;
+            self.worker.run_and_roll_back(&batch).await;
             db.read().await?.script(&sequences).await?;
             aborted = requests.lock().split_off(earlier);
         }
@@ -157,7 +162,7 @@ impl Stage {
                 table.columns.into_iter().filter(|column| column.access.iter().any(|&access| access != Access::Read));
             let columns = written.map(|column| column.name).collect_vec();
             rows.extend(
-                scratch::rows(&mut conn, &table.name, &columns)
+                raw::rows(&mut conn, &table.name, &columns)
                     .await?
                     .iter()
                     .map(|row| format!("{} {row}", table.name))

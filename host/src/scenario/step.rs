@@ -6,13 +6,21 @@ use toml::{Table, Value};
 
 use super::{
     expect::Mark,
-    file::{self, Step},
+    file,
+    file::Step,
     stage::{APPROVAL, Stage},
 };
 use crate::{
-    domain::{time::Period, value},
-    service::{additions, intake, plugins::PluginName, schedule, settings, triggers},
-    store::{db::Purpose, scratch},
+    db::Purpose,
+    domain::{data::value, time::Period},
+    service::{
+        intake,
+        intake::{group_commit::GroupCommit, request_memory::RequestMemory},
+        plugins::{PluginName, settings},
+        triggers,
+        triggers::{additions, schedule},
+    },
+    tables::raw,
 };
 
 impl Step {
@@ -62,7 +70,7 @@ impl Step {
             let rows: Vec<Table> = rows.clone().try_into().with_context(place)?;
             for row in rows {
                 let cells = row.into_iter().map(|(column, value)| Ok((column, cell(&value)?))).collect::<Result<_>>();
-                scratch::insert(&mut tx, table, cells.with_context(place)?).await.with_context(place)?;
+                raw::insert(&mut tx, table, cells.with_context(place)?).await.with_context(place)?;
             }
         }
         tx.script(self.sql.as_deref().unwrap_or_default()).await.context("sql")?;
@@ -73,9 +81,18 @@ impl Step {
         let host = &stage.admin.host;
         for (queue, events) in &self.send {
             let lines: String = events.iter().map(|event| file::text(event) + "\n").collect();
-            intake::enqueue(host, &stage.name(queue), lines.into(), host.allowance(), None, None, None)
-                .await
-                .with_context(|| format!("send.{queue}"))?;
+            intake::enqueue(
+                &GroupCommit::default(),
+                host,
+                &stage.name(queue),
+                lines.into(),
+                RequestMemory::new(host),
+                None,
+                None,
+                None,
+            )
+            .await
+            .with_context(|| format!("send.{queue}"))?;
         }
         for (trigger, timer) in
             self.timers.iter().flat_map(|(trigger, timers)| timers.iter().map(move |timer| (trigger, timer)))

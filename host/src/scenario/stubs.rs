@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::file::{self, Stub};
+use super::{file, file::Stub};
 use crate::{
     domain::{Invalid, invalid},
     egress::StandIn,

@@ -9,10 +9,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::{News, slots::Slots};
 use crate::{
-    domain::{clock, time::Timestamp, trigger::Trigger},
-    service::{self, Host},
+    domain::{
+        time::{Timestamp, clock},
+        trigger::Trigger,
+    },
+    host,
+    host::Host,
     telemetry::about,
-    worker::{Bookmark, Claim, Pace, Worker},
+    worker::{Claim, RunFeedback, ScanPosition, Worker},
 };
 
 /// How long a trigger rests after a claim has failed.
@@ -22,8 +26,8 @@ const WAITING_REST: TimeDelta = TimeDelta::milliseconds(100);
 
 /// A worker's turn is a claim, and then a run if that found tasks.
 enum Step {
-    Claimed(Box<Bookmark>, service::Result<Claim>),
-    Ran(Pace),
+    Claimed(Box<ScanPosition>, host::Result<Claim>),
+    Ran(RunFeedback),
     Panicked,
 }
 
@@ -78,11 +82,11 @@ impl Dispatcher {
         }
         self.last_round = now;
         while let Some(slot) = self.slots.take_turn(now) {
-            let (worker, trigger, mut bookmark) =
-                (Arc::clone(&self.worker), Arc::clone(&slot.trigger), slot.bookmark.clone());
+            let (worker, trigger, mut position) =
+                (Arc::clone(&self.worker), Arc::clone(&slot.trigger), slot.position.clone());
             self.spawn(Arc::clone(&trigger), async move {
-                let claim = worker.claim(trigger, &mut bookmark).await;
-                Step::Claimed(Box::new(bookmark), claim)
+                let claim = worker.claim(trigger, &mut position).await;
+                Step::Claimed(Box::new(position), claim)
             });
         }
         self.slots.next_ready(now)
@@ -97,9 +101,9 @@ impl Dispatcher {
         let now = self.host.db.clock().now();
         let slot = self.slots.get(trigger.id);
         match step {
-            Step::Claimed(bookmark, Ok(Claim { batch, next })) => {
+            Step::Claimed(position, Ok(Claim { batch, next })) => {
                 if let Some(slot) = slot {
-                    slot.bookmark.resume_from(*bookmark);
+                    slot.position.update_from(*position);
                     slot.claiming = false;
                 }
                 self.slots.wake(trigger.id, next);
@@ -108,15 +112,15 @@ impl Dispatcher {
                     return self.spawn(trigger, async move { Step::Ran(worker.run(batch).await) });
                 }
             }
-            Step::Ran(pace) => {
+            Step::Ran(feedback) => {
                 if let Some(slot) = slot {
-                    slot.bookmark.window = pace.window(slot.bookmark.window);
-                    if pace.is_waiting {
+                    slot.position.window = feedback.window(slot.position.window);
+                    if feedback.is_waiting {
                         slot.rest_until(now + WAITING_REST);
                     }
                 }
                 self.slots.wake(trigger.id, Some(now));
-                if self.slots.breaker(&trigger).observe(trigger.owner.version, pace, now) {
+                if self.slots.breaker(&trigger).observe(trigger.owner.version, feedback, now) {
                     tracing::warn!(parent: &about(&trigger), "the plugin keeps failing, and backs off until one of its runs succeeds");
                 }
             }

@@ -3,26 +3,22 @@
 //! The database knows what is due. The loops here only guess when asking it is worthwhile, so a
 //! wrong guess costs a claim that finds nothing, or a delay until the next survey.
 
-mod breaker;
-mod clock_jump;
+mod circuit_breaker;
+mod deadline_poller;
 mod dispatch;
-mod lookout;
-mod notices;
-mod presence;
-mod remains;
-mod retention;
 mod slots;
-mod survey;
+mod trigger_poller;
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use futures_util::FutureExt;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     domain::{id::TriggerId, time::Timestamp, trigger::Trigger},
-    service::Host,
+    host::{Host, supervise},
+    maintenance,
+    maintenance::Deadlines,
 };
 
 /// What the loops that read the database tell the dispatcher.
@@ -41,9 +37,6 @@ struct Sighting {
     floor: Timestamp,
 }
 
-/// The deadline triggers that may run, and whether each has dead or spent tasks.
-type Deadlines = Vec<(Arc<Trigger>, bool)>;
-
 /// Those who hear what a survey has found.
 struct Audience {
     news: mpsc::Sender<News>,
@@ -61,40 +54,21 @@ pub async fn run(host: Arc<Host>, shutdown: CancellationToken) {
             return tracing::warn!("the host is paused: it starts no run, sends nothing and deletes no old record");
         }
         tokio::join!(
-            supervise("lookout", || lookout::run(&host, &audience.news, audience.deadlines.subscribe())),
-            supervise("remains", || remains::run(&host, audience.deadlines.subscribe())),
-            supervise("notices", || notices::run(&host, audience.notices.subscribe())),
-            supervise("clock jump", || clock_jump::run(&host)),
-            supervise("retention", || retention::run(&host)),
+            supervise("deadline poller", || deadline_poller::run(
+                &host,
+                &audience.news,
+                audience.deadlines.subscribe()
+            )),
+            maintenance::run(&host, &audience.deadlines, &audience.notices),
         );
     };
     let informers = async {
         tokio::join!(
-            supervise("survey", || survey::run(&host, &audience)),
-            supervise("presence", || presence::run(&host)),
+            supervise("trigger poller", || trigger_poller::run(&host, &audience)),
+            supervise("presence", || maintenance::presence::run(&host)),
             supervise("listener", || host.db.listen(|| host.signals.changed())),
             upkeep,
         )
     };
     tokio::join!(shutdown.run_until_cancelled(informers), dispatch::run(Arc::clone(&host), inbox, &shutdown));
-}
-
-/// Starts a loop afresh if it panics. None of them holds anything that the database does not know.
-async fn supervise<F: Future<Output = ()>>(name: &str, start: impl Fn() -> F) {
-    while AssertUnwindSafe(start()).catch_unwind().await.is_err() {
-        tracing::error!(name, "a loop has panicked, and starts again");
-        tokio::time::sleep(Duration::from_secs(1)).await;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::cell::Cell;
-
-    #[tokio::test]
-    async fn a_loop_that_panics_starts_again() {
-        let starts = &Cell::new(0);
-        super::supervise("test", || async { assert!(starts.replace(starts.get() + 1) > 0) }).await;
-        assert_eq!(starts.get(), 2);
-    }
 }

@@ -5,19 +5,19 @@ use std::{
     sync::Arc,
 };
 
-use super::{Sighting, breaker::Breaker};
+use super::{Sighting, circuit_breaker::CircuitBreaker};
 use crate::{
     domain::{
         id::{PluginId, TeamId, TriggerId},
         time::Timestamp,
         trigger::{Source, Trigger},
     },
-    worker::Bookmark,
+    worker::ScanPosition,
 };
 
 pub struct Slot {
     pub trigger: Arc<Trigger>,
-    pub bookmark: Bookmark,
+    pub position: ScanPosition,
     /// When a claim may find something.
     due: Option<Timestamp>,
     /// No claim before this, because the last turn failed.
@@ -42,7 +42,7 @@ pub struct Slots {
     workers: Pool,
     /// An outbox's run has no guest and mostly waits, so it takes no worker.
     couriers: Pool,
-    breakers: HashMap<PluginId, Breaker>,
+    breakers: HashMap<PluginId, CircuitBreaker>,
     turns: u64,
 }
 
@@ -92,7 +92,7 @@ impl Slots {
         self.slots.get_mut(&id)
     }
 
-    pub fn breaker(&mut self, trigger: &Trigger) -> &mut Breaker {
+    pub fn breaker(&mut self, trigger: &Trigger) -> &mut CircuitBreaker {
         self.breakers.entry(trigger.owner.plugin_id).or_default()
     }
 
@@ -109,9 +109,9 @@ impl Slots {
 
     /// After the clock has been set back, every time that is known here may be far off.
     pub fn forget_times(&mut self, now: Timestamp) {
-        self.breakers.values_mut().for_each(Breaker::reset);
+        self.breakers.values_mut().for_each(CircuitBreaker::reset);
         for id in self.slots.keys().copied().collect::<Vec<_>>() {
-            self.slots.entry(id).and_modify(|slot| (slot.resting, slot.bookmark) = Default::default());
+            self.slots.entry(id).and_modify(|slot| (slot.resting, slot.position) = Default::default());
             self.wake(id, Some(now));
         }
     }
@@ -136,7 +136,7 @@ impl Slots {
                         _ if trigger.source().is_schedule() => usize::MAX,
                         policy => policy.concurrency as usize,
                     },
-                    bookmark: Bookmark::default(),
+                    position: ScanPosition::default(),
                     due: outdated.as_ref().and_then(|slot| slot.due),
                     resting: None,
                     claiming: outdated.as_ref().is_some_and(|slot| slot.claiming),
@@ -151,7 +151,7 @@ impl Slots {
 
     pub fn sight(&mut self, sighting: &Sighting) {
         if let Some(slot) = self.get(sighting.trigger).filter(|slot| slot.trigger.revision == sighting.revision) {
-            slot.bookmark.floor = Some(sighting.floor);
+            slot.position.floor = Some(sighting.floor);
             self.wake(sighting.trigger, sighting.due);
         }
     }

@@ -4,14 +4,19 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Error, Host, Result};
+use super::{Error, Result};
 use crate::{
+    db::{Conn, Purpose},
     domain::{
-        grant::Approval,
+        access::{
+            grant::Approval,
+            token::{Role, Token},
+        },
         id::TeamId,
-        token::{Role, Token},
     },
-    store::{self, Conn, audit::Entry, db::Purpose},
+    host::Host,
+    store,
+    store::audit::Entry,
 };
 
 /// The actor of what a host does unasked. No token can have this name.
@@ -67,7 +72,7 @@ impl<'a> Change<'a> {
 
     /// Also makes every host look at its triggers again.
     pub async fn commit(mut self) -> Result<()> {
-        self.tx.announce().await?;
+        self.tx.wake_hosts().await?;
         self.tx.commit().await?;
         self.host.signals.changed();
         Ok(())

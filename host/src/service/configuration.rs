@@ -8,24 +8,24 @@ use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
 
 use super::{
-    Error, Host, Result,
-    additions::{self, Addition},
+    Error, Result,
+    access::teams,
     change::{Caller, Change},
-    install,
-    plugins::{self, PluginName},
-    registry::{self, Loaded},
-    settings, teams, triggers,
+    plugins,
+    plugins::{PluginName, install, settings},
+    triggers,
+    triggers::{additions, additions::Addition},
 };
 use crate::{
+    db::Conn,
     domain::{
-        check_name,
-        choice::Choice,
-        grant::{Approval, Grants},
-        invalid, require,
-        trigger::Source,
-        trigger_settings::Settings,
+        access::grant::{Approval, Grants},
+        check_name, invalid, require,
+        trigger::{Source, chosen_source::ChosenSource, settings::Settings},
     },
-    store::{self, Conn, plugin::Plugin},
+    host::{Host, plugin_cache, plugin_cache::LoadedPlugin},
+    store,
+    store::plugin::Plugin,
 };
 
 /// Teams and plugins that it does not name are left as they are.
@@ -62,7 +62,7 @@ struct PluginSetup {
 struct Added {
     handler: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    source: Option<Choice>,
+    source: Option<ChosenSource>,
 }
 
 #[derive(Debug, Default, Serialize, ToSchema)]
@@ -104,7 +104,7 @@ async fn read_plugin(conn: &mut Conn, plugin: &Plugin) -> Result<PluginSetup> {
             let is_open = installed.iter().any(|model| model.name == handler && *model.source() == Source::Open);
             setup.added.insert(
                 trigger.name.clone(),
-                Added { handler, source: Choice::of(trigger.source()).filter(|_| is_open) },
+                Added { handler, source: ChosenSource::of(trigger.source()).filter(|_| is_open) },
             );
         }
         if trigger.overrides != Settings::default() {
@@ -122,7 +122,7 @@ pub async fn apply(caller: &Caller, wanted: Configuration, only_diff: bool) -> R
         for plugin in setup.plugins.keys() {
             check_name(plugin)?;
             let name = PluginName { team: team.clone(), plugin: plugin.clone() };
-            loaded.extend(plugins::load(&caller.host, &name).await.map(|plugin| (plugin.reach.plugin, plugin)));
+            loaded.extend(plugins::load(&caller.host, &name).await.map(|plugin| (plugin.bound.id, plugin)));
         }
     }
     let (mut change, mut report) = (caller.change().await?, Report::default());
@@ -164,7 +164,7 @@ pub async fn apply(caller: &Caller, wanted: Configuration, only_diff: bool) -> R
             }
             let Some(version) = plugin.active else { continue };
             let installed = store::trigger::of_plugin(&mut change.tx, plugin.id).await?;
-            let lacking = now_granted.lacking(&registry::manifest(&mut change.tx, version, &installed).await?);
+            let lacking = now_granted.lacking(&plugin_cache::manifest(&mut change.tx, version, &installed).await?);
             report
                 .notes
                 .extend((!lacking.is_empty()).then(|| format!("{plugin} cannot run without {}", json!(lacking))));
@@ -182,7 +182,7 @@ pub async fn apply(caller: &Caller, wanted: Configuration, only_diff: bool) -> R
 async fn apply_plugin(
     change: &mut Change<'_>,
     plugin: &Plugin,
-    loaded: Option<&Loaded>,
+    loaded: Option<&LoadedPlugin>,
     mut wanted: PluginSetup,
     notes: &mut Vec<String>,
 ) -> Result<()> {

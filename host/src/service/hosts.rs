@@ -1,22 +1,22 @@
 //! The hosts that use the database, and what each is running.
 
-use std::{collections::HashMap, time::Duration};
+use std::collections::HashMap;
 
 use chrono::TimeDelta;
 use itertools::Itertools;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Host, Result};
+use super::Result;
 use crate::{
     domain::time::Timestamp,
-    store::{self, db::Purpose, host::Presence, lease::Lease},
+    host::{
+        Host,
+        presence::{CHECK_IN_EVERY, REMEMBERED},
+    },
+    store,
+    store::{host::Presence, lease::Lease},
 };
-
-/// Seldom, because an idle host should leave the database alone.
-pub const CHECK_IN_EVERY: Duration = Duration::from_secs(180);
-/// How long a host that went without a word stays on the list.
-const REMEMBERED: TimeDelta = TimeDelta::hours(1);
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct HostStatus {
@@ -36,32 +36,9 @@ pub struct LeaseStatus {
     pub tasks: usize,
     #[schema(value_type = String, format = DateTime)]
     pub taken_at: Timestamp,
-    /// Null on SQLite, where a lease lasts as long as its host.
+    /// Null on a database that serves one host, where a lease lasts as long as its host.
     #[schema(value_type = Option<String>, format = DateTime)]
     pub expires_at: Option<Timestamp>,
-}
-
-pub async fn check_in(host: &Host) -> Result<()> {
-    let mut tx = host.db.begin(Purpose::Claim).await?;
-    store::host::check_in(&mut tx, &host.name, host.db.clock().now()).await?;
-    Ok(tx.commit().await?)
-}
-
-/// A host's first check-in. One that has the database to itself knows that the others have gone.
-pub async fn arrive(host: &Host) -> Result<()> {
-    let (mut tx, now) = (host.db.begin(Purpose::Bookkeeping).await?, host.db.clock().now());
-    if !host.db.is_shared() {
-        store::lease::expire_all(&mut tx).await?;
-    }
-    store::host::forget(&mut tx, if host.db.is_shared() { now - REMEMBERED } else { Timestamp::MAX_UTC }).await?;
-    store::host::check_in(&mut tx, &host.name, now).await?;
-    Ok(tx.commit().await?)
-}
-
-pub async fn leave(host: &Host) -> Result<()> {
-    let mut tx = host.db.begin(Purpose::Claim).await?;
-    store::host::check_out(&mut tx, &host.name).await?;
-    Ok(tx.commit().await?)
 }
 
 pub async fn list(host: &Host) -> Result<Vec<HostStatus>> {

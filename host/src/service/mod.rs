@@ -1,85 +1,21 @@
 //! The operations that users ask for, whichever way they ask.
 
-pub mod additions;
-pub mod allowance;
+pub mod access;
 pub mod change;
 pub mod configuration;
-pub mod desk;
 pub mod doctor;
-pub mod health;
-pub mod history;
 pub mod hosts;
-pub mod install;
 pub mod intake;
-pub mod notices;
-pub mod occurrences;
-mod old_rows;
 pub mod paging;
 pub mod plugins;
-pub mod registry;
-mod removal;
-pub mod schedule;
-pub mod search;
-pub mod settings;
-pub mod signing;
 pub mod tasks;
-pub mod teams;
-pub mod time_columns;
-pub mod tokens;
 pub mod triggers;
-pub mod versions;
 
 use crate::{
-    capability::Quotas,
-    config::Config,
-    domain::{Invalid, budget::Budget, document::Unreadable, manifest::Manifest, signals::Signals, vault::Vault},
-    egress::Egress,
-    runtime::{LoadError, Runtime},
-    store::{
-        Conn, Db,
-        data::{self, Reading, Schema},
-        db,
-    },
-    telemetry::Metrics,
+    db,
+    domain::{Invalid, task::document::Unreadable},
+    host, tables,
 };
-
-/// The parts of a running host that everything else shares.
-pub struct Host {
-    /// For people. No other running host has it.
-    pub name: String,
-    pub config: Config,
-    pub db: Db,
-    pub runtime: Runtime,
-    pub registry: registry::Registry,
-    pub signals: Signals,
-    pub metrics: Metrics,
-    pub egress: Egress,
-    pub vault: Vault,
-    pub desk: desk::Desk,
-    pub quotas: Quotas,
-    pub request_memory: Budget,
-}
-
-impl Host {
-    /// A new request's part of the memory that requests share.
-    pub fn allowance(&self) -> allowance::Allowance {
-        allowance::Allowance::new(&self.request_memory, self.config.limits.client_time.duration())
-    }
-
-    async fn bind(&self, conn: &mut Conn, manifest: &Manifest) -> db::Result<Schema> {
-        let zone = self.config.database.column_zone.as_ref();
-        Schema::bind(conn, manifest, Reading { zone, accepts_hidden_rows: self.config.accept_row_security }).await
-    }
-
-    /// Checks a manifest against the live tables. An error is the plugin's to fix, and a message is the admin's.
-    async fn obstacle(&self, conn: &mut Conn, manifest: &Manifest) -> Result<Option<String>> {
-        match self.bind(conn, manifest).await?.faults(conn, manifest).await?.into_iter().next() {
-            None => Ok(None),
-            Some(data::Error::NeedsAdmin(message)) => Ok(Some(message)),
-            Some(error) => Err(error.into()),
-        }
-    }
-}
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -87,7 +23,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     /// The caller is not known.
     #[error("{0}")]
-    Unknown(String),
+    Unauthenticated(String),
     /// The caller's token or team lacks a right.
     #[error("{0}")]
     Forbidden(String),
@@ -131,21 +67,19 @@ impl Error {
     }
 }
 
-impl From<data::Error> for Error {
-    fn from(error: data::Error) -> Self {
+impl From<host::Error> for Error {
+    fn from(error: host::Error) -> Self {
         match error {
-            data::Error::Database(error) => Self::Database(error),
-            other => Invalid(other.to_string()).into(),
+            host::Error::Invalid(invalid) => Self::Invalid(invalid),
+            host::Error::Database(error) => Self::Database(error),
+            host::Error::Compiler(message) => Self::Internal(message),
         }
     }
 }
 
-impl From<LoadError> for Error {
-    fn from(error: LoadError) -> Self {
-        match error {
-            LoadError::Invalid(invalid) => invalid.into(),
-            LoadError::Compiler(_) => Self::Internal(error.to_string()),
-        }
+impl From<tables::Error> for Error {
+    fn from(error: tables::Error) -> Self {
+        host::Error::from(error).into()
     }
 }
 

@@ -1,36 +1,15 @@
-//! Everything that speaks SQL: the host's own tables, one file each, and the application's in [`data`].
+//! The host's own tables, in SQL that every database understands.
 
-pub mod audit;
-pub mod backlog;
-mod changes;
-pub mod checkpoint;
-pub mod clock_jump;
-pub mod data;
-pub mod db;
-pub mod deployment;
-pub mod diagnosis;
-pub mod gauge;
-pub mod history;
-pub mod host;
-pub mod idempotency;
-pub mod lease;
-pub mod plugin;
-pub mod queue;
-pub mod removal;
-pub mod retention;
-pub mod run;
-pub mod scratch;
-pub mod setting;
-pub mod state;
-pub mod survey;
-pub mod task;
-pub mod team;
-pub mod time_column;
-pub mod timer;
-pub mod token;
-pub mod trigger;
-pub mod vitals;
-pub mod watchdog;
+mod admin;
+mod columns;
+mod history;
+mod work;
 
-pub use changes::Changes;
-pub use db::{Conn, Db, Result};
+pub use self::{
+    admin::{deployment, host, plugin, removal, setting, team, time_column, token, trigger},
+    history::{audit, retention, run, search, stats},
+    work::{
+        backlog, changes::Changes, checkpoint, clock_jump, idempotency, lease, occurrences, outlook, queue, results,
+        state, task, timer,
+    },
+};

@@ -20,11 +20,15 @@ use prometheus_client::{
 use strum::VariantArray;
 
 use crate::domain::{
-    health::{Health, TroubleKind},
     id::TriggerId,
-    record::{Outcome, Record},
-    task::State,
-    trigger::Trigger,
+    task::{
+        State,
+        record::{Outcome, Record},
+    },
+    trigger::{
+        Trigger,
+        health::{Health, TroubleKind},
+    },
 };
 
 /// The most names that a trigger's guests may count under.

@@ -4,10 +4,10 @@ mod logs;
 pub mod metrics;
 pub mod traces;
 
-pub use metrics::Metrics;
 use tracing::Span;
 use tracing_subscriber::prelude::*;
 
+pub use self::metrics::Metrics;
 use crate::{config::LogFormat, domain::trigger::Trigger};
 
 /// Starts the log, with its default filter, and any export of traces.

@@ -12,7 +12,13 @@ use tracing::{Level, Span, Subscriber, field::Empty};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::{Layer, filter::Targets, registry::LookupSpan};
 
-use crate::domain::{Invalid, id::LeaseToken, invalid, record::Record, require, task::Task, trigger::Trigger};
+use crate::domain::{
+    Invalid,
+    id::LeaseToken,
+    invalid, require,
+    task::{Task, record::Record},
+    trigger::Trigger,
+};
 
 pub const HEADER: &str = "traceparent";
 

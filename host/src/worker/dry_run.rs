@@ -1,210 +1,51 @@
 //! Runs a handler on the live tables, without a lease, and rolls back.
 
-use std::sync::Arc;
-
-use itertools::Itertools;
-use serde::{Deserialize, Serialize};
-use serde_json::{json, value::RawValue};
 use tokio_util::sync::CancellationToken;
-use utoipa::ToSchema;
 
-use super::{
-    lanes::{Bookmark, Lanes},
-    run::perform,
-    settle::Account,
-    verdict::Upset,
-};
+use super::{ScanPosition, claim::batch_finder::BatchFinder, execute::perform, result::RunResult};
 use crate::{
-    capability::{Effects, Rehearsal, Run},
+    capability::{DryRunState, Effects},
+    db::{self, Purpose},
     domain::{
-        Invalid,
-        clock::RunClock,
-        event, fate,
-        id::{LeaseToken, TriggerId, VersionId},
-        invalid,
-        record::Record,
-        require,
-        task::Task,
-        time::{self, Timestamp},
-        trigger::{Owner, Source, Trigger},
+        task::{Task, decision, record::Record},
+        time::Timestamp,
+        trigger::Trigger,
     },
-    service::{
-        Error, Host, Result,
-        change::Caller,
-        plugins::{self, PluginName},
-        registry::{self, Loaded},
-        triggers::TriggerName,
-        versions,
-    },
-    store::{self, db::Purpose, plugin::Plugin},
+    host::{Host, plugin_cache::LoadedPlugin},
+    run::{Abort, Run},
+    store::{self, results::RunNotes},
 };
 
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct DryRun {
-    /// Any stored version that is within the team's grants. Without it, the active one.
-    pub version: Option<i64>,
-    /// Acts as if it were this time. A time that has passed counts only for what is due.
-    #[serde(default, deserialize_with = "time::typed_if_any")]
-    #[schema(value_type = Option<String>, format = DateTime)]
-    pub at: Option<Timestamp>,
-    /// For a queue or timer, in place of those that are due.
-    #[serde(default)]
-    pub tasks: Vec<GivenTask>,
-    /// Lets the handler's direct requests out. Messages are never sent.
-    #[serde(default)]
-    pub http: bool,
-}
-
-#[derive(Debug, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct GivenTask {
-    /// A timer's.
-    pub key: Option<String>,
-    #[schema(value_type = Option<Object>)]
-    pub payload: Option<Box<RawValue>>,
-}
-
-#[derive(Debug, Serialize, ToSchema)]
-pub struct DryRunReport {
-    /// The record that the run would have left.
-    pub run: Record,
-    #[serde(flatten)]
-    pub effects: Effects,
-}
-
-pub async fn run(caller: &Caller, name: TriggerName, asked: DryRun) -> Result<DryRunReport> {
-    let (host, TriggerName { team, plugin, trigger }) = (&*caller.host, name);
-    let plugin = plugins::find(&mut host.db.read().await?, &PluginName { team, plugin }).await?;
-    if plugin.disabled_by.is_some() && !caller.is_admin() {
-        return Err(Error::Forbidden("the plugin is disabled, so only an admin may run it".into()));
-    }
-    let _turn = host.registry.team_turn(plugin.team_id).await;
-    let (loaded, triggers) = try_out(host, &plugin, asked.version.map(VersionId)).await?;
-    let names = triggers.iter().map(|trigger| &trigger.name).join(", ");
-    let unknown = || Error::NotFound(format!("the version has no trigger `{trigger}`: it has {names}"));
-    let trigger = Arc::new(triggers.into_iter().find(|known| known.name == trigger).ok_or_else(unknown)?);
-    require!(
-        !matches!(trigger.source(), Source::Outbox | Source::Open),
-        "`{}` has no handler or no tasks of its own",
-        trigger.name
-    );
-
-    let at = asked.at.unwrap_or(host.db.clock().now());
-    let tasks = match trigger.schedule() {
-        _ if !asked.tasks.is_empty() => asked.tasks.into_iter().map(|task| task.of(&trigger, at)).try_collect()?,
-        Some(schedule) => vec![schedule.by_hand(at)],
-        None => due(host, &trigger, &loaded, at).await?,
-    };
-    let mut change = caller.change().await?;
-    change
-        .note(
-            plugin.team_id,
-            "trigger.dry-run",
-            &trigger,
-            json!({"version": trigger.owner.version, "http": asked.http}),
-        )
-        .await?;
-    change.tx.commit().await?;
-
-    let clock = RunClock { clock: host.db.clock().clone(), claimed_at: at };
-    Ok(report(host, &loaded, &Run { trigger, tasks: tasks.into(), clock, token: LeaseToken(0) }, asked.http).await)
-}
-
-/// A version, or else the active one, with the triggers that it would have if it were active.
-async fn try_out(host: &Host, plugin: &Plugin, version: Option<VersionId>) -> Result<(Loaded, Vec<Trigger>)> {
-    let version = version
-        .or(plugin.active)
-        .ok_or_else(|| Error::Conflict(format!("plugin `{}` has no active version: name one", plugin.name)))?;
-    let mut conn = host.db.read().await?;
-    let manifest = versions::manifest(&mut conn, plugin, version).await?;
-    let needs = store::team::grants(&mut conn, plugin.team_id).await?.lacking(&manifest);
-    if !needs.is_empty() {
-        return Err(Error::Forbidden(format!(
-            "the version needs more than the team is granted, which an admin can add with: {}",
-            needs.as_options().map(|options| format!("tickhost team grant {} {options}", plugin.team)).join("; ")
-        )));
-    }
-    let Plugin { id: plugin_id, team_id, team, name, .. } = plugin.clone();
-    let owner = Owner { team_id, team, plugin_id, plugin: name, version, revision: 0, disabled: false };
-
-    let mut triggers = store::trigger::of_plugin(&mut conn, plugin_id).await?;
-    drop(conn);
-    triggers.retain_mut(|trigger| {
-        let Some(declared) = manifest.triggers.iter().find(|declared| declared.name == trigger.declared.name) else {
-            return false;
-        };
-        let fits = declared.source == Source::Open || declared.source.is_same_kind(trigger.source());
-        trigger.redeclare(declared);
-        (trigger.owner, trigger.retired) = (owner.clone(), false);
-        fits
-    });
-    for (number, declared) in (1..).zip(manifest.triggers) {
-        if !triggers.iter().any(|trigger| trigger.name == declared.name) {
-            // No stored trigger has a negative id.
-            let (id, name, overrides) = (TriggerId(-number), declared.name.clone(), Default::default());
-            let owner = owner.clone();
-            triggers.push(Trigger {
-                id,
-                revision: 0,
-                owner,
-                name,
-                declared,
-                overrides,
-                retired: false,
-                old_rows: None,
-            });
-        }
-    }
-    let loaded = Loaded {
-        reach: registry::bind(host, &owner, &triggers).await?.into(),
-        program: Some(registry::program(host, version).await?),
-    };
-    Ok((loaded, triggers))
-}
-
-impl GivenTask {
-    fn of(self, trigger: &Trigger, at: Timestamp) -> std::result::Result<Task, Invalid> {
-        match (trigger.source(), self.key, self.payload.as_deref()) {
-            (Source::Queue(pointers), None, Some(event)) => Ok(pointers.event(event, None, at)?.task),
-            (Source::Timer, Some(key), payload) => event::timer(key, at, payload),
-            _ => Err(invalid!("a queue's task is a `payload`, a timer's has a `key`, and no other trigger takes any")),
-        }
-    }
-}
-
-/// The batch that a claim would take. Whatever that changes is rolled back.
-async fn due(host: &Host, trigger: &Trigger, plugin: &Loaded, at: Timestamp) -> Result<Vec<Task>> {
+/// The batch that a claim would take at this time. Whatever that changes is rolled back.
+pub async fn due(host: &Host, trigger: &Trigger, plugin: &LoadedPlugin, at: Timestamp) -> db::Result<Vec<Task>> {
     let mut tx = host.db.begin(Purpose::Claim).await?;
     store::trigger::lock(&mut tx, trigger.id).await?;
     let leases = store::lease::list(&mut tx, trigger.id, None).await?;
-    let taken =
-        Lanes::new(trigger, &plugin.reach.schema, &leases, at)?.take(&mut tx, &mut Bookmark::default(), at).await?;
+    let finder = BatchFinder::new(trigger, &plugin.bound.schema, &leases, at)?;
+    let taken = finder.take(&mut tx, &mut ScanPosition::default(), at).await?;
     tx.rollback().await;
-    if taken.tasks.is_empty() {
-        return Err(Error::Conflict(
-            "nothing is due: name a later time, or give a queue an event or a timer its key".into(),
-        ));
-    }
     Ok(taken.tasks)
 }
 
-async fn report(host: &Host, plugin: &Loaded, run: &Run, may_call_http: bool) -> DryRunReport {
-    let (started_at, rehearsal) = (run.clock.now(), Some(Rehearsal::dry(may_call_http)));
-    let (mut verdict, mut session, report) = perform(host, plugin, run, rehearsal, &CancellationToken::new()).await;
+/// Returns the record that the run would have left, and what it would have done.
+pub async fn run(host: &Host, plugin: &LoadedPlugin, run: &Run, may_call_http: bool) -> (Record, Effects) {
+    let started_at = run.clock.now();
+    let state = DryRunState::dry(may_call_http);
+    let (mut result, mut session, report) = perform(host, plugin, run, Some(state), &CancellationToken::new()).await;
+
     let mut effects = Effects::default();
-    if let Some(rehearsal) =
-        session.rehearsal.take().filter(|rehearsal| rehearsal.met_checkpoint || verdict.rollback.is_none())
+    if let Some(state) = session.dry_run.take()
+        && (state.met_checkpoint || result.abort.is_none())
     {
-        match session.effects(rehearsal).await {
+        match session.effects(state).await {
             Ok(found) => effects = found,
-            Err(interrupt) => verdict = Upset::from(interrupt).verdict_on_all(run.tasks.len()),
+            Err(abort) => result = RunResult::aborted(abort, run.tasks.len()),
         }
     }
-    session.rollback().await;
+    session.tx.rollback().await;
 
     let now = run.clock.now();
-    let fates = fate::decide(&run.trigger, &run.tasks, verdict.endings, now);
-    let account = Account { started_at, reason: verdict.rollback, log: Some(report.log) };
-    DryRunReport { run: account.record(&run.trigger, &run.tasks, &fates, now), effects }
+    let notes = RunNotes { started_at, reason: result.abort.as_ref().map(Abort::reason), log: Some(report.log) };
+    let decisions = decision::decide(&run.trigger, &run.tasks, result.endings, now);
+    (notes.record(&run.trigger, &run.tasks, &decisions, now), effects)
 }

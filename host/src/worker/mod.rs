@@ -1,36 +1,33 @@
 //! The pipeline that every task goes through:
 //!
 //! 1. [`claim`] picks due tasks and commits a lease on them.
-//! 2. [`drive`] gives them to a fresh instance of the plugin, or [`courier`] sends an outbox's.
-//! 3. [`settle`] commits their effects and their fates together, behind the lease's fence.
+//! 2. [`guest_driver`] gives them to a fresh instance of the plugin, or [`outbox_sender`] sends an outbox's.
+//! 3. [`finish`] commits their effects and their results together, or rolls back and records why.
 //!
-//! [`run`] joins the last two, and keeps the lease alive meanwhile.
+//! [`execute`] joins the last two, and keeps the lease alive meanwhile.
 
 mod claim;
-mod courier;
-mod drive;
 pub mod dry_run;
-mod lanes;
-mod run;
-mod settle;
-mod shortcut;
-mod verdict;
+mod execute;
+mod finish;
+mod guest_driver;
+mod outbox_sender;
+mod result;
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-pub use claim::Claim;
-pub use lanes::Bookmark;
-pub use run::Pace;
-pub use settle::cancel_unmatched;
-
+pub use self::{
+    claim::{Claim, scan_position::ScanPosition},
+    execute::RunFeedback,
+};
 use crate::{
-    capability::Run,
+    db,
     domain::{budget::Share, id::LeaseToken},
-    service::{Host, registry::Loaded},
-    store,
+    host::{Host, plugin_cache::LoadedPlugin},
+    run::Run,
     telemetry::traces::RunSpans,
 };
 
@@ -48,7 +45,7 @@ pub struct Worker {
 /// What a claim has leased, ready to run.
 pub struct Batch {
     run: Run,
-    plugin: Loaded,
+    plugin: LoadedPlugin,
     spans: RunSpans,
     _lease: LiveLease,
     /// For its tasks.
@@ -76,7 +73,7 @@ impl Worker {
     }
 
     /// Tries until the database is back, or the host shuts down.
-    async fn persist<T, F: Future<Output = store::Result<T>>>(&self, attempt: impl Fn() -> F) -> store::Result<T> {
+    async fn persist<T, F: Future<Output = db::Result<T>>>(&self, attempt: impl Fn() -> F) -> db::Result<T> {
         loop {
             match attempt().await {
                 Err(error) if error.is_transient() && !self.abort.is_cancelled() => {

@@ -11,10 +11,14 @@ use super::{
 use crate::{
     api::extract::{Path, Query},
     domain::{
+        access::token::{Resource, Token},
         excerpt,
-        token::{Subject, Token},
     },
-    service::{change::Caller, paging::ByName, teams, tokens},
+    service::{
+        access::{teams, tokens},
+        change::Caller,
+        paging::ByName,
+    },
     store::audit::{Entry, Selection},
 };
 
@@ -96,7 +100,7 @@ pub struct View {
 /// One team's entries, or all.
 pub async fn audit(
     caller: Caller,
-    Path(Subject { team, .. }): Path<Subject>,
+    Path(Resource { team, .. }): Path<Resource>,
     Query(view): Query<View>,
 ) -> Result<Markup> {
     let [actor, action] =

@@ -15,9 +15,15 @@ use crate::{
         invalid, time,
         trigger::{Source, Trigger},
     },
-    service::{change::Caller, triggers::TriggerName},
-    store::data::RowChange,
-    worker::dry_run::{self, DryRun, DryRunReport, GivenTask},
+    service::{
+        change::Caller,
+        plugins::{
+            dry_run,
+            dry_run::{DryRun, DryRunReport, GivenTask},
+        },
+        triggers::TriggerName,
+    },
+    tables::RowChange,
 };
 
 /// The payload comes as text, so that its numbers keep every digit.

@@ -11,11 +11,12 @@ use super::{
 };
 use crate::{
     api::extract::{JsonBody, Path},
-    domain::{rhythm::Rhythm, schedule::Schedule, time::Timestamp, trigger::Trigger, trigger_settings::Settings},
-    service::{
-        change::Caller,
-        triggers::{self, TriggerName},
+    domain::{
+        schedule::{Schedule, rhythm::Rhythm},
+        time::Timestamp,
+        trigger::{Trigger, settings::Settings},
     },
+    service::{change::Caller, triggers, triggers::TriggerName},
 };
 
 const FIRINGS: usize = 5;

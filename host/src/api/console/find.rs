@@ -5,21 +5,21 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::{
-    Problem, Result,
-    parts::{self, badge, may_develop, plugin_page, query, table, text, when},
+    Problem, Result, parts,
+    parts::{badge, may_develop, plugin_page, query, table, text, when},
     records::task_actions,
 };
 use crate::{
     api::extract::Query,
     domain::{
-        finding::{Finding, Status},
+        task::finding::{Finding, Status},
         time::Timestamp,
     },
     service::{
+        access::teams,
         change::Caller,
         paging::ByName,
-        search::{self, Search},
-        teams,
+        tasks::{search, search::Search},
     },
 };
 

@@ -5,7 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use crate::domain::manifest::Machine;
+use crate::domain::plugin::manifest::Machine;
 
 /// A larger one is only listed.
 const MOST_STATES: usize = 30;

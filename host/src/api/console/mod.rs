@@ -27,8 +27,9 @@ use cookie::{Cookie, SameSite};
 
 use super::{Problem, Result, Routes, State, auth, guard};
 use crate::{
-    domain::token::Need,
-    service::{Host, change::Caller, tokens},
+    domain::access::token::Need,
+    host::Host,
+    service::{access::tokens, change::Caller},
 };
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \

@@ -8,23 +8,18 @@ use serde::Deserialize;
 use super::{
     Result,
     parts::{badge, length, number, plugin_page, standing, table, text, trigger_page, when},
-    plots::{self, Last},
+    plots,
+    plots::Last,
 };
 use crate::{
     api::extract::Query,
     domain::{
         excerpt,
-        health::Health,
         time::Timestamp,
-        trigger::{Source, Trigger},
+        trigger::{Source, Trigger, health::Health},
     },
-    service::{
-        change::Caller,
-        health, history,
-        hosts::{self, HostStatus},
-        plugins,
-        versions::Waiting,
-    },
+    host::health,
+    service::{change::Caller, hosts, hosts::HostStatus, plugins, plugins::versions::Waiting, tasks::history},
     store::plugin::Plugin,
 };
 

@@ -6,11 +6,12 @@ use maud::{Markup, Render, html};
 
 use crate::{
     domain::{
-        grant::Grants,
-        health::Trouble,
+        access::{
+            grant::Grants,
+            token::{Need, Resource},
+        },
         time::{Timestamp, moment},
-        token::{Need, Subject},
-        trigger::Trigger,
+        trigger::{Trigger, health::Trouble},
     },
     service::change::Caller,
 };
@@ -40,7 +41,7 @@ pub fn may_develop(caller: &Caller, team: &str) -> bool {
 }
 
 fn may(caller: &Caller, need: Need, team: &str) -> bool {
-    caller.token.allows(need, &Subject { team: Some(team.to_owned()), ..Subject::default() })
+    caller.token.allows(need, &Resource { team: Some(team.to_owned()), ..Resource::default() })
 }
 
 pub fn time(at: Timestamp) -> Markup {

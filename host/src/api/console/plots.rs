@@ -8,11 +8,10 @@ use strum::VariantArray;
 use super::parts::{length, number, time};
 use crate::{
     domain::{
-        health::Health,
         time::{Timestamp, moment},
-        trigger::Trigger,
+        trigger::{Trigger, health::Health},
     },
-    service::history::{History, SLICES, Slice},
+    service::tasks::history::{History, SLICES, Slice},
 };
 
 /// The slices that a timeline has of the future.

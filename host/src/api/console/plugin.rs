@@ -3,22 +3,24 @@
 use maud::{Markup, Render, html};
 
 use super::{
-    Result, machine,
+    Result, machine, parts,
     parts::{
-        self, Action, approval, badge, may_develop, number, output, plugin_page, private_network, table, text, time,
-        when,
+        Action, approval, badge, may_develop, number, output, plugin_page, private_network, table, text, time, when,
     },
     team,
 };
 use crate::{
     api::extract::Path,
-    domain::notice,
+    domain::trigger::BUILT_IN_PLUGIN,
     service::{
         change::Caller,
-        plugins::{self, PluginName},
-        settings::{self, SettingStatus},
+        plugins,
+        plugins::{
+            PluginName, settings,
+            settings::SettingStatus,
+            versions::{VersionStatus, Waiting},
+        },
         triggers::TriggerStatus,
-        versions::{VersionStatus, Waiting},
     },
 };
 
@@ -29,7 +31,7 @@ pub async fn page(caller: Caller, Path(name): Path<PluginName>) -> Result<Markup
     let (plugin, api, now) = (plugins::show(host, &name).await?, format!("/v1{page}"), host.db.clock().now());
     let (versions, settings) =
         (plugins::versions(host, &name, i64::MAX, VERSIONS).await?, settings::list(host, &name).await?);
-    let (may_develop, has_code) = (may_develop(&caller, &name.team), name.plugin != notice::PLUGIN);
+    let (may_develop, has_code) = (may_develop(&caller, &name.team), name.plugin != BUILT_IN_PLUGIN);
     let trigger = |TriggerStatus { name, kind, retired, policy, health, .. }: &TriggerStatus| {
         [
             html! {

@@ -3,18 +3,20 @@
 use maud::{Markup, Render, html};
 
 use super::{
-    Result,
-    parts::{self, Action, badge, length, number, query, table, text, time},
+    Result, parts,
+    parts::{Action, badge, length, number, query, table, text, time},
     trigger::View,
 };
 use crate::{
-    domain::{excerpt, health::Health, id::TaskId, record::Outcome, task::State},
-    service::{
-        Host,
-        tasks::{self, TaskStatus},
-        triggers::TriggerName,
+    domain::{
+        excerpt,
+        id::TaskId,
+        task::{State, record::Outcome},
+        trigger::health::Health,
     },
-    store::{run::StoredRecord, task::Choice},
+    host::Host,
+    service::{tasks, tasks::TaskStatus, triggers::TriggerName},
+    store::{run::StoredRecord, task::TaskFilter},
 };
 
 const PAGE: u32 = 15;
@@ -33,7 +35,7 @@ pub async fn tasks(
     let has_dead = health.tasks.contains_key(&State::Dead);
     let state = view.state.or(has_dead.then_some(State::Dead));
     let [key, error] = [&view.key, &view.error].map(|text| Some(text.as_str()).filter(|text| !text.is_empty()));
-    let choice = Choice { state, key, error, ..Choice::default() };
+    let choice = TaskFilter { state, key, error, ..TaskFilter::default() };
     let page = tasks::list(host, name, choice, TaskId(view.after.unwrap_or(0)), PAGE).await?;
 
     let (word, [key, error]) =

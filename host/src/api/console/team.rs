@@ -3,17 +3,18 @@
 use maud::{Markup, Render, html};
 
 use super::{
-    Result,
-    parts::{self, Action, approval, badge, may_develop, output, plugin_page, table, text},
+    Result, parts,
+    parts::{Action, approval, badge, may_develop, output, plugin_page, table, text},
 };
 use crate::{
     api::extract::Path,
-    domain::{grant::Grants, notice},
+    domain::{access::grant::Grants, trigger::BUILT_IN_PLUGIN},
     service::{
+        access::{teams, teams::Team},
         change::Caller,
         paging::ByName,
-        plugins::{self, PluginStatus},
-        teams::{self, Team},
+        plugins,
+        plugins::PluginStatus,
     },
 };
 
@@ -98,10 +99,10 @@ pub async fn page(caller: Caller, Path(team): Path<String>) -> Result<Markup> {
         }
         section {
             h2 { "Notices" }
-            @if plugins.iter().any(|plugin| plugin.name == notice::PLUGIN) {
+            @if plugins.iter().any(|plugin| plugin.name == BUILT_IN_PLUGIN) {
                 p {
                     "A URL is told of dead tasks and overdue schedules, through "
-                    a href=(plugin_page(&team, notice::PLUGIN)) { "the host's own plugin" }
+                    a href=(plugin_page(&team, BUILT_IN_PLUGIN)) { "the host's own plugin" }
                     "."
                 }
             } @else {

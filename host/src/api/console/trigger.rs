@@ -7,23 +7,26 @@ use serde::Deserialize;
 use super::{
     Result, dry_run, editor,
     parts::{Action, badge, length, may_develop, number, output, plugin_page, standing, trigger_page, when},
-    plots::{self, Last},
+    plots,
+    plots::Last,
     records,
 };
 use crate::{
     api::extract::{Path, Query},
     domain::{
-        health::{Progress, TroubleKind},
-        record::Outcome,
-        task::State,
+        task::{State, record::Outcome},
         time::Timestamp,
-        trigger::{Source, Trigger},
+        trigger::{
+            Source, Trigger,
+            health::{Progress, TroubleKind},
+        },
     },
     service::{
-        allowance::Allowance,
         change::Caller,
-        history,
-        triggers::{self, TriggerName, TriggerStatus},
+        intake::request_memory::RequestMemory,
+        tasks::history,
+        triggers,
+        triggers::{TriggerName, TriggerStatus},
     },
 };
 
@@ -45,7 +48,7 @@ pub async fn page(
     caller: Caller,
     Path(name): Path<TriggerName>,
     Query(view): Query<View>,
-    allowance: Allowance,
+    allowance: RequestMemory,
 ) -> Result<Markup> {
     allowance.take(crate::api::memory::PAGE).await?;
     let (host, may_develop) = (&*caller.host, may_develop(&caller, &name.team));

@@ -10,7 +10,7 @@ use clap::Parser;
 
 use self::stage::Stage;
 use super::checkout::Checkout;
-use crate::{Clock, Config, Server, domain::token};
+use crate::{Clock, Config, Server, domain::access::token};
 
 const PLUGINS: [&str; 4] = ["auction-close", "hold-expiry", "inventory-sync", "daily-settlement"];
 

@@ -9,7 +9,7 @@ use reqwest::{Client, Method, header::CONTENT_TYPE};
 use serde_json::Value;
 use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
 
-use super::script::{self, Action};
+use super::{script, script::Action};
 
 /// How long after its last scene a script may take to reach its ending.
 const PATIENCE: f64 = 15.0;

@@ -7,7 +7,7 @@ use reqwest::Method;
 use serde_json::Value;
 
 use super::client::Client;
-use crate::{cli::printable, domain::document};
+use crate::{cli::printable, domain::task::document};
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -7,11 +7,8 @@ use serde_json::{Value, value::RawValue};
 
 use super::{client::Client, logs, trigger::Name};
 use crate::{
-    domain::{
-        printable,
-        time::{self, Timestamp},
-    },
-    worker::dry_run::{DryRun, GivenTask},
+    domain::{printable, time, time::Timestamp},
+    service::plugins::dry_run::{DryRun, GivenTask},
 };
 
 #[derive(clap::Args)]

@@ -1,13 +1,15 @@
 //! `tickhost team`.
 
 use anyhow::{Context, Result};
-
 use clap::{Args, Subcommand};
 use reqwest::Method;
 use serde_json::json;
 
 use super::{Page, client::Client, plugin::Approval};
-use crate::domain::{grant::Grants, manifest::Access, origin::Origin};
+use crate::domain::{
+    access::{grant::Grants, origin::Origin},
+    plugin::manifest::Access,
+};
 
 #[derive(Subcommand)]
 pub enum Teams {
@@ -63,8 +65,8 @@ impl Teams {
             Self::Notify { name, approval } => approval
                 .of(client.request(Method::PUT, &["teams", &name, "notices"]))
                 .json(json!({"url": super::secret_from_input()?})),
-            Self::Grant(reach) => return reach.edit(client, true).await,
-            Self::Revoke(reach) => return reach.edit(client, false).await,
+            Self::Grant(bound) => return bound.edit(client, true).await,
+            Self::Revoke(bound) => return bound.edit(client, false).await,
         };
         request.show(&["name"]).await
     }

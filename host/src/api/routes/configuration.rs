@@ -1,0 +1,42 @@
+//! The document behind `tickhost apply` and `tickhost export`.
+
+use axum::Json;
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use crate::{
+    api::{
+        Result, State,
+        extract::{JsonBody, Query},
+    },
+    service::{
+        change::Caller,
+        configuration,
+        configuration::{Configuration, Report},
+    },
+};
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+pub struct Options {
+    /// Checks the document and shows what would change, and changes nothing.
+    #[serde(default)]
+    diff: bool,
+}
+
+/// Shows every team's grants, settings and overrides, without secrets.
+#[utoipa::path(get, path = "/v1/configuration", responses((status = 200, body = Configuration)))]
+pub async fn export(host: State) -> Result<Json<Configuration>> {
+    Ok(Json(configuration::export(&host).await?))
+}
+
+/// Brings the teams and plugins that it names into line, all or none.
+#[utoipa::path(put, path = "/v1/configuration", params(Options), request_body = Configuration, responses((status = 200, body = Report)))]
+pub async fn apply(
+    caller: Caller,
+    Query(options): Query<Options>,
+    JsonBody(wanted): JsonBody<Configuration>,
+) -> Result<Json<Report>> {
+    Ok(Json(configuration::apply(&caller, wanted, options.diff).await?))
+}

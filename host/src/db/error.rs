@@ -1,0 +1,56 @@
+//! Database errors, sorted by what the caller should do about them.
+
+use crate::domain::Invalid;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    /// Another transaction was in the way.
+    #[error("lock conflict: {0}")]
+    Conflict(String),
+    #[error("the database is unavailable: {0}")]
+    Unavailable(String),
+    /// The file that the host has open is no longer the one at its path.
+    #[error("the database's file has been replaced or deleted: restart the host")]
+    Replaced,
+    #[error("the host's runs together have used up their memory")]
+    Crowded,
+    #[error("{1}")]
+    Constraint(Constraint, String),
+    /// The application's own code in the database has raised it, and its text may hold any value.
+    #[error("a trigger or function of the application's refused the statement")]
+    Raised(String),
+    #[error("{0}")]
+    Other(String),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Constraint {
+    Unique,
+    ForeignKey,
+    NotNull,
+    Check,
+}
+
+impl Error {
+    /// Whether the same work may well succeed if it is simply tried again.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Conflict(_) | Self::Unavailable(_) | Self::Replaced | Self::Crowded)
+    }
+}
+
+/// A message up to where it may start to show a value.
+pub(super) fn unquoted(message: &str) -> &str {
+    message.split(|c: char| c.is_ascii_digit() || "\"'«»„“:(".contains(c)).next().unwrap_or_default().trim_end()
+}
+
+/// Why the host cannot start on a database.
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    /// The URL or the database does not suit. The message says what to do.
+    #[error(transparent)]
+    Refused(#[from] Invalid),
+    #[error(transparent)]
+    Database(#[from] Error),
+}

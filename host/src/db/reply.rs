@@ -1,0 +1,67 @@
+//! What a statement gives back, and how long the host waits for that.
+
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::{Error, Result, Row};
+use crate::domain::{budget::Share, data::value::Value};
+
+/// The longest wait for a connection, or for a turn to write.
+pub const LONGEST_WAIT: Duration = Duration::from_secs(15);
+/// A run may always have this much data in one place, however full the runs' memory is.
+pub const ASSURED_BYTES: usize = 1 << 20;
+
+/// Why a result was not read to its end.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Cut {
+    /// It is longer than was asked for.
+    TooLong,
+    /// The runs together have used up their memory.
+    Crowded,
+}
+
+pub struct Reply {
+    pub rows: Vec<Row>,
+    pub affected: u64,
+    pub cut: Option<Cut>,
+    /// For a result that may be long: the most bytes that are wanted, and those read so far.
+    room: Option<(usize, Share)>,
+}
+
+impl Reply {
+    pub fn whole() -> Self {
+        Self { rows: Vec::new(), affected: 0, cut: None, room: None }
+    }
+
+    pub fn up_to(bytes: usize, share: Share) -> Self {
+        Self { room: Some((bytes, share)), ..Self::whole() }
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.cut.is_none()
+    }
+
+    pub fn push(&mut self, values: Vec<Value>) {
+        if let Some((most, share)) = &mut self.room {
+            share.add(values.iter().map(Value::size).sum());
+            if share.bytes() > *most {
+                self.cut = Some(Cut::TooLong);
+            } else if share.is_too_much(ASSURED_BYTES) {
+                self.cut = Some(Cut::Crowded);
+            }
+        }
+        self.rows.push(Row::new(values));
+    }
+}
+
+/// Awaits a call that should take no time. The call is boxed, because the drivers' futures are many kilobytes, and
+/// every caller's would grow by as much.
+pub(super) fn answered<T, E: Into<Error>>(call: impl Future<Output = Result<T, E>>) -> impl Future<Output = Result<T>> {
+    let call = Box::pin(call);
+    async { timeout(LONGEST_WAIT, call).await.map_err(|_| no_reply(LONGEST_WAIT))?.map_err(Into::into) }
+}
+
+pub(super) fn no_reply(limit: Duration) -> Error {
+    Error::Unavailable(format!("no reply within {limit:?}"))
+}

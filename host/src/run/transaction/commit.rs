@@ -1,0 +1,88 @@
+//! The two ways in which a run commits: at its end, and at a checkpoint.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::{RunTransaction, fence::Fence};
+use crate::{
+    db,
+    domain::task::{Standing, Task, decision::Ending},
+    quota::Admitted,
+    run::{Abort, Run},
+    store::{
+        self,
+        checkpoint::Place,
+        results::{self, RunNotes},
+        run::StoredRecord,
+    },
+    tables::DeadlineRows,
+};
+
+impl RunTransaction {
+    /// Commits the run's writes, its tasks' results and its record, and ends its lease.
+    pub async fn finish(&mut self, endings: Vec<Ending>, notes: RunNotes) -> Result<StoredRecord, Abort> {
+        let Run { trigger, tasks, clock, token } = self.run.clone();
+        let plugin = Arc::clone(&self.plugin);
+        let tx = self.open().await?;
+        let fence = tx.end_lease(token).await?;
+
+        let conn = tx.conn();
+        let now = clock.now();
+        let done = endings.iter().positions(|ending| *ending == Ending::Done).map(|index| &tasks[index]).collect_vec();
+        let still_matching = match DeadlineRows::of(&trigger, &plugin.schema, now)? {
+            Some(rows) => rows.current(conn, &done).await?,
+            None => Vec::new(),
+        };
+        // A tick that has succeeded leaves no cursor for the next.
+        if let Some(place @ Place::Trigger(_)) = done.first().and_then(|task| Place::of(&trigger, task)) {
+            store::checkpoint::write(conn, place, None).await?;
+        }
+        let written = results::write(conn, &trigger, &tasks, endings, &still_matching, notes, now).await?;
+        if written.has_lost_timer {
+            return Err(Abort::TimerChanged);
+        }
+        self.commit(fence).await?;
+        Ok(written.record)
+    }
+
+    /// Commits what the run has done and logged so far, and keeps its lease and its one task.
+    pub async fn checkpoint(&mut self, task: &Task, cursor: &str, log: &str) -> Result<(), Abort> {
+        let Run { trigger, token, .. } = self.run.clone();
+        let tx = self.open().await?;
+        // The task has made progress, so its failures are forgotten. It never shares a run again.
+        let standing = Standing { attempts: 0, setbacks: 0, batch_limit: Some(1), error: None, ..task.standing };
+        let mut task = Task { standing, ..task.clone() };
+        let id = store::task::save(tx.conn(), &trigger, &task).await?;
+        task.id = Some(id.ok_or(Abort::TimerChanged)?);
+        let fence = tx.keep_lease(token, &task, log).await?;
+        let place = Place::of(&trigger, &task).expect("the task has been stored");
+        store::checkpoint::write(tx.conn(), place, Some(cursor)).await?;
+
+        let committed = self.commit(fence).await;
+        // Without a reply, it may have committed all the same.
+        if let Ok(()) | Err(Abort::Database(db::Error::Unavailable(_))) = committed {
+            self.run.tasks = Arc::new([task]);
+        }
+        committed?;
+        self.stopwatch.restart();
+        Ok(())
+    }
+
+    /// Adds the follow-up tasks, and commits unless the application's tables have changed.
+    async fn commit(&mut self, fence: Fence) -> Result<(), Abort> {
+        let follow_ups = self.take_follow_ups();
+        let conn = self.open.as_mut().expect("the fence was passed in it").conn();
+        if self.has_used_tables && !self.plugin.schema.is_current(conn).await? {
+            return Err(Abort::SchemaChanged);
+        }
+        let due = follow_ups.store(conn, self.run.trigger.owner.version, self.run.clock.now()).await?;
+        self.open.take().expect("it has just been used").commit(fence).await?;
+
+        self.admitted = Admitted::default();
+        for (trigger, at) in due {
+            self.signals.due(trigger, at);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,4 @@
+//! Teams, their grants and their tokens.
+
+pub mod teams;
+pub mod tokens;

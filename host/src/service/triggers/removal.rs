@@ -1,0 +1,46 @@
+//! Removes triggers without losing a task unasked, whatever is being added to them meanwhile.
+
+use tokio::time::Instant;
+
+use super::Removed;
+use crate::{
+    db,
+    db::Conn,
+    domain::id::TriggerId,
+    service::{Error, Result, intake::group_commit},
+    store,
+};
+
+/// The caller holds each trigger's lock. Their tasks go only with `discard_tasks`.
+pub async fn remove_triggers(tx: &mut Conn, ids: &[TriggerId], discard_tasks: bool) -> Result<Removed> {
+    // A removal that will be refused does not hold up the application's enqueues.
+    if !discard_tasks {
+        count_tasks(tx, ids, discard_tasks).await?;
+    }
+    for &id in ids {
+        store::trigger::close(tx, id).await?;
+    }
+    let cancelled = count_tasks(tx, ids, discard_tasks).await?;
+    for &id in ids {
+        store::trigger::remove(tx, id).await?;
+    }
+    Ok(Removed { cancelled })
+}
+
+async fn count_tasks(tx: &mut Conn, ids: &[TriggerId], discard_tasks: bool) -> Result<u64> {
+    let count = store::backlog::unended(tx, ids).await?;
+    if count > 0 && !discard_tasks {
+        return Err(Error::Conflict(format!("it has {count} tasks that have not ended: `discard-tasks` loses them")));
+    }
+    Ok(count)
+}
+
+/// Tries a removal again for a while, if a transaction that has added tasks is still open.
+pub async fn patiently<F: Future<Output = Result<Removed>>>(attempt: impl Fn() -> F) -> Result<Removed> {
+    match group_commit::patiently(Instant::now(), attempt().await, attempt).await {
+        Err(Error::Database(db::Error::Conflict(_))) => {
+            Err(Error::Conflict("a transaction that has added tasks to it is still open: try again later".into()))
+        }
+        ended => ended,
+    }
+}

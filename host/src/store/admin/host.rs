@@ -1,0 +1,64 @@
+//! The hosts that use the database.
+
+use crate::{
+    db::{Conn, Result, Row, sql},
+    domain::time::Timestamp,
+};
+
+#[derive(Debug, Clone, serde::Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "kebab-case")]
+pub struct Presence {
+    /// Its machine's name, its process id, and a suffix that is new at each start.
+    pub name: String,
+    /// Tickhost's.
+    pub version: String,
+    #[schema(value_type = String, format = DateTime)]
+    pub started_at: Timestamp,
+    #[schema(value_type = String, format = DateTime)]
+    pub seen_at: Timestamp,
+    /// It has let a lease run out since then.
+    #[serde(skip)]
+    pub lapsed: bool,
+}
+
+pub async fn check_in(conn: &mut Conn, name: &str, now: Timestamp) -> Result<()> {
+    let upsert = sql!(
+        "INSERT INTO tickhost.host (name, version, started_at, seen_at) VALUES ({name}, {version}, {now}, {now})
+         ON CONFLICT (name) DO UPDATE SET seen_at = excluded.seen_at, lapsed = false",
+        name,
+        now,
+        version = env!("CARGO_PKG_VERSION"),
+    );
+    conn.execute(upsert).await.map(drop)
+}
+
+/// It never waits for a lock, because the host may have frozen while it was checking in.
+pub async fn note_lapse(conn: &mut Conn, name: &str) -> Result<()> {
+    let note = sql!(
+        "UPDATE tickhost.host SET lapsed = true WHERE name = (SELECT name FROM tickhost.host WHERE name = {name} {for_update_unless_locked})",
+        name
+    );
+    conn.execute(note).await.map(drop)
+}
+
+pub async fn check_out(conn: &mut Conn, name: &str) -> Result<()> {
+    conn.execute(sql!("DELETE FROM tickhost.host WHERE name = {name}", name)).await.map(drop)
+}
+
+/// Forgets those that have not been seen since then.
+pub async fn forget(conn: &mut Conn, since: Timestamp) -> Result<()> {
+    conn.execute(sql!("DELETE FROM tickhost.host WHERE seen_at <= {since}", since)).await.map(drop)
+}
+
+pub async fn list(conn: &mut Conn) -> Result<Vec<Presence>> {
+    let read = |row: &mut Row| {
+        Ok(Presence {
+            name: row.take()?,
+            version: row.take()?,
+            started_at: row.take()?,
+            seen_at: row.take()?,
+            lapsed: row.take()?,
+        })
+    };
+    conn.all(sql!("SELECT name, version, started_at, seen_at, lapsed FROM tickhost.host ORDER BY name"), read).await
+}

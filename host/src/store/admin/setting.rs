@@ -1,0 +1,61 @@
+//! The values of plugins' settings.
+
+use crate::{
+    db::{Conn, Result, Row, sql},
+    domain::id::PluginId,
+};
+
+pub struct Stored {
+    pub plugin: PluginId,
+    pub name: String,
+    pub value: String,
+    pub sealed: bool,
+}
+
+fn read(row: &mut Row) -> Result<Stored> {
+    Ok(Stored { plugin: row.take()?, name: row.take()?, value: row.take()?, sealed: row.take()? })
+}
+
+pub async fn of_plugin(conn: &mut Conn, plugin: PluginId) -> Result<Vec<Stored>> {
+    conn.all(
+        sql!("SELECT plugin_id, name, value, sealed FROM tickhost.setting WHERE plugin_id = {plugin}", plugin),
+        read,
+    )
+    .await
+}
+
+pub async fn find(conn: &mut Conn, plugin: PluginId, name: &str) -> Result<Option<Stored>> {
+    let find = sql!(
+        "SELECT plugin_id, name, value, sealed FROM tickhost.setting WHERE plugin_id = {plugin} AND name = {name}",
+        plugin,
+        name
+    );
+    conn.optional(find, read).await
+}
+
+/// Every plugin's secrets, locked.
+pub async fn lock_sealed(conn: &mut Conn) -> Result<Vec<Stored>> {
+    conn.all(
+        sql!("SELECT plugin_id, name, value, sealed FROM tickhost.setting WHERE sealed ORDER BY 1, 2 {for_update}"),
+        read,
+    )
+    .await
+}
+
+pub async fn set(conn: &mut Conn, Stored { plugin, name, value, sealed }: Stored) -> Result<()> {
+    let set = sql!(
+        "INSERT INTO tickhost.setting VALUES ({plugin}, {name}, {value}, {sealed})
+         ON CONFLICT (plugin_id, name) DO UPDATE SET value = excluded.value, sealed = excluded.sealed",
+        plugin,
+        name,
+        value,
+        sealed,
+    );
+    conn.execute(set).await.map(drop)
+}
+
+pub async fn remove(conn: &mut Conn, plugin: PluginId, name: &str) -> Result<()> {
+    conn.execute(sql!("DELETE FROM tickhost.setting WHERE plugin_id = {plugin} AND name = {name}", plugin, name))
+        .await
+        .map(drop)
+}

@@ -1,0 +1,64 @@
+//! What admins have said about time columns.
+
+use crate::{
+    db::{Conn, Error, Result, Row, sql},
+    domain::data::time_format::TimeFormat,
+};
+
+/// The table and the column of the entry that holds `--column-zone`.
+pub const ANY: &str = "*";
+
+#[derive(Debug, serde::Serialize, utoipa::ToSchema)]
+pub struct TimeColumn {
+    /// With its schema, where the database has those.
+    pub table: String,
+    pub column: String,
+    #[schema(value_type = String)]
+    pub format: TimeFormat,
+}
+
+pub async fn list(conn: &mut Conn) -> Result<Vec<TimeColumn>> {
+    let read = |row: &mut Row| {
+        let (table, column) = (row.take()?, row.take()?);
+        Ok(TimeColumn {
+            table,
+            column,
+            format: row.take::<String>()?.parse().map_err(|error| Error::Other(format!("{error}")))?,
+        })
+    };
+    conn.all(sql!("SELECT table_name, column_name, format FROM tickhost.time_column ORDER BY 1, 2"), read).await
+}
+
+pub async fn set(conn: &mut Conn, named: &TimeColumn) -> Result<()> {
+    let set = sql!(
+        "INSERT INTO tickhost.time_column VALUES ({table}, {column}, {format})
+         ON CONFLICT (table_name, column_name) DO UPDATE SET format = excluded.format",
+        table = named.table.as_str(),
+        column = named.column.as_str(),
+        format = named.format.to_string(),
+    );
+    conn.execute(set).await.map(drop)
+}
+
+/// Stores the format of all other columns, unless one is stored. Returns the one that is.
+pub async fn settle_default(conn: &mut Conn, format: &TimeFormat) -> Result<String> {
+    let settle = sql!(
+        "INSERT INTO tickhost.time_column AS known VALUES ({any}, {any}, {format})
+         ON CONFLICT (table_name, column_name) DO UPDATE SET format = known.format RETURNING format",
+        any = ANY,
+        format = format.to_string(),
+    );
+    conn.one(settle, Row::take).await
+}
+
+/// Tells whether there was one.
+pub async fn remove(conn: &mut Conn, table: &str, column: &str) -> Result<bool> {
+    Ok(conn
+        .execute(sql!(
+            "DELETE FROM tickhost.time_column WHERE table_name = {table} AND column_name = {column}",
+            table,
+            column
+        ))
+        .await?
+        > 0)
+}

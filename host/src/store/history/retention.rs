@@ -1,0 +1,101 @@
+//! Deletes old records and expired keys, a step at a time. Only a removed trigger's tasks are deleted here.
+
+use itertools::Itertools;
+use sea_query::{Expr, ExprTrait, Query};
+
+use crate::{
+    db::{Conn, List, Result, Row, pages, sql},
+    domain::{id::TriggerId, task::record::Outcome, time::Timestamp},
+    store::{removal, removal::Removed},
+};
+
+/// The most rows that one transaction deletes.
+pub const STEP: usize = 1000;
+
+/// The records of one trigger that have one outcome.
+pub type Class = (TriggerId, Outcome);
+
+/// What a step deletes some of.
+#[derive(Debug, Clone, Copy)]
+pub enum Waste {
+    RecordsBefore(Timestamp),
+    /// Up to and including this id.
+    RecordsOf(Class, i64),
+    KeysExpiredBy(Timestamp),
+    LeftBy(Removed),
+}
+
+/// Counts the records after this id, a page at a time: each entry has a class, a count, and the last id.
+pub async fn records_after(conn: &mut Conn, id: i64) -> Result<Vec<(Class, u64, i64)>> {
+    let records = Query::select().from(conn.syntax().own_table("run")).and_where(Expr::col("id").gt(id)).take();
+    let mut counts = Vec::new();
+    for mut page in pages::split(conn, records, &["id"]).await? {
+        page.columns(["id", "trigger_id", "outcome"]);
+        let count = sql!("SELECT trigger_id, outcome, count(*), max(id) FROM {page} AS page GROUP BY 1, 2", page);
+        counts.extend(conn.all(count, |row| Ok(((row.take()?, row.take()?), row.take()?, row.take()?))).await?);
+    }
+    Ok(counts)
+}
+
+/// The records of a class that are not among its `kept` newest.
+pub async fn surplus(conn: &mut Conn, class: Class, kept: u32) -> Result<Option<Waste>> {
+    let (trigger, outcome) = class;
+    let newest = sql!(
+        "SELECT id FROM tickhost.run WHERE trigger_id = {trigger} AND outcome = {outcome} ORDER BY id DESC LIMIT 1 OFFSET {kept}",
+        trigger,
+        outcome,
+        kept
+    );
+    Ok(conn.optional(newest, Row::take).await?.map(|id| Waste::RecordsOf(class, id)))
+}
+
+/// Tells how many rows it deleted.
+pub async fn step(tx: &mut Conn, waste: Waste) -> Result<usize> {
+    match waste {
+        Waste::LeftBy(removed) => removal::step(tx, removed).await,
+        Waste::RecordsBefore(time) => records(tx, Expr::col("ended_at").lt(time.timestamp_micros()), "ended_at").await,
+        Waste::RecordsOf((trigger, outcome), last) => {
+            let class = Expr::col("trigger_id").eq(trigger.0).and(Expr::col("outcome").eq(<&str>::from(outcome)));
+            records(tx, class.and(Expr::col("id").lte(last)), "id").await
+        }
+        Waste::KeysExpiredBy(now) => {
+            let delete = sql!(
+                "DELETE FROM tickhost.idempotency WHERE (scope, owner_id, key) IN (
+                     SELECT scope, owner_id, key FROM tickhost.idempotency WHERE expires_at <= {now}
+                     ORDER BY expires_at LIMIT {step} {for_delete_unless_locked})",
+                now,
+                step = STEP,
+            );
+            Ok(tx.execute(delete).await? as usize)
+        }
+    }
+}
+
+/// A backfill tells by the records which occurrences have succeeded, so each schedule notes how far
+/// that has been forgotten.
+async fn records(tx: &mut Conn, condition: Expr, order: &'static str) -> Result<usize> {
+    let delete = sql!(
+        "DELETE FROM tickhost.run WHERE id IN (
+             SELECT id FROM tickhost.run WHERE {condition} ORDER BY {order} LIMIT {step} {for_delete_unless_locked})
+         RETURNING trigger_id, CASE WHEN succeeded > 0 THEN scheduled_at END",
+        condition,
+        order = Expr::col(order),
+        step = STEP,
+    );
+    let deleted = tx.all(delete, |row| Ok((row.take::<TriggerId>()?, row.take::<Option<Timestamp>>()?))).await?;
+    let latest = deleted.iter().filter_map(|&(trigger, at)| Some((trigger, at?))).into_grouping_map().max();
+    if !latest.is_empty() {
+        let forget = sql!(
+            "UPDATE tickhost.trigger AS t SET forgotten_until = gone.at FROM {rows} AS gone
+             WHERE t.id = gone.id AND t.kind IN ('cron', 'fixed-rate', 'fixed-delay') AND coalesce(t.forgotten_until < gone.at, true)",
+            rows = tx.syntax().rows([("id", List::of(latest.keys().copied())), ("at", List::of(latest.values().copied()))]),
+        );
+        tx.execute(forget).await?;
+    }
+    Ok(deleted.len())
+}
+
+/// The latest occurrence of a schedule whose success is no longer on record.
+pub async fn forgotten_until(conn: &mut Conn, trigger: TriggerId) -> Result<Option<Timestamp>> {
+    conn.one(sql!("SELECT forgotten_until FROM tickhost.trigger WHERE id = {trigger}", trigger), Row::take).await
+}

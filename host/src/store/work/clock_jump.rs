@@ -1,0 +1,46 @@
+//! The tasks whose due times were worked out while the database's clock was ahead.
+
+use sea_query::{Expr, ExprTrait, Query, SelectStatement};
+
+use crate::{
+    db::{Conn, Result, Row, pages, sql},
+    domain::time::{Timestamp, clock},
+};
+
+/// The pages of timed tasks that have any such.
+pub async fn find(conn: &mut Conn, now: Timestamp) -> Result<Vec<SelectStatement>> {
+    let timed =
+        Query::select().from(conn.syntax().own_table("task")).and_where(Expr::col("due_at").is_not_null()).take();
+    let mut affected = Vec::new();
+    for mut page in pages::split(conn, timed, &["trigger_id", "due_at", "id"]).await? {
+        page.expr(Expr::cust("id, planned_at, is_timer, error"));
+        let any = sql!(
+            "SELECT EXISTS (SELECT 1 FROM {page} AS page WHERE {was_planned_ahead})",
+            page = page.clone(),
+            was_planned_ahead = was_planned_ahead(now),
+        );
+        if conn.one(any, Row::take).await? {
+            affected.push(page);
+        }
+    }
+    Ok(affected)
+}
+
+/// Plans a page's tasks again from `now`, each with the delay that it had. Tells how many there were.
+pub async fn replan(tx: &mut Conn, page: SelectStatement, now: Timestamp) -> Result<u64> {
+    let replan = sql!(
+        "UPDATE tickhost.task
+         SET due_at = {now} + CASE WHEN due_at > planned_at THEN due_at - planned_at ELSE 0 END, planned_at = {now}
+         WHERE id IN (SELECT id FROM {page} AS page) AND due_at IS NOT NULL AND {was_planned_ahead}",
+        page,
+        now,
+        was_planned_ahead = was_planned_ahead(now),
+    );
+    tx.execute(replan).await
+}
+
+fn was_planned_ahead(now: Timestamp) -> Expr {
+    let is_ahead = Expr::col("planned_at").gt((now + clock::TOLERANCE).timestamp_micros());
+    // A timer that has been moved keeps the `planned_at` of its last retry, but not the error.
+    is_ahead.and(Expr::cust("NOT is_timer OR error IS NOT NULL"))
+}

@@ -1,0 +1,74 @@
+//! Timers: one task for each key.
+//!
+//! Moving a timer gives it a new id. A run that holds the old one then finds nothing to complete,
+//! and cannot commit.
+
+use sea_query::Expr;
+
+use crate::{
+    db::{Conn, List, Result, sql},
+    domain::{
+        id::{TriggerId, VersionId},
+        task::{Task, record::Record},
+        time::Timestamp,
+        trigger::timing::Timing,
+    },
+    store::{run, task},
+};
+
+/// Sets or moves timers, whose keys must be distinct.
+pub async fn set(conn: &mut Conn, trigger: TriggerId, timers: &[Task]) -> Result<()> {
+    if timers.is_empty() {
+        return Ok(());
+    }
+    let (names, rows) = task::rows(conn.syntax(), timers);
+    let insert = sql!(
+        "INSERT INTO tickhost.task (trigger_id, is_timer, {names})
+         SELECT {trigger}, true, new.* FROM {rows} AS new WHERE true
+         ON CONFLICT (trigger_id, key) WHERE is_timer DO UPDATE
+         SET id = excluded.id, scheduled_at = excluded.scheduled_at, payload = excluded.payload, state = excluded.state,
+             due_at = excluded.due_at, attempts = 0, setbacks = 0, batch_limit = NULL, error = NULL, checkpoint = NULL",
+        trigger,
+        names,
+        rows,
+    );
+    conn.execute(insert).await.map(drop)
+}
+
+/// Cancels the timers that have these keys, on record, and tells how many there were.
+pub async fn cancel(
+    conn: &mut Conn,
+    trigger: TriggerId,
+    version: VersionId,
+    keys: Vec<&str>,
+    now: Timestamp,
+) -> Result<usize> {
+    let mut cancelled = remove(conn, trigger, &keys).await?;
+    // A delete that waited for a run cannot see the timer that the run set again in its place.
+    if cancelled.len() < keys.len() {
+        cancelled.extend(remove(conn, trigger, &keys).await?);
+    }
+    if !cancelled.is_empty() {
+        run::insert(
+            conn,
+            trigger,
+            version,
+            &Record::cancelled(&cancelled, &Timing::default(), "the timer was cancelled", now),
+        )
+        .await?;
+    }
+    Ok(cancelled.len())
+}
+
+async fn remove(conn: &mut Conn, trigger: TriggerId, keys: &[&str]) -> Result<Vec<Task>> {
+    if keys.is_empty() {
+        return Ok(Vec::new());
+    }
+    let remove = sql!(
+        "DELETE FROM tickhost.task WHERE trigger_id = {trigger} AND is_timer AND {listed} RETURNING {columns}",
+        trigger,
+        columns = task::columns(),
+        listed = conn.syntax().one_of(Expr::col("key"), List::of(keys.iter().copied())),
+    );
+    conn.all(remove, task::read).await
+}

@@ -1,0 +1,145 @@
+//! `select`.
+
+use itertools::Itertools;
+use sea_query::{
+    Expr, ExprTrait, Func, LockType, NullOrdering, Order, OrderedStatement, OverStatement, Query, SelectStatement,
+    WindowStatement,
+};
+
+use super::{
+    Result, expression,
+    expression::{ExprBuilder, MAIN, RowRef},
+    schema::{Schema, Table, column::Column},
+};
+use crate::{
+    db::{Conn, Statement},
+    domain::{
+        data::{
+            filter::Comparator,
+            operation::{Columns, Output, Selection},
+            value::{Kind, Value},
+        },
+        invalid,
+        plugin::manifest::Access,
+        require,
+        time::Timestamp,
+    },
+};
+
+const RANK: &str = "#rank";
+
+/// A column to sort by, and whether it descends.
+type Sort<'a> = (&'a Column, bool);
+
+pub async fn select(conn: &mut Conn, schema: &Schema, now: Timestamp, selection: &Selection) -> Result<Columns> {
+    let table = schema.table(&selection.table)?;
+    table.allow(Access::Read)?;
+    require!(!selection.outputs.is_empty(), "a selection needs a column");
+    let order: Vec<Sort<'_>> = selection
+        .order
+        .iter()
+        .map(|by| table.column(&by.column, Access::Read).map(|column| (column, by.descending)))
+        .try_collect()?;
+    let plain = selection.outputs.iter().filter_map(Output::plain).cloned().collect_vec();
+    let plain = table.readable(&plain)?;
+    let grouped = plain.len() < selection.outputs.len();
+    let ways = [grouped, selection.lock, !selection.first_per.is_empty()];
+    require!(
+        ways.into_iter().filter(|&way| way).count() <= 1,
+        "a selection may have aggregates, a lock or `first-per`, but only one of them"
+    );
+
+    let mut select = Query::select();
+    select
+        .from(table.reference(MAIN))
+        .and_where(ExprBuilder::new(schema, now).condition(RowRef::main(table), &selection.filter)?);
+    if !selection.first_per.is_empty() {
+        let needed = plain.iter().chain(order.iter().map(|(column, _)| column)).map(|column| column.name()).unique();
+        select.columns(needed.map(|name| (MAIN, name)));
+        select = first_of_each(select, &table.readable(&selection.first_per)?, &order);
+    }
+    if grouped {
+        let is_group = |(by, _): &Sort<'_>| plain.iter().any(|column| column.label == by.label);
+        require!(order.iter().all(is_group), "a selection with aggregates can sort only by its plain columns");
+        select.add_group_by(plain.iter().map(|column| column.compared(MAIN)));
+    }
+    if selection.lock {
+        table.allow(Access::Update).or_else(|denied| table.allow(Access::Delete).or(Err(denied)))?;
+        select.lock(LockType::NoKeyUpdate);
+    }
+    if !selection.after.is_empty() {
+        select.and_where(beyond(&order, &selection.after)?);
+    }
+    sort(&mut select, &order);
+    let (outputs, kinds): (Vec<_>, Vec<_>) =
+        selection.outputs.iter().map(|output| output_of(table, output, grouped)).collect::<Result<_>>()?;
+    // One row more than is allowed shows that there are too many.
+    select
+        .exprs(outputs)
+        .limit(Ord::min(selection.limit.map_or(u64::MAX, u64::from), u64::from(schema.limits.call_rows) + 1));
+
+    let select = Statement::from(select).point_if(table.is_pinpointed(&selection.filter));
+    let rows = expression::run(conn, select, &kinds).await?.returned;
+    schema.limits.check_rows(rows[0].len())?;
+    Ok(rows)
+}
+
+fn output_of(table: &Table, output: &Output, grouped: bool) -> Result<(Expr, Kind)> {
+    let (Output::Column(name) | Output::Sum(name) | Output::Min(name) | Output::Max(name)) = output else {
+        return Ok((Expr::cust("count(*)"), Kind::Integer));
+    };
+    let column = table.column(name, Access::Read)?;
+    let (compared, kind) = (column.compared(MAIN), column.kind());
+    let is_ordered = kind.is_number() || matches!(kind, Kind::Text | Kind::Date | Kind::Instant);
+    let value = match output {
+        Output::Column(_) if !grouped => return Ok((column.output(MAIN), kind)),
+        Output::Column(_) => compared,
+        Output::Sum(_) if kind.is_number() => column.codec.sum(column.of(MAIN)),
+        Output::Min(_) if is_ordered => Func::min(compared).into(),
+        Output::Max(_) if is_ordered => Func::max(compared).into(),
+        _ => return Err(invalid!("column `{}` holds {kind} values, which have no such aggregate", column.label).into()),
+    };
+    Ok((if column.format.is_some() { value } else { column.codec.output(value) }, kind))
+}
+
+/// Says "nulls last" only where there can be nulls, because it can keep an index from serving.
+fn sort(statement: &mut impl OrderedStatement, order: &[Sort<'_>]) {
+    for &(column, descending) in order {
+        let (by, direction) = (column.compared(MAIN), if descending { Order::Desc } else { Order::Asc });
+        match column.codec.may_be_null() {
+            true => statement.order_by_expr_with_nulls(by, direction, NullOrdering::Last),
+            false => statement.order_by_expr(by, direction),
+        };
+    }
+}
+
+/// Whether a row sorts after one that has these values.
+fn beyond(order: &[Sort<'_>], last: &[Value]) -> Result<Expr> {
+    require!(order.len() == last.len(), "`after` needs a value for each of the {} columns of the order", order.len());
+    // Built from the last column outwards: not before in this column, and past it here or in the rest.
+    let mut rest = Expr::Constant(false.into());
+    for (&(column, descending), value) in order.iter().zip(last).rev() {
+        let is_null = || column.compared(MAIN).is_null();
+        rest = match column.fit(value.clone())? {
+            Value::Null => is_null().and(rest),
+            value => {
+                let (from, past) =
+                    if descending { (Comparator::Le, Comparator::Lt) } else { (Comparator::Ge, Comparator::Gt) };
+                let later = column.compare(MAIN, from, value.clone()).and(column.compare(MAIN, past, value).or(rest));
+                if column.codec.may_be_null() { later.or(is_null()) } else { later }
+            }
+        };
+    }
+    Ok(rest)
+}
+
+/// A selection, under the same alias, of the rows that rank first in their group.
+fn first_of_each(mut rows: SelectStatement, group: &[&Column], order: &[Sort<'_>]) -> SelectStatement {
+    let mut window = WindowStatement::new();
+    for column in group {
+        window.add_partition_by(column.compared(MAIN));
+    }
+    sort(&mut window, order);
+    rows.expr_window_as(Func::cust("row_number"), window, RANK);
+    Query::select().from_subquery(rows, MAIN).and_where(Expr::col(RANK).eq(Expr::cust("1"))).take()
+}

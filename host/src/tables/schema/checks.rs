@@ -1,0 +1,162 @@
+//! Whether a live table can serve what a plugin declares of it.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::{Schema, column::Column};
+use crate::{
+    db::{
+        Catalogue, Conn, Row,
+        catalogue::{Index, LiveColumn, LiveTable, quote},
+        sql,
+    },
+    domain::{
+        data::value::{Kind, Value},
+        invalid,
+        plugin::{manifest, manifest::Access},
+        require,
+        trigger::Deadline,
+    },
+    tables::{Error, Result},
+};
+
+/// The column as the host treats it, if it can serve a plugin that wants this kind of values.
+pub fn serve(catalogue: &dyn Catalogue, live: &LiveColumn, wanted: Kind) -> Option<LiveColumn> {
+    use Kind::{Decimal, Integer, Json, Text, Uuid};
+
+    if live.kind == wanted {
+        return Some(live.clone());
+    }
+    let converts = matches!(
+        (live.kind, wanted),
+        (Integer, Decimal) | (Decimal, Integer) | (Uuid | Json, Text) | (Text, Uuid | Json)
+    );
+    catalogue.reinterpret(live, wanted).or_else(|| converts.then(|| live.clone()))
+}
+
+pub fn check_writable(declared: &manifest::Table, live: &LiveTable) -> Result<()> {
+    let writes = [Access::Insert, Access::Update, Access::Delete].into_iter().any(|access| declared.allows(access));
+    require!(!(live.is_view && writes), "`{}` is a view, so it can only be read", declared.name);
+    Ok(())
+}
+
+pub fn check_key(declared: &manifest::Table, live: &LiveTable) -> Result<()> {
+    let key: BTreeSet<_> = declared.key.iter().collect();
+    let unique = live.indexes.iter().any(|index| index.unique && index.columns.iter().collect::<BTreeSet<_>>() == key);
+    require!(
+        key.is_empty() || unique || live.is_view,
+        "table `{}` has no primary key or unique index on ({})",
+        declared.name,
+        declared.key.join(", ")
+    );
+    Ok(())
+}
+
+pub fn check_states(column: &Column) -> Result<()> {
+    let Some(machine) = &column.machine else { return Ok(()) };
+    for state in machine.edges.iter().flat_map(|(source, target)| [source, target]).chain(&machine.initial) {
+        column.fit_to_store(Value::Text(state.clone()))?;
+    }
+    Ok(())
+}
+
+pub fn check_inserts(declared: &manifest::Table, live: &LiveTable) -> Result<()> {
+    let is_unfilled = |column: &&LiveColumn| column.required && !declared.allows_on(&column.name, Access::Insert);
+    match live.columns.iter().find(is_unfilled) {
+        Some(column) if declared.allows(Access::Insert) && !live.fills_rows => Err(invalid!(
+            "the plugin's inserts leave out `{}.{}`, which cannot be null and has no default",
+            declared.name,
+            column.name
+        )
+        .into()),
+        _ => Ok(()),
+    }
+}
+
+/// What the host's role must be granted to use a table at all. `watched` says that a deadline locks its rows.
+pub fn missing_privileges(declared: &manifest::Table, live: &LiveTable, watched: bool) -> Vec<String> {
+    let (quoted, mut missing) = (live.name.quoted(), Vec::new());
+    for (access, privilege) in [(Access::Read, "SELECT"), (Access::Insert, "INSERT"), (Access::Update, "UPDATE")] {
+        let lacks = |(column, live): &(&manifest::Column, &LiveColumn)| {
+            column.access.contains(&access) && !live.privileges.contains(&access)
+        };
+        missing.extend(on_columns(privilege, paired(declared, live).filter(lacks), live));
+    }
+    for (column, sequence) in &live.barred_sequences {
+        let takes_default = declared.allows(Access::Insert) && !declared.allows_on(column, Access::Insert);
+        missing.extend(takes_default.then(|| format!("USAGE ON SEQUENCE {sequence}")));
+    }
+    missing.extend((declared.delete && !live.may_delete).then(|| format!("DELETE ON {quoted}")));
+    // A role may lock rows only if it may update one of their columns.
+    let may_lock = live.columns.iter().any(|column| column.privileges.contains(&Access::Update));
+    if (watched || declared.delete) && !may_lock && !declared.allows(Access::Update) {
+        let any = quote(declared.key.first().unwrap_or(&declared.columns[0].name));
+        missing.push(format!("UPDATE ({any}) /* or any column, to lock rows */ ON {quoted}"));
+    }
+    missing
+}
+
+/// What only some operations need beside that. An increase and an upsert count as reads
+/// of their columns, and a value's cast as a use of its type's schema.
+pub fn missing_for_some(declared: &manifest::Table, live: &LiveTable) -> Vec<String> {
+    let is_read_by_write = |(column, live): &(&manifest::Column, &LiveColumn)| {
+        let has = |access| column.access.contains(&access);
+        let is_reread = has(Access::Update) && (live.kind.is_number() || has(Access::Insert));
+        is_reread && !has(Access::Read) && !live.privileges.contains(&Access::Read)
+    };
+    let schemas = paired(declared, live).filter_map(|(_, live)| live.barred_schema.as_ref());
+    let reads = on_columns("SELECT", paired(declared, live).filter(is_read_by_write), live);
+    schemas.map(|schema| format!("USAGE ON SCHEMA {schema}")).chain(reads).collect()
+}
+
+/// The declared columns that the table has.
+fn paired<'a>(
+    declared: &'a manifest::Table,
+    live: &'a LiveTable,
+) -> impl Iterator<Item = (&'a manifest::Column, &'a LiveColumn)> {
+    declared
+        .columns
+        .iter()
+        .filter_map(|column| Some((column, live.columns.iter().find(|live| live.name == column.name)?)))
+}
+
+fn on_columns<'a>(
+    privilege: &str,
+    columns: impl Iterator<Item = (&'a manifest::Column, &'a LiveColumn)>,
+    table: &LiveTable,
+) -> Option<String> {
+    let names = columns.map(|(column, _)| quote(&column.name)).join(", ");
+    (!names.is_empty()).then(|| format!("{privilege} ({names}) ON {}", table.name.quoted()))
+}
+
+/// Fails with the statements that grant them, if there are any.
+pub async fn need(conn: &mut Conn, missing: &[String]) -> Result<()> {
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let role = quote(&conn.one(sql!("SELECT CAST(current_user AS text)"), Row::take::<String>).await?);
+    Err(Error::Unprivileged { role, missing: missing.to_vec() })
+}
+
+impl Schema {
+    /// The statement that creates the index that every look at a deadline needs, if there is none.
+    pub fn missing_index(&self, deadline: &Deadline) -> Option<String> {
+        let (table, column) = (&self.tables.get(&deadline.table)?.as_ref().ok()?.live, &deadline.column);
+        let pinned = deadline.filter.pinned();
+        let serves = |index: &Index| {
+            let is_pinned = |name: &&String| pinned.iter().any(|(pinned, _)| pinned == *name);
+            // A partial index must name each text that the filter asks of a column in its condition.
+            let mut conditioned = pinned.iter().filter(|(name, _)| index.predicate.contains(name)).peekable();
+            let is_named =
+                |value: &Value| !matches!(value, Value::Text(text) if !index.predicate.contains(&format!("'{text}'")));
+            let has_the_rows = index.predicate.is_empty()
+                || index.predicate.contains(column)
+                || conditioned.peek().is_some() && conditioned.all(|(_, values)| values.iter().all(is_named));
+            has_the_rows && index.columns.iter().find(|name| !is_pinned(name)) == Some(column)
+        };
+        let indexed = table.is_view || table.indexes.iter().any(serves);
+        let name = quote(&format!("{}_{column}_idx", table.name.name));
+        (!indexed).then(|| format!("CREATE INDEX {name} ON {} ({})", table.name.quoted(), quote(column)))
+    }
+}

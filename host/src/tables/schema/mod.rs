@@ -1,0 +1,192 @@
+//! The application's tables and functions, as far as one plugin may see them.
+
+pub mod bind;
+mod cascades;
+pub mod checks;
+pub mod column;
+mod sample;
+
+use std::{collections::HashMap, time::Duration};
+
+use sea_query::{Expr, ExprTrait, Query, TableRef};
+use tokio::time::Instant;
+
+use self::column::Column;
+use super::{Error, Result};
+use crate::{
+    config::Limits,
+    db,
+    db::{
+        Conn, Db, Row, Syntax,
+        catalogue::{LiveTable, Name},
+        sql,
+    },
+    domain::{
+        data::{filter::Filter, time_format::TimeFormat},
+        plugin::manifest::Access,
+        require,
+    },
+};
+
+/// How soon the host looks again at tables that are not as a plugin declares them.
+const RECHECK: Duration = Duration::from_secs(2);
+
+#[derive(Debug)]
+pub struct Schema {
+    pub syntax: &'static dyn Syntax,
+    pub limits: Limits,
+    pub limits_key_length: bool,
+    /// An error keeps only what uses that table or function waiting.
+    pub tables: HashMap<String, Result<Table>>,
+    pub functions: HashMap<String, Result<Function>>,
+    /// All that keeps some part from being used, in the manifest's order.
+    pub problems: Vec<Error>,
+    /// The privileges that some operation would need, and the host's role lacks.
+    pub missing: Vec<String>,
+    pub bound_at: Instant,
+    /// The expression that shows changes, and what it gave when the schema was bound.
+    pub fingerprint: (Expr, String),
+    pub unsampled: Vec<Expr>,
+}
+
+#[derive(Debug)]
+pub struct Table {
+    pub syntax: &'static dyn Syntax,
+    /// As the manifest spells it.
+    pub name: String,
+    pub live: LiveTable,
+    pub key: Vec<String>,
+    pub columns: Vec<Column>,
+    pub deletable: bool,
+    /// The parts that cannot be used at present, each with the reason.
+    pub obstacles: Vec<(Part, String)>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Part {
+    Whole,
+    Column(String),
+    Key,
+    Inserts,
+}
+
+#[derive(Debug)]
+pub struct Function {
+    pub name: Name,
+    pub arguments: Vec<Column>,
+    pub result: Column,
+    pub returns_rows: bool,
+    pub time_limit: Duration,
+}
+
+impl Schema {
+    /// Whether the tables are still as they were bound. A transaction that has used a table keeps
+    /// it from changing, so the answer at its end holds for all that it did.
+    pub async fn is_current(&self, conn: &mut Conn) -> db::Result<bool> {
+        if self.tables.is_empty() && self.functions.is_empty() {
+            return Ok(true);
+        }
+        let (expression, bound) = &self.fingerprint;
+        Ok(evaluate(conn, expression).await? == *bound)
+    }
+
+    /// Why some part of the plugin's tables and functions cannot be used.
+    pub fn problems(&self) -> &[Error] {
+        &self.problems
+    }
+
+    /// Whether a problem may have been mended, or a column that was empty now shows how the
+    /// application writes it.
+    pub async fn has_more_to_learn(&self, db: &Db) -> db::Result<bool> {
+        if !self.problems.is_empty() && self.bound_at.elapsed() > RECHECK {
+            return Ok(true);
+        }
+        let Some(any) = self.unsampled.iter().cloned().reduce(ExprTrait::or) else { return Ok(false) };
+        db.read().await?.one(Query::select().expr(any).take(), Row::take).await
+    }
+
+    /// The columns whose times are read by a format, each as `table.column`.
+    pub fn zoneless_columns(&self) -> impl Iterator<Item = (&str, &TimeFormat)> {
+        let columns = self.tables.values().flatten().flat_map(|table| &table.columns);
+        columns.filter_map(|column| Some((column.label.as_str(), column.format.as_ref()?)))
+    }
+
+    /// The tables in which row-level security may hide rows from the host.
+    pub fn tables_with_hidden_rows(&self) -> impl Iterator<Item = &str> {
+        self.tables.values().flatten().filter(|table| table.live.hides_rows).map(|table| table.name.as_str())
+    }
+
+    pub fn table(&self, name: &str) -> Result<&Table> {
+        let table = usable(&self.tables, "table", name)?;
+        table.check(&Part::Whole).map(|()| table)
+    }
+
+    pub fn function(&self, name: &str) -> Result<&Function> {
+        usable(&self.functions, "function", name)
+    }
+}
+
+fn usable<'a, T>(declared: &'a HashMap<String, Result<T>>, what: &str, name: &str) -> Result<&'a T> {
+    let found =
+        declared.get(name).ok_or_else(|| Error::Denied(format!("the manifest does not declare {what} `{name}`")));
+    found?.as_ref().map_err(|problem| Error::Waiting(problem.to_string()))
+}
+
+pub async fn evaluate(conn: &mut Conn, fingerprint: &Expr) -> db::Result<String> {
+    conn.one(sql!("SELECT {fingerprint}", fingerprint = fingerprint.clone()).point(), Row::take).await
+}
+
+impl Table {
+    pub fn check(&self, part: &Part) -> Result<()> {
+        let obstacle = self.obstacles.iter().find(|(blocked, _)| blocked == part);
+        obstacle.map_or(Ok(()), |(_, reason)| Err(Error::Waiting(reason.clone())))
+    }
+
+    pub fn reference(&self, alias: &str) -> TableRef {
+        self.live.name.reference(alias)
+    }
+
+    pub fn column(&self, name: &str, access: Access) -> Result<&Column> {
+        let column = self.columns.iter().find(|column| column.live.name == name && column.access.contains(&access));
+        if let Some(column) = column {
+            return Ok(column);
+        }
+        self.check(&Part::Column(name.to_owned()))?;
+        Err(Error::Denied(format!("the manifest does not declare {access} access to `{}.{name}`", self.name)))
+    }
+
+    pub fn readable(&self, names: &[String]) -> Result<Vec<&Column>> {
+        names.iter().map(|name| self.column(name, Access::Read)).collect()
+    }
+
+    pub fn key(&self) -> Result<Vec<&Column>> {
+        require!(!self.key.is_empty(), "the manifest declares no key for table `{}`", self.name);
+        self.check(&Part::Key)?;
+        self.readable(&self.key)
+    }
+
+    /// Whether a filter names one row by its key, and looks at no other.
+    pub fn is_pinpointed(&self, filter: &Filter) -> bool {
+        !self.live.is_view
+            && !self.key.is_empty()
+            && self.key.iter().all(|column| filter.fixes(column))
+            && !filter.reads(&|_| true)
+    }
+
+    /// Checks for some access to the table, for operations that name no column.
+    pub fn allow(&self, access: Access) -> Result<()> {
+        let allowed = if access == Access::Delete {
+            self.deletable
+        } else {
+            self.columns.iter().any(|column| column.access.contains(&access))
+        };
+        match self.obstacles.first().filter(|_| access != Access::Delete) {
+            _ if allowed => Ok(()),
+            // The columns that give this access may be among those that cannot be used.
+            Some((_, reason)) => Err(Error::Waiting(reason.clone())),
+            None => {
+                Err(Error::Denied(format!("the manifest does not declare {access} access to table `{}`", self.name)))
+            }
+        }
+    }
+}
