@@ -1,4 +1,4 @@
-//! What `wit/` generates. Authors never see it.
+//! The bindings generated from `wit/`. Plugin authors never see them.
 
 #![allow(missing_docs, unsafe_code)]
 
@@ -13,12 +13,12 @@ wit_bindgen::generate!({
 pub use tickhost::job as wit;
 pub use wit_bindgen::rt;
 
-/// A duration as the WIT has it.
+/// A duration in microseconds, the WIT's unit.
 pub fn micros(duration: std::time::Duration) -> u64 {
     duration.as_micros().try_into().unwrap_or(u64::MAX)
 }
 
-/// Declares an enum that stands for one of the manifest's.
+/// Declares a public enum that mirrors the manifest's enum of the same name.
 macro_rules! choices {
     ($($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident),+ $(,)? })+) => {$(
         $(#[$doc])*

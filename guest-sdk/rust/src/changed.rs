@@ -20,9 +20,10 @@ pub struct Changed {
 }
 
 impl Changed {
-    /// How many rows it changed. Asking keeps the host from merging the run's writes.
+    /// How many rows the write changed. Asking keeps the host from merging the run's writes.
     pub fn count(self) -> Result<u64> {
-        write::rows_changed(WRITES.get().wrapping_sub(self.position)).map_err(Error::from_host)
+        let later_writes = WRITES.get().wrapping_sub(self.position);
+        write::rows_changed(later_writes).map_err(Error::from_host)
     }
 }
 
@@ -33,7 +34,7 @@ pub struct Written {
 }
 
 impl Written {
-    /// Every such answer must pass through here, or later counts would be those of other writes.
+    /// Numbers the write. Every such answer must pass through here, or later counts would be those of other writes.
     pub(crate) fn new(answer: std::result::Result<types::Columns, types::Error>) -> Result<Self> {
         let values = answer.map_err(Error::from_host)?;
         let position = WRITES.get().wrapping_add(1);
@@ -41,10 +42,11 @@ impl Written {
         Ok(Self { changed: Changed { position }, values })
     }
 
-    /// One row for each that changed, even if no column was asked for.
+    /// Returns a row for each changed row, even if no column was asked for.
     pub(crate) fn rows<C: Columns>(self, columns: C) -> Result<Vec<C::Row>> {
         if row::list(columns).is_empty() {
-            return (0..self.changed.count()?).map(|_| columns.read(&mut || crate::Value::Null)).collect();
+            let count = self.changed.count()?;
+            return (0..count).map(|_| columns.read(&mut || crate::Value::Null)).collect();
         }
         row::from_host(columns, Ok(self.values))
     }

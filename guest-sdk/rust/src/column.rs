@@ -25,18 +25,20 @@ pub struct ColumnInfo {
 }
 
 impl Table {
-    /// The name is as the database spells it, without quotes. On PostgreSQL it may be `schema.table`.
+    /// Names a table as the database spells it, without quotes. On PostgreSQL it may be `schema.table`.
     pub const fn named(name: &'static str) -> Self {
         Self(name)
     }
 
-    /// One of its columns.
+    /// Names one of the table's columns.
     pub const fn column<T: Field>(self, name: &'static str) -> Column<T> {
         Column { info: ColumnInfo { table: self, name, kind: T::KIND, aggregate: None }, holds: PhantomData }
     }
 }
 
 impl ColumnInfo {
+    /// The column's bare name. Panics unless it is a plain column of `table`.
+    ///
     /// The host takes bare names, and many tables have an `id`: a column of the wrong table would
     /// mean another column without any error.
     pub(crate) fn name_in(self, table: Table) -> String {

@@ -32,22 +32,22 @@ impl Table {
 }
 
 impl TableAccess {
-    /// Columns that may be read, filtered on and sorted by.
+    /// Declares columns that may be read, filtered on and sorted by.
     pub fn read(self, columns: impl Columns) -> Self {
         self.allow(columns, Access::Read)
     }
 
-    /// Columns that new rows may be given.
+    /// Declares columns that new rows may be given.
     pub fn insert(self, columns: impl Columns) -> Self {
         self.allow(columns, Access::Insert)
     }
 
-    /// Columns that may be changed.
+    /// Declares columns that may be changed.
     pub fn update(self, columns: impl Columns) -> Self {
         self.allow(columns, Access::Update)
     }
 
-    /// Rows may be deleted.
+    /// Declares that rows may be deleted.
     pub fn delete(mut self) -> Self {
         self.declared.delete = true;
         self
@@ -56,14 +56,12 @@ impl TableAccess {
     /// Gives a column a state machine: it may be read, and changes only along these edges.
     pub fn machine<'a>(self, column: Column<String>, edges: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
         let mut access = self.allow(column, Access::Update).read(column);
-        access
-            .machine_of(column)
-            .edges
-            .extend(edges.into_iter().map(|(source, target)| (source.to_owned(), target.to_owned())));
+        let edges = edges.into_iter().map(|(source, target)| (source.to_owned(), target.to_owned()));
+        access.machine_of(column).edges.extend(edges);
         access
     }
 
-    /// The states in which rows may be inserted, for a column that has a state machine.
+    /// Declares the states in which rows may be inserted, for a column that has a state machine.
     pub fn initial<'a>(self, column: Column<String>, states: impl IntoIterator<Item = &'a str>) -> Self {
         let mut access = self.machine(column, []).insert(column);
         access.machine_of(column).initial.extend(states.into_iter().map(str::to_owned));
@@ -72,10 +70,8 @@ impl TableAccess {
 
     fn machine_of(&mut self, column: Column<String>) -> &mut manifest::Machine {
         let declared = self.declared.columns.iter_mut().find(|declared| declared.name == column.info.name);
-        declared
-            .expect("it has just been declared")
-            .machine
-            .get_or_insert(manifest::Machine { initial: Vec::new(), edges: Vec::new() })
+        let declared = declared.expect("it has just been declared");
+        declared.machine.get_or_insert(manifest::Machine { initial: Vec::new(), edges: Vec::new() })
     }
 
     fn allow(mut self, columns: impl Columns, access: Access) -> Self {

@@ -19,17 +19,17 @@ impl Table {
 }
 
 impl Delete {
-    /// Deletes only the rows that also meet this.
+    /// Deletes only the rows that also match this filter.
     pub fn filter(self, filter: Filter) -> Self {
         Self(self.0.filter(filter))
     }
 
-    /// Lets it delete every row. See [`Update::all_rows`].
+    /// Allows the delete to remove every row. See [`Update::all_rows`].
     pub fn all_rows(self) -> Self {
         Self(self.0.all_rows())
     }
 
-    /// Deletes only so many of the rows that match.
+    /// Deletes at most this number of the rows that match.
     pub fn limit(self, rows: u32) -> Self {
         Self(self.0.limit(rows))
     }

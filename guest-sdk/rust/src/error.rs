@@ -73,8 +73,8 @@ impl Error {
         Self::new(handler::Outcome::Permanent, message)
     }
 
-    /// The rule by which the database refused a row, if that is what this is. The run cannot commit
-    /// after that, so the choice left is how to fail.
+    /// The kind of constraint that a row violated, if that caused this error. The run cannot commit
+    /// after a violation, so the handler can only choose how to fail.
     pub fn constraint(&self) -> Option<Constraint> {
         self.constraint
     }

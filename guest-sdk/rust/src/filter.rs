@@ -65,7 +65,8 @@ impl<T: Field> Column<T> {
             Side::Column(other) => {
                 let other_is_null = Filter(Node::IsNull(other));
                 let both_are_null = self.is_null().and(other_is_null.clone());
-                self.is_null().or(other_is_null).or(unequal(Side::Column(other))).and(!both_are_null)
+                let null_or_unequal = self.is_null().or(other_is_null).or(unequal(Side::Column(other)));
+                null_or_unequal.and(!both_are_null)
             }
             side => self.is_null().or(unequal(side)),
         }
@@ -73,7 +74,8 @@ impl<T: Field> Column<T> {
 
     /// `IN`
     pub fn one_of(self, values: impl IntoIterator<Item: Into<T>>) -> Filter {
-        Filter(Node::OneOf(self.info, values.into_iter().map(|value| value.into().into_value()).collect()))
+        let values = values.into_iter().map(|value| value.into().into_value()).collect();
+        Filter(Node::OneOf(self.info, values))
     }
 
     /// `IS NULL`
@@ -102,7 +104,7 @@ impl Filter {
         Self(Node::All(Vec::new()))
     }
 
-    /// Both hold.
+    /// Matches the rows that match both filters.
     pub fn and(self, other: Self) -> Self {
         Self(Node::All(match self.0 {
             Node::All(nodes) => nodes.into_iter().chain([other.0]).collect(),
@@ -110,7 +112,7 @@ impl Filter {
         }))
     }
 
-    /// Either holds.
+    /// Matches the rows that match either filter.
     pub fn or(self, other: Self) -> Self {
         Self(Node::Any(match self.0 {
             Node::Any(nodes) => nodes.into_iter().chain([other.0]).collect(),
@@ -122,7 +124,7 @@ impl Filter {
         Self(Node::Compare(column, comparator, side))
     }
 
-    /// Whether it can hold for every row without a look at any of them.
+    /// Whether the filter can hold for every row without a look at any of them.
     pub(crate) fn can_match_all_rows(&self) -> bool {
         self.0.can_always_be(true)
     }
@@ -143,7 +145,7 @@ impl Not for Filter {
 }
 
 impl Node {
-    /// Whether it can have this truth for every row, whatever the row holds.
+    /// Whether the condition can evaluate to `truth` for every row, whatever the row holds.
     fn can_always_be(&self, truth: bool) -> bool {
         match (self, truth) {
             (Self::Compare(..) | Self::IsNull(_), _) => false,
@@ -151,7 +153,7 @@ impl Node {
             (Self::All(nodes), true) | (Self::Any(nodes), false) => nodes.iter().all(|node| node.can_always_be(truth)),
             (Self::All(nodes), false) | (Self::Any(nodes), true) => nodes.iter().any(|node| node.can_always_be(truth)),
             (Self::Not(node), _) => node.can_always_be(!truth),
-            (Self::Exists(_, node), _) => !node.uses_outer() || !truth && node.can_always_be(false),
+            (Self::Exists(_, node), _) => !node.uses_outer() || (!truth && node.can_always_be(false)),
         }
     }
 
@@ -164,10 +166,18 @@ impl Node {
         }
     }
 
+    /// Appends the terms of each node, and returns the number of nodes.
+    fn write_operands(nodes: Vec<Self>, table: Table, outer: Table, terms: &mut Vec<Term>) -> Result<u32> {
+        let mut count = 0;
+        for node in nodes {
+            node.write(table, outer, terms)?;
+            count += 1;
+        }
+        Ok(count)
+    }
+
+    /// Appends the node's terms in postfix order: operands before their operator.
     fn write(self, table: Table, outer: Table, terms: &mut Vec<Term>) -> Result<()> {
-        let mut operands = |nodes: Vec<Self>| {
-            nodes.into_iter().try_fold(0, |count, node| node.write(table, outer, terms).map(|()| count + 1))
-        };
         let term = match self {
             Self::Compare(column, _, side) if side.has_null() => return Err(compared_with_null(column)),
             Self::OneOf(column, values) if values.contains(&Value::Null) => return Err(compared_with_null(column)),
@@ -186,8 +196,8 @@ impl Node {
                 values: values.into_iter().map(Value::into_wit).collect(),
             }),
             Self::IsNull(column) => Term::IsNull(column.name_in(table)),
-            Self::All(nodes) => Term::All(operands(nodes)?),
-            Self::Any(nodes) => Term::Any(operands(nodes)?),
+            Self::All(nodes) => Term::All(Self::write_operands(nodes, table, outer, terms)?),
+            Self::Any(nodes) => Term::Any(Self::write_operands(nodes, table, outer, terms)?),
             Self::Not(node) => {
                 node.write(table, outer, terms)?;
                 Term::Not

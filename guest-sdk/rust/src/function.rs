@@ -1,4 +1,4 @@
-//! Functions of the application's, on PostgreSQL.
+//! Calls the application's database functions, on PostgreSQL.
 
 use std::{marker::PhantomData, time::Duration};
 
@@ -52,7 +52,7 @@ arguments! {
 }
 
 impl<A: Arguments, R: Field> Function<A, R> {
-    /// The name may be `schema.function`. A call may take 5 s.
+    /// Names a function, which may be `schema.function`. By default a call may take 5 s.
     pub const fn named(name: &'static str) -> Self {
         Self { name, time_limit: Duration::from_secs(5), signature: PhantomData }
     }
@@ -63,19 +63,22 @@ impl<A: Arguments, R: Field> Function<A, R> {
         Self { time_limit, ..self }
     }
 
-    /// Calls it once, in the run's transaction. It gives one result, unless it returns a set.
+    /// Calls the function once, in the run's transaction. There is one result, unless the function returns a set.
     pub fn call(&self, arguments: A) -> Result<Vec<R>> {
         self.call_each([arguments])
     }
 
-    /// Calls it for each tuple of arguments, in order and in one statement.
+    /// Calls the function for each tuple of arguments, in order and in one statement.
     pub fn call_each(&self, calls: impl IntoIterator<Item = A>) -> Result<Vec<R>> {
-        let (mut columns, mut count) = (vec![Vec::new(); A::COUNT], 0);
+        let mut columns = vec![Vec::new(); A::COUNT];
+        let mut count = 0;
         for arguments in calls {
-            columns.iter_mut().zip(arguments.into_values()).for_each(|(column, value)| column.push(value.into_wit()));
+            for (column, value) in columns.iter_mut().zip(arguments.into_values()) {
+                column.push(value.into_wit());
+            }
             count += 1;
         }
-        // Without arguments there are no rows to say how often.
+        // The host makes one call for each row of arguments. With no arguments, each call needs its own statement.
         let statements = if A::COUNT == 0 { count } else { 1 };
         let mut results = Vec::new();
         for _ in 0..statements {

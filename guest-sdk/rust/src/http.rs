@@ -44,9 +44,9 @@ pub struct Request {
 /// An answer, whatever its status.
 #[derive(Debug, Clone)]
 pub struct Response {
-    /// Such as 200.
+    /// The status code, such as 200.
     pub status: u16,
-    /// Up to 8 MiB.
+    /// The body, of up to 8 MiB.
     pub body: Vec<u8>,
     headers: Vec<(String, Vec<u8>)>,
 }
@@ -101,24 +101,26 @@ impl Request {
         Self { timeout: Some(limit), ..self }
     }
 
-    /// Sends it. A request that is refused or gets no answer is an error that is retried.
+    /// Sends the request. A request that is refused or gets no answer is an error that is retried.
     pub fn send(self) -> Result<Response> {
-        let (request, options) = (self.head()?, RequestOptions::new());
+        let request = self.head()?;
+        let options = RequestOptions::new();
         let nanos = self.timeout.map(|limit| limit.as_nanos().try_into().unwrap_or(u64::MAX));
         options.set_first_byte_timeout(nanos).map_err(malformed("time limit"))?;
         let body = request.body().map_err(malformed("body"))?;
         let answer = outgoing_handler::handle(request, Some(options)).map_err(failed)?;
         // Writing fails only if the request has, and then the answer says why.
-        if body
-            .write()
-            .is_ok_and(|mut stream| stream.write_all(&self.body).and_then(|()| Write::flush(&mut stream)).is_ok())
-        {
+        let is_written = body.write().is_ok_and(|mut stream| {
+            let written = stream.write_all(&self.body);
+            written.is_ok() && Write::flush(&mut stream).is_ok()
+        });
+        if is_written {
             let _ = OutgoingBody::finish(body, None);
         }
         answer.subscribe().block();
-        Response::read(
-            &answer.get().and_then(std::result::Result::ok).expect("it is ready, and is taken once").map_err(failed)?,
-        )
+        let outcome = answer.get().and_then(std::result::Result::ok).expect("it is ready, and is taken once");
+        let incoming = outcome.map_err(failed)?;
+        Response::read(&incoming)
     }
 
     fn head(&self) -> Result<OutgoingRequest> {
@@ -128,14 +130,17 @@ impl Request {
             Some("http") => Scheme::Http,
             _ => return Err(Error::retry("a request's URL must start with https:// or http://")),
         };
-        let path = uri.query().map_or_else(|| uri.path().to_owned(), |query| format!("{}?{query}", uri.path()));
-        let request = OutgoingRequest::new(Fields::from_list(&self.headers).map_err(malformed("headers"))?);
+        let path = match uri.query() {
+            Some(query) => format!("{}?{query}", uri.path()),
+            None => uri.path().to_owned(),
+        };
+        let headers = Fields::from_list(&self.headers).map_err(malformed("headers"))?;
+        let request = OutgoingRequest::new(headers);
         request.set_method(&Method::Other(self.method.clone())).map_err(malformed("method"))?;
-        request
-            .set_scheme(Some(&scheme))
-            .and(request.set_authority(uri.authority().map(|authority| authority.as_str())))
-            .and(request.set_path_with_query(Some(&path)))
-            .map_err(malformed("URL"))?;
+        let authority = uri.authority().map(|authority| authority.as_str());
+        request.set_scheme(Some(&scheme)).map_err(malformed("URL"))?;
+        request.set_authority(authority).map_err(malformed("URL"))?;
+        request.set_path_with_query(Some(&path)).map_err(malformed("URL"))?;
         Ok(request)
     }
 }
@@ -150,7 +155,8 @@ impl Response {
 
     /// The first header of this name, if it is text.
     pub fn header(&self, name: &str) -> Option<&str> {
-        str::from_utf8(&self.headers.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))?.1).ok()
+        let (_, value) = self.headers.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))?;
+        str::from_utf8(value).ok()
     }
 
     /// Makes any status but 2xx an error that is retried, after the seconds of `Retry-After` if there are any.
@@ -159,7 +165,8 @@ impl Response {
             return Ok(self);
         }
         let message = format!("the server answered {} {}", self.status, String::from_utf8_lossy(&self.body));
-        Err(match self.header("retry-after").and_then(|seconds| seconds.parse::<u64>().ok()) {
+        let retry_after = self.header("retry-after").and_then(|seconds| seconds.parse::<u64>().ok());
+        Err(match retry_after {
             Some(seconds) => Error::retry_after(Duration::from_secs(seconds.clamp(1, LONGEST_RETRY_AFTER)), message),
             None => Error::retry(message),
         })
@@ -168,7 +175,8 @@ impl Response {
     /// The JSON of an answer that is a [`success`](Self::success).
     pub fn json<T: DeserializeOwned>(self) -> Result<T> {
         let body = self.success()?.body;
-        serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body))
+        let without_bom = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
+        serde_json::from_slice(without_bom)
             .map_err(|error| Error::retry(format_args!("the answer is not the expected JSON: {error}")))
     }
 }

@@ -19,7 +19,7 @@ impl Table {
     }
 
     /// Adds those of the rows that no primary key or unique index refuses, and returns some columns of each.
-    /// With `()` for those, it returns a [`Changed`](crate::Changed), which can tell how many it added.
+    /// With `()` for `returning`, it returns a [`Changed`](crate::Changed), which can tell how many it added.
     pub fn insert_new<C: Columns, R: Columns>(
         self,
         columns: C,
@@ -53,7 +53,8 @@ impl Table {
         rows: impl IntoIterator<Item = C::Row>,
         version: Column<V>,
     ) -> Result<Vec<bool>> {
-        write::upsert_if_newer(self.0, &row::to_series(columns, self, rows), &version.info.name_in(self))
-            .map_err(Error::from_host)
+        let series = row::to_series(columns, self, rows);
+        let version = version.info.name_in(self);
+        write::upsert_if_newer(self.0, &series, &version).map_err(Error::from_host)
     }
 }

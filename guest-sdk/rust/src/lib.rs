@@ -102,7 +102,7 @@ pub fn trigger_name() -> Result<String> {
     bindings::wit::tasks::trigger().map_err(Error::from_host)
 }
 
-/// For this crate's macros.
+/// The items that this crate's macros expand to.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::{

@@ -50,14 +50,15 @@ impl From<Setting> for Piece {
 }
 
 impl Outbox {
-    /// The name is that of the trigger.
+    /// Names an outbox. Its trigger has the same name.
     pub const fn named(name: &'static str) -> Self {
         Self(name)
     }
 
     /// The trigger whose tasks the messages are. Its settings say how they are sent and retried.
     pub fn trigger(&self) -> Trigger<Message> {
-        Trigger::new(self.0, manifest::Source::Outbox, Box::new(|_| Err(Error::permanent("an outbox has no handler"))))
+        let source = manifest::Source::Outbox;
+        Trigger::new(self.0, source, Box::new(|_| Err(Error::permanent("an outbox has no handler"))))
     }
 
     /// Adds messages, if the run commits.
@@ -92,7 +93,8 @@ impl Message {
 
     /// Adds `Authorization: Bearer` with the value of a secret.
     pub fn bearer(mut self, token: Setting) -> Self {
-        self.0.headers.push(("authorization".into(), vec![Piece::from("Bearer ").0, Piece::from(token).0]));
+        let value = vec![Piece::from("Bearer ").0, Piece::from(token).0];
+        self.0.headers.push(("authorization".into(), value));
         self
     }
 

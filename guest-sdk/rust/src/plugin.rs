@@ -24,7 +24,7 @@ pub struct Plugin {
 type Handler = Box<dyn Fn(Vec<handler::Task>) -> std::result::Result<(), Vec<Error>>>;
 
 impl Plugin {
-    /// A name is up to 63 lower-case letters, digits and hyphens.
+    /// Starts a plugin. Its name is up to 63 lower-case letters, digits and hyphens.
     pub fn new(name: &str) -> Self {
         Self {
             manifest: Manifest {
@@ -54,7 +54,9 @@ impl Plugin {
     /// Declares a setting or a secret.
     pub fn setting(mut self, setting: Setting) -> Self {
         self.manifest.settings.push(setting.declaration());
-        self.manifest.origins.extend(setting.is_url.then(|| Origin::Setting(setting.name.to_owned())));
+        if setting.is_url {
+            self.manifest.origins.push(Origin::Setting(setting.name.to_owned()));
+        }
         self
     }
 
@@ -78,7 +80,7 @@ impl Plugin {
 
     /// Adds a trigger whose handler takes the tasks that are due, up to the batch size.
     ///
-    /// If it fails, nothing that it did commits. See [`Task::blame`]. A handler for one task does not fit:
+    /// If the handler fails, nothing that it did commits. See [`Task::blame`]. A handler for one task does not fit:
     ///
     /// ```compile_fail,E0631
     /// # use tickhost_sdk::prelude::*;
@@ -99,18 +101,22 @@ impl Plugin {
         delivery: Delivery,
         handler: impl Fn(Vec<Task<T>>) -> Result<()> + 'static,
     ) -> Self {
-        let (mut declared, typed) = trigger.finish();
+        let (mut declared, decode_task) = trigger.finish();
         declared.delivery = delivery;
         self.manifest.triggers.push(declared);
         self.handlers.push(Box::new(move |given| {
-            let (mut tasks, mut unreadable) = (Vec::with_capacity(given.len()), Vec::new());
+            let mut tasks = Vec::with_capacity(given.len());
+            let mut unreadable = Vec::new();
             for (index, task) in (0..).zip(given) {
-                match typed(index, task) {
+                match decode_task(index, task) {
                     Ok(task) => tasks.push(task),
                     Err(error) => unreadable.push(error),
                 }
             }
-            if unreadable.is_empty() { handler(tasks).map_err(|error| vec![error]) } else { Err(unreadable) }
+            if !unreadable.is_empty() {
+                return Err(unreadable);
+            }
+            handler(tasks).map_err(|error| vec![error])
         }));
         self
     }
@@ -144,7 +150,7 @@ macro_rules! export {
 
 /// Names the function that [`export!`] was given.
 pub trait Source {
-    /// Calls it.
+    /// Calls that function.
     fn plugin() -> Plugin;
 }
 
@@ -154,11 +160,12 @@ pub struct Exported<S>(PhantomData<S>);
 impl<S: Source> Exported<S> {
     fn with_plugin<R>(call: impl FnOnce(&Plugin) -> R) -> R {
         thread_local!(static PLUGIN: OnceCell<Plugin> = const { OnceCell::new() });
-        PLUGIN.with(|plugin| {
-            call(plugin.get_or_init(|| {
+        PLUGIN.with(|cell| {
+            let plugin = cell.get_or_init(|| {
                 std::panic::set_hook(Box::new(|panic| report::error(panic)));
                 S::plugin()
-            }))
+            });
+            call(plugin)
         })
     }
 }

@@ -37,13 +37,8 @@ impl<T> Queue<T> {
 impl<T: DeserializeOwned> Queue<T> {
     /// The trigger that delivers the events.
     pub fn trigger(&self) -> Trigger<T> {
-        Trigger::with_payload(
-            self.name,
-            manifest::Source::Queue(manifest::Queue {
-                order_key: self.order_key.map(str::to_owned),
-                id: self.id.map(str::to_owned),
-            }),
-        )
+        let queue = manifest::Queue { order_key: self.order_key.map(str::to_owned), id: self.id.map(str::to_owned) };
+        Trigger::with_payload(self.name, manifest::Source::Queue(queue))
     }
 }
 

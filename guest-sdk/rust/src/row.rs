@@ -12,10 +12,10 @@ use crate::{
     note = "give a `Column`, a tuple of up to eight, or the `COLUMNS` of a struct made with `row!`"
 )]
 pub trait Columns: Copy + 'static {
-    /// What one row of them is in Rust.
+    /// The Rust type of one row of these columns.
     type Row;
 
-    /// What [`Table::insert_new`] returns for them: a `Vec` of rows, or [`Changed`] for `()`.
+    /// What [`Table::insert_new`] returns for these columns: a `Vec` of rows, or [`Changed`] for `()`.
     type Inserted;
 
     #[doc(hidden)]
@@ -210,18 +210,19 @@ pub(crate) fn names(columns: impl Columns, table: Table) -> Vec<String> {
     list(columns).into_iter().map(|column| column.name_in(table)).collect()
 }
 
-/// Turns rows into the series that the host takes.
+/// Turns rows into the form that the host takes: a series of values for each column.
 pub(crate) fn to_series<C: Columns>(
     columns: C,
     table: Table,
     rows: impl IntoIterator<Item = C::Row>,
 ) -> Vec<types::Series> {
-    let mut series: Vec<_> =
-        names(columns, table).into_iter().map(|column| types::Series { column, values: Vec::new() }).collect();
+    let empty_series = |column| types::Series { column, values: Vec::new() };
+    let mut series: Vec<_> = names(columns, table).into_iter().map(empty_series).collect();
     for row in rows {
         let mut targets = series.iter_mut();
         columns.write(row, &mut |value| {
-            targets.next().expect("a row has a value for each column").values.push(value.into_wit())
+            let target = targets.next().expect("a row has a value for each column");
+            target.values.push(value.into_wit());
         });
     }
     series
@@ -232,7 +233,8 @@ pub(crate) fn from_host<C: Columns>(
     columns: C,
     answer: std::result::Result<types::Columns, types::Error>,
 ) -> Result<Vec<C::Row>> {
-    let mut lists: Vec<_> = answer.map_err(Error::from_host)?.into_iter().map(Vec::into_iter).collect();
+    let answer = answer.map_err(Error::from_host)?;
+    let mut lists: Vec<_> = answer.into_iter().map(Vec::into_iter).collect();
     let count = lists.first().map_or(0, ExactSizeIterator::len);
     let read = |_| {
         let mut values = lists.iter_mut().filter_map(Iterator::next);

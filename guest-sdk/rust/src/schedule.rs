@@ -37,9 +37,9 @@ choices! {
 
     /// What a fixed time of day does when the clocks jump over it.
     OnGap {
-        /// It fires once, when the gap ends. This is the default.
+        /// The schedule fires once, when the gap ends. This is the default.
         Shift,
-        /// It does not fire.
+        /// The schedule does not fire.
         Skip,
     }
 
@@ -67,9 +67,9 @@ choices! {
     Overlap {
         /// Let one wait, and skip any more. This is the default.
         Wait,
-        /// Skip it.
+        /// Skip the new occurrence.
         Skip,
-        /// Run it at the same time.
+        /// Run both at the same time.
         Allow,
     }
 }
@@ -77,23 +77,16 @@ choices! {
 impl Trigger<Tick> {
     /// Fires at the wall-clock times of a cron expression, in UTC unless a zone is named.
     pub fn cron(name: &str, expression: &str) -> Self {
-        Self::with_payload(
-            name,
-            Source::Cron(manifest::Cron {
-                expression: expression.to_owned(),
-                dialect: None,
-                on_gap: None,
-                on_repeat: None,
-            }),
-        )
+        let cron = manifest::Cron { expression: expression.to_owned(), dialect: None, on_gap: None, on_repeat: None };
+        Self::with_payload(name, Source::Cron(cron))
     }
 
-    /// Fires every so often, on a grid that does not drift. The next tick is a failed one's retry.
+    /// Fires at a fixed interval, on a grid that does not drift. The next tick is a failed one's retry.
     pub fn fixed_rate(name: &str, every: Duration) -> Self {
         Self::with_payload(name, Source::FixedRate(micros(every)))
     }
 
-    /// Fires so long after the last run ended. The next tick is a failed one's retry.
+    /// Fires `delay` after the last run ended. The next tick is a failed one's retry.
     pub fn fixed_delay(name: &str, delay: Duration) -> Self {
         Self::with_payload(name, Source::FixedDelay(micros(delay)))
     }
@@ -133,23 +126,24 @@ impl Trigger<Tick> {
         self.with_settings(|settings| settings.overlap = Some(overlap.into_wit()))
     }
 
-    /// Starts each run up to so much later, at random.
+    /// Delays each run by a random time of up to `most`.
     pub fn jitter(self, most: Duration) -> Self {
         self.with_settings(|settings| settings.jitter = Some(micros(most)))
     }
 
-    /// No occurrence is before this. A fixed rate's grid passes through it.
+    /// Sets the instant before which there is no occurrence. A fixed rate's grid passes through it.
     pub fn start(self, start: Instant) -> Self {
         self.with_settings(|settings| settings.start = Some(start.timestamp_micros()))
     }
 
-    /// No occurrence is after this.
+    /// Sets the instant after which there is no occurrence.
     pub fn end(self, end: Instant) -> Self {
         self.with_settings(|settings| settings.end = Some(end.timestamp_micros()))
     }
 
     /// Skips the occurrences on these local dates.
     pub fn exclude(self, dates: impl IntoIterator<Item = NaiveDate>) -> Self {
-        self.with_settings(|settings| settings.exclude.extend(dates.into_iter().map(|date| date.to_epoch_days())))
+        let days = dates.into_iter().map(|date| date.to_epoch_days());
+        self.with_settings(|settings| settings.exclude.extend(days))
     }
 }

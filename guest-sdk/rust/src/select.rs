@@ -21,7 +21,12 @@ impl Table {
     /// group that agrees in the others.
     pub fn select<C: Columns>(self, columns: C) -> Select<C> {
         let output = |column: ColumnInfo| {
-            column.aggregate.unwrap_or(Output::Column)(ColumnInfo { aggregate: None, ..column }.name_in(self))
+            let plain = ColumnInfo { aggregate: None, ..column };
+            let name = plain.name_in(self);
+            match column.aggregate {
+                Some(aggregate) => aggregate(name),
+                None => Output::Column(name),
+            }
         };
         let selection = read::Selection {
             table: self.0.to_owned(),
@@ -60,7 +65,7 @@ impl<T: Field> Column<T> {
 }
 
 impl<C: Columns> Select<C> {
-    /// Keeps the rows that also meet this.
+    /// Keeps the rows that also match this filter.
     pub fn filter(self, filter: Filter) -> Self {
         Self { filter: self.filter.and(filter), ..self }
     }
@@ -82,15 +87,15 @@ impl<C: Columns> Select<C> {
 
     /// Reads the page after the row that had these values, or the first page for `None`.
     ///
-    /// The columns are those that it is sorted by, which should end with a key.
+    /// The columns are those that the selection is sorted by, which should end with a key.
     pub fn after<K: Columns>(mut self, order: K, last: Option<K::Row>) -> Self {
         let sorted_by = self.selection.order.iter().map(|by| by.column.clone());
         assert!(
             sorted_by.eq(row::names(order, self.table)),
             "`after` takes the columns that the selection is sorted by"
         );
-        self.selection.after =
-            row::to_series(order, self.table, last).into_iter().flat_map(|series| series.values).collect();
+        let last_row = row::to_series(order, self.table, last);
+        self.selection.after = last_row.into_iter().flat_map(|series| series.values).collect();
         self
     }
 

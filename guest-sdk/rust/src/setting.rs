@@ -18,32 +18,32 @@ pub struct Setting {
 }
 
 impl Setting {
-    /// A name is up to 63 lower-case letters, digits and hyphens.
+    /// Describes a setting. Its name is up to 63 lower-case letters, digits and hyphens.
     pub const fn new(name: &'static str, description: &'static str) -> Self {
         Self { name, description, default: None, secret: false, is_url: false }
     }
 
-    /// It holds a URL, and the plugin may call that URL's origin once an admin has granted it.
+    /// Marks the setting as a URL. The plugin may call that URL's origin once an admin has granted it.
     pub const fn url(self) -> Self {
         Self { is_url: true, ..self }
     }
 
-    /// It is stored encrypted, never shown, and masked in logs and errors.
+    /// Marks the setting as a secret, which is stored encrypted, never shown, and masked in logs and errors.
     pub const fn secret(self) -> Self {
         Self { secret: true, ..self }
     }
 
-    /// Its value until the team sets another.
+    /// Gives the setting a value until the team sets another.
     pub const fn default(self, value: &'static str) -> Self {
         Self { default: Some(value), ..self }
     }
 
-    /// Its value, if it has one.
+    /// The setting's value, if it has one.
     pub fn get(self) -> Result<Option<String>> {
         settings::get(self.name).map_err(Error::from_host)
     }
 
-    /// Its value as a number or another type. Without one that fits, the task is retried.
+    /// The setting's value as a number or another type. Without one that fits, the task is retried.
     pub fn parse<T: FromStr<Err: Display>>(self) -> Result<T> {
         let text = self.get()?.ok_or_else(|| Error::retry(format_args!("setting `{}` has no value", self.name)))?;
         text.parse().map_err(|error| Error::retry(format_args!("setting `{}` is not valid: {error}", self.name)))

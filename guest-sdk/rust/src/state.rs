@@ -27,7 +27,7 @@ pub fn get<T: DeserializeOwned>(key: &str) -> Result<Option<T>> {
     decode(stored(key)?)
 }
 
-/// Gives a key a new value, or none, if it has the expected one. Tells whether it had.
+/// Gives a key a new value, or none, if it has the expected one. Tells whether the swap was made.
 pub fn compare_and_swap<T: Serialize + DeserializeOwned + PartialEq>(
     key: &str,
     expected: Option<&T>,
@@ -38,8 +38,10 @@ pub fn compare_and_swap<T: Serialize + DeserializeOwned + PartialEq>(
     if decode::<T>(text.clone())?.as_ref() != expected {
         return Ok(false);
     }
-    let swap = state::Swap { key: key.to_owned(), expected: text, new: new.map(serde_json::to_string).transpose()? };
-    Ok(state::compare_and_swap(&[swap]).map_err(Error::from_host)? == [true])
+    let new = new.map(serde_json::to_string).transpose()?;
+    let swap = state::Swap { key: key.to_owned(), expected: text, new };
+    let swapped = state::compare_and_swap(&[swap]).map_err(Error::from_host)?;
+    Ok(swapped == [true])
 }
 
 /// Commits all that the run has done so far, releases its locks, and starts its attempts and its
@@ -54,7 +56,8 @@ pub fn cursor<T: DeserializeOwned>() -> Result<Option<T>> {
 }
 
 fn stored(key: &str) -> Result<Option<String>> {
-    Ok(state::get(&[key.to_owned()]).map_err(Error::from_host)?.pop().flatten())
+    let mut values = state::get(&[key.to_owned()]).map_err(Error::from_host)?;
+    Ok(values.pop().flatten())
 }
 
 fn decode<T: DeserializeOwned>(text: Option<String>) -> Result<Option<T>> {

@@ -14,7 +14,7 @@ pub struct Task<T = ()> {
     pub key: Option<String>,
     /// When the task was due. Retries and jitter do not change it.
     pub scheduled_at: Instant,
-    /// Counts from 1.
+    /// The number of this attempt, counted from 1.
     pub attempt: u32,
     pub(crate) index: u32,
 }
@@ -23,10 +23,14 @@ impl<T> Task<T> {
     /// The key as a number or another type. If it is not one, the task fails for good.
     pub fn parse_key<K: FromStr<Err: Display>>(&self) -> Result<K> {
         let key = self.key.as_deref().unwrap_or_default();
-        key.parse().map_err(|error| self.blame(Error::permanent(format_args!("the key `{key}` is not valid: {error}"))))
+        key.parse().map_err(|error| {
+            let invalid = Error::permanent(format_args!("the key `{key}` is not valid: {error}"));
+            self.blame(invalid)
+        })
     }
 
-    /// The same in every attempt, and no other task's. Send it with a request that must take effect once.
+    /// A key that is the same in every attempt, and is no other task's.
+    /// Send it with a request that must take effect once.
     pub fn idempotency_key(&self) -> Result<String> {
         idempotency::task_key(self.index).map_err(Error::from_host)
     }

@@ -21,7 +21,7 @@ pub struct Timers<T = IgnoredAny> {
 }
 
 impl<T> Timers<T> {
-    /// The name is that of the trigger.
+    /// Names a set of timers. Its trigger has the same name.
     pub const fn named(name: &'static str) -> Self {
         Self { name, carries: PhantomData }
     }
@@ -44,9 +44,12 @@ impl<T> Timers<T> {
     where
         T: Serialize,
     {
-        let timers =
-            timers.into_iter().map(|(key, at, payload)| Ok(timer(&key, at, Some(serde_json::to_string(&payload)?))));
-        self.send(timers.collect::<Result<_>>()?)
+        let mut encoded = Vec::new();
+        for (key, at, payload) in timers {
+            let payload = serde_json::to_string(&payload)?;
+            encoded.push(timer(&key, at, Some(payload)));
+        }
+        self.send(encoded)
     }
 
     /// Cancels timers, if the run commits.

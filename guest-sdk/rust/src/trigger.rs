@@ -34,9 +34,9 @@ type Decode<T> = Box<dyn Fn(&mut handler::Task) -> Result<T>>;
 choices! {
     /// What a dead event does to the later events of its key.
     OnDead {
-        /// They wait until someone retries or discards it. This is the default.
+        /// The later events wait until someone retries or discards the dead one. This is the default.
         Hold,
-        /// They go on without it.
+        /// The later events go on without the dead one.
         Continue,
     }
 }
@@ -71,14 +71,15 @@ impl<T> Trigger<T> {
         Self { declared, rows: None, decode }
     }
 
-    /// A payload that does not fit `T` is dead, so that it can be retried with a version that it fits.
+    /// A trigger whose tasks carry JSON. A task whose payload does not fit `T` is dead, so that it can be
+    /// retried with a version that it fits.
     pub(crate) fn with_payload(name: &str, source: Source) -> Self
     where
         T: DeserializeOwned,
     {
         let decode = |task: &mut handler::Task| {
             let payload = task.payload.as_deref().unwrap_or("null");
-            // The second reading is slower, and names the field.
+            // Only a payload that fails is parsed again, by a slower parser whose error names the field.
             serde_json::from_str(payload)
                 .or_else(|_| serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(payload)))
                 .map_err(|error| Error::dead(format_args!("the payload is not valid: {error}")))
@@ -113,23 +114,25 @@ impl<T> Trigger<T> {
             let mut values = task.row.drain(..);
             columns.read(&mut || values.next().map_or(Value::Null, Value::from_wit))
         };
-        Self { rows: Some((table, Filter::all())), ..Self::new(name, Source::Deadline(deadline), Box::new(decode)) }
+        let trigger = Self::new(name, Source::Deadline(deadline), Box::new(decode));
+        Self { rows: Some((table, Filter::all())), ..trigger }
     }
 
-    /// For a deadline: fires only for rows that also meet this.
+    /// For a deadline: fires only for rows that also match this filter.
     pub fn filter(mut self, filter: Filter) -> Self {
+        // This call only checks that the trigger is a deadline.
         self.deadline_mut("filter");
         self.rows = self.rows.map(|(table, before)| (table, before.and(filter)));
         self
     }
 
-    /// For a deadline: fires so long after the row's time, or before it if negative.
+    /// For a deadline: fires `offset` after the row's time, or before it if negative.
     pub fn offset(mut self, offset: TimeDelta) -> Self {
         self.deadline_mut("offset").offset = offset.num_microseconds().unwrap_or(i64::MAX);
         self
     }
 
-    /// For a deadline: leaves out rows that were due before this.
+    /// For a deadline: leaves out rows that were due before this instant.
     pub fn since(mut self, since: Instant) -> Self {
         self.deadline_mut("since").since = Some(since.timestamp_micros());
         self
@@ -164,7 +167,7 @@ impl<T> Trigger<T> {
         self.with_settings(|settings| settings.concurrency = Some(runs))
     }
 
-    /// Attempts before a task is dead.
+    /// The number of attempts before a task is dead.
     pub fn attempts(self, attempts: u32) -> Self {
         self.with_settings(|settings| settings.attempts = Some(attempts))
     }
@@ -179,7 +182,7 @@ impl<T> Trigger<T> {
         self.with_settings(|settings| settings.timeout = Some(micros(limit)))
     }
 
-    /// The handler calls [`http`](crate::http). A handler for one task then has a run for each, so
+    /// Declares that the handler calls [`http`](crate::http). A handler for one task then has a run for each, so
     /// that no request is repeated because another task failed.
     pub fn calls_http(mut self) -> Self {
         self.declared.calls_http = true;
@@ -211,12 +214,13 @@ impl<T> Trigger<T> {
         self
     }
 
-    /// The declaration, and the function that makes a typed task of the host's.
+    /// The declaration, and the function that turns the host's task into a typed one.
     pub(crate) fn finish(mut self) -> (manifest::Trigger, impl Fn(u32, handler::Task) -> Result<Task<T>>) {
         if let Some((table, filter)) = self.rows.take() {
-            self.deadline_mut("filter").filter = filter.into_wit(table).unwrap_or_else(|error| panic!("{error}"));
+            let terms = filter.into_wit(table).unwrap_or_else(|error| panic!("{error}"));
+            self.deadline_mut("filter").filter = terms;
         }
-        let typed = move |index, mut task: handler::Task| {
+        let decode_task = move |index, mut task: handler::Task| {
             let data = (self.decode)(&mut task).map_err(|mut error| {
                 error.task = Some(index);
                 error
@@ -229,6 +233,6 @@ impl<T> Trigger<T> {
                 index,
             })
         };
-        (self.declared, typed)
+        (self.declared, decode_task)
     }
 }

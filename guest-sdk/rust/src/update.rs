@@ -68,12 +68,12 @@ impl Update {
         Self { table, action, filter: Filter::all(), all_rows: false, set: Vec::new(), limit: None }
     }
 
-    /// Changes only the rows that also meet this.
+    /// Changes only the rows that also match this filter.
     pub fn filter(self, filter: Filter) -> Self {
         Self { filter: self.filter.and(filter), ..self }
     }
 
-    /// Lets it change every row. Without this, it fails unless its filter depends on the row.
+    /// Allows the update to change every row. Without this, the update fails unless its filter depends on the row.
     pub fn all_rows(self) -> Self {
         Self { all_rows: true, ..self }
     }
@@ -93,7 +93,7 @@ impl Update {
         self
     }
 
-    /// Changes only so many of the rows that match.
+    /// Changes at most this number of the rows that match.
     pub fn limit(self, rows: u32) -> Self {
         Self { limit: Some(rows), ..self }
     }
@@ -138,7 +138,8 @@ impl Update {
     /// Applies the change to the row that has each item's key, in the items' order.
     pub fn by_key<I, K: Columns>(self, items: &[I], key: K, of: impl Fn(&I) -> K::Row) -> KeyedUpdate<'_, I> {
         assert!(self.limit.is_none(), "an update by key takes no limit");
-        KeyedUpdate { key: row::to_series(key, self.table, items.iter().map(of)), update: self, items }
+        let key = row::to_series(key, self.table, items.iter().map(of));
+        KeyedUpdate { update: self, items, key }
     }
 }
 
@@ -167,7 +168,8 @@ impl<I> KeyedUpdate<'_, I> {
 
     /// Changes the rows, and tells for each item whether its row met the conditions.
     pub fn run(self) -> Result<Vec<bool>> {
-        let Self { update: Update { table, action, filter, set, .. }, key, .. } = self;
+        let Self { update, key, .. } = self;
+        let Update { table, action, filter, set, .. } = update;
         let condition = filter.into_wit(table)?;
         let set = assignments(table, set)?;
         let table = table.0.to_owned();

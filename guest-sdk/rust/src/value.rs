@@ -49,7 +49,7 @@ pub struct Json<T>(pub T);
     note = "columns hold integers, f64, bool, String, Vec<u8>, Decimal, Uuid, Json<T>, NaiveDate or Instant"
 )]
 pub trait Field: Sized {
-    /// What its columns hold. While a column's type does not suit this, the host stops the plugin.
+    /// What columns of this type hold. While a column's type does not suit this kind, the host stops the plugin.
     const KIND: Option<Kind> = None;
 
     /// Makes the value to write.
@@ -91,15 +91,31 @@ field!(Vec<u8>, Bytes, |bytes| Value::Bytes(bytes), Value::Bytes(bytes) => bytes
 field!(Instant, Instant, |at| Value::Instant(at), Value::Instant(at) => at);
 field!(NaiveDate, Date, |date| Value::Date(date), Value::Date(date) => date, Value::Text(text) => text.parse()?);
 field!(uuid::Uuid, Uuid, |uuid| Value::Uuid(uuid.to_string()), Value::Uuid(text) | Value::Text(text) => text.parse()?);
-field!(Decimal, Decimal, |Decimal(digits)| Value::Decimal(digits), Value::Decimal(digits) => Decimal(digits), Value::Integer(number) => Decimal(number.to_string()));
-field!(i32, Integer, |number| Value::Integer(number.into()), value @ (Value::Integer(_) | Value::Decimal(_)) => i64::from_value(value)?.try_into()?);
-field!(i16, Integer, |number| Value::Integer(number.into()), value @ (Value::Integer(_) | Value::Decimal(_)) => i64::from_value(value)?.try_into()?);
-field!(i64, Integer, |number| Value::Integer(number), Value::Integer(number) => number, Value::Decimal(digits) => whole(digits)?);
+field! {
+    Decimal, Decimal, |Decimal(digits)| Value::Decimal(digits),
+    Value::Decimal(digits) => Decimal(digits),
+    Value::Integer(number) => Decimal(number.to_string()),
+}
+field! {
+    i32, Integer, |number| Value::Integer(number.into()),
+    value @ (Value::Integer(_) | Value::Decimal(_)) => i64::from_value(value)?.try_into()?,
+}
+field! {
+    i16, Integer, |number| Value::Integer(number.into()),
+    value @ (Value::Integer(_) | Value::Decimal(_)) => i64::from_value(value)?.try_into()?,
+}
+field! {
+    i64, Integer, |number| Value::Integer(number),
+    Value::Integer(number) => number,
+    Value::Decimal(digits) => whole(digits)?,
+}
 
+/// Reads a decimal that has no fraction.
 /// ORMs often keep whole numbers in `numeric` columns, where they read as `1200.00`.
 fn whole(digits: String) -> Result<i64> {
     let (whole, fraction) = digits.split_once('.').unwrap_or((&digits, ""));
-    let number = whole.parse().ok().filter(|_| fraction.bytes().all(|digit| digit == b'0'));
+    let is_whole = fraction.bytes().all(|digit| digit == b'0');
+    let number = if is_whole { whole.parse().ok() } else { None };
     number.ok_or_else(|| mismatch::<i64>(&Value::Decimal(digits)))
 }
 

@@ -12,9 +12,9 @@ pub struct Zone(String);
 /// When a zone's clocks show a local time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Resolved {
-    /// As on most days.
+    /// At one instant, as on most days.
     Once(Instant),
-    /// Before and after the clocks go back.
+    /// At two instants, before and after the clocks go back.
     Twice(Instant, Instant),
     /// Never: the clocks jump over it, at this instant.
     Skipped(Instant),
@@ -26,20 +26,23 @@ impl Zone {
         Self(name.to_owned())
     }
 
-    /// Its IANA name.
+    /// The zone's IANA name.
     pub fn name(&self) -> &str {
         &self.0
     }
 
-    /// What its clocks show at an instant.
+    /// What the zone's clocks show at an instant.
     pub fn local(&self, at: Instant) -> Result<DateTime<FixedOffset>> {
         let seconds = time::offset(&self.0, at.timestamp_micros()).map_err(Error::from_host)?;
-        Ok(at.with_timezone(&FixedOffset::east_opt(seconds).expect("no zone is a day from UTC")))
+        let offset = FixedOffset::east_opt(seconds).expect("no zone is a day from UTC");
+        Ok(at.with_timezone(&offset))
     }
 
-    /// When its clocks show a local time.
+    /// When the zone's clocks show a local time.
     pub fn resolve(&self, local: NaiveDateTime) -> Result<Resolved> {
-        Ok(match time::resolve(&self.0, local.and_utc().timestamp_micros()).map_err(Error::from_host)? {
+        let local_micros = local.and_utc().timestamp_micros();
+        let resolved = time::resolve(&self.0, local_micros).map_err(Error::from_host)?;
+        Ok(match resolved {
             time::Resolved::Once(at) => Resolved::Once(instant(at)),
             time::Resolved::Twice((first, second)) => Resolved::Twice(instant(first), instant(second)),
             time::Resolved::Skipped(jump) => Resolved::Skipped(instant(jump)),
@@ -48,8 +51,8 @@ impl Zone {
 
     /// The first instant of a date, also where the clocks skip or repeat midnight.
     pub fn start_of(&self, date: NaiveDate) -> Result<Instant> {
-        let (Resolved::Once(at) | Resolved::Twice(at, _) | Resolved::Skipped(at)) =
-            self.resolve(date.and_time(NaiveTime::MIN))?;
+        let midnight = self.resolve(date.and_time(NaiveTime::MIN))?;
+        let (Resolved::Once(at) | Resolved::Twice(at, _) | Resolved::Skipped(at)) = midnight;
         Ok(at)
     }
 }
