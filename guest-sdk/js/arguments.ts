@@ -22,7 +22,10 @@ export function listOf<T>(what: string, items: Iterable<T>): T[] {
   throw new TypeError(`${what} takes a list: put a single item in [ ]`);
 }
 
-/** The bindings would round a fraction, wrap a negative number, and take null for no limit. */
+/**
+ * Refuses a limit that is not an unsigned 32-bit integer. The bindings would round a fraction, wrap a negative number,
+ * and take null for no limit.
+ */
 export function checkedLimit(limit: number | undefined): number | undefined {
   if (limit === undefined || limit >>> 0 === limit) return limit;
   throw new RangeError(`\`limit\` must be a whole number that is not negative, not ${limit}`);

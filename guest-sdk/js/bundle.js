@@ -23,7 +23,7 @@ function originsOf(chunk) {
 }
 
 /**
- * The engine sees only the bundle. This is the table by which errors.ts names the author's own lines.
+ * The table by which errors.ts names the author's own lines, since the engine sees only the bundle.
  *
  * @param {Chunk} chunk
  * @param {Origin[]} origins
@@ -31,7 +31,8 @@ function originsOf(chunk) {
 function placesOf(chunk, origins) {
   const lines = {};
   origins.forEach((origin, index) => {
-    if (origin && !/^sdk\/|node_modules\/|^\W/.test(origin.file)) lines[index + 1] = `${origin.file}:${origin.line}`;
+    const isAuthors = origin && !/^sdk\/|node_modules\/|^\W/.test(origin.file);
+    if (isAuthors) lines[index + 1] = `${origin.file}:${origin.line}`;
   });
   return { bundle: basename(chunk.fileName), lines };
 }
@@ -41,9 +42,11 @@ function finish(_, files) {
   const chunk = Object.values(files).find((file) => file.type === "chunk");
   const { code } = chunk;
   const origins = originsOf(chunk);
-  const isInSdk = (offset) => origins[code.slice(0, offset).split("\n").length - 1]?.file.startsWith("sdk/");
+  const lineIndexAt = (offset) => code.slice(0, offset).split("\n").length - 1;
+  const isInSdk = (offset) => origins[lineIndexAt(offset)]?.file.startsWith("sdk/");
   const watched = watchAsyncFunctions(code, this.parse(code), isInSdk);
-  chunk.code = `${watched}\nglobalThis.TICKHOST_PLACES = ${JSON.stringify(placesOf(chunk, origins))};\n`;
+  const places = JSON.stringify(placesOf(chunk, origins));
+  chunk.code = `${watched}\nglobalThis.TICKHOST_PLACES = ${places};\n`;
   // jco takes the code alone.
   delete files[chunk.sourcemapFileName];
 }

@@ -48,7 +48,8 @@ export function update<T extends Table, C extends Column = never>(
 ): Written<C> {
   checkOptions("`update`", options, MATCHING_AND_SET);
   const set = assignments(table, options.set);
-  return written(options.returning, host(write.updateWhere, { ...matching(table, options), set }));
+  const answer = host(write.updateWhere, { ...matching(table, options), set });
+  return written(options.returning, answer);
 }
 
 /** Changes rows by key, in order, and tells which changed. `each` gives every row a value of its own. */
@@ -66,10 +67,11 @@ export function transition<C extends Column = never>(
 ): Written<C> {
   checkOptions("`transition`", options ?? {}, MATCHING_AND_SET);
   const change = { ...matching(owner, options), set: assignments(owner, options.set) };
-  return written(options.returning, host(machine.transitionWhere, { column: name, source, target }, change));
+  const answer = host(machine.transitionWhere, { column: name, source, target }, change);
+  return written(options.returning, answer);
 }
 
-/** `transition` by key. Tells which rows moved. */
+/** Moves rows by key along an edge of the column's machine, and tells which moved. */
 export function transitionByKey(
   { owner, name }: Column,
   source: string,
@@ -89,7 +91,7 @@ export function remove<C extends Column = never>(table: Table, options: Matching
   return written(options.returning, answer);
 }
 
-/** Deletes rows by key, and tells which it did. */
+/** Deletes rows by key, and tells which were deleted. */
 export function removeByKey(table: Table, keys: Keys, options: Where = {}): boolean[] {
   checkOptions("`removeByKey`", options, ["where"]);
   return host(write.deleteIf, keyed(table, keys, options));
@@ -110,10 +112,10 @@ function keyed(of: Table, keys: Keys, options: Where) {
 function assignments(table: Table, set: Record<string, unknown> = {}): Assignment[] {
   return columnsOf(table, Object.keys(set)).map((column) => {
     const to = set[column.name];
-    if (to instanceof Addition && hasNull(to.amount)) {
+    if (!(to instanceof Addition)) return { column: column.name, change: { tag: "to", val: column.operand(to) } };
+    if (hasNull(to.amount)) {
       throw new TypeError(`adding null to ${column.table}.${column.name} would erase its value`);
     }
-    const [tag, operand] = to instanceof Addition ? (["add", to.amount] as const) : (["to", to] as const);
-    return { column: column.name, change: { tag, val: column.operand(operand) } };
+    return { column: column.name, change: { tag: "add", val: column.operand(to.amount) } };
   });
 }

@@ -22,7 +22,9 @@ export class Changed {
 
   /** How many rows the write changed. Reading this keeps the host from merging the run's writes. */
   get count(): number {
-    return (this.#count ??= Number(host(rowsChanged, writes - this.#position)));
+    const laterWrites = writes - this.#position;
+    this.#count ??= Number(host(rowsChanged, laterWrites));
+    return this.#count;
   }
 
   get length(): number {
@@ -30,14 +32,18 @@ export class Changed {
   }
 }
 
-// Without this, `Array.from` would make a list of undefined. It is left out of the type, so the build refuses a loop.
+// Iterating over a `Changed` throws, or `Array.from` would make a list of undefined.
+// The iterator is left out of the type, so the build refuses a loop.
 Object.defineProperty(Changed.prototype, Symbol.iterator, {
   get() {
     throw new TypeError("this write gives only a `count`: ask for its rows with `returning`");
   },
 });
 
-/** Every answer to such a write must pass through here, or later counts would be those of other writes. */
+/**
+ * Makes the result of an insert or a change by filter. Every answer to such a write must pass through here, or later
+ * counts would be those of other writes.
+ */
 export function written<C extends Column>(returning: C[] | undefined, answer: Columns): Written<C> {
   writes += 1;
   return (returning?.length ? counted(toRows(returning, answer)) : new Changed()) as Written<C>;

@@ -93,7 +93,9 @@ export class Column<Name extends string = string, T = any> implements Output<Nam
     // The host cannot test an `outer` column for null.
     if (unequal.traits.outer) throw new TypeError("`differsFrom` cannot take an `outer` column: use `ne` and `isNull`");
     if (!(other instanceof Column)) return or(this.isNull(), unequal);
-    return and(or(this.isNull(), other.isNull(), unequal), not(and(this.isNull(), other.isNull())));
+    const nullOrUnequal = or(this.isNull(), other.isNull(), unequal);
+    const bothAreNull = and(this.isNull(), other.isNull());
+    return and(nullOrUnequal, not(bothAreNull));
   }
 
   oneOf(values: Iterable<Input<T>> & object): Filter {
@@ -107,7 +109,7 @@ export class Column<Name extends string = string, T = any> implements Output<Nam
     return new Filter(this.table, [{ tag: "is-null", val: this.name }]);
   }
 
-  /** For `orderBy`. Nulls sort last in both directions. */
+  /** In `orderBy`: sorts by this column, the greatest first. Nulls sort last in both directions. */
   descending(): { descending: Column } {
     return { descending: this };
   }
@@ -125,7 +127,7 @@ export class Column<Name extends string = string, T = any> implements Output<Nam
     return this.#aggregate("max");
   }
 
-  /** `seat.name + "!"` would otherwise be the text `[object Object]!`. */
+  /** Refuses to use a column as a value: `seat.name + "!"` would otherwise be the text `[object Object]!`. */
   [Symbol.toPrimitive](): never {
     throw new TypeError(`${this.table}.${this.name} is a column, not a value: read a row's value with \`select\``);
   }
@@ -169,7 +171,10 @@ export const namesIn = (table: string, columns: readonly Output[] = []) => colum
 
 /** The host's form of these columns of these rows. */
 export function toSeries(columns: readonly Column[], rows: readonly any[]) {
-  return columns.map((column) => ({ column: column.name, values: rows.map((row) => column.value(row[column.name])) }));
+  return columns.map((column) => {
+    const values = rows.map((row) => column.value(row[column.name]));
+    return { column: column.name, values };
+  });
 }
 
 export function toRow<O extends Output>(outputs: readonly O[], valueAt: (index: number) => Value): Row<O> {
@@ -181,5 +186,6 @@ export function toRow<O extends Output>(outputs: readonly O[], valueAt: (index: 
 }
 
 export function toRows<O extends Output>(outputs: readonly O[] = [], columns: Columns): Row<O>[] {
-  return (columns[0] ?? []).map((_, row) => toRow(outputs, (index) => columns[index][row]));
+  const firstColumn = columns[0] ?? [];
+  return firstColumn.map((_, row) => toRow(outputs, (index) => columns[index][row]));
 }

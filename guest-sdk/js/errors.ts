@@ -4,7 +4,7 @@ import type * as handler from "tickhost:job/handler@0.1.1";
 import type * as types from "tickhost:job/types@0.1.1";
 import { type Duration, micros, optionalMicros } from "./instant.ts";
 
-/** Throw one to say what is to become of the task. Any other error is a retry. */
+/** A handler throws a `Failure` to say what is to become of the task. Any other error is a retry. */
 export class Failure extends Error {
   override name = "Failure";
 
@@ -36,7 +36,7 @@ export class Failure extends Error {
     return new Failure(message, { tag: "permanent" });
   }
 
-  /** A failure as it is, and anything else as a retry that says where it was thrown. */
+  /** Returns a failure as it is, and turns anything else into a retry that says where it was thrown. */
   static from(thrown: unknown): Failure {
     if (thrown instanceof Failure) return thrown;
     const places = placesIn((thrown as Error | undefined)?.stack ?? "");
@@ -47,9 +47,9 @@ export class Failure extends Error {
 /** The host refused a call, or the database did. */
 export class HostError extends Error {
   override name = "HostError";
-  /** After `constraint` or `database` the run cannot commit, so the choice left is how to fail. */
+  /** After `constraint` or `database` the run cannot commit, so the handler can only choose how to fail. */
   readonly code: types.Error["tag"];
-  /** The rule by which the database refused a row, if that is what this is. */
+  /** The kind of constraint that a row violated, if that caused this error. */
   readonly constraint?: types.ConstraintKind;
 
   constructor(error: types.Error) {
@@ -80,8 +80,13 @@ export function within<T>(name: string | number, convert: () => T): T {
 /** The author's file and line for each line of the bundle. bundle.js adds it. */
 declare const TICKHOST_PLACES: { bundle: string; lines: Record<string, string> };
 
+/** The first five distinct lines of the author's own code in a stack trace, each as `file:line`. */
 function placesIn(stack: string): string[] {
   const { bundle, lines } = TICKHOST_PLACES;
   const frames = [...stack.matchAll(/([^@/]+):(\d+):\d+$/gm)];
-  return [...new Set(frames.flatMap(([, file, line]) => (file === bundle && lines[line]) || []))].slice(0, 5);
+  const places = new Set<string>();
+  for (const [, file, line] of frames) {
+    if (file === bundle && lines[line]) places.add(lines[line]);
+  }
+  return [...places].slice(0, 5);
 }

@@ -3,11 +3,11 @@
 import type { Term } from "tickhost:job/query@0.1.1";
 
 interface Traits {
-  /** The table of the columns that it names with `outer`. */
+  /** The table of the columns that the filter names with `outer`. */
   outer?: string;
-  /** It can hold for every row, whatever the row holds, as `and()` does. */
+  /** The filter can hold for every row, whatever the row holds, as `and()` does. */
   always?: boolean;
-  /** It can fail for every row, whatever the row holds, as `oneOf([])` does. */
+  /** The filter can fail for every row, whatever the row holds, as `oneOf([])` does. */
   never?: boolean;
 }
 
@@ -24,7 +24,7 @@ export class Filter {
 /** Matches every row. A write whose filter does not depend on the row is refused, unless it has this. */
 export const allRows = new Filter(undefined, [{ tag: "all", val: 0 }]);
 
-/** All of these hold. */
+/** Matches the rows that match all of these filters. */
 export function and(...filters: Filter[]): Filter {
   const traits = traitsOf("`and`", filters);
   const always = traits.every((one) => one.always);
@@ -32,7 +32,7 @@ export function and(...filters: Filter[]): Filter {
   return join(filters, { tag: "all", val: filters.length }, always, never);
 }
 
-/** One or more of these hold. */
+/** Matches the rows that match any of these filters. */
 export function or(...filters: Filter[]): Filter {
   const traits = traitsOf("`or`", filters);
   const always = traits.some((one) => one.always);
@@ -40,13 +40,13 @@ export function or(...filters: Filter[]): Filter {
   return join(filters, { tag: "any", val: filters.length }, always, never);
 }
 
-/** This is false. As in SQL, a row whose column is null meets neither `eq` nor its opposite: see `differsFrom`. */
+/** Negates a filter. As in SQL, a row whose column is null meets neither `eq` nor its opposite: see `differsFrom`. */
 export function not(filter: Filter): Filter {
   const [{ always, never }] = traitsOf("`not`", [filter]);
   return join([filter], { tag: "not" }, never, always);
 }
 
-/** The table that the filter is about has a row that meets it. `outer` names a column of the enclosing row. */
+/** Holds if the filter's table has a row that matches it. `outer` names a column of the enclosing row. */
 export function exists(filter: Filter): Filter {
   const [{ outer, never }] = traitsOf("`exists`", [filter]);
   if (!filter.table) throw new TypeError("the filter of `exists` names no column of the table to look into");
@@ -69,7 +69,8 @@ function join(filters: Filter[], last: Term, always?: boolean, never?: boolean):
   const outer = filters.find(({ traits }) => traits.outer)?.traits.outer;
   const stray = filters.find(({ traits }) => traits.outer && traits.outer !== outer);
   if (stray) throw new TypeError(`\`outer\` names columns of both ${outer} and ${stray.traits.outer}`);
-  return new Filter(table, [...filters.flatMap((filter) => termsFor(table, filter)), last], { outer, always, never });
+  const operands = filters.flatMap((filter) => termsFor(table, filter));
+  return new Filter(table, [...operands, last], { outer, always, never });
 }
 
 function termsFor(table: string | undefined, filter: Filter): Term[] {

@@ -6,11 +6,11 @@ import { watchGlobals, watchRequest } from "./unawaited.ts";
 
 const engineFetch = fetch;
 
-const WHY =
+const FETCH_ADVICE =
   "check that it can be reached, that the plugin declares and is granted it, that the trigger has `callsHttp`, " +
   "and that the run has not yet written or locked a row";
 
-/** The engine drops the host's reason for a failure, and the place of the call. */
+/** Wraps `fetch` to give advice and a stack: the engine drops the host's reason for a failure, and the call site. */
 async function explainedFetch(input: RequestInfo | URL, init?: RequestInit): Promise<Response> {
   const { stack } = new Error();
   try {
@@ -18,11 +18,15 @@ async function explainedFetch(input: RequestInfo | URL, init?: RequestInit): Pro
   } catch (cause: any) {
     if (!cause?.message?.startsWith("NetworkError")) throw cause;
     const { origin } = new URL(input instanceof Request ? input.url : input);
-    throw Object.assign(new TypeError(`the request to ${origin} failed: ${WHY}`, { cause }), { stack });
+    const explained = new TypeError(`the request to ${origin} failed: ${FETCH_ADVICE}`, { cause });
+    throw Object.assign(explained, { stack });
   }
 }
 
-/** Call it in a run. The top level of a module runs during the build, when there is no host. */
+/**
+ * Connects `console` and `fetch` to the host. Call this in a run: the top level of a module runs during the build,
+ * when there is no host.
+ */
 export function installGlobals(): void {
   Object.assign(console, { debug, log: info, info, warn, error });
   globalThis.fetch = (input, init) => watchRequest(explainedFetch(input, init));

@@ -10,5 +10,5 @@ export function claim(keys: string[], keepFor?: Duration): boolean[] {
   return host(wit.claim, listOf("`claim`", keys), optionalMicros(keepFor));
 }
 
-/** `claim` for one key. */
+/** Claims one key, and tells whether it is new. */
 export const firstTime = (key: string, keepFor?: Duration): boolean => claim([key], keepFor)[0];

@@ -45,7 +45,8 @@ export function upsertIfNewer<T extends Table>(into: T, rows: Rows<T>, version: 
   return given.length ? host(write.upsertIfNewer, table, seriesOf(into, given), nameIn(table, version)) : [];
 }
 
-/** A column that any row has is asked of all, so that none is dropped unseen. */
+/** The host's form of the rows. A column that any row has is required of all, so that none is silently dropped. */
 function seriesOf(table: Table, rows: readonly object[]) {
-  return toSeries(columnsOf(table, [...new Set(rows.flatMap(Object.keys))]), rows);
+  const names = new Set(rows.flatMap(Object.keys));
+  return toSeries(columnsOf(table, [...names]), rows);
 }

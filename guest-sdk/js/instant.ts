@@ -24,29 +24,35 @@ export class Instant {
     const [, day, clock, fraction = "", offset] = RFC_3339.exec(time) ?? [];
     const millis = Date.parse(`${day}T${clock}${offset}`);
     if (!isDate(day) || Number.isNaN(millis)) throw new RangeError(`"${time}" is not an RFC 3339 time`);
-    return new Instant(BigInt(millis) * 1000n + BigInt(fraction.padEnd(6, "0").slice(0, 6)));
+    const fractionMicros = BigInt(fraction.padEnd(6, "0").slice(0, 6));
+    return new Instant(BigInt(millis) * 1000n + fractionMicros);
   }
 
-  /** So much later, or earlier if the duration is negative. */
+  /** The instant that is `duration` later, or earlier if the duration is negative. */
   plus(duration: Duration): Instant {
     return new Instant(this.micros + signedMicros(duration));
   }
 
   /** Rounds down to the millisecond. */
   toDate(): Date {
-    return new Date(Number((this.micros - this.#belowMillis()) / 1000n));
+    const millis = (this.micros - this.#belowMillis()) / 1000n;
+    return new Date(Number(millis));
   }
 
   /** RFC 3339 in UTC, with six digits after the point. */
   toString(): string {
-    return this.toDate().toISOString().replace("Z", `${String(this.#belowMillis()).padStart(3, "0")}Z`);
+    const lastDigits = String(this.#belowMillis()).padStart(3, "0");
+    return this.toDate().toISOString().replace("Z", `${lastDigits}Z`);
   }
 
   toJSON(): string {
     return this.toString();
   }
 
-  /** `<` would take an instant for text and a `Date` for a number, and find neither before the other. */
+  /**
+   * Refuses to convert an instant to a number. Otherwise `<` would take an instant for text and a `Date` for a number,
+   * and find neither before the other.
+   */
   [Symbol.toPrimitive](hint: string): string {
     if (hint !== "number") return this.toString();
     throw new TypeError("an Instant is not a number: compare `micros`, after `Instant.from(date)` for a Date");
@@ -62,7 +68,7 @@ export class Instant {
   }
 }
 
-/** The engine has no `Intl`, and ignores the locale and options of a time's `toLocale…` methods. */
+/** Refuses a locale or options for a time's `toLocale…` methods. The engine has no `Intl`, and would ignore them. */
 export function refuseLocale(method: string, args: unknown[]): void {
   if (args.every((given) => given === undefined)) return;
   throw new TypeError(`\`${method}\` would ignore its locale and zone: use \`new Zone(name).local(instant)\``);
@@ -70,11 +76,13 @@ export function refuseLocale(method: string, args: unknown[]): void {
 
 export function signedMicros(duration: Duration): bigint {
   if (!isPlain(duration)) throw new TypeError(`${duration} is not a duration, such as { seconds: 30 }`);
-  return Object.entries(duration).reduce((sum, [unit, amount = 0]) => {
+  let total = 0n;
+  for (const [unit, amount = 0] of Object.entries(duration)) {
     const size = MICROS[unit as keyof Duration];
     if (!size) throw new TypeError(`a duration has no "${unit}": use ${Object.keys(MICROS).join(", ")}`);
-    return sum + (typeof amount === "bigint" ? amount * BigInt(size) : BigInt(Math.round(amount * size)));
-  }, 0n);
+    total += typeof amount === "bigint" ? amount * BigInt(size) : BigInt(Math.round(amount * size));
+  }
+  return total;
 }
 
 export function micros(duration: Duration): bigint {
@@ -91,5 +99,7 @@ export const daysOfDate = (date: string) => Date.parse(date) / 864e5;
 
 /** Whether this is a day of the calendar, as `2027-03-01`. `Date` would take February 30 for a day in March. */
 export function isDate(date: unknown): date is string {
-  return typeof date === "string" && Number.isInteger(daysOfDate(date)) && dateOfDays(daysOfDate(date)) === date;
+  if (typeof date !== "string") return false;
+  const days = daysOfDate(date);
+  return Number.isInteger(days) && dateOfDays(days) === date;
 }

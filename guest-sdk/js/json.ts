@@ -10,9 +10,10 @@ declare const JSON: {
 export function parseJson(text: string): any {
   // Reviving is slow, and every integer of 15 digits fits a number.
   if (!/\d{16}/.test(text)) return JSON.parse(text);
-  return JSON.parse(text, (_, value, { source }) =>
-    typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? BigInt(source) : value,
-  );
+  return JSON.parse(text, (_, value, { source }) => {
+    const isLargeInteger = typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source);
+    return isLargeInteger ? BigInt(source) : value;
+  });
 }
 
 /** `JSON.stringify`, but a bigint becomes a JSON number. */

@@ -20,7 +20,10 @@ export interface Kind<T> extends Parser<T> {
 /** What may be given for a `T`: a whole number also stands for a bigint. */
 export type Input<T> = T extends bigint ? bigint | number : T;
 
-/** `convert` returns undefined for a value that does not fit. `write` and `read` map to and from the host's form. */
+/**
+ * Defines a kind. `convert` returns undefined for a value that does not fit. `write` and `read` map to and from the
+ * host's form.
+ */
 function kind<T>(
   name: manifest.Kind,
   convert: (value: any) => T | undefined,
@@ -30,7 +33,8 @@ function kind<T>(
   function parse(value: unknown): T {
     const converted = convert(value);
     if (converted !== undefined) return converted;
-    throw new TypeError(`${stringifyJson(value)} does not fit ${name}${value === null ? ": use `nullable`" : ""}`);
+    const advice = value === null ? ": use `nullable`" : "";
+    throw new TypeError(`${stringifyJson(value)} does not fit ${name}${advice}`);
   }
   return {
     name,
@@ -48,7 +52,7 @@ function toInteger(value: any): bigint | undefined {
   return typeof value === "bigint" && BigInt.asIntN(64, value) === value ? value : undefined;
 }
 
-/** The bindings have a realm of their own, so their arrays fail `instanceof`. */
+/** Accepts a `Uint8Array` of any realm. The bindings have a realm of their own, so their arrays fail `instanceof`. */
 function toBytes(value: any): Uint8Array | undefined {
   if (value?.[Symbol.toStringTag] !== "Uint8Array") return undefined;
   return value instanceof Uint8Array ? value : new Uint8Array(value);
@@ -59,12 +63,19 @@ function toInstant(value: unknown): Instant | undefined {
   return value instanceof Instant ? value : undefined;
 }
 
+function readInteger(val: any, tag: Value["tag"]): unknown {
+  const isWholeDecimal = tag === "decimal" && /^-?\d+(\.0*)?$/.test(val);
+  return isWholeDecimal ? BigInt(val.split(".")[0]) : val;
+}
+
+const toDate = (value: unknown) => (isDate(value) ? value : undefined);
+const readDate = (val: any, tag: Value["tag"]) => (tag === "date" ? dateOfDays(val) : val);
+const readInstant = (val: any, tag: Value["tag"]) => (tag === "instant" ? new Instant(val) : val);
+
 export const boolean = kind<boolean>("boolean", ofType("boolean"));
 
 /** 64 bits, as a bigint. It also suits a `numeric` column whose values are whole. */
-export const integer = kind<bigint>("integer", toInteger, undefined, (val, tag) =>
-  tag === "decimal" && /^-?\d+(\.0*)?$/.test(val) ? BigInt(val.split(".")[0]) : val,
-);
+export const integer = kind<bigint>("integer", toInteger, undefined, readInteger);
 
 export const float = kind<number>("float", (value) =>
   typeof value === "bigint" ? Number(value) : ofType("number")(value),
@@ -73,7 +84,7 @@ export const float = kind<number>("float", (value) =>
 /** Digits in a string, such as `"-12.50"`. A number is refused, because it may have lost some. */
 export const decimal = kind<string>("decimal", matching(/^[+-]?\d*\.?\d+$/), undefined, String);
 
-/** Also an enum's label, and the text form of any type that has no kind here. */
+/** A string. It also suits an enum's label, and the text form of any type that has no kind here. */
 export const text = kind<string>("text", ofType("string"));
 
 export const bytes = kind<Uint8Array>("bytes", toBytes);
@@ -88,14 +99,10 @@ export const json = kind<any>("json", (value) => value, stringifyJson, parseJson
 export const jsonText = kind<string>("json", ofType("string"));
 
 /** A string such as `"2027-03-01"`. */
-export const date = kind<string>("date", (value) => (isDate(value) ? value : undefined), daysOfDate, (val, tag) =>
-  tag === "date" ? dateOfDays(val) : val,
-);
+export const date = kind<string>("date", toDate, daysOfDate, readDate);
 
 /** An `Instant`. In a payload it is RFC 3339 text. */
-export const instant = kind<Instant>("instant", toInstant, (at) => at.micros, (val, tag) =>
-  tag === "instant" ? new Instant(val) : val,
-);
+export const instant = kind<Instant>("instant", toInstant, (at) => at.micros, readInstant);
 
 /** A column that may be null, or a payload's field that may be null or missing. */
 export function nullable<T>(inner: Kind<T>): Kind<T | null>;

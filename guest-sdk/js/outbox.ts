@@ -14,9 +14,9 @@ export interface Message {
   url: Pieces;
   /** The default is `POST`. */
   method?: string;
-  /** Such as `{ authorization: ["Bearer ", token] }`. */
+  /** The request's headers, such as `{ authorization: ["Bearer ", token] }`. */
   headers?: Record<string, Pieces>;
-  /** Up to 1 MiB. */
+  /** The request's body, of up to 1 MiB. */
   body?: string;
   /** In place of `body`: a value to send as `application/json`. */
   json?: unknown;
@@ -24,7 +24,7 @@ export interface Message {
   orderKey?: string;
 }
 
-/** List it in the plugin's `triggers` as it is: it takes no handler. */
+/** Declares an outbox. List it in the plugin's `triggers` as it is: it takes no handler. */
 export function outbox(name: string, settings: Omit<QueueSettings, "callsHttp" | "depth" | "envelope"> = {}) {
   checkOptions("`outbox`", settings, QUEUE_SETTINGS);
   return {

@@ -15,7 +15,7 @@ function show(part: any): string {
 
 const logger = (level: wit.Level) => (...parts: unknown[]) => wit.log(level, parts.map(show).join(" "));
 
-/** Each adds a line to the run's record, whether or not it commits. */
+/** Each of these four functions adds a line to the run's record, whether or not it commits. */
 export const debug = logger("debug");
 export const info = logger("info");
 export const warn = logger("warn");

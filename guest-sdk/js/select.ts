@@ -27,6 +27,7 @@ export function select<O extends Output>(outputs: readonly O[], selection: Selec
   const { orderBy = [], after, firstPer, limit, lock = false } = selection;
   const { table } = outputs[0];
   const sorted = orderBy.map((order) => (order instanceof Column ? order : order.descending));
+  // This call only checks that all outputs are of one table.
   namesIn(table, outputs);
   const columns = host(read.select, {
     table,

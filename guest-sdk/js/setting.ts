@@ -6,23 +6,23 @@ import { checkOptions } from "./arguments.ts";
 import { host } from "./errors.ts";
 
 interface Options {
-  /** Its value until the team sets another. */
+  /** The setting's value until the team sets another. */
   default?: string;
-  /** It is stored encrypted, never shown, and masked in logs and errors. */
+  /** The value is stored encrypted, never shown, and masked in logs and errors. */
   secret?: boolean;
-  /** It holds a URL, whose origin the plugin may call once an admin has granted it. */
+  /** The value is a URL, whose origin the plugin may call once an admin has granted it. */
   url?: boolean;
 }
 
 export interface Setting {
   declared: manifest.Setting & Options;
-  /** Its value, if it has one. */
+  /** The setting's value, if it has one. */
   get(): string | undefined;
-  /** Its value. Without one, this throws and the task is retried. */
+  /** The setting's value. Without one, this throws and the task is retried. */
   require(): string;
 }
 
-/** List it in the plugin's `settings`. */
+/** Declares a setting. List it in the plugin's `settings`. */
 export function setting(name: string, description: string, options: Options = {}): Setting {
   checkOptions("`setting`", options, ["default", "secret", "url"]);
   return {

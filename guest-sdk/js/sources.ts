@@ -32,9 +32,9 @@ interface Deadline<C> extends Settings {
   /** The columns that each task carries. */
   columns: C[];
   where?: Filter;
-  /** Fires so long after the row's time, or before it if negative. */
+  /** How long after the row's time the trigger fires, or before it if negative. */
   offset?: Duration;
-  /** Leaves out rows that were due before this. */
+  /** Leaves out rows that were due before this instant. */
   since?: Instant;
   /** For a view: the name of the declared table that has one row for each of the view's keys. */
   base?: string;
@@ -52,13 +52,13 @@ export function cron(
   return trigger(name, { tag: "cron", val: { ...options, expression } }, options, readTick);
 }
 
-/** Fires every so often, on a grid that does not drift. */
+/** Fires at a fixed interval, on a grid that does not drift. */
 export function fixedRate(name: string, every: Duration, options: ScheduleSettings = {}): Trigger<Tick> {
   checkOptions("`fixedRate`", options, SCHEDULE_SETTINGS);
   return trigger(name, { tag: "fixed-rate", val: micros(every) }, options, readTick);
 }
 
-/** Fires so long after the last run ended. */
+/** Fires `delay` after the last run ended. */
 export function fixedDelay(name: string, delay: Duration, options: ScheduleSettings = {}): Trigger<Tick> {
   checkOptions("`fixedDelay`", options, SCHEDULE_SETTINGS);
   return trigger(name, { tag: "fixed-delay", val: micros(delay) }, options, readTick);
@@ -77,7 +77,8 @@ export function deadline<C extends Column>(name: string, at: Column, options: De
     offset: signedMicros(options.offset ?? {}),
     since: optionalInstant(options.since),
   };
-  return trigger(name, { tag: "deadline", val }, options, ({ row }) => toRow(options.columns, (index) => row[index]));
+  const readRow = ({ row }: handler.Task) => toRow(options.columns, (index) => row[index]);
+  return trigger(name, { tag: "deadline", val }, options, readRow);
 }
 
 /** Fires when an event arrives. `orderKey` and `id` are JSON pointers to what orders events and what identifies one. */
@@ -88,7 +89,8 @@ export function queue<T = any>(name: string, options: QueueSettings & Payload<T>
     /** Adds events, if the run commits. They are due `at` that time, or else now. */
     enqueue(events: readonly T[], at?: Instant): void {
       const due = optionalInstant(at);
-      host(tasks.enqueue, name, events.map((event) => ({ payload: stringifyJson(event), at: due })));
+      const encoded = events.map((event) => ({ payload: stringifyJson(event), at: due }));
+      host(tasks.enqueue, name, encoded);
     },
   };
 }
@@ -100,11 +102,11 @@ export function timers<T = any>(name: string, options: Settings & Payload<T> = {
     ...trigger(name, { tag: "timer" }, options, payloadReader(options)),
     /** Sets timers, or moves those whose keys exist, if the run commits. */
     set(entries: readonly { key: string; at: Instant; payload?: T }[]): void {
-      const made = entries.map((entry) => {
+      const encoded = entries.map((entry) => {
         checkOptions("a timer", entry, ["key", "at", "payload"]);
         return { key: entry.key, at: instant.parse(entry.at).micros, payload: stringifyJson(entry.payload) };
       });
-      host(tasks.setTimers, name, made);
+      host(tasks.setTimers, name, encoded);
     },
     /** Cancels timers, if the run commits. */
     cancel(keys: string[]): void {

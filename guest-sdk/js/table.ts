@@ -28,7 +28,7 @@ interface Access<Name extends PropertyKey> {
   machines?: { [Column in Name]?: { edges: [source: string, target: string][]; initial?: string[] } };
 }
 
-/** The name is as the database spells it, without quotes. List the table in the plugin's `tables`. */
+/** Declares a table, named as the database spells it, without quotes. List the table in the plugin's `tables`. */
 export function table<R>(
   name: string,
   access: { columns: { [Name in keyof R]: Kind<R[Name]> } } & NoInfer<Access<keyof R>>,

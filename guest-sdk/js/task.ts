@@ -14,7 +14,7 @@ export class Task<T> {
   readonly key?: string;
   /** When the task was due. Retries and jitter do not change it. */
   readonly scheduledAt: Instant;
-  /** Counts from 1. */
+  /** The number of this attempt, counted from 1. */
   readonly attempt: number;
   readonly #index: number;
 
@@ -31,7 +31,9 @@ export class Task<T> {
     return host(trigger);
   }
 
-  /** The same in every attempt, and no other task's. Send it with a request that must take effect once. */
+  /**
+   * A key that is the same in every attempt, and is no other task's. Send it with a request that must take effect once.
+   */
   idempotencyKey(): string {
     return host(taskKey, this.#index);
   }

@@ -17,7 +17,7 @@ export interface Settings {
   batchSize?: number;
   /** The most runs at once, across all hosts. */
   concurrency?: number;
-  /** Attempts before a task is dead. */
+  /** The number of attempts before a task is dead. */
   attempts?: number;
   /** The first retry's delay, which doubles each time up to an hour. */
   backoff?: Duration;
@@ -37,17 +37,17 @@ export interface QueueSettings extends Settings {
 }
 
 export interface ScheduleSettings extends Settings {
-  /** Such as `Europe/Paris`. The default is UTC. */
+  /** The schedule's zone, such as `Europe/Paris`. The default is UTC. */
   zone?: string;
   /** Of the occurrences that passed while no host could run them: run the latest (the default), each, or none. */
   missed?: manifest.Missed;
   /** While an earlier occurrence is under way: let one wait (the default), skip, or run at once. */
   overlap?: manifest.Overlap;
-  /** Each run starts up to so much later, at random. */
+  /** The longest random delay before each run. */
   jitter?: Duration;
-  /** No occurrence is before this. A fixed rate's grid passes through it. */
+  /** The instant before which there is no occurrence. A fixed rate's grid passes through it. */
   start?: Instant;
-  /** No occurrence is after this. */
+  /** The instant after which there is no occurrence. */
   end?: Instant;
   /** Local dates on which occurrences are skipped, such as `2027-12-25`. */
   exclude?: string[];
@@ -73,7 +73,7 @@ export interface Trigger<T> {
 
 type AnySettings = QueueSettings & ScheduleSettings;
 
-/** `read` gives a task's data, or throws that task's failure. */
+/** Makes a trigger. `read` gives a task's data, or throws that task's failure. */
 export function trigger<T>(
   name: string,
   source: manifest.Source,
@@ -92,11 +92,16 @@ export function trigger<T>(
           unreadable.push(new Task(task, index, null).blame(error));
         }
       });
-      if (!unreadable.length) checkResult(await toCompletion(() => handle(tasks)));
-      return unreadable;
+      if (unreadable.length) return unreadable;
+      const result = await toCompletion(() => handle(tasks));
+      checkResult(result);
+      return [];
     },
   });
-  return { each: (handle) => handled("each", ([task]) => handle(task)), batch: (handle) => handled("batch", handle) };
+  return {
+    each: (handle) => handled("each", ([task]) => handle(task)),
+    batch: (handle) => handled("batch", handle),
+  };
 }
 
 /** Refuses the results that show that a handler has not done what it was written to do. */
@@ -107,7 +112,7 @@ function checkResult(result: any): void {
   }
 }
 
-/** A `Date` has no `micros`, and must not pass for no time at all. */
+/** An instant's microseconds. It is parsed first, since a `Date` has no `micros` and would pass for no time at all. */
 export const optionalInstant = (at?: Instant) => (at === undefined ? undefined : instant.parse(at).micros);
 
 function declare(settings: AnySettings): manifest.Settings {

@@ -26,7 +26,8 @@ let running: Work | undefined;
 
 /** Calls a handler, and throws if it leaves a rejection unhandled or work unfinished. */
 export async function toCompletion(handle: () => unknown): Promise<unknown> {
-  const work = (running = new Work());
+  const work = new Work();
+  running = work;
   try {
     const result = await handle();
     // A turn of the event loop lets all promises settle that wait for nothing outside.
@@ -35,7 +36,7 @@ export async function toCompletion(handle: () => unknown): Promise<unknown> {
     return result;
   } finally {
     running = undefined;
-    // The instance may go on to another task, in which these must not fire.
+    // The instance may go on to another task, in which these timers must not fire.
     for (const timer of work.timers.keys()) engineTimers.clearTimeout(timer);
   }
 }
@@ -101,7 +102,8 @@ function watchedTimer(start: "setTimeout" | "setInterval") {
     const fire = () => {
       if (start === "setTimeout") work?.timers.delete(timer);
       // What a timer's callback throws would make the engine trap, with no message.
-      watch(new EnginePromise((resolve) => resolve(callback(...args))), false);
+      const outcome = new EnginePromise((resolve) => resolve(callback(...args)));
+      watch(outcome, false);
     };
     const timer: number = engineTimers[start](fire, delay);
     work?.timers.set(timer, new Error());

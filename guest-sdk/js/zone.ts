@@ -11,19 +11,22 @@ export class Zone {
   /** @param name An IANA name, such as `Europe/Paris`. */
   constructor(readonly name: string) {}
 
-  /** Seconds to add to UTC for its local time at an instant. */
+  /** Seconds to add to UTC for the zone's local time at an instant. */
   offset(at: Instant): number {
     return host(time.offset, this.name, since1970(at));
   }
 
-  /** What its clocks show at an instant, such as `2027-03-01T09:00:00.000000`. */
+  /** What the zone's clocks show at an instant, such as `2027-03-01T09:00:00.000000`. */
   local(at: Instant): string {
-    return at.plus({ seconds: this.offset(at) }).toString().slice(0, -1);
+    const shifted = at.plus({ seconds: this.offset(at) });
+    // The text ends in `Z`, which a local time must not have.
+    return shifted.toString().slice(0, -1);
   }
 
-  /** When its clocks show a local time, such as `2027-03-01T09:00:00`. */
+  /** When the zone's clocks show a local time, such as `2027-03-01T09:00:00`. */
   resolve(local: string): Resolved {
-    const { tag, val } = host(time.resolve, this.name, since1970(Instant.from(`${local}Z`)));
+    const localMicros = since1970(Instant.from(`${local}Z`));
+    const { tag, val } = host(time.resolve, this.name, localMicros);
     if (tag === "twice") return { shown: tag, at: new Instant(val[0]), again: new Instant(val[1]) };
     return { shown: tag, at: new Instant(val) };
   }
@@ -34,7 +37,10 @@ export class Zone {
   }
 }
 
-/** ComponentizeJS 0.23 traps, with no message, on a negative 64-bit argument that is not inside a list or record. */
+/**
+ * An instant's microseconds, which must not be negative: ComponentizeJS 0.23 traps, with no message, on a negative
+ * 64-bit argument that is not inside a list or record.
+ */
 function since1970({ micros }: Instant): bigint {
   if (micros < 0n) throw new RangeError("a zone cannot convert times before 1970");
   return micros;

@@ -4,8 +4,8 @@
 /** @typedef {{ start: number, end: number, text: string }} Edit */
 
 /**
- * Runs before any module, since some keep their own reference to `setTimeout`, or call an async function as they load.
- * The hooks change nothing until the SDK replaces them.
+ * Installs the hooks, which change nothing until the SDK replaces them. This code runs before any module, since some
+ * keep their own reference to `setTimeout`, or call an async function as they load.
  */
 const PRELUDE = `
   globalThis.TICKHOST_HOOKS = { watch: (promise) => promise };

@@ -14,7 +14,9 @@ function checkSlips() {
     let isClean = true;
     for (const name of program.getSourceFileNames()) {
       const path = relative(".", name).replaceAll("\\", "/");
-      const file = /^sdk\/|node_modules\/|\.d\.ts$/.test(path) ? undefined : program.getSourceFile(name);
+      const isLibrary = /^sdk\/|node_modules\/|\.d\.ts$/.test(path);
+      if (isLibrary) continue;
+      const file = program.getSourceFile(name);
       if (!file) continue;
       for (const { node, message } of findSlips(file, checker)) {
         const { line, character } = file.getLineAndCharacterOfPosition(node.getStart());

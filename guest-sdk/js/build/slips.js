@@ -1,4 +1,4 @@
-// Finds code that passes the type check and silently does something else than it seems to.
+// Finds slips: code that passes the type check and silently does something other than it seems to.
 
 import { SyntaxKind } from "typescript/unstable/ast";
 import { SignatureKind, TypeFlags } from "typescript/unstable/sync";
