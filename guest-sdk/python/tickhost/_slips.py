@@ -1,4 +1,4 @@
-"""Refuses source whose slips no object can notice in a run. build.py runs it, on the project's own files."""
+"""Refuses slips: mistakes in the source that cannot be noticed in a run. build.py runs this on the project's files."""
 
 import ast
 import sys

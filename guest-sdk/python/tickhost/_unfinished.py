@@ -27,7 +27,7 @@ def _check_result(result: object) -> None:
 
 
 def watch_coroutines() -> None:
-    """Python tells of a dropped coroutine only by a warning, and ignores an exception raised for that."""
+    """Records dropped coroutines. Python reports one only by a warning, and ignores an exception raised for that."""
     show_other = warnings.showwarning
 
     def show(message: Warning | str, *details: Any) -> None:

@@ -22,7 +22,7 @@ def from_instant(micros: int) -> datetime:
 
 
 def duration(span: timedelta) -> int:
-    """A span that has already passed counts as none."""
+    """A span in microseconds. A negative span counts as zero."""
     return min(max(span // MICROSECOND, 0), 2**64 - 1)
 
 

@@ -24,7 +24,7 @@ PROJECT = WRAPPER.removesuffix("tickhost/")
 # A run has no files to import from, and `datetime.strptime` would import this only when it is called.
 importlib.import_module("_strptime")
 
-# This comes after the plugin's import, since there is no host to log to during the build.
+# Logging is set up after the plugin's import, since there is no host to log to during the build.
 logging.basicConfig(level=logging.INFO, format="%(message)s", handlers=[_RunLog()], force=True)
 watch_coroutines()
 
@@ -39,7 +39,8 @@ class WitWorld(wit_world.WitWorld):
         failures = []
         for index, task in enumerate(tasks):
             try:
-                typed.append(Task(trigger._read(task), task.key, from_instant(task.scheduled_at), task.attempt, index))
+                data = trigger._read(task)
+                typed.append(Task(data, task.key, from_instant(task.scheduled_at), task.attempt, index))
             except Exception as error:
                 failures.append(failure(error, index))
         if failures:
@@ -52,13 +53,17 @@ class WitWorld(wit_world.WitWorld):
 
 def failure(error: BaseException, task: int | None) -> wit.Failure:
     if isinstance(error, Failure):
-        return wit.Failure(error._task if task is None else task, error._outcome, _printable(str(error)))
-    logging.error("".join(traceback.format_exception(error)).replace(f'File "{PROJECT}', 'File "').rstrip())
-    return wit.Failure(task, wit.Outcome_Retry(None), _printable(f"{type(error).__name__}: {error}{place(error)}"))
+        blamed = error._task if task is None else task
+        return wit.Failure(blamed, error._outcome, _printable(str(error)))
+    trace = "".join(traceback.format_exception(error))
+    relative_trace = trace.replace(f'File "{PROJECT}', 'File "')
+    logging.error(relative_trace.rstrip())
+    message = f"{type(error).__name__}: {error}{place(error)}"
+    return wit.Failure(task, wit.Outcome_Retry(None), _printable(message))
 
 
 def place(error: BaseException) -> str:
-    """The last line of the plugin's own that the exception passed."""
+    """The last line of the plugin's own code that the exception passed."""
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
         file = frame.f_code.co_filename
         if file.startswith(PROJECT) and not file.startswith(WRAPPER):

@@ -30,13 +30,16 @@ class Columns(Generic[T]):
     """Columns whose rows are `T`: one column, or several put together by `columns` or `record`."""
 
     def __init__(self, outputs: Sequence[Output[Any]], build: Callable[..., T], split: Callable[[T], Any]) -> None:
-        self._outputs, self._build, self._split = outputs, build, split
+        self._outputs = outputs
+        self._build = build
+        self._split = split
 
     def _names(self, table: str) -> list[str]:
         return [output._name_in(table) for output in self._outputs]
 
     def _row(self, values: Iterable[types.Value]) -> T:
-        return self._build(*[output._codec.decode(value) for output, value in zip(self._outputs, values, strict=True)])
+        decoded = [output._codec.decode(value) for output, value in zip(self._outputs, values, strict=True)]
+        return self._build(*decoded)
 
     def _rows(self, answer: list[list[types.Value]]) -> list[T]:
         decoded = (map(output._codec.decode, values) for output, values in zip(self._outputs, answer, strict=True))
@@ -55,7 +58,9 @@ class Output(Columns[T]):
 
     def __init__(self, table: str, selected: read.Output, codec: Codec[T]) -> None:
         super().__init__([self], lambda value: value, lambda value: (value,))
-        self._table, self._selected, self._codec = table, selected, codec
+        self._table = table
+        self._selected = selected
+        self._codec = codec
 
     def _output_in(self, table: str) -> read.Output:
         if table != self._table:
@@ -63,7 +68,8 @@ class Output(Columns[T]):
         return self._selected
 
     def _name_in(self, table: str) -> str:
-        if not isinstance(selected := self._output_in(table), read.Output_Column):
+        selected = self._output_in(table)
+        if not isinstance(selected, read.Output_Column):
             raise TypeError(f"an aggregate of `{self._codec.label}` can only be selected")
         return selected.value
 
@@ -117,7 +123,9 @@ class Column(Output[T], Expression[T]):
         if isinstance(other, _Outer):
             raise TypeError("`differs_from` cannot take an `outer` column: use `ne` and `is_null`")
         if isinstance(other, Column):
-            return (self.is_null() | other.is_null() | self.ne(other)) & ~(self.is_null() & other.is_null())
+            null_or_unequal = self.is_null() | other.is_null() | self.ne(other)
+            both_are_null = self.is_null() & other.is_null()
+            return null_or_unequal & ~both_are_null
         return self.is_null() | self.ne(other)
 
     def one_of(self, values: Iterable[T]) -> Filter:
@@ -185,7 +193,8 @@ class Column(Output[T], Expression[T]):
 
         def terms(scope: Scope) -> list[query.Term]:
             name = self._name_in(scope.table)
-            return [query.Term_Compare(query.Comparison(name, comparator, self._side(other, scope)))]
+            operand = self._side(other, scope)
+            return [query.Term_Compare(query.Comparison(name, comparator, operand))]
 
         return Filter(terms, _uses_outer=isinstance(other, _Outer))
 

@@ -22,7 +22,7 @@ class Failure(Exception):
 
 
 class Retry(Failure):
-    """Uses up an attempt. The task comes back `after` so long, or else after the trigger's backoff."""
+    """Uses up an attempt. The task comes back after the delay `after`, or else after the trigger's backoff."""
 
     def __init__(self, message: str, *, after: timedelta | None = None) -> None:
         super().__init__(message)
@@ -30,7 +30,7 @@ class Retry(Failure):
 
 
 class Snooze(Failure):
-    """Uses up no attempt. The task comes back `after` so long."""
+    """Uses up no attempt. The task comes back after the delay `after`."""
 
     def __init__(self, message: str, *, after: timedelta) -> None:
         super().__init__(message)
@@ -70,4 +70,5 @@ def call_host(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
             case types.Error_Constraint(violation):
                 raise ConstraintError(violation.kind.name.lower(), violation.message) from None
             case other:
-                raise HostError(type(other).__name__.removeprefix("Error_").lower(), other.value) from None
+                kind = type(other).__name__.removeprefix("Error_").lower()
+                raise HostError(kind, other.value) from None

@@ -25,16 +25,16 @@ class Scope(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Filter:
-    """Combine filters with `&`, `|` and `~`.
+    """A condition on a table's rows. Combine filters with `&`, `|` and `~`.
 
     As in SQL, a row whose column is null meets neither a comparison nor its opposite: see `Column.differs_from`.
     """
 
     _terms: Callable[[Scope], list[query.Term]]
     _always: bool = False
-    """It can hold for every row, whatever the row holds, as `~ID.one_of([])` does."""
+    """The filter can hold for every row, whatever the row holds, as `~ID.one_of([])` does."""
     _never: bool = False
-    """It can fail for every row, whatever the row holds."""
+    """The filter can fail for every row, whatever the row holds."""
     _uses_outer: bool = False
 
     def __and__(self, other: Filter) -> Filter:
@@ -61,7 +61,7 @@ class Filter:
     def _join(self, other: Filter, joint: type[query.Term_All | query.Term_Any]) -> Callable[[Scope], list[query.Term]]:
         def terms(scope: Scope) -> list[query.Term]:
             *before, last = self._terms(scope)
-            # A chain stays on one level, of which the host allows 16.
+            # A chain such as `a & b & c` is kept flat, since the host allows only 16 levels of nesting.
             if isinstance(last, joint):
                 return [*before, *other._terms(scope), joint(last.value + 1)]
             return [*before, last, *other._terms(scope), joint(2)]

@@ -1,4 +1,4 @@
-"""Functions of the application's, on PostgreSQL."""
+"""Calls the application's database functions, on PostgreSQL."""
 
 from __future__ import annotations
 
@@ -22,7 +22,8 @@ class Function(Generic[T]):
     """A function whose results are `T`. Declare it with `Plugin(functions=…)`. A call counts as a write."""
 
     def __init__(self, name: str, returns: TypeForm[T], *, time_limit: timedelta = timedelta(seconds=5)) -> None:
-        self.name, self.time_limit = name, time_limit
+        self.name = name
+        self.time_limit = time_limit
         self._codec = Codec(name, returns)
 
     def __call__(self, *arguments: object) -> list[T]:
@@ -30,9 +31,13 @@ class Function(Generic[T]):
         return self.call_each([arguments])
 
     def call_each(self, calls: Iterable[Sequence[object]]) -> list[T]:
-        """Calls it for each row of arguments, in order."""
+        """Calls the function for each row of arguments, in order."""
         rows = [list_of("each call of `call_each`", arguments) for arguments in calls]
         columns = [[encode(value) for value in column] for column in zip(*rows, strict=True)]
-        # Without arguments there are no rows to say how often.
-        statements = range(1 if columns else len(rows))
-        return [self._codec.decode(result) for _ in statements for result in call_host(call.call, self.name, columns)]
+        # The host makes one call for each row of arguments. With no arguments, each call needs its own statement.
+        statements = 1 if columns else len(rows)
+        results: list[T] = []
+        for _ in range(statements):
+            answer = call_host(call.call, self.name, columns)
+            results += [self._codec.decode(result) for result in answer]
+        return results

@@ -42,7 +42,7 @@ class Parts(TypedDict, total=False):
 class Response:
     status: int
     headers: dict[str, str]
-    """Names are in lower case, and the values of one that repeats are joined by commas."""
+    """Header names are in lower case, and the values of a repeated header are joined by commas."""
     body: bytes
 
     @property
@@ -54,12 +54,16 @@ class Response:
         if 200 <= self.status < 300:
             return self
         seconds = self.headers.get("retry-after", "")
-        after = timedelta(seconds=min(max(int(seconds), 1), _LONGEST_RETRY_AFTER)) if seconds.isdecimal() else None
+        after = None
+        if seconds.isdecimal():
+            clamped = min(max(int(seconds), 1), _LONGEST_RETRY_AFTER)
+            after = timedelta(seconds=clamped)
         raise Retry(f"the server answered {self.status} {self.text}", after=after)
 
     def json(self, type: TypeForm[T]) -> T:
         """The body of a 2xx answer."""
-        return json.loads(self.raise_for_status().text.removeprefix("\ufeff"), type)
+        without_bom = self.raise_for_status().text.removeprefix("\ufeff")
+        return json.loads(without_bom, type)
 
 
 def get(url: str, **parts: Unpack[Parts]) -> Response:
@@ -79,10 +83,12 @@ def request(method: str, url: str, **parts: Unpack[Parts]) -> Response:
     if "json" in parts:
         body = json.dumps(parts["json"]).encode()
         headers.setdefault("content-type", "application/json")
-    head, options = _head(method, url, parts.get("params", {}), headers), wasi.RequestOptions()
+    head = _head(method, url, parts.get("params", {}), headers)
+    options = wasi.RequestOptions()
     try:
         if "timeout" in parts:
-            options.set_first_byte_timeout(min(duration(parts["timeout"]) * 1000, 2**64 - 1))
+            nanos = duration(parts["timeout"]) * 1000
+            options.set_first_byte_timeout(min(nanos, 2**64 - 1))
         outgoing = head.body()
         with outgoing_handler.handle(head, options) as answer:
             _write(outgoing, body)
@@ -102,14 +108,17 @@ def _head(method: str, url: str, params: Mapping[str, object], headers: Mapping[
     if scheme not in ("http", "https"):
         raise ValueError("a request's URL must start with https:// or http://")
     query = "&".join(filter(None, [query, urlencode(params, doseq=True)]))
+    path = path or "/"
+    fields = [(name, value.encode()) for name, value in headers.items()]
     try:
-        head = wasi.OutgoingRequest(wasi.Fields.from_list([(name, value.encode()) for name, value in headers.items()]))
+        head = wasi.OutgoingRequest(wasi.Fields.from_list(fields))
         head.set_method(wasi.Method_Other(method))
         head.set_scheme(wasi.Scheme_Https() if scheme == "https" else wasi.Scheme_Http())
         head.set_authority(authority)
-        head.set_path_with_query((path or "/") + (query and f"?{query}"))
+        head.set_path_with_query(f"{path}?{query}" if query else path)
     except Err as error:
-        raise ValueError(f"a request cannot have {'these headers' if error.value else 'this method or URL'}") from None
+        part = "these headers" if error.value else "this method or URL"
+        raise ValueError(f"a request cannot have {part}") from None
     return head
 
 
@@ -129,7 +138,8 @@ def _read(incoming: wasi.IncomingResponse) -> Response:
     with incoming:
         with incoming.headers() as fields:
             for name, value in fields.entries():
-                name, text = name.lower(), value.decode(errors="replace")
+                name = name.lower()
+                text = value.decode(errors="replace")
                 headers[name] = f"{headers[name]}, {text}" if name in headers else text
         with incoming.consume() as content, content.stream() as stream:
             try:

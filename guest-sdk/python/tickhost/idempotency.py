@@ -13,9 +13,10 @@ from .flags import Flags
 
 def claim(keys: Iterable[str], *, keep_for: timedelta | None = None) -> Flags:
     """Tells which keys are new, and remembers them if the run commits: for `keep_for`, or else for ever."""
-    return Flags(call_host(idempotency.claim, list_of("`claim`", keys), optional(duration, keep_for)))
+    are_new = call_host(idempotency.claim, list_of("`claim`", keys), optional(duration, keep_for))
+    return Flags(are_new)
 
 
 def first_time(key: str, *, keep_for: timedelta | None = None) -> bool:
-    """Claims one key."""
+    """Claims one key, and tells whether it is new."""
     return claim([key], keep_for=keep_for)[0]

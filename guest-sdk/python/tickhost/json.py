@@ -39,7 +39,8 @@ def dumps(value: object) -> str:
         case list() | tuple():
             return "[" + ",".join(map(dumps, value)) + "]"
         case Mapping():
-            return "{" + ",".join(f"{dumps(str(key))}:{dumps(item)}" for key, item in value.items()) + "}"
+            members = (f"{dumps(str(key))}:{dumps(item)}" for key, item in value.items())
+            return "{" + ",".join(members) + "}"
         case _ if is_dataclass(value):
             return dumps({field.name.removesuffix("_"): getattr(value, field.name) for field in fields(value)})
     return json.dumps(value, ensure_ascii=False, allow_nan=False)
@@ -78,7 +79,8 @@ _hints = cache(get_type_hints)
 
 
 def _convert(value: Any, wanted: Any, path: str) -> object:
-    origin, parts = get_origin(wanted) or wanted or NoneType, get_args(wanted)
+    origin = get_origin(wanted) or wanted or NoneType
+    parts = get_args(wanted)
     if origin in (Any, object):
         return value
     if origin in (Union, UnionType):
@@ -88,16 +90,19 @@ def _convert(value: Any, wanted: Any, path: str) -> object:
             return value
         raise ValueError(f"{path} is not {' or '.join(map(dumps, parts))}")
     if origin is list and isinstance(value, list):
-        return [_convert(item, parts[0] if parts else Any, f"{path}[{index}]") for index, item in enumerate(value)]
-    if origin is dict and isinstance(value, dict) and parts[:1] in ((), (str,)):
+        item_type = parts[0] if parts else Any
+        return [_convert(item, item_type, f"{path}[{index}]") for index, item in enumerate(value)]
+    if origin is dict and isinstance(value, dict) and (not parts or parts[0] is str):
         return {key: _convert(item, parts[1] if parts else Any, f"{path}.{key}") for key, item in value.items()}
     if is_dataclass(origin) and isinstance(value, dict):
         return _fill(value, origin, path)
     try:
         if isinstance(origin, type) and issubclass(origin, Enum):
             return origin(value)
-        if origin in _SCALARS and type(value) in _SCALARS[origin][0]:
-            return _SCALARS[origin][1](value)
+        if origin in _SCALARS:
+            accepted, read = _SCALARS[origin]
+            if type(value) in accepted:
+                return read(value)
     except (ValueError, ArithmeticError) as error:
         raise ValueError(f"{path} is not a valid {origin.__name__}: {error}") from None
     raise ValueError(f"{path} does not fit {wanted.__name__ if isinstance(wanted, type) else wanted}")
@@ -115,8 +120,11 @@ def _first_fit(value: object, choices: tuple[object, ...], path: str) -> object:
 
 def _fill(given: dict[str, object], dataclass: Any, path: str) -> object:
     arguments = {}
-    for field in (field for field in fields(dataclass) if field.init):
-        key, wanted = field.name.removesuffix("_"), _hints(dataclass)[field.name]
+    for field in fields(dataclass):
+        if not field.init:
+            continue
+        key = field.name.removesuffix("_")
+        wanted = _hints(dataclass)[field.name]
         if key in given:
             arguments[field.name] = _convert(given[key], wanted, f"{path}.{key}")
         elif field.default is MISSING and field.default_factory is MISSING:

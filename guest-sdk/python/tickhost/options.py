@@ -13,7 +13,7 @@ E = TypeVar("E", bound=Enum)
 
 
 class Options(TypedDict, total=False):
-    """`settings` in wit/manifest.wit gives each one's meaning and default. An admin may override them."""
+    """A trigger's settings, which an admin may override. `settings` in wit/manifest.wit gives meanings and defaults."""
 
     batch: int
     concurrency: int
@@ -40,13 +40,14 @@ def choice(enum: type[E], name: str | None) -> E | None:
 def settings(options: Options) -> manifest.Settings:
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"a trigger has no option `{min(unknown)}`: it has {', '.join(Options.__annotations__)}")
+    rate = options.get("rate")
     return manifest.Settings(
         batch=optional(unsigned, options.get("batch")),
         concurrency=optional(unsigned, options.get("concurrency")),
         attempts=optional(unsigned, options.get("attempts")),
         backoff=optional(duration, options.get("backoff")),
         timeout=optional(duration, options.get("timeout")),
-        rate=(unsigned(rate[0]), duration(rate[1])) if (rate := options.get("rate")) else None,
+        rate=(unsigned(rate[0]), duration(rate[1])) if rate else None,
         on_dead=choice(manifest.OnDead, options.get("on_dead")),
         depth=optional(unsigned, options.get("depth")),
         envelope=options.get("envelope"),

@@ -70,16 +70,17 @@ class Plugin:
         delete: bool = False,
     ) -> None:
         """Declares a table. Filtering on a column, sorting by it and returning it need `read`, which `key` implies."""
-        moving = [machine.column for machine in machines]
-        starting = [machine.column for machine in machines if machine.initial]
+        with_machine = [machine.column for machine in machines]
+        with_initial_state = [machine.column for machine in machines if machine.initial]
         grants = {
-            manifest.Access.READ: [*key, *read, *moving],
-            manifest.Access.INSERT: [*insert, *starting],
-            manifest.Access.UPDATE: [*update, *moving],
+            manifest.Access.READ: [*key, *read, *with_machine],
+            manifest.Access.INSERT: [*insert, *with_initial_state],
+            manifest.Access.UPDATE: [*update, *with_machine],
         }
         declared: dict[str, manifest.Column] = {}
         for access, groups in grants.items():
-            for output in (output for group in groups for output in group._outputs):
+            outputs = [output for group in groups for output in group._outputs]
+            for output in outputs:
                 name = output._name_in(table.name)
                 column = declared.setdefault(name, manifest.Column(name, [], output._codec.kind, None))
                 if access not in column.access:
@@ -129,7 +130,7 @@ class Plugin:
 
 
 def _check(handler: Callable[..., object]) -> None:
-    # Calling one of these would run none of its body, and the task would pass for done.
+    # Calling an async function or a generator would run none of its body, and the task would pass for done.
     deferred = inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction
     if any(test(handler) for test in deferred):
         raise TypeError(f"the handler `{handler.__name__}` must not be async or a generator")

@@ -14,9 +14,17 @@ def count(name: str, amount: int = 1) -> None:
 
 class _RunLog(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        levels = report.Level.DEBUG, report.Level.INFO, report.Level.WARN, report.Level.ERROR
-        level = sum(record.levelno >= least for least in (logging.INFO, logging.WARNING, logging.ERROR))
-        report.log(levels[level], _printable(self.format(record)))
+        report.log(_level(record.levelno), _printable(self.format(record)))
+
+
+def _level(number: int) -> report.Level:
+    if number >= logging.ERROR:
+        return report.Level.ERROR
+    if number >= logging.WARNING:
+        return report.Level.WARN
+    if number >= logging.INFO:
+        return report.Level.INFO
+    return report.Level.DEBUG
 
 
 def _printable(text: str) -> str:

@@ -39,7 +39,12 @@ class Changed:
 
 
 def written(returning: Columns[R] | None, answer: list[list[types.Value]]) -> list[R] | Changed:
-    """Every answer to an insert or a change by filter must pass through here, or counts would be of other writes."""
+    """Makes the result of an insert or a change by filter.
+
+    Every answer to such a write must pass through here, or later counts would be those of other writes.
+    """
     global _writes
     _writes += 1
-    return Changed() if returning is None or not returning._outputs else returning._rows(answer)
+    if returning is None or not returning._outputs:
+        return Changed()
+    return returning._rows(answer)

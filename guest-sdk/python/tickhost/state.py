@@ -34,14 +34,16 @@ def compare_and_swap(key: str, expected: object, new: object) -> bool:
 
 
 def compare_and_swap_each(swaps: Sequence[tuple[str, object, object]]) -> Flags:
-    made = []
-    for (key, expected, new), stored in zip(swaps, call_host(state.get, [key for key, _, _ in swaps]), strict=True):
+    keys = [key for key, _, _ in swaps]
+    stored_texts = call_host(state.get, keys)
+    encoded = []
+    for (key, expected, new), stored in zip(swaps, stored_texts, strict=True):
         text = optional(json.dumps, expected)
         # Equal values may be spelled differently, as dicts are, so the host is given the stored text.
         if text and stored and json.parse(text) == json.parse(stored):
             text = stored
-        made.append(state.Swap(key, text, optional(json.dumps, new)))
-    return Flags(call_host(state.compare_and_swap, made))
+        encoded.append(state.Swap(key, text, optional(json.dumps, new)))
+    return Flags(call_host(state.compare_and_swap, encoded))
 
 
 def checkpoint(cursor: object) -> None:

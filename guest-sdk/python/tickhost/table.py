@@ -134,7 +134,7 @@ class Table:
         return written(returning, call_host(write.delete_where, delete))
 
     def delete_by_key(self, key: Columns[T], keys: Iterable[T], *, where: Filter = ALL_ROWS) -> Flags:
-        """Deletes rows by key where they match, and tells which it did."""
+        """Deletes rows by key where they match, and tells which were deleted."""
         delete = write.KeyedDelete(self.name, key._series(self.name, keys), where_terms(self.name, where))
         return Flags(call_host(write.delete_if, delete))
 
@@ -142,7 +142,8 @@ class Table:
         return [] if returning is None else returning._names(self.name)
 
     def _plan(self, changes: Iterable[Change]) -> tuple[state_machine.Step | None, list[query.Assignment]]:
-        step, assignments = None, []
+        step = None
+        assignments = []
         for change in changes:
             if not isinstance(change, Change):
                 raise TypeError("an update takes changes, such as `PRICE.to(5)`, and its filter as `where=`")

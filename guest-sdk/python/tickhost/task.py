@@ -29,9 +29,9 @@ class Task(Generic[T_co]):
     key: str | None
     """A timer's key, an event's order key, or a deadline row's key."""
     scheduled_at: datetime.datetime
-    """When it was due. Retries and jitter do not change this."""
+    """When the task was due. Retries and jitter do not change this."""
     attempt: int
-    """Counts from 1."""
+    """The number of this attempt, counted from 1."""
     _index: int = field(repr=False)
 
     def trigger(self) -> str:

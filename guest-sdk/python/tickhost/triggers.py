@@ -28,11 +28,13 @@ class Trigger(Generic[T]):
     """A source of tasks whose data is `T`."""
 
     def __init__(self, name: str, source: manifest.Source, read: Callable[[handler.Task], T]) -> None:
-        self.name, self._source, self._read = name, source, read
+        self.name = name
+        self._source = source
+        self._read = read
 
 
 class Cron(Trigger[Tick]):
-    """At wall-clock times, in the `zone` of the handler's options."""
+    """Fires at wall-clock times, in the `zone` of the handler's options."""
 
     def __init__(
         self,
@@ -43,26 +45,31 @@ class Cron(Trigger[Tick]):
         on_gap: Literal["shift", "skip"] | None = None,
         on_repeat: Literal["first", "second", "both"] | None = None,
     ) -> None:
-        rules = choice(manifest.Dialect, dialect), choice(manifest.OnGap, on_gap), choice(manifest.OnRepeat, on_repeat)
-        super().__init__(name, manifest.Source_Cron(manifest.Cron(expression, *rules)), _tick)
+        cron = manifest.Cron(
+            expression=expression,
+            dialect=choice(manifest.Dialect, dialect),
+            on_gap=choice(manifest.OnGap, on_gap),
+            on_repeat=choice(manifest.OnRepeat, on_repeat),
+        )
+        super().__init__(name, manifest.Source_Cron(cron), _tick)
 
 
 class FixedRate(Trigger[Tick]):
-    """Every so often, on a grid that does not drift."""
+    """Fires at a fixed interval, on a grid that does not drift."""
 
     def __init__(self, name: str, period: timedelta) -> None:
         super().__init__(name, manifest.Source_FixedRate(duration(period)), _tick)
 
 
 class FixedDelay(Trigger[Tick]):
-    """So long after the last run ended."""
+    """Fires `delay` after the last run ended."""
 
     def __init__(self, name: str, delay: timedelta) -> None:
         super().__init__(name, manifest.Source_FixedDelay(duration(delay)), _tick)
 
 
 class Deadline(Trigger[T]):
-    """When a row reaches the instant or date in its column `at`, plus `offset`. Each task carries `columns`.
+    """Fires when a row reaches the instant or date in its column `at`, plus `offset`. Each task carries `columns`.
 
     Rows that were due before `since` are never delivered. For a view, `base` is the table whose row is locked.
     """
@@ -91,7 +98,7 @@ class Deadline(Trigger[T]):
 
 
 class Queue(Trigger[T]):
-    """When an event arrives. `order_key` and `id` are JSON pointers to what orders events and what tells repeats."""
+    """Fires when an event arrives. `order_key` and `id` are JSON pointers to what orders and what identifies events."""
 
     def __init__(self, name: str, event: TypeForm[T], *, order_key: str | None = None, id: str | None = None) -> None:
         super().__init__(name, manifest.Source_Queue(manifest.Queue(order_key, id)), _payload(event))
@@ -102,22 +109,26 @@ class Queue(Trigger[T]):
 
 
 class Timers(Trigger[T]):
-    """Once for each key, at a time that can be set, moved or cancelled. `payload` is `None` if they carry none."""
+    """Fires once for each key, at a time that can be set, moved or cancelled. `payload` is `None` if there is none."""
 
     def __init__(self, name: str, payload: TypeForm[T]) -> None:
         super().__init__(name, manifest.Source_Timer(), _payload(payload))
 
     def set(self, timers: Iterable[tuple[str, datetime] | tuple[str, datetime, T]]) -> None:
         """Sets timers, or moves those whose keys exist. Each is a key, a time and perhaps a payload."""
-        made = [tasks.Timer(key, instant(at), json.dumps(rest[0]) if rest else None) for key, at, *rest in timers]
-        call_host(tasks.set_timers, self.name, made)
+        encoded = []
+        for key, at, *rest in timers:
+            due = instant(at)
+            payload = json.dumps(rest[0]) if rest else None
+            encoded.append(tasks.Timer(key, due, payload))
+        call_host(tasks.set_timers, self.name, encoded)
 
     def cancel(self, *keys: str) -> None:
         call_host(tasks.cancel_timers, self.name, list(keys))
 
 
 class Open(Trigger[T]):
-    """It never fires by itself. An admin adds triggers of any kind for its handler."""
+    """A trigger that never fires by itself. An admin adds triggers of any kind for its handler."""
 
     def __init__(self, name: str, payload: TypeForm[T]) -> None:
         super().__init__(name, manifest.Source_Open(), _payload(payload))

@@ -88,7 +88,9 @@ class Codec(Generic[T]):
         return codec
 
     def encode(self, value: object) -> types.Value:
-        return encode(float(value) if self.kind is Kind.FLOAT and isinstance(value, int) else value)
+        if self.kind is Kind.FLOAT and isinstance(value, int):
+            return encode(float(value))
+        return encode(value)
 
     def decode(self, value: types.Value) -> T:
         return cast(T, self._decode(value))

@@ -35,10 +35,11 @@ class Zone(tzinfo):
         at = instant(utc.replace(tzinfo=UTC))
         local = utc + self._offset(at)
         found = self._resolve(local)
-        return local.replace(fold=int(isinstance(found, time.Resolved_Twice) and found.value[1] == at))
+        is_second_time = isinstance(found, time.Resolved_Twice) and found.value[1] == at
+        return local.replace(fold=int(is_second_time))
 
     def dst(self, local: datetime | None, /) -> None:
-        """The host does not tell."""
+        """Always `None`: the host does not tell how much of an offset is daylight saving time."""
 
     def tzname(self, local: datetime | None, /) -> str:
         return self.name
