@@ -14,7 +14,7 @@ use tables::{
 use tickhost_sdk::prelude::*;
 
 const CLOSE_AT: Timers = Timers::named("close-at");
-/// A queue of its own, so that slow settlements never delay a close.
+/// Closed auctions wait in a queue of their own, so that slow settlements never delay a close.
 const SETTLE: Queue<Closed> = Queue::named("settle").ordered_by("/auction_id");
 const RESULT: Queue<Ruling> = Queue::named("result").ordered_by("/auction_id");
 /// The most auctions that one sweep closes.
@@ -59,10 +59,12 @@ fn close(auctions: Filter) -> Result<()> {
     SETTLE.enqueue(closed.into_iter().map(|auction_id| Closed { auction_id }))
 }
 
-/// A timer that fires before its auction ends was not moved when that was extended, and is set again.
+/// Closes the timers' auctions. If an auction was extended and its timer was not moved, the timer is set again.
 fn close_at<T>(timers: Vec<Task<T>>) -> Result<()> {
-    let these = auction::ID.one_of(timers.iter().map(Task::parse_key).collect::<Result<Vec<i64>>>()?);
+    let ids = timers.iter().map(Task::parse_key).collect::<Result<Vec<i64>>>()?;
+    let these = auction::ID.one_of(ids);
     close(these.clone())?;
     let still_open = these.and(auction::STATUS.eq(ONGOING)).and(!auction::END_AT.is_null());
-    CLOSE_AT.set(auction::TABLE.select((auction::ID, auction::END_AT)).filter(still_open).fetch()?)
+    let end_times = auction::TABLE.select((auction::ID, auction::END_AT)).filter(still_open).fetch()?;
+    CLOSE_AT.set(end_times)
 }

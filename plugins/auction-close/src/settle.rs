@@ -1,4 +1,4 @@
-//! Settles closed auctions, by their bids or by the word of an auction engine.
+//! Settles closed auctions, by their bids or by the ruling of an auction engine.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -42,6 +42,8 @@ tickhost_sdk::row! {
     }
 }
 
+/// Settles closed auctions by their bids, or asks the engine if there is one.
+///
 /// The highest bid at or above the reserve wins: of equals the earliest, and then the lowest id.
 pub fn settle(closed: Vec<Task<Closed>>) -> Result<()> {
     let reserves = lock_pending(closed.iter().map(|task| task.data.auction_id))?;
@@ -71,14 +73,16 @@ pub fn follow_engine(rulings: Vec<Task<Ruling>>) -> Result<()> {
     let first: Vec<_> = rulings.iter().filter(|task| pending.remove(&task.data.auction_id).is_some()).collect();
     report::count("ignored_results", rulings.len() - first.len());
 
-    let named = bid::ID.one_of(first.iter().filter_map(|task| task.data.bid_id)).and(bid::STATUS.eq(bid::PLACED));
+    let named_ids = first.iter().filter_map(|task| task.data.bid_id);
+    let named = bid::ID.one_of(named_ids).and(bid::STATUS.eq(bid::PLACED));
     let bids = bid::TABLE.select(Bid::COLUMNS).filter(named).fetch()?;
     let bids: HashMap<_, _> = bids.iter().map(|bid| ((bid.auction_id, bid.bid_id), bid)).collect();
     let mut winners = Vec::new();
     for task in &first {
         let Ruling { auction_id, bid_id: Some(bid_id) } = task.data else { continue };
         let unknown = || task.blame(Error::permanent(format_args!("auction {auction_id} has no placed bid {bid_id}")));
-        winners.push(Bid::clone(bids.get(&(auction_id, bid_id)).ok_or_else(unknown)?));
+        let winner = bids.get(&(auction_id, bid_id)).ok_or_else(unknown)?;
+        winners.push(Bid::clone(winner));
     }
     award(&winners)?;
     fail_the_rest(first.iter().map(|task| task.data.auction_id))
@@ -106,17 +110,19 @@ fn award(winners: &[Bid]) -> Result<()> {
         .set(auction::WINNER_ID, |bid| bid.bidder_id)
         .set(auction::FINAL_PRICE, |bid| bid.price)
         .run()?;
-    winning_bid::TABLE.insert(
-        winning_bid::COLUMNS,
-        winners.iter().map(|bid| (bid.auction_id, bid.bid_id, bid.bidder_id, bid.price)),
-    )?;
-    user_schedule::TABLE.insert(user_schedule::COLUMNS, winners.iter().map(|bid| (bid.bidder_id, bid.auction_id)))?;
+    let winning_bids = winners.iter().map(|bid| (bid.auction_id, bid.bid_id, bid.bidder_id, bid.price));
+    winning_bid::TABLE.insert(winning_bid::COLUMNS, winning_bids)?;
+    let user_schedules = winners.iter().map(|bid| (bid.bidder_id, bid.auction_id));
+    user_schedule::TABLE.insert(user_schedule::COLUMNS, user_schedules)?;
     if NOTIFY_URL.get()?.is_some() {
-        NOTIFY.send(winners.iter().map(|bid| Message::post(NOTIFY_URL).json(bid)).collect::<Result<Vec<_>>>()?)?;
+        let notifications = winners.iter().map(|bid| Message::post(NOTIFY_URL).json(bid));
+        NOTIFY.send(notifications.collect::<Result<Vec<_>>>()?)?;
     }
     Ok(())
 }
 
+/// Fails those of these auctions that still wait for a result.
 fn fail_the_rest(ids: impl Iterator<Item = i64>) -> Result<()> {
-    auction::STATUS.transition(RESULT_PENDING, FAIL).increase(auction::VERSION, 1).filter(auction::ID.one_of(ids)).run()
+    let these = auction::ID.one_of(ids);
+    auction::STATUS.transition(RESULT_PENDING, FAIL).increase(auction::VERSION, 1).filter(these).run()
 }

@@ -7,7 +7,7 @@ use tickhost_sdk::prelude::*;
 const URL: Setting = Setting::new("url", "Where the due tasks are posted").url();
 const APP: Outbox = Outbox::named("app");
 /// A message takes further tasks until it is this long.
-const FULL: usize = 256 * 1024;
+const FULL_MESSAGE_BYTES: usize = 256 * 1024;
 
 type Payload = Option<Box<RawValue>>;
 
@@ -19,7 +19,7 @@ struct Call<'a> {
 
 #[derive(Serialize)]
 struct Due {
-    /// The same whenever this task is delivered.
+    /// The task's idempotency key, which is the same in every delivery.
     id: String,
     key: Option<String>,
     scheduled_at: Instant,
@@ -33,14 +33,16 @@ fn plugin() -> Plugin {
 }
 
 fn call(tasks: Vec<Task<Payload>>) -> Result<()> {
-    let (trigger, mut tasks) = (&tickhost_sdk::trigger_name()?, tasks.into_iter().peekable());
+    let trigger = tickhost_sdk::trigger_name()?;
+    let mut tasks = tasks.into_iter().peekable();
     while tasks.peek().is_some() {
-        let (mut call, mut bytes) = (Call { trigger, tasks: Vec::new() }, 0);
-        while bytes < FULL
+        let mut call = Call { trigger: &trigger, tasks: Vec::new() };
+        let mut bytes = 0;
+        while bytes < FULL_MESSAGE_BYTES
             && let Some(task) = tasks.next()
         {
-            let due =
-                Due { id: task.idempotency_key()?, key: task.key, scheduled_at: task.scheduled_at, payload: task.data };
+            let id = task.idempotency_key()?;
+            let due = Due { id, key: task.key, scheduled_at: task.scheduled_at, payload: task.data };
             bytes += serde_json::to_string(&due)?.len();
             call.tasks.push(due);
         }

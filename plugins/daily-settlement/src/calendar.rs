@@ -11,6 +11,7 @@ use tickhost_sdk::{
     prelude::*,
 };
 
+/// How far from a day the settled days can affect it.
 /// Zones are less than two days apart, so a change of zone skips or overlaps two dates at the most.
 const NEARBY: Days = Days::new(3);
 
@@ -46,14 +47,14 @@ impl Calendar {
     pub fn add(&mut self, day: NaiveDate, local: Span) -> Span {
         let earliest = self.0.range(..day).next_back().map_or(Instant::MIN_UTC, |(_, before)| before.end);
         let latest = self.0.range(day..).next().map_or(Instant::MAX_UTC, |(_, after)| after.start);
-        let unsettled = |midnight: Instant| midnight.min(latest).max(earliest);
+        let clamp_to_unsettled = |midnight: Instant| midnight.min(latest).max(earliest);
 
         let day_before = self.0.get(&(day - Days::new(1)));
         let day_after = self.0.get(&(day + Days::new(1)));
         let span = Span {
             zone: local.zone,
-            start: day_before.map_or(unsettled(local.start), |before| before.end),
-            end: day_after.map_or(unsettled(local.end), |after| after.start),
+            start: day_before.map_or(clamp_to_unsettled(local.start), |before| before.end),
+            end: day_after.map_or(clamp_to_unsettled(local.end), |after| after.start),
         };
         self.0.insert(day, span.clone());
         span

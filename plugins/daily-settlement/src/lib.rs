@@ -33,13 +33,16 @@ fn plugin() -> Plugin {
         .each(daily, settle)
 }
 
+/// Settles the day before the tick's date.
+///
 /// The day comes from the schedule, never from the clock, so it is the same however late this runs.
 fn settle(task: Task<Tick>) -> Result<()> {
     let zone = &task.data.zone;
     let day = task.data.date - Days::new(1);
     // The revision is read first, so that it stands for all that is read after it.
     let revision = history::revision()?;
-    let rows = settlement::TABLE.select(BUSINESS_DATE).filter(BUSINESS_DATE.one_of(calendar::nearby(day))).fetch()?;
+    let nearby = BUSINESS_DATE.one_of(calendar::nearby(day));
+    let rows = settlement::TABLE.select(BUSINESS_DATE).filter(nearby).fetch()?;
     // The row may also be from the job that this one replaced.
     if rows.contains(&day) {
         return Ok(());
@@ -65,11 +68,13 @@ fn settle(task: Task<Tick>) -> Result<()> {
 fn add_up(day: NaiveDate, span: Span) -> Result<Settlement> {
     let that_day = auction::END_AT.ge(span.start).and(auction::END_AT.lt(span.end));
     let unsettled = that_day.clone().and(auction::STATUS.one_of(auction::UNSETTLED));
-    if let waiting @ 1.. = auction::TABLE.select(auction::TABLE.count()).filter(unsettled).one()? {
+    let waiting = auction::TABLE.select(auction::TABLE.count()).filter(unsettled).one()?;
+    if waiting > 0 {
         return Err(Error::retry(format_args!("{waiting} of the auctions of {day} are not settled yet")));
     }
 
-    let won = auction::TABLE.select((auction::TABLE.count(), auction::FINAL_PRICE.sum()));
-    let (auctions, total) = won.filter(that_day.and(auction::STATUS.eq(auction::WON))).one()?;
+    let won = that_day.and(auction::STATUS.eq(auction::WON));
+    let count_and_sum = (auction::TABLE.count(), auction::FINAL_PRICE.sum());
+    let (auctions, total) = auction::TABLE.select(count_and_sum).filter(won).one()?;
     Ok(Settlement { day, span, auctions, total: total.unwrap_or(0) })
 }

@@ -12,9 +12,10 @@ const runOut = hold.expires_at.le(now);
 export const { describe, run } = plugin("hold-expiry", {
   tables: [hold, seat],
   triggers: [
-    deadline("expire", hold.expires_at, { columns: [hold.id], where: active, batchSize: 1000 }).batch((holds) =>
-      expire({ where: and(runOut, hold.id.oneOf(holds.map(({ data }) => data.id))) }),
-    ),
+    deadline("expire", hold.expires_at, { columns: [hold.id], where: active, batchSize: 1000 }).batch((holds) => {
+      const ids = holds.map(({ data }) => data.id);
+      expire({ where: and(runOut, hold.id.oneOf(ids)) });
+    }),
     fixedDelay("sweep", { seconds: 30 }).each(() => expire({ where: runOut, limit: SWEEP_LIMIT })),
   ],
 });

@@ -32,7 +32,8 @@ def sweep(_: Task[Tick]) -> None:
 
 def expire(holds: Filter, limit: int | None = None) -> None:
     expiry = Hold.STATUS.transition(Hold.ACTIVE, Hold.EXPIRED)
-    seats = Seat.ID.one_of(Hold.TABLE.update(expiry, where=holds, limit=limit, returning=Hold.SEAT_ID))
+    seat_ids = Hold.TABLE.update(expiry, where=holds, limit=limit, returning=Hold.SEAT_ID)
+    seats = Seat.ID.one_of(seat_ids)
 
     # Without the lock, two runs that expire two holds of one seat would each see the other's
     # hold as active, and the seat would stay held for ever.

@@ -14,20 +14,20 @@ const SWEEP_LIMIT: u32 = 10_000;
 tickhost_sdk::export!(plugin);
 
 fn plugin() -> Plugin {
+    let holds =
+        hold::TABLE.key(hold::ID).read((hold::SEAT_ID, hold::EXPIRES_AT)).machine(hold::STATUS, [(ACTIVE, EXPIRED)]);
     let run_out = Trigger::deadline("expire", hold::EXPIRES_AT, hold::ID).filter(hold::STATUS.eq(ACTIVE));
 
     Plugin::new("hold-expiry")
-        .table(
-            hold::TABLE
-                .key(hold::ID)
-                .read((hold::SEAT_ID, hold::EXPIRES_AT))
-                .machine(hold::STATUS, [(ACTIVE, EXPIRED)]),
-        )
+        .table(holds)
         .table(seat::TABLE.key(seat::ID).machine(seat::STATUS, [(HELD, AVAILABLE)]))
-        .batch(run_out.batch_size(1000), |holds| {
-            expire(run_out_holds().filter(hold::ID.one_of(holds.iter().map(|task| task.data))))
-        })
+        .batch(run_out.batch_size(1000), expire_due)
         .each(Trigger::fixed_delay("sweep", Duration::from_secs(30)), |_| expire(run_out_holds().limit(SWEEP_LIMIT)))
+}
+
+fn expire_due(holds: Vec<Task<i64>>) -> Result<()> {
+    let ids = holds.iter().map(|task| task.data);
+    expire(run_out_holds().filter(hold::ID.one_of(ids)))
 }
 
 fn run_out_holds() -> Update {

@@ -9,7 +9,7 @@ use tables::inventory::{self, PRICE, PROPERTY_ID, ROOM_ID, STAY_DATE, STOCK, UPD
 use tickhost_sdk::prelude::*;
 
 const UPDATES: Queue<Update> = Queue::named("updates").ordered_by("/property_id");
-/// The same queue, for updates that have not been read yet.
+/// The queue `updates` again, for enqueueing updates as raw JSON.
 const UNREAD: Queue<Box<RawValue>> = Queue::named("updates");
 const PARTNER_URL: Setting =
     Setting::new("partner-url", "If set, the partner's whole inventory is read from here each night").url();
@@ -71,11 +71,16 @@ fn plugin() -> Plugin {
 }
 
 fn apply(updates: Vec<Task<Update>>) -> Result<()> {
-    let fresh = inventory::TABLE
-        .upsert_if_newer(Update::COLUMNS, updates.into_iter().map(|task| task.data), UPDATED_AT)
-        .map_err(|error| if error.is_invalid() || error.constraint().is_some() { Error::dead(error) } else { error })?;
+    let rows = updates.into_iter().map(|task| task.data);
+    let fresh = inventory::TABLE.upsert_if_newer(Update::COLUMNS, rows, UPDATED_AT).map_err(dead_if_refused)?;
     report::count("stale_updates", fresh.iter().filter(|&&fresh| !fresh).count());
     Ok(())
+}
+
+/// Makes a task dead if its row was refused, since a retry would be refused too.
+fn dead_if_refused(error: Error) -> Error {
+    let is_refused = error.is_invalid() || error.constraint().is_some();
+    if is_refused { Error::dead(error) } else { error }
 }
 
 /// Makes up for lost webhooks. Each page joins the queue, where one bad item holds back no other.
@@ -87,21 +92,31 @@ fn reconcile(_: Task<Tick>) -> Result<()> {
     }
     let mut cursor: Option<String> = state::cursor()?;
     loop {
-        let request = cursor.iter().fold(first.clone(), |request, cursor| request.query("cursor", cursor));
+        let mut request = first.clone();
+        if let Some(cursor) = &cursor {
+            request = request.query("cursor", cursor);
+        }
         let page: Page = request.send()?.json()?;
-        let (items, strays): (Vec<_>, Vec<_>) = page
-            .items
-            .into_iter()
-            .partition(|item| item.get().starts_with('{') && serde_json::from_str::<Keyed>(item.get()).is_ok());
-        strays.iter().for_each(|item| report::warn(format_args!("an item has no property: {item}")));
+        let (items, strays): (Vec<_>, Vec<_>) = page.items.into_iter().partition(|item| has_property(item.get()));
+        for item in &strays {
+            report::warn(format_args!("an item has no property: {item}"));
+        }
         report::count("stray_items", strays.len());
         UNREAD.enqueue(items)?;
-        let next = page.next.as_number().map(ToString::to_string).or(page.next.as_str().map(str::to_owned));
-        match next.filter(|next| !next.is_empty()) {
-            None => return Ok(()),
-            next if next == cursor => return Err(Error::retry("the partner's next page is the same page")),
-            next => cursor = next,
+        let next = match page.next {
+            Value::Number(number) => number.to_string(),
+            Value::String(text) if !text.is_empty() => text,
+            _ => return Ok(()),
+        };
+        if cursor.as_ref() == Some(&next) {
+            return Err(Error::retry("the partner's next page is the same page"));
         }
+        cursor = Some(next);
         state::checkpoint(&cursor)?;
     }
+}
+
+/// Whether an item is an object with the `property_id` that orders the queue.
+fn has_property(json: &str) -> bool {
+    json.starts_with('{') && serde_json::from_str::<Keyed>(json).is_ok()
 }
