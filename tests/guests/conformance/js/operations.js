@@ -27,7 +27,10 @@ const failures = {
 export const byOp = {
   note: ({ text }) => note(text),
   describe: (_, task) => note(`${task.key} ${task.attempt} ${task.scheduledAt.micros}`),
-  add: ({ id, by, below }) => note(updateByKey(item, [{ id }], { where: item.n.lt(below), set: { n: add(by) } })[0]),
+  add({ id, by, below }) {
+    const [changed] = updateByKey(item, [{ id }], { where: item.n.lt(below), set: { n: add(by) } });
+    note(changed);
+  },
   finish: ({ id }) => transitionByKey(item.status, "NEW", "DONE", [{ id }]),
   upsert: ({ id, n, version }) => note(upsertIfNewer(item, [{ id, n, version }], item.version)[0]),
   purge: ({ below }) => note(remove(item, { where: item.n.lt(below), returning: [item.id] }).length),

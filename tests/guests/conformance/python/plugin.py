@@ -142,10 +142,12 @@ def do(task: Task[Do]) -> None:
             [newer] = Item.TABLE.upsert_if_newer(columns(Item.ID, Item.N, Item.VERSION), [row], version=Item.VERSION)
             note(str(newer).lower())
         case "purge":
-            note(str(len(Item.TABLE.delete(where=Item.N.lt(event.below), returning=Item.ID))))
+            purged = Item.TABLE.delete(where=Item.N.lt(event.below), returning=Item.ID)
+            note(str(len(purged)))
         case "pick":
             wanted = ~Item.STATUS.eq("DONE") & (Item.N.is_null() | Item.N.ge(10))
-            note(",".join(map(str, Item.TABLE.select(Item.ID, where=wanted, order_by=[Item.ID.descending()], limit=2))))
+            picked = Item.TABLE.select(Item.ID, where=wanted, order_by=[Item.ID.descending()], limit=2)
+            note(",".join(map(str, picked)))
         case "drain":
             while deleted := Item.TABLE.delete(where=Item.N.lt(event.below), limit=2):
                 note(str(len(deleted)))
@@ -159,7 +161,8 @@ def do(task: Task[Do]) -> None:
             from_column = Item.N.differs_from(Item.VERSION)
             note(" / ".join(map(ids_of, [Item.N.differs_from(event.n), from_column, ~from_column])))
         case "reset":
-            note(str(len(Item.TABLE.update(Item.N.to(0), where=ALL_ROWS))))
+            changed = Item.TABLE.update(Item.N.to(0), where=ALL_ROWS)
+            note(str(len(changed)))
         case "clash":
             try:
                 Item.TABLE.insert(Item.ID, [event.id])

@@ -45,13 +45,13 @@ tickhost_sdk::row! {
 }
 
 #[derive(Deserialize)]
-struct Copying {
+struct CopyEvent {
     from: i64,
     to: i64,
 }
 
 #[derive(Deserialize)]
-struct Grain {
+struct SiftEvent {
     text: String,
     bad: bool,
 }
@@ -61,9 +61,10 @@ tickhost_sdk::export!(plugin);
 fn plugin() -> Plugin {
     let items = ITEM.key(ID).read((N, VERSION)).insert((ID, N, VERSION)).update((N, VERSION)).delete();
     let due = Trigger::deadline("due", AT, SAMPLE_ID).filter(FLAG.eq(true));
-    [GREETING, URL, TOKEN]
-        .into_iter()
-        .fold(Plugin::new("conformance"), Plugin::setting)
+    Plugin::new("conformance")
+        .setting(GREETING)
+        .setting(URL)
+        .setting(TOKEN)
         .table(SAMPLE.key(SAMPLE_ID).read(Sample::COLUMNS).insert(Sample::COLUMNS))
         .table(items.machine(STATUS, [("NEW", "DONE")]))
         .table(NOTE.keyless().insert(WORDS))
@@ -83,14 +84,17 @@ fn note(words: impl ToString) -> Result<()> {
     NOTE.insert(WORDS, [words.to_string()])
 }
 
-fn copy(task: &Task<Copying>) -> Result<()> {
+fn copy(task: &Task<CopyEvent>) -> Result<()> {
     let sample = SAMPLE.select(Sample::COLUMNS).filter(SAMPLE_ID.eq(task.data.from)).one()?;
     SAMPLE.insert(Sample::COLUMNS, [Sample { id: task.data.to, ..sample }])
 }
 
-fn sift(tasks: Vec<Task<Grain>>) -> Result<()> {
+fn sift(tasks: Vec<Task<SiftEvent>>) -> Result<()> {
     NOTE.insert(WORDS, tasks.iter().map(|task| task.data.text.clone()))?;
-    tasks.iter().find(|task| task.data.bad).map_or(Ok(()), |task| Err(task.blame(Error::permanent("it is bad"))))
+    match tasks.iter().find(|task| task.data.bad) {
+        Some(task) => Err(task.blame(Error::permanent("it is bad"))),
+        None => Ok(()),
+    }
 }
 
 fn fetch() -> Result<()> {

@@ -47,20 +47,19 @@ pub fn perform(task: Task<Event>) -> Result<()> {
             task.scheduled_at.timestamp_micros()
         )),
         Operation::Add { id, by, below } => {
-            note(ITEM.update().filter(N.lt(below)).increase(N, by).by_key(&[id], ID, |id| *id).run()?[0])
+            let changed = ITEM.update().filter(N.lt(below)).increase(N, by).by_key(&[id], ID, |id| *id).run()?;
+            note(changed[0])
         }
         Operation::Finish { id } => STATUS.transition("NEW", "DONE").filter(ID.eq(id)).run(),
         Operation::Upsert { id, n, version } => {
-            note(ITEM.upsert_if_newer((ID, N, VERSION), [(id, Some(n), version)], VERSION)?[0])
+            let fresh = ITEM.upsert_if_newer((ID, N, VERSION), [(id, Some(n), version)], VERSION)?;
+            note(fresh[0])
         }
         Operation::Purge { below } => note(ITEM.delete().filter(N.lt(below)).returning(ID)?.len()),
         Operation::Pick => {
-            let ids = ITEM
-                .select(ID)
-                .filter((!STATUS.eq("DONE")).and(N.is_null().or(N.ge(10))))
-                .descending(ID)
-                .limit(2)
-                .fetch()?;
+            let not_done = !STATUS.eq("DONE");
+            let wanted = not_done.and(N.is_null().or(N.ge(10)));
+            let ids = ITEM.select(ID).filter(wanted).descending(ID).limit(2).fetch()?;
             note(joined(&ids))
         }
         Operation::Drain { below } => drain(below),
@@ -121,7 +120,8 @@ fn tally(id: i64) -> Result<()> {
 }
 
 fn failure(outcome: &str) -> Error {
-    let (message, minute) = ("told to", Duration::from_secs(60));
+    let message = "told to";
+    let minute = Duration::from_secs(60);
     match outcome {
         "retry" => Error::retry_after(minute, message),
         "snooze" => Error::snooze(minute, message),

@@ -27,14 +27,14 @@ const TIMER: Timers<Job> = Timers::named("timer");
 const OUT: Outbox = Outbox::named("out");
 const URL: Setting = Setting::new("url", "Where messages go").url();
 
-/// The sender says what is to happen, so that the checker alone knows what to expect.
+/// A task's payload. The sender says what is to happen, so that the checker alone knows what to expect.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Job {
     n: i64,
     due_ms: i64,
     then: Option<Then>,
-    /// A timer that the application is about to move.
+    /// Whether this is a timer that the application is about to move.
     is_draft: bool,
 }
 
@@ -101,7 +101,7 @@ fn take_steps(n: i64) -> Result<()> {
     Ok(())
 }
 
-/// The pause lets the application move a draft while it runs.
+/// Handles a timer. The pause lets the application move a draft while it runs.
 fn fire(task: Task<Job>) -> Result<()> {
     if !task.data.is_draft {
         return perform("timer", &[task]);
@@ -110,20 +110,21 @@ fn fire(task: Task<Job>) -> Result<()> {
     EFFECT.insert(ENTRY, [("draft".to_owned(), task.data.n, 0)])
 }
 
-/// It makes one update and nothing else, so that the host merges those of a batch.
+/// Adds one to a tally. This is the handler's only write, so that the host merges the updates of a batch.
 fn count(task: Task<Job>) -> Result<()> {
     TALLY.update().filter(TALLY_NUMBER.eq(task.data.n)).increase(TOTAL, 1).run()
 }
 
-/// The rows stay as they are, so nothing but the fence keeps a stale run from committing. The pause
-/// gives faults time to make it stale.
+/// Handles deadlines. Their rows stay as they are, so only the lease check at commit keeps a stale run from
+/// committing. The pause gives faults time to make the run stale.
 fn remind(rows: Vec<Task<(i64, Instant)>>) -> Result<()> {
     const PAUSE_MS: i64 = 100;
     std::thread::sleep(Duration::from_millis(PAUSE_MS.unsigned_abs()));
-    EFFECT.insert(
-        ENTRY,
-        rows.iter().map(|row| ("reminder".to_owned(), row.data.0, row.data.1.timestamp_millis() + PAUSE_MS)),
-    )
+    let entries = rows.iter().map(|row| {
+        let (number, due_at) = row.data;
+        ("reminder".to_owned(), number, due_at.timestamp_millis() + PAUSE_MS)
+    });
+    EFFECT.insert(ENTRY, entries)
 }
 
 fn note(kind: &str, at: Instant) -> Result<()> {

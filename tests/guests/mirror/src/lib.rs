@@ -50,8 +50,9 @@ struct Mirror;
 impl Guest for Mirror {
     fn describe() -> PluginManifest {
         let text = &std::hint::black_box(&MANIFEST)[MARKER.len()..];
-        Deserialize::deserialize(&mut serde_json::Deserializer::from_slice(text))
-            .expect("the test has written a manifest")
+        // Unlike `serde_json::from_slice`, this ignores the dots that follow the manifest.
+        let mut json = serde_json::Deserializer::from_slice(text);
+        Deserialize::deserialize(&mut json).expect("the test has written a manifest")
     }
 
     fn run(_: String, tasks: Vec<Task>) -> Result<(), Vec<Failure>> {
@@ -60,7 +61,8 @@ impl Guest for Mirror {
                 log(task);
                 continue;
             };
-            for call in serde_json::from_str::<Event>(payload).expect("the test has spelled its calls right").calls {
+            let event: Event = serde_json::from_str(payload).expect("the test has spelled its calls right");
+            for call in event.calls {
                 match call {
                     Call::Select(selection) => log(read::select(&selection)),
                     Call::Insert(insertion) => log(write::insert(&insertion)),

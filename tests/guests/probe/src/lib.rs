@@ -37,18 +37,18 @@ fn plugin() -> Plugin {
     let hour = Duration::from_secs(3600);
     let reminders =
         Trigger::deadline("remind", DUE_AT, (REMINDER_ID, REMINDER_SCRIPT)).filter(REMINDER_STATUS.eq("OPEN"));
-    let plugin = Plugin::new(if variant == "bad name" { "Bad Name" } else { "probe" })
+    let accounts = ACCOUNT
+        .key(ACCOUNT_ID)
+        .read(BALANCE)
+        .update(BALANCE)
+        .insert(ACCOUNT_ID)
+        .delete()
+        .machine(ACCOUNT_STATUS, [("OPEN", "CLOSED")]);
+    let name = if variant == "bad name" { "Bad Name" } else { "probe" };
+    let plugin = Plugin::new(name)
         .table(LEDGER.keyless().read(ENTRY).insert(ENTRY))
         .table(GATE.key(GATE_NAME))
-        .table(
-            ACCOUNT
-                .key(ACCOUNT_ID)
-                .read(BALANCE)
-                .update(BALANCE)
-                .insert(ACCOUNT_ID)
-                .delete()
-                .machine(ACCOUNT_STATUS, [("OPEN", "CLOSED")]),
-        )
+        .table(accounts)
         .table(REMINDER.key(REMINDER_ID).read((REMINDER_STATUS, DUE_AT, REMINDER_SCRIPT)))
         .each(EACH.trigger(), |task| task.data.perform(&task))
         .batch(BATCH.trigger(), |tasks| tasks.iter().try_for_each(|task| task.data.perform(task)))
@@ -87,7 +87,7 @@ fn extra(table: &'static str, column: &'static str) -> tickhost_sdk::TableAccess
     table.keyless().read(table.column::<tickhost_sdk::Value>(column))
 }
 
-/// Ticks have no payload, so rows of `gate` tell them how to behave.
+/// Writes a tick to the ledger. Ticks have no payload, so rows of `gate` tell them how to behave.
 fn note_tick(name: &str, tick: &Task<Tick>) -> Result<()> {
     if script::is_open(&format!("{name} waits"))? {
         Step::Await(format!("{name} goes on")).perform(tick)?;

@@ -53,7 +53,7 @@ pub enum Step {
     Await(String),
     /// Fails unless this gate is open.
     Need(String),
-    /// The same, and says which task of the batch it is.
+    /// Fails unless this gate is open, and blames its own task of the batch.
     NeedByName(String),
     /// Snoozes unless this gate is open.
     SnoozeFor(String),
@@ -101,15 +101,22 @@ impl Step {
                 }
             }
             Self::WriteCarelessly(entry) => {
-                report::info(format_args!("{:?}", write(entry).map_err(|error| error.constraint())))
+                let answer = write(entry).map_err(|error| error.constraint());
+                report::info(format_args!("{answer:?}"));
             }
             Self::Deposit { amounts, up_to } => {
                 let deposit = ACCOUNT.update().filter(BALANCE.le(*up_to)).by_key(amounts, ACCOUNT_ID, |(id, _)| *id);
-                write(format_args!("{:?}", deposit.increase(BALANCE, |(_, amount)| *amount).run()?))?;
+                let changed = deposit.increase(BALANCE, |(_, amount)| *amount).run()?;
+                write(format_args!("{changed:?}"))?;
             }
-            Self::Trespass => trespass()
-                .into_iter()
-                .try_for_each(|answer| write(answer.map_or_else(|error| error.to_string(), |()| "allowed".into())))?,
+            Self::Trespass => {
+                for answer in try_undeclared() {
+                    match answer {
+                        Ok(()) => write("allowed")?,
+                        Err(error) => write(error)?,
+                    }
+                }
+            }
             Self::Purge { page, pause_ms } => purge(*page, Duration::from_millis(*pause_ms), task)?,
             Self::Count(key) => {
                 let old: Option<u32> = state::get(key)?;
@@ -119,8 +126,14 @@ impl Step {
                 }
                 write(new)?;
             }
-            Self::Open(ids) => write(format_args!("{:?}", ACCOUNT.insert_new(ACCOUNT_ID, ids.clone(), ACCOUNT_ID)?))?,
-            Self::Split(text) => write(SPLIT.call_each([(text.clone(), 2), (text.clone(), 3)])?.join(" "))?,
+            Self::Open(ids) => {
+                let added = ACCOUNT.insert_new(ACCOUNT_ID, ids.clone(), ACCOUNT_ID)?;
+                write(format_args!("{added:?}"))?;
+            }
+            Self::Split(text) => {
+                let parts = SPLIT.call_each([(text.clone(), 2), (text.clone(), 3)])?;
+                write(parts.join(" "))?;
+            }
             Self::Enqueue(script) => LOOSE.enqueue([script.clone()])?,
             Self::SetTimer { key, at, script } => TIMER.set_with([(key, *at, script.clone())])?,
             Self::CancelTimer(key) => TIMER.cancel([key])?,
@@ -154,7 +167,8 @@ impl Step {
             Self::Flood => (0..100_000).for_each(|_| report::info("x".repeat(1000))),
             Self::WriteHuge(mib) => LEDGER.insert(ENTRY, ["x".repeat(mib << 20)])?,
             Self::Nest(levels) => {
-                drop(GATE.select(GATE_NAME).filter((0..*levels).fold(GATE_NAME.is_null(), |inner, _| !inner)).fetch()?)
+                let nested = (0..*levels).fold(GATE_NAME.is_null(), |inner, _| !inner);
+                GATE.select(GATE_NAME).filter(nested).fetch()?;
             }
             Self::ReadAll => drop(LEDGER.select(ENTRY).fetch()?),
         }
@@ -185,8 +199,9 @@ fn purge<T>(page: u32, pause: Duration, task: &Task<T>) -> Result<()> {
     }
 }
 
-fn trespass() -> Vec<Result<()>> {
-    let (secret, extra) = (LEDGER.column::<String>("secret"), Table::named("extra"));
+fn try_undeclared() -> Vec<Result<()>> {
+    let secret = LEDGER.column::<String>("secret");
+    let extra = Table::named("extra");
     vec![
         extra.select(extra.column::<i64>("id")).fetch().map(drop),
         GATE.select(GATE_NAME).filter(extra.exists(Filter::all())).fetch().map(drop),

@@ -31,7 +31,7 @@ pub enum Step {
         url: String,
         bytes: usize,
     },
-    /// Fetches from the setting `url` so many times.
+    /// Fetches from the setting `url` this number of times.
     Repeat(u32),
     Post {
         body: String,
@@ -41,7 +41,7 @@ pub enum Step {
     PostSecret,
     /// Posts directly, with no idempotency key.
     PostCarelessly,
-    /// The same, with a key that changes with the attempt.
+    /// Posts directly, with an idempotency key that changes with the attempt.
     PostByAttempt,
     /// Logs the secret, and fails with it in this way.
     Blab(String),
@@ -50,9 +50,11 @@ pub enum Step {
 }
 
 pub fn extend(plugin: Plugin) -> Plugin {
-    [URL, OTHER_URL, TOKEN, GREETING]
-        .into_iter()
-        .fold(plugin, Plugin::setting)
+    plugin
+        .setting(URL)
+        .setting(OTHER_URL)
+        .setting(TOKEN)
+        .setting(GREETING)
         .outbox(OUT.trigger())
         .each(WEB.trigger().calls_http(), |task| task.data.perform(&task))
         .batch(UNIQUE.trigger(), note)
@@ -85,15 +87,18 @@ impl Step {
                 (0..*times).try_for_each(|_| http::Request::get(&URL.parse::<String>()?).send().map(drop))
             }
             Self::Post { body, key } => {
-                let message = Message::post(URL).bearer(TOKEN).body("text/plain", body.clone());
-                OUT.send([key.iter().fold(message, Message::order_key)])
+                let mut message = Message::post(URL).bearer(TOKEN).body("text/plain", body.clone());
+                if let Some(key) = key {
+                    message = message.order_key(key);
+                }
+                OUT.send([message])
             }
             Self::PostTo(url) => OUT.send([Message::post(url.as_str())]),
             Self::PostCarelessly => http::Request::post(&URL.parse::<String>()?).send().map(drop),
-            Self::PostByAttempt => http::Request::post(&URL.parse::<String>()?)
-                .header("idempotency-key", task.attempt.to_string())
-                .send()
-                .map(drop),
+            Self::PostByAttempt => {
+                let request = http::Request::post(&URL.parse::<String>()?);
+                request.header("idempotency-key", task.attempt.to_string()).send().map(drop)
+            }
             Self::PostSecret => OUT.send([Message::post(URL).json(&[secret()?])?]),
             Self::Blab(how) => {
                 report::info(format_args!("{:?}", secret()?));

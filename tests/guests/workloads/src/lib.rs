@@ -61,7 +61,8 @@ fn close() -> tickhost_sdk::Update {
 }
 
 fn close_or_fail(task: Task<Job>) -> Result<()> {
-    match close().by_key(&[task.data], AUCTION_ID, |job| job.id).run()?[..] {
+    let closed = close().by_key(&[task.data], AUCTION_ID, |job| job.id).run()?;
+    match closed[..] {
         [true] => Ok(()),
         _ => Err(Error::permanent("the auction was not going on")),
     }
@@ -81,8 +82,9 @@ fn project(tasks: Vec<Task<Change>>) -> Result<()> {
     changes.expect(SEQ, |task| task.data.seq - 1).set(SEQ, |task| task.data.seq).run().map(drop)
 }
 
-/// In milliseconds.
+/// Logs how late a timer fired, in milliseconds.
 fn log_lateness(task: Task<()>) -> Result<()> {
-    report::info((tickhost_sdk::now() - task.scheduled_at).as_seconds_f64() * 1000.0);
+    let lateness = tickhost_sdk::now() - task.scheduled_at;
+    report::info(lateness.as_seconds_f64() * 1000.0);
     Ok(())
 }
