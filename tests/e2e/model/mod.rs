@@ -14,6 +14,7 @@ use crate::{
 
 crate::tests! {
     Both: the_databases_agree_with_the_model;
+    Postgres: writes_that_lock_first_agree_with_the_model;
 }
 
 /// Every value is a small number, which each column spells in its own type.
@@ -68,6 +69,19 @@ pub fn manifest() -> Value {
 async fn the_databases_agree_with_the_model(db: Database) {
     db.run(TABLE).await;
     let host = Host::start(&db, FLAGS).await;
+    check(&Mirror::install(&host, manifest()).await, 300).await;
+}
+
+/// The way for databases without `RETURNING`, on one whose trigger refuses any statement that has it.
+async fn writes_that_lock_first_agree_with_the_model(db: Database) {
+    db.run(TABLE).await;
+    db.run(
+        "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$
+         BEGIN ASSERT current_query() !~* 'RETURNING|DO UPDATE'; RETURN NULL; END $$;
+         CREATE TRIGGER refuse BEFORE INSERT OR UPDATE OR DELETE ON item EXECUTE FUNCTION refuse()",
+    )
+    .await;
+    let host = Host::start(&db, &[FLAGS, &["--lock-first"]].concat()).await;
     check(&Mirror::install(&host, manifest()).await, 300).await;
 }
 

@@ -202,10 +202,7 @@ fn backoff(first: TimeDelta, failures: u32) -> TimeDelta {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::{
-        trigger::{Declaration, Delivery, Source},
-        trigger_settings::Settings,
-    };
+    use crate::domain::trigger::{Declaration, Delivery, Source, settings::Settings};
 
     const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
