@@ -1,4 +1,4 @@
-//! Values, filters and operations.
+//! Converts values, filters and operations.
 
 use chrono::{Datelike, NaiveDate};
 
@@ -36,6 +36,7 @@ impl TryFrom<types::Value> for Value {
     }
 }
 
+/// The date that is this many days after 1970-01-01.
 pub fn date(days: i32) -> Result<NaiveDate, Invalid> {
     let date = NaiveDate::from_epoch_days(days).filter(|date| (1..=9999).contains(&date.year()));
     date.ok_or_else(|| invalid!("day {days} is outside the years 1 to 9999"))

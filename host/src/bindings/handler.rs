@@ -1,4 +1,4 @@
-//! What `run` takes and returns.
+//! Converts what `run` takes and returns.
 
 use super::wit::handler as wit;
 use crate::domain::{
@@ -34,6 +34,7 @@ impl TryFrom<wit::Failure> for GuestFailure {
             wit::Outcome::Dead => FailureKind::Dead,
             wit::Outcome::Permanent => FailureKind::Permanent,
         };
-        Ok(Self { task: failure.task.map(|index| index as usize), failure: Failure::new(kind, failure.message) })
+        let task = failure.task.map(|index| index as usize);
+        Ok(Self { task, failure: Failure::new(kind, failure.message) })
     }
 }

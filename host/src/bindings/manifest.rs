@@ -1,6 +1,8 @@
-//! What `describe` returns.
+//! Converts what `describe` returns.
 
 use std::collections::BTreeSet;
+
+use chrono::NaiveDate;
 
 use super::{all, data, wit::manifest as wit};
 use crate::domain::{
@@ -41,17 +43,16 @@ impl TryFrom<wit::Manifest> for Manifest {
 
     fn try_from(manifest: wit::Manifest) -> Result<Self, Invalid> {
         let tables = manifest.tables.into_iter().map(Into::into).collect();
-        let (mut origins, mut url_settings) = (Vec::new(), Vec::new());
+        let mut origins = Vec::new();
+        let mut url_settings = Vec::new();
         for origin in manifest.origins {
             match origin {
                 wit::Origin::Fixed(origin) => origins.push(origin.parse()?),
                 wit::Origin::Setting(name) => url_settings.push(name),
             }
         }
-        let setting =
-            |wit::Setting { name, description, default, secret }| Setting { name, description, default, secret };
         let manifest = Self {
-            settings: manifest.settings.into_iter().map(setting).collect(),
+            settings: manifest.settings.into_iter().map(Into::into).collect(),
             origins,
             url_settings,
             name: manifest.name,
@@ -61,6 +62,12 @@ impl TryFrom<wit::Manifest> for Manifest {
         };
         manifest.validate()?;
         Ok(manifest)
+    }
+}
+
+impl From<wit::Setting> for Setting {
+    fn from(wit::Setting { name, description, default, secret }: wit::Setting) -> Self {
+        Self { name, description, default, secret }
     }
 }
 
@@ -104,17 +111,18 @@ impl TryFrom<wit::Trigger> for Declaration {
     }
 }
 
-/// The parts of a source that an admin may override become settings.
+/// Converts a trigger's source and settings. The parts of a source that an admin may override become settings.
 fn source_and_settings(source: wit::Source, declared: wit::Settings) -> Result<(Source, Settings), Invalid> {
     let period = |micros: Option<u64>| micros.map(Period::from_micros).transpose();
     let instant = |micros: Option<i64>| micros.map(time::from_micros).transpose();
+    let rate = |(tasks, per)| Rate::new(tasks, Period::from_micros(per)?);
     let mut settings = Settings {
         batch: declared.batch,
         concurrency: declared.concurrency,
         attempts: declared.attempts,
         backoff: period(declared.backoff)?,
         timeout: period(declared.timeout)?,
-        rate: declared.rate.map(|(tasks, per)| Rate::new(tasks, Period::from_micros(per)?)).transpose()?,
+        rate: declared.rate.map(rate).transpose()?,
         depth: declared.depth,
         envelope: declared.envelope,
         on_dead: declared.on_dead.map(Into::into),
@@ -124,14 +132,15 @@ fn source_and_settings(source: wit::Source, declared: wit::Settings) -> Result<(
         jitter: period(declared.jitter)?,
         start: instant(declared.start)?,
         end: instant(declared.end)?,
-        exclude: Some(declared.exclude.into_iter().map(data::date).collect::<Result<BTreeSet<_>, _>>()?)
-            .filter(|dates| !dates.is_empty()),
+        exclude: excluded_dates(declared.exclude)?,
         ..Settings::default()
     };
     let source = match source {
         wit::Source::Cron(wit::Cron { expression, dialect, on_gap, on_repeat }) => {
-            (settings.cron, settings.dialect) = (Some(expression), dialect.map(Into::into));
-            (settings.on_gap, settings.on_repeat) = (on_gap.map(Into::into), on_repeat.map(Into::into));
+            settings.cron = Some(expression);
+            settings.dialect = dialect.map(Into::into);
+            settings.on_gap = on_gap.map(Into::into);
+            settings.on_repeat = on_repeat.map(Into::into);
             Source::Cron
         }
         wit::Source::FixedRate(every) => {
@@ -153,4 +162,10 @@ fn source_and_settings(source: wit::Source, declared: wit::Settings) -> Result<(
         wit::Source::Open => Source::Open,
     };
     Ok((source, settings))
+}
+
+/// Converts the dates that a schedule excludes. An empty list leaves the setting unset.
+fn excluded_dates(days: Vec<i32>) -> Result<Option<BTreeSet<NaiveDate>>, Invalid> {
+    let dates = days.into_iter().map(data::date).collect::<Result<BTreeSet<_>, _>>()?;
+    Ok(if dates.is_empty() { None } else { Some(dates) })
 }

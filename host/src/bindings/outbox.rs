@@ -1,4 +1,4 @@
-//! What the `outbox` import takes.
+//! Converts what the `outbox` import takes.
 
 use super::wit::outbox as wit;
 use crate::domain::task::message::{Message, Piece};

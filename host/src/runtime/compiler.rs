@@ -18,29 +18,35 @@ use crate::{
     domain::{excerpt, invalid, require},
 };
 
-const AT_ONCE: usize = 2;
+const MAX_CHILDREN: usize = 2;
 /// The child's exit code for input that it has found invalid.
-const INVALID: u8 = 3;
+const EXIT_INVALID: u8 = 3;
 
 pub struct Compiler {
     binary: PathBuf,
     limits: Limits,
     cache: Option<Cache>,
-    turns: Semaphore,
+    permits: Semaphore,
     compilations: Counter,
 }
 
 impl Compiler {
     pub fn new(binary: PathBuf, limits: Limits, cache: Option<Cache>, compilations: Counter) -> Self {
-        Self { binary, limits, cache, turns: Semaphore::new(AT_ONCE), compilations }
+        Self { binary, limits, cache, permits: Semaphore::new(MAX_CHILDREN), compilations }
     }
 
     /// The component with this digest, if it has been compiled before. Only the parts that run take up memory.
     #[allow(unsafe_code)]
     pub async fn cached(&self, engine: &Engine, digest: &str) -> Option<Component> {
-        let (cache, engine, digest) = (self.cache.clone()?, engine.clone(), digest.to_owned());
-        // SAFETY: the cache gives back only what `compile` has put there.
-        let load = move || unsafe { Component::deserialize_file(&engine, cache.get(&digest)?) }.ok();
+        let cache = self.cache.clone()?;
+        let engine = engine.clone();
+        let digest = digest.to_owned();
+        let load = move || {
+            let file = cache.get(&digest)?;
+            // SAFETY: the cache gives back only what `compile` has put there.
+            let component = unsafe { Component::deserialize_file(&engine, file) };
+            component.ok()
+        };
         tokio::task::spawn_blocking(load).await.ok()?
     }
 
@@ -50,19 +56,22 @@ impl Compiler {
             component.starts_with(b"\0asm"),
             "the upload is not a WebAssembly component: send the bytes of a .wasm file"
         );
+        // These two bytes of the header are the layer, which is zero in a core module.
         require!(
             component.get(6..8) != Some(&[0, 0]),
             "the upload is a core WebAssembly module, not a component: build it for the target wasm32-wasip2"
         );
-        let _turn = self.turns.acquire().await;
+        let _permit = self.permits.acquire().await;
         self.compilations.inc();
         let limit = self.limits.compile_time;
         let compiled = tokio::time::timeout(limit.duration(), self.run_child(component)).await;
         let compiled = compiled.map_err(|_| invalid!("the component took more than {limit} to compile"))??;
         let compiled = Bytes::from(compiled);
         if let Some(cache) = self.cache.clone() {
-            let (name, code) = (digest.to_owned(), compiled.clone());
-            if let Ok(Err(error)) = tokio::task::spawn_blocking(move || cache.put(&name, &code)).await {
+            let name = digest.to_owned();
+            let code = compiled.clone();
+            let stored = tokio::task::spawn_blocking(move || cache.put(&name, &code)).await;
+            if let Ok(Err(error)) = stored {
                 tracing::warn!(%error, "cannot keep a compiled component");
             }
         }
@@ -89,18 +98,16 @@ impl Compiler {
         let _ = child.stdin.take().expect("it is piped").write_all(component).await;
         let output = child.wait_with_output().await?;
         let reason = excerpt(String::from_utf8_lossy(&output.stderr).trim(), 1000);
-        match output.status.code() {
-            Some(0) => Ok(output.stdout),
-            Some(code) if code == i32::from(INVALID) => {
-                Err(invalid!("the upload is not a valid component: {reason}").into())
+        let status = output.status;
+        let refusal = match status.code() {
+            Some(0) => return Ok(output.stdout),
+            Some(code) if code == i32::from(EXIT_INVALID) => invalid!("the upload is not a valid component: {reason}"),
+            _ => {
+                let memory = self.limits.compile_memory;
+                invalid!("the compiler gave up on the component, which may use {memory} ({status}): {reason}")
             }
-            _ => Err(invalid!(
-                "the compiler gave up on the component, which may use {} ({}): {reason}",
-                self.limits.compile_memory,
-                output.status
-            )
-            .into()),
-        }
+        };
+        Err(refusal.into())
     }
 }
 
@@ -117,7 +124,7 @@ pub fn child(memory: u64) -> wasmtime::Result<std::process::ExitCode> {
         Ok(compiled) => std::io::stdout().write_all(&compiled)?,
         Err(error) => {
             eprintln!("{error:#}");
-            return Ok(INVALID.into());
+            return Ok(EXIT_INVALID.into());
         }
     }
     Ok(std::process::ExitCode::SUCCESS)

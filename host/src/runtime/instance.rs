@@ -76,7 +76,7 @@ impl Instance {
         described.await.map_err(|error| self.abort(&error))
     }
 
-    /// Calls a handler. No failures means success.
+    /// Calls a handler, and returns the failures that it reports. An empty list means success.
     pub async fn run(&mut self, handler: &str, tasks: &[wit::handler::Task]) -> Result<Vec<GuestFailure>, Abort> {
         let ran = async {
             let (plugin, store) = self.start().await?;
@@ -84,7 +84,8 @@ impl Instance {
                 return Ok(Vec::new());
             };
             for failure in &mut failures {
-                failure.message = store.data().capabilities.mask(std::mem::take(&mut failure.message));
+                let message = std::mem::take(&mut failure.message);
+                failure.message = store.data().capabilities.mask(message);
             }
             let failures: Vec<GuestFailure> = bindings::all(failures)?;
             wasmtime::ensure!(!failures.is_empty(), "`run` failed with an empty list of failures");
@@ -95,6 +96,7 @@ impl Instance {
         ran.await.map_err(|error| self.abort(&error))
     }
 
+    /// Instantiates the component, unless an earlier call has done so.
     async fn start(&mut self) -> wasmtime::Result<(&Plugin, &mut Store<Guest>)> {
         let plugin = match self.started.take() {
             Some(plugin) => plugin,
@@ -103,16 +105,17 @@ impl Instance {
         Ok((self.started.insert(plugin), &mut self.store))
     }
 
-    /// Why a call did not return. The instance cannot be called again.
+    /// Finds out why a call did not return. The instance cannot be called again.
     fn abort(&mut self, error: &wasmtime::Error) -> Abort {
         if let Some(abort) = error.downcast_ref::<Abort>() {
             return abort.clone();
         }
         let cause = self.capabilities().mask(error.root_cause().to_string());
-        Abort::Trapped(match self.capabilities().report.last_error.take() {
+        let message = match self.capabilities().report.last_error.take() {
             Some(logged) => format!("{logged} ({cause})"),
             None => cause,
-        })
+        };
+        Abort::Trapped(message)
     }
 }
 
@@ -134,6 +137,7 @@ impl HostWallClock for RunClock {
     }
 
     fn now(&self) -> Duration {
-        Duration::from_micros(RunClock::now(self).timestamp_micros().try_into().unwrap_or(0))
+        let micros = RunClock::now(self).timestamp_micros();
+        Duration::from_micros(micros.try_into().unwrap_or(0))
     }
 }

@@ -4,7 +4,7 @@ use wasmtime::{ResourceLimiter, Result, ensure};
 
 use crate::{config::Size, db, domain::budget::Share, run::Abort};
 
-/// A guest may always have this much, so that others cannot crowd it out.
+/// The memory that a guest may always have, so that other guests cannot crowd it out.
 const ASSURED: usize = 16 << 20;
 
 /// Counts all of a guest's memories and tables together. Wasmtime's own limiter bounds each alone.
@@ -18,10 +18,11 @@ impl MemoryLimit {
         Self { own_limit, share }
     }
 
-    /// Traps rather than refusing, so that the run's record names the cause.
+    /// Counts more memory. Past a limit it traps rather than refusing, so that the run's record names the cause.
     fn grow(&mut self, bytes: usize) -> Result<bool> {
         let limit = self.own_limit;
-        ensure!(self.share.bytes().saturating_add(bytes) <= limit.0, "it needs more than its {limit} of memory");
+        let needed = self.share.bytes().saturating_add(bytes);
+        ensure!(needed <= limit.0, "it needs more than its {limit} of memory");
         self.share.add(bytes);
         if self.share.is_too_much(ASSURED) {
             return Err(Abort::Database(db::Error::Crowded).into());
@@ -36,10 +37,11 @@ impl ResourceLimiter for MemoryLimit {
     }
 
     fn table_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> Result<bool> {
-        self.grow((desired - current).saturating_mul(size_of::<usize>()))
+        let elements = desired - current;
+        self.grow(elements.saturating_mul(size_of::<usize>()))
     }
 
-    /// Each memory reserves gigabytes of address space.
+    /// A guest may have only a few memories, because each reserves gigabytes of address space.
     fn memories(&self) -> usize {
         4
     }

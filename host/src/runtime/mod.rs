@@ -45,7 +45,7 @@ pub enum LoadError {
     Compiler(#[from] std::io::Error),
 }
 
-/// The compiler and the host must agree on these settings.
+/// Makes the engine for both the compiler and the host, which must agree on its settings.
 fn engine() -> wasmtime::Result<Engine> {
     Engine::new(wasmtime::Config::new().epoch_interruption(true))
 }
@@ -61,9 +61,13 @@ impl Runtime {
             let opened = Cache::open(folder.clone(), &engine);
             opened.inspect_err(|error| tracing::warn!(?folder, %error, "compiled plugins will not be cached")).ok()
         });
-        let binary = config.compiler.clone().map_or_else(std::env::current_exe, Ok)?;
+        let binary = match &config.compiler {
+            Some(binary) => binary.clone(),
+            None => std::env::current_exe()?,
+        };
         let compiler = Compiler::new(binary, config.limits, cache, metrics.compilations.clone());
-        Ok(Self { linker, compiler, ticker: Ticker::start(engine)?, limits: config.limits, memory })
+        let ticker = Ticker::start(engine)?;
+        Ok(Self { linker, compiler, ticker, limits: config.limits, memory })
     }
 
     /// Loads the component that has this digest. Its bytes are asked for only if it must be compiled.
@@ -87,7 +91,7 @@ impl Runtime {
         Ok(Program(linked.map_err(wrong_world)?))
     }
 
-    /// A fresh instance. It starts at its first call.
+    /// Makes a fresh instance, which starts at its first call.
     pub fn instance(&self, program: &Program, capabilities: Capabilities) -> Instance {
         let memory = MemoryLimit::new(self.limits.guest_memory, self.memory.share());
         Instance::new(program.0.clone(), capabilities, memory, self.limits.call_size, self.ticker.keep_ticking())
@@ -96,8 +100,8 @@ impl Runtime {
     pub async fn describe(&self, program: &Program) -> Result<Manifest, Invalid> {
         let mut instance = self.instance(program, Capabilities::default());
         let described = tokio::time::timeout(DESCRIBE_LIMIT, instance.describe()).await;
-        let manifest = described.map_err(|_| invalid!("`describe` did not return within {DESCRIBE_LIMIT:?}"))?;
-        Manifest::try_from(manifest.map_err(|stop| invalid!("`describe` failed: {stop}"))?)
-            .map_err(|error| error.within("the manifest is not valid"))
+        let returned = described.map_err(|_| invalid!("`describe` did not return within {DESCRIBE_LIMIT:?}"))?;
+        let manifest = returned.map_err(|abort| invalid!("`describe` failed: {abort}"))?;
+        Manifest::try_from(manifest).map_err(|error| error.within("the manifest is not valid"))
     }
 }

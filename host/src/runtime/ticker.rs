@@ -10,9 +10,10 @@ use wasmtime::Engine;
 
 const TICK: Duration = Duration::from_millis(5);
 
-/// A thread of its own, because spinning guests may hold all of the async runtime's. It sleeps
-/// while there is no guest.
+/// Advances the engine's epoch. It has a thread of its own, because spinning guests may hold all of the
+/// async runtime's threads. The thread sleeps while there is no guest.
 pub struct Ticker {
+    /// Counts the guests: each holds one reference.
     guests: Arc<()>,
     wake: mpsc::SyncSender<()>,
 }
@@ -24,7 +25,8 @@ pub struct Ticking {
 
 impl Ticker {
     pub fn start(engine: Engine) -> std::io::Result<Self> {
-        let (guests, (wake, woken)) = (Arc::new(()), mpsc::sync_channel(1));
+        let guests = Arc::new(());
+        let (wake, woken) = mpsc::sync_channel(1);
         let counted = Arc::downgrade(&guests);
         thread::Builder::new().name("epoch".into()).spawn(move || {
             while woken.recv().is_ok() {
