@@ -33,7 +33,7 @@ use crate::{
     telemetry::Metrics,
 };
 
-/// Connections beyond those of the workers, who need a second one to renew a lease.
+/// Connections beyond one for each worker. A worker needs a second connection to renew its lease.
 const SPARE_CONNECTIONS: u32 = 6;
 /// How long a shutdown waits for the database's connections to close.
 const CLOSE_LIMIT: Duration = Duration::from_secs(5);
@@ -56,7 +56,8 @@ impl Server {
         prepare(&host).await?;
         tracing::info!(host = host.name, %address, "started");
 
-        let (shutdown, mut parts) = (CancellationToken::new(), JoinSet::new());
+        let shutdown = CancellationToken::new();
+        let mut parts = JoinSet::new();
         parts.spawn(scheduler::run(Arc::clone(&host), shutdown.clone()));
         parts.spawn(api::serve(listener, Arc::clone(&host), shutdown.clone()));
         Ok(Self { host, address, shutdown, parts })
@@ -80,13 +81,17 @@ impl Server {
         }
         let _ = tokio::time::timeout(CLOSE_LIMIT, presence::leave(&self.host)).await;
         let _ = tokio::time::timeout(CLOSE_LIMIT, self.host.db.close()).await;
-        Ok(endings.into_iter().collect::<Result<(), _>>()?)
+        for ended in endings {
+            ended?;
+        }
+        Ok(())
     }
 }
 
-/// A host's parts, with nothing running yet.
+/// Opens the database and puts a host's parts together, with nothing running yet.
 pub(crate) async fn open(config: Config, clock: Clock, egress: Egress) -> anyhow::Result<Arc<Host>> {
-    let (metrics, vault) = (Metrics::default(), config.vault()?);
+    let metrics = Metrics::default();
+    let vault = config.vault()?;
     let connections = config.workers + config.reserve() + SPARE_CONNECTIONS;
     let options = db::Options {
         connections,
@@ -100,8 +105,9 @@ pub(crate) async fn open(config: Config, clock: Clock, egress: Egress) -> anyhow
     db::migration::run(&db, config.accept_publication).await.context("cannot set up the host's tables")?;
     let request_memory = Budget::new(config.limits.request_memory.0);
     let runtime = Runtime::new(&config, &metrics, db.memory().clone()).map_err(|error| anyhow::anyhow!("{error:#}"))?;
-    let name =
-        format!("{}:{}:{}", gethostname::gethostname().display(), std::process::id(), hex::encode(random::<2>()));
+    let machine = gethostname::gethostname();
+    let suffix = hex::encode(random::<2>());
+    let name = format!("{}:{}:{suffix}", machine.display(), std::process::id());
     Ok(Arc::new(Host {
         name,
         config,
@@ -123,10 +129,12 @@ async fn prepare(host: &Host) -> anyhow::Result<()> {
     host.signals.pulse(true);
     settings::reseal(host).await?;
     install::activate_waiting(host, HOST).await;
-    Ok(tokens::provide_first(host, |token| hand_over(token, &host.config.new_token_file)).await?)
+    tokens::provide_first(host, |token| hand_over(token, &host.config.new_token_file)).await?;
+    Ok(())
 }
 
-/// Output that is no terminal ends up in a log, where a token must not.
+/// Shows the first admin token on the terminal, or else writes it to a file. Output that is no terminal ends
+/// up in a log, where a token must not.
 fn hand_over(token: &str, file: &Path) -> service::Result<()> {
     if std::io::stdout().is_terminal() {
         println!("Admin token, shown only this once: {token}");

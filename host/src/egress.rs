@@ -24,10 +24,10 @@ use crate::domain::{
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 const MAX_REDIRECTS: usize = 5;
-/// These frame a request, and are the client's to write.
+/// The headers that frame a request. Only the HTTP client may write them.
 const FRAMING: [HeaderName; 6] =
     [header::HOST, header::CONTENT_LENGTH, header::TRANSFER_ENCODING, header::CONNECTION, header::UPGRADE, header::TE];
-/// Any other header may be a credential, and so does not follow a redirect to another origin.
+/// The headers that follow a redirect to another origin. Any other header may be a credential.
 const PORTABLE: [&str; 6] =
     ["accept", "content-type", "idempotency-key", signature::ID, signature::TIMESTAMP, signature::SIGNATURE];
 
@@ -49,7 +49,7 @@ pub trait StandIn: Send + Sync {
     ) -> Result<http::Response<String>, Invalid>;
 }
 
-/// One plugin's way out.
+/// Sends one plugin's requests, and only to the destinations that it has been granted.
 #[derive(Clone)]
 pub struct Outlet {
     egress: Egress,
@@ -59,7 +59,7 @@ pub struct Outlet {
 /// Chooses the cryptography for TLS. The database's TLS uses ring too, and a second provider would double the C code.
 #[allow(deprecated)]
 pub fn use_ring() {
-    // It fails only if there is one already.
+    // Installing fails only if a provider is installed already.
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
@@ -73,8 +73,8 @@ impl Egress {
         Outlet { egress: self.clone(), destinations: Arc::new(destinations) }
     }
 
-    /// One for each network, so that no connection to a private address is reused without the grant.
-    /// A proxy would resolve names unchecked.
+    /// The HTTP client for a network. Each network has its own, so that no connection to a private address is
+    /// reused without the grant. No client uses a proxy, which would resolve names unchecked.
     fn client(&self, network: Network) -> Result<&Client, Invalid> {
         let build = || {
             let client = Client::builder()
@@ -85,31 +85,37 @@ impl Egress {
                 .connect_timeout(CONNECT_LIMIT);
             client.build().map_err(|error| invalid!("cannot make an HTTP client: {}", root_cause(&error)))
         };
-        self.clients[network as usize].get_or_init(build).as_ref().map_err(Clone::clone)
+        let client = self.clients[network as usize].get_or_init(build);
+        client.as_ref().map_err(Clone::clone)
     }
 }
 
 impl Outlet {
-    /// Returns once the answer's headers have come. An error names the origin, and no more of the URL.
+    /// Sends a request, and returns once the answer's headers have come. An error names the origin, and no
+    /// more of the URL.
     pub async fn send(&self, request: http::Request<Bytes>) -> Result<Response, Invalid> {
         let (http::request::Parts { method, uri, mut headers, .. }, body) = request.into_parts();
         require!(method != Method::CONNECT, "a plugin cannot open a tunnel");
         let mut url = origin::parse_url(&uri.to_string())?;
-        FRAMING.iter().for_each(|name| drop(headers.remove(name)));
+        for name in &FRAMING {
+            headers.remove(name);
+        }
         if let Some(stand_in) = &self.egress.stand_in {
             self.destinations.check(&url)?;
             return stand_in.answer(&method, &url, &headers, &body).map(Response::from);
         }
         for _ in 0..=MAX_REDIRECTS {
-            let (client, origin) = (self.egress.client(self.destinations.check(&url)?)?, Origin::of(&url));
-            let sent = client.request(method.clone(), url).headers(headers.clone()).body(body.clone()).send().await;
+            let network = self.destinations.check(&url)?;
+            let client = self.egress.client(network)?;
+            let origin = Origin::of(&url);
+            let request = client.request(method.clone(), url).headers(headers.clone()).body(body.clone());
+            let sent = request.send().await;
             let response =
                 sent.map_err(|error| invalid!("cannot reach {origin}: {}", root_cause(&error.without_url())))?;
             let Some(next) = redirect(&method, &response) else { return Ok(response) };
             if Origin::of(&next) != origin {
-                self.destinations
-                    .check(&next)
-                    .map_err(|error| error.within(format_args!("{origin} redirected the request")))?;
+                let allowed = self.destinations.check(&next);
+                allowed.map_err(|error| error.within(format_args!("{origin} redirected the request")))?;
                 headers = portable(&headers);
             }
             url = next;
@@ -118,17 +124,21 @@ impl Outlet {
     }
 }
 
-/// Only a redirect that keeps the method is followed. A `POST` that went on as a `GET` would seem
-/// to have been delivered.
+/// The URL to go on to, if the response is a redirect that keeps the method. A `POST` that went on as a
+/// `GET` would seem to have been delivered.
 fn redirect(method: &Method, response: &Response) -> Option<Url> {
-    let followed = match response.status() {
+    let keeps_method = match response.status() {
         StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT => true,
         StatusCode::MOVED_PERMANENTLY | StatusCode::FOUND | StatusCode::SEE_OTHER => {
             matches!(*method, Method::GET | Method::HEAD)
         }
         _ => false,
     };
-    response.url().join(response.headers().get(header::LOCATION).filter(|_| followed)?.to_str().ok()?).ok()
+    if !keeps_method {
+        return None;
+    }
+    let location = response.headers().get(header::LOCATION)?.to_str().ok()?;
+    response.url().join(location).ok()
 }
 
 fn portable(headers: &HeaderMap) -> HeaderMap {
@@ -152,7 +162,8 @@ pub fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a dyn Error {
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error)
 }
 
-/// The client connects to the very addresses that were checked, so a name cannot change in between.
+/// Resolves a name and checks its addresses. The client connects to the very addresses that were checked,
+/// so a name cannot change in between.
 struct Resolver(Network);
 
 impl dns::Resolve for Resolver {

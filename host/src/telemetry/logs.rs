@@ -6,9 +6,9 @@ use tracing_subscriber::{EnvFilter, Layer, Registry, field::MakeExt, fmt};
 
 use crate::{config::LogFormat, domain::printable};
 
-/// It is filtered by `TICKHOST_LOG`, or else by `default`.
+/// The layer that writes the log. It is filtered by `TICKHOST_LOG`, or else by `default`.
 pub(super) fn layer(default: &str, format: LogFormat) -> impl Layer<Registry> {
-    // Its own errors would make it panic where the log is on a disk that is full.
+    // Logging the layer's own errors would panic when the log is on a disk that is full.
     let lines = fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
     let lines = match format {
         LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
@@ -20,5 +20,6 @@ pub(super) fn layer(default: &str, format: LogFormat) -> impl Layer<Registry> {
             lines.fmt_fields(field.delimited(" ")).with_ansi(std::io::stderr().is_terminal()).boxed()
         }
     };
-    lines.with_filter(EnvFilter::try_from_env("TICKHOST_LOG").unwrap_or_else(|_| EnvFilter::new(default)))
+    let filter = EnvFilter::try_from_env("TICKHOST_LOG").unwrap_or_else(|_| EnvFilter::new(default));
+    lines.with_filter(filter)
 }

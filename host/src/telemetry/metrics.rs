@@ -1,4 +1,4 @@
-//! Metrics for Prometheus. A trigger has a fixed number of series, which go when it does.
+//! Metrics for Prometheus. A trigger has a fixed number of series, which are removed with the trigger.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -34,7 +34,7 @@ use crate::domain::{
 /// The most names that a trigger's guests may count under.
 pub const MAX_COUNTERS: usize = 32;
 
-/// Every label's value is a plain name, so none needs escaping.
+/// The labels of a series. Every value is a plain name, so none needs escaping.
 type Labels = Vec<(&'static str, String)>;
 
 #[derive(Default)]
@@ -59,7 +59,9 @@ struct Counts {
 
 impl Metrics {
     fn count(&self, trigger: &Trigger, add: impl FnOnce(&mut Counts)) {
-        add(self.triggers.lock().entry(trigger.id).or_insert_with(|| Counts::new(trigger)));
+        let mut triggers = self.triggers.lock();
+        let counts = triggers.entry(trigger.id).or_insert_with(|| Counts::new(trigger));
+        add(counts);
     }
 
     pub fn observe_run(&self, trigger: &Trigger, record: &Record) {
@@ -70,7 +72,7 @@ impl Metrics {
         });
     }
 
-    /// For a lease that has run out, which only the host that puts its tasks back counts.
+    /// Counts a lease that has run out. Only the host that puts its tasks back does so.
     pub fn observe_lost_lease(&self, trigger: &Trigger, record: &Record) {
         self.count(trigger, |counts| {
             counts.add(record);
@@ -95,16 +97,18 @@ impl Metrics {
 
     /// The OpenMetrics text of this host's counts, and of what the database says of these triggers.
     pub fn render(&self, stored: &[(Trigger, Health)]) -> String {
-        let (mut registry, mut text) = (Registry::with_prefix("tickhost"), String::new());
+        let mut registry = Registry::with_prefix("tickhost");
         registry.register("statements", "Statements sent to the database", self.statements.clone());
         registry.register("compilations", "Components compiled", self.compilations.clone());
-        // Prometheus sees no increase in a counter that starts above zero.
+        // Every trigger is listed before its first run: Prometheus sees no increase in a counter that starts
+        // above zero.
         let mut counts = self.triggers.lock().clone();
         for (trigger, _) in stored {
             counts.entry(trigger.id).or_insert_with(|| Counts::new(trigger));
         }
         register_counts(&mut registry, &Vec::from_iter(counts.into_values()));
         register_gauges(&mut registry, stored);
+        let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &registry).expect("writing to a string");
         text
     }
@@ -134,53 +138,58 @@ impl Counts {
 }
 
 fn register_counts(registry: &mut Registry, all: &[Counts]) {
-    let each = |count: fn(&Counts) -> u64| all.iter().map(move |of| (of.labels.clone(), ConstCounter::new(count(of))));
-    register(registry, "tasks_succeeded", "Tasks whose effects have committed", each(|of| of.succeeded));
-    register(registry, "attempts_failed", "Attempts of tasks that failed or snoozed", each(|of| of.failed));
-    register(
-        registry,
-        "lost_leases",
-        "Leases that ran out, and whose tasks this host put back",
-        each(|of| of.lost_leases),
-    );
+    let counters = |count: fn(&Counts) -> u64| {
+        all.iter().map(move |counts| (counts.labels.clone(), ConstCounter::new(count(counts))))
+    };
+    let succeeded = counters(|counts| counts.succeeded);
+    register(registry, "tasks_succeeded", "Tasks whose effects have committed", succeeded);
+    let failed = counters(|counts| counts.failed);
+    register(registry, "attempts_failed", "Attempts of tasks that failed or snoozed", failed);
+    let lost_leases = counters(|counts| counts.lost_leases);
+    register(registry, "lost_leases", "Leases that ran out, and whose tasks this host put back", lost_leases);
 
-    let runs = all.iter().flat_map(|of| {
-        of.runs.iter().map(|(&outcome, &runs)| (with(&of.labels, "outcome", outcome.into()), ConstCounter::new(runs)))
+    let runs = all.iter().flat_map(|counts| {
+        counts.runs.iter().map(|(&outcome, &runs)| {
+            let labels = with(&counts.labels, "outcome", outcome.into());
+            (labels, ConstCounter::new(runs))
+        })
     });
     register(registry, "runs", "Runs, by outcome", runs);
-    let guest = all.iter().flat_map(|of| {
-        of.guest.iter().map(|(name, &total)| (with(&of.labels, "name", name), ConstCounter::new(total)))
+    let guest = all.iter().flat_map(|counts| {
+        counts.guest.iter().map(|(name, &total)| {
+            let labels = with(&counts.labels, "name", name);
+            (labels, ConstCounter::new(total))
+        })
     });
     register(registry, "guest", "What committed runs have counted", guest);
 
-    let each = |times: fn(&Counts) -> &Histogram| {
-        all.iter()
-            .filter(|of| of.runs.values().any(|&runs| runs > 0))
-            .map(move |of| (of.labels.clone(), times(of).clone()))
+    let histograms = |times: fn(&Counts) -> &Histogram| {
+        let with_runs = all.iter().filter(|counts| counts.runs.values().any(|&runs| runs > 0));
+        with_runs.map(move |counts| (counts.labels.clone(), times(counts).clone()))
     };
-    register(
-        registry,
-        "lateness_seconds",
-        "From when a run's first task was due to its start",
-        each(|of| &of.lateness),
-    );
-    register(registry, "duration_seconds", "From a run's start to its end", each(|of| &of.duration));
+    let lateness = histograms(|counts| &counts.lateness);
+    register(registry, "lateness_seconds", "From when a run's first task was due to its start", lateness);
+    let duration = histograms(|counts| &counts.duration);
+    register(registry, "duration_seconds", "From a run's start to its end", duration);
 }
 
 fn register_gauges(registry: &mut Registry, all: &[(Trigger, Health)]) {
-    let each = |level: fn(&Trigger, &Health) -> Option<f64>| {
-        all.iter()
-            .filter_map(move |(trigger, health)| Some((labels(trigger), ConstGauge::new(level(trigger, health)?))))
+    let gauges = |level: fn(&Trigger, &Health) -> Option<f64>| {
+        all.iter().filter_map(move |(trigger, health)| {
+            let value = level(trigger, health)?;
+            Some((labels(trigger), ConstGauge::new(value)))
+        })
     };
-    let backlog = each(|_, health| Some(health.outstanding() as f64));
+    let backlog = gauges(|_, health| Some(health.outstanding() as f64));
     register(registry, "backlog", "Tasks that have yet to end, and a deadline's due rows", backlog);
-    let age = each(|_, health| Some(health.backlog_age_seconds));
+    let age = gauges(|_, health| Some(health.backlog_age_seconds));
     register(registry, "backlog_age_seconds", "How long ago the earliest of those was scheduled", age);
-    let dead = each(|_, health| Some(*health.tasks.get(&State::Dead).unwrap_or(&0) as f64));
+    let dead = gauges(|_, health| Some(*health.tasks.get(&State::Dead).unwrap_or(&0) as f64));
     register(registry, "dead_tasks", "Tasks that are out of attempts", dead);
-    let success = each(|_, health| Some(health.last_success?.timestamp() as f64));
+    let success = gauges(|_, health| Some(health.last_success?.timestamp() as f64));
     register(registry, "last_success_timestamp_seconds", "When a run last ended with no failure", success);
-    register(registry, "paused", "1 while it is paused", each(|trigger, _| Some(trigger.policy().paused.into())));
+    let paused = gauges(|trigger, _| Some(trigger.policy().paused.into()));
+    register(registry, "paused", "1 while it is paused", paused);
 
     let troubles = itertools::iproduct!(all, TroubleKind::VARIANTS).map(|((trigger, health), &kind)| {
         let has_it = health.troubles.iter().any(|trouble| trouble.kind == kind);
@@ -193,6 +202,7 @@ fn labels(Trigger { owner, name, .. }: &Trigger) -> Labels {
     vec![("team", owner.team.clone()), ("plugin", owner.plugin.clone()), ("trigger", name.clone())]
 }
 
+/// A copy of `labels` with one more label.
 fn with(labels: &Labels, name: &'static str, value: &str) -> Labels {
     [labels.as_slice(), &[(name, value.to_owned())]].concat()
 }

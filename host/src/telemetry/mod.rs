@@ -12,10 +12,12 @@ use crate::{config::LogFormat, domain::trigger::Trigger};
 
 /// Starts the log, with its default filter, and any export of traces.
 pub fn start(filter: &str, format: LogFormat, exporter: Option<&traces::Exporter>) {
-    tracing_subscriber::registry().with(logs::layer(filter, format)).with(exporter.map(traces::Exporter::layer)).init();
+    let log = logs::layer(filter, format);
+    let export = exporter.map(traces::Exporter::layer);
+    tracing_subscriber::registry().with(log).with(export).init();
 }
 
-/// The parent of a line of the log about a trigger. Spans have the level that no filter leaves out.
+/// The parent span for log lines about a trigger. Spans have the error level, which no filter leaves out.
 pub fn about(trigger: &Trigger) -> Span {
     tracing::error_span!("trigger", team = trigger.owner.team, plugin = trigger.owner.plugin, trigger = trigger.name)
 }
