@@ -20,15 +20,20 @@ pub fn run(Command::Next { question, json }: Command) -> anyhow::Result<()> {
     let preview = question.answer(chrono::Utc::now())?;
     let mut out = std::io::stdout().lock();
     if json {
-        return Ok(writeln!(out, "{}", serde_json::to_string(&preview)?)?);
+        writeln!(out, "{}", serde_json::to_string(&preview)?)?;
+        return Ok(());
     }
     writeln!(out, "As a {} expression, it fires {}.", preview.dialect, preview.words)?;
     if !preview.next.is_empty() {
         writeln!(out, "\n{:<22}{}", "UTC", preview.zone)?;
     }
     for Entry { at, local, mark, note } in preview.next {
-        let marked = mark.zip(note).map(|(mark, note)| format!("  {mark}: {note}"));
-        writeln!(out, "{at:?}  {}{}", local.format("%a %Y-%m-%d %H:%M:%S %:z"), marked.unwrap_or_default())?;
+        let local = local.format("%a %Y-%m-%d %H:%M:%S %:z");
+        let remark = match (mark, note) {
+            (Some(mark), Some(note)) => format!("  {mark}: {note}"),
+            _ => String::new(),
+        };
+        writeln!(out, "{at:?}  {local}{remark}")?;
     }
     for warning in preview.warnings {
         eprintln!("warning: {warning}");

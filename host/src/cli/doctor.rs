@@ -8,7 +8,7 @@ use crate::{
         Db,
         doctor::{Finding, Findings, Level},
     },
-    domain::time::Period,
+    domain::{printable, time::Period},
     service::doctor::Doctor,
 };
 
@@ -42,9 +42,10 @@ pub async fn run(Options { database, old_transaction, json }: Options) -> anyhow
     let mut out = std::io::stdout().lock();
     if json {
         writeln!(out, "{}", serde_json::json!({ "findings": doctor.findings }))?;
-    }
-    for Finding { check, level, message } in doctor.findings.0.iter().filter(|_| !json) {
-        writeln!(out, "{level:<5} {check:<13} {}", crate::domain::printable(message))?;
+    } else {
+        for Finding { check, level, message } in &doctor.findings.0 {
+            writeln!(out, "{level:<5} {check:<13} {}", printable(message))?;
+        }
     }
     let failures = doctor.findings.0.iter().filter(|finding| finding.level == Level::Fail).count();
     anyhow::ensure!(failures == 0, "{failures} of the checks failed");

@@ -56,7 +56,7 @@ pub fn main() -> ExitCode {
     })
 }
 
-/// With its causes. It may quote a plugin or the application's rows.
+/// An error with its causes, made printable because it may quote a plugin or the application's rows.
 fn describe(error: &anyhow::Error) -> String {
     format!("{error:#}").lines().map(printable).join("\n")
 }
@@ -68,11 +68,12 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             let exporter = Exporter::from_environment();
             let working = exporter.as_ref().ok().and_then(Option::as_ref);
             telemetry::start("info,sqlx=error,opentelemetry=warn", config.log_format, working);
-            // Platforms set these variables for every process, and that must not keep jobs from running.
+            // Platforms set the `OTEL_` variables for every process, so a bad one must not keep jobs from running.
             if let Err(error) = &exporter {
                 tracing::error!(%error, "no traces are exported");
             }
-            tokio::runtime::Runtime::new()?.block_on(serve(*config)).map(|()| ExitCode::SUCCESS)
+            tokio::runtime::Runtime::new()?.block_on(serve(*config))?;
+            Ok(ExitCode::SUCCESS)
         }
         Command::New(options) => new::run(options).map(|()| ExitCode::SUCCESS),
         Command::Test(options) => block_on("error", test::run(options)),
@@ -108,7 +109,8 @@ async fn serve(config: Config) -> anyhow::Result<()> {
 #[cfg(unix)]
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}

@@ -34,16 +34,17 @@ enum Language {
 pub fn run(Options { folder, lang }: Options) -> Result<()> {
     let name = folder.file_name().unwrap_or_default().to_string_lossy();
     check_name(&name)?;
-    ensure!(
-        lang != Language::Rust || name.starts_with(char::is_alphabetic),
-        "a Rust package's name must start with a letter"
-    );
+    if lang == Language::Rust {
+        ensure!(name.starts_with(char::is_alphabetic), "a Rust package's name must start with a letter");
+    }
     fs::create_dir(&folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
 
     for template in ["common", lang.into()] {
-        copy(TEMPLATES.get_dir(template).context("a template is missing")?, &folder, &name)?;
+        let files = TEMPLATES.get_dir(template).context("a template is missing")?;
+        copy(files, &folder, &name)?;
     }
-    copy(&WIT, &folder.join(if lang == Language::Rust { "sdk/wit" } else { "wit" }), &name)?;
+    let wit_folder = if lang == Language::Rust { "sdk/wit" } else { "wit" };
+    copy(&WIT, &folder.join(wit_folder), &name)?;
     println!("Made the plugin `{name}`. Next:\n\n  cd {}\n  tickhost test\n  tickhost deploy", folder.display());
     Ok(())
 }
@@ -51,18 +52,14 @@ pub fn run(Options { folder, lang }: Options) -> Result<()> {
 fn copy(template: &Dir<'_>, folder: &Path, plugin: &str) -> Result<()> {
     fs::create_dir_all(folder)?;
     for entry in template.entries() {
-        // Under their real names, these two would keep the templates out of the crate.
-        let name = match entry.path().file_name().unwrap_or_default().to_string_lossy() {
-            name if name == "gitignore" => ".gitignore".to_owned(),
-            name => name.trim_end_matches(".in").to_owned(),
-        };
+        // Under their real names, `.gitignore` and `Cargo.toml` would keep the templates out of the crate.
+        let stored_name = entry.path().file_name().unwrap_or_default().to_string_lossy();
+        let name = if stored_name == "gitignore" { ".gitignore" } else { stored_name.trim_end_matches(".in") };
         match entry {
             DirEntry::Dir(inner) => copy(inner, &folder.join(name), plugin)?,
             DirEntry::File(file) => {
-                fs::write(
-                    folder.join(name),
-                    file.contents_utf8().context("a template is not text")?.replace(PLACEHOLDER, plugin),
-                )?;
+                let text = file.contents_utf8().context("a template is not text")?;
+                fs::write(folder.join(name), text.replace(PLACEHOLDER, plugin))?;
             }
         }
     }

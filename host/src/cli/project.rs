@@ -13,32 +13,37 @@ use walkdir::WalkDir;
 const TARGET: &str = "wasm32-wasip2";
 /// What a JavaScript or Python project builds.
 const BUILT: &str = "plugin.wasm";
+/// The extensions of a project's source files.
 const SOURCES: [&str; 7] = ["js", "json", "py", "rs", "toml", "ts", "wit"];
 
 /// The component at a path, which is built first if the path is a project's folder.
 pub fn component(path: &Path) -> Result<Vec<u8>> {
-    let has = |file| path.join(file).exists();
-    let file = if !path.is_dir() {
-        path.to_owned()
-    } else if has("Cargo.toml") {
-        let [file] = &cargo_build(path, &[])?[..] else {
-            bail!("{} must build one crate of the type cdylib", path.display())
-        };
-        file.clone()
+    let file = if path.is_dir() { build(path)? } else { path.to_owned() };
+    std::fs::read(&file).with_context(|| format!("cannot read {}", file.display()))
+}
+
+/// Builds the project in a folder, and returns its component's file.
+fn build(folder: &Path) -> Result<PathBuf> {
+    let has = |file| folder.join(file).exists();
+    if has("Cargo.toml") {
+        let files = cargo_build(folder, &[])?;
+        let [file] = &files[..] else { bail!("{} must build one crate of the type cdylib", folder.display()) };
+        Ok(file.clone())
     } else if has("package.json") {
         if !has("node_modules") {
-            run(path, "npm", &["install"])?;
+            run(folder, "npm", &["install"])?;
         }
-        run(path, "npm", &["run", "build"]).map(|()| path.join(BUILT))?
+        run(folder, "npm", &["run", "build"])?;
+        Ok(folder.join(BUILT))
     } else if has("build.py") {
-        run(path, "python3", &["build.py"]).map(|()| path.join(BUILT))?
+        run(folder, "python3", &["build.py"])?;
+        Ok(folder.join(BUILT))
     } else {
         bail!(
             "{} is no plugin's project: it has no Cargo.toml, package.json or build.py. `tickhost new` makes one",
-            path.display()
+            folder.display()
         );
-    };
-    std::fs::read(&file).with_context(|| format!("cannot read {}", file.display()))
+    }
 }
 
 /// Builds packages as components, adding the Rust target if it is missing, and returns their files.
@@ -54,12 +59,13 @@ pub fn cargo_build(folder: &Path, arguments: &[&str]) -> Result<Vec<PathBuf>> {
         messages.filter_map(|mut message| serde_json::from_value::<Vec<PathBuf>>(message["filenames"].take()).ok());
     // A dependency may be a cdylib too, and is built into `deps`.
     let is_component = |file: &PathBuf| {
-        file.extension() == Some("wasm".as_ref()) && !file.parent().is_some_and(|folder| folder.ends_with("deps"))
+        let is_dependency = file.parent().is_some_and(|folder| folder.ends_with("deps"));
+        file.extension() == Some("wasm".as_ref()) && !is_dependency
     };
     Ok(files.flatten().filter(is_component).collect())
 }
 
-/// Changes whenever a component's file or a project's sources do.
+/// A hash that changes whenever a component's file or a project's sources do.
 pub fn fingerprint(path: &Path) -> u64 {
     let is_own = |name: &str| !name.starts_with('.') && !["target", "node_modules"].contains(&name);
     let entries = WalkDir::new(path)
@@ -68,8 +74,10 @@ pub fn fingerprint(path: &Path) -> u64 {
         .filter_entry(|entry| entry.depth() == 0 || is_own(&entry.file_name().to_string_lossy()));
     let mut hasher = DefaultHasher::new();
     for file in entries.flatten().map(|entry| entry.into_path()) {
-        if file == path || file.extension().is_some_and(|extension| SOURCES.iter().any(|source| extension == *source)) {
-            (std::fs::read(&file).ok(), file).hash(&mut hasher);
+        let is_source = file.extension().is_some_and(|extension| SOURCES.iter().any(|source| extension == *source));
+        if file == path || is_source {
+            std::fs::read(&file).ok().hash(&mut hasher);
+            file.hash(&mut hasher);
         }
     }
     hasher.finish()
@@ -85,7 +93,7 @@ fn command(folder: &Path, program: &str, arguments: &[&str]) -> Command {
     command
 }
 
-/// Standard output is kept for the command's own result.
+/// Runs a tool with its output on standard error, because standard output is kept for `tickhost`'s own result.
 fn run(folder: &Path, program: &str, arguments: &[&str]) -> Result<()> {
     let mut command = command(folder, program, arguments);
     command.stdout(std::io::stderr());

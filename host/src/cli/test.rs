@@ -43,7 +43,8 @@ pub async fn run(options: Options) -> Result<()> {
     let component = project::component(&options.plugin)?;
     let scratch = tempfile::tempdir()?;
     let place = if options.conformance {
-        CONFORMANCE.extract(scratch.path()).map(|()| scratch.path().to_owned())?
+        CONFORMANCE.extract(scratch.path())?;
+        scratch.path().to_owned()
     } else {
         let project = if options.plugin.is_dir() { &options.plugin } else { Path::new("") };
         options.scenarios.unwrap_or_else(|| project.join("scenarios"))
@@ -53,7 +54,8 @@ pub async fn run(options: Options) -> Result<()> {
 
     let mut failed = 0;
     for file in &files {
-        let (name, began) = (file.file_name().unwrap_or_default().display(), Instant::now());
+        let name = file.file_name().unwrap_or_default().display();
+        let began = Instant::now();
         match play(&cast, file).await {
             Ok(()) => println!("ok      {name} ({:.1} s)", began.elapsed().as_secs_f32()),
             Err(error) if error.is::<Interrupted>() => return Err(error),
@@ -69,18 +71,19 @@ pub async fn run(options: Options) -> Result<()> {
 
 fn list(place: &Path) -> Result<Vec<PathBuf>> {
     let entries = WalkDir::new(place).sort_by_file_name().into_iter().map_ok(|entry| entry.into_path());
-    let files =
-        entries.filter_ok(|file| file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")));
-    let files: Vec<_> = files.try_collect().context("cannot read the scenarios")?;
+    let is_toml = |file: &PathBuf| file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+    let files: Vec<_> = entries.filter_ok(is_toml).try_collect().context("cannot read the scenarios")?;
     ensure!(!files.is_empty(), "{} has no scenario: their names end in .toml", place.display());
     Ok(files)
 }
 
 async fn play(cast: &Cast<'_>, file: &Path) -> Result<()> {
-    let (scenario, mut schema) = (Scenario::read(&fs::read(file)?)?, String::new());
+    let scenario = Scenario::read(&fs::read(file)?)?;
+    let mut schema = String::new();
     for name in &scenario.schema {
         let part = file.with_file_name(name.replace("{database}", cast.dialect()));
-        schema += &document::decode(&fs::read(&part).with_context(|| format!("cannot read {}", part.display()))?)?;
+        let bytes = fs::read(&part).with_context(|| format!("cannot read {}", part.display()))?;
+        schema += &document::decode(&bytes)?;
         schema += "\n;\n";
     }
     Box::pin(cast.play(&scenario, &schema)).await

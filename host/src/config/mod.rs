@@ -70,7 +70,13 @@ pub struct Config {
     pub secret_key: Option<Hidden>,
 
     /// The most runs at once on this host, beside a reserve of half as many for triggers that have none
-    #[arg(long, env = "TICKHOST_WORKERS", value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u32).range(1..=256))]
+    #[arg(
+        long,
+        env = "TICKHOST_WORKERS",
+        value_name = "N",
+        default_value_t = 8,
+        value_parser = clap::value_parser!(u32).range(1..=256)
+    )]
     pub workers: u32,
 
     /// Where compiled plugins are kept. Only this user may be able to write there [default: ~/.cache/tickhost]
@@ -78,11 +84,23 @@ pub struct Config {
     pub cache: Option<PathBuf>,
 
     /// How long after a host stops answering its runs go to another
-    #[arg(long, env = "TICKHOST_LEASE", value_name = "DURATION", default_value = "15s", value_parser = at_least::<1000>)]
+    #[arg(
+        long,
+        env = "TICKHOST_LEASE",
+        value_name = "DURATION",
+        default_value = "15s",
+        value_parser = at_least::<1000>
+    )]
     pub lease: Period,
 
     /// How often deadline triggers look for new rows
-    #[arg(long, env = "TICKHOST_LOOK_EVERY", value_name = "DURATION", default_value = "1s", value_parser = at_least::<10>)]
+    #[arg(
+        long,
+        env = "TICKHOST_LOOK_EVERY",
+        value_name = "DURATION",
+        default_value = "1s",
+        value_parser = at_least::<10>
+    )]
     pub look_every: Period,
 
     /// How long a shutdown waits for runs before it rolls them back
@@ -90,11 +108,23 @@ pub struct Config {
     pub drain: Period,
 
     /// How long run records and their logs are kept
-    #[arg(long, env = "TICKHOST_KEEP_FOR", value_name = "DURATION", default_value = "90d", value_parser = at_least::<1000>)]
+    #[arg(
+        long,
+        env = "TICKHOST_KEEP_FOR",
+        value_name = "DURATION",
+        default_value = "90d",
+        value_parser = at_least::<1000>
+    )]
     pub keep_for: Period,
 
     /// The most records that a trigger keeps of each outcome
-    #[arg(long, env = "TICKHOST_KEEP_RUNS", value_name = "N", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(
+        long,
+        env = "TICKHOST_KEEP_RUNS",
+        value_name = "N",
+        default_value_t = 10_000,
+        value_parser = clap::value_parser!(u32).range(1..)
+    )]
     pub keep_runs: u32,
 
     /// How the log on standard error is written
@@ -115,7 +145,7 @@ pub enum LogFormat {
     Json,
 }
 
-/// Text that is checked later, because clap would show it in its message.
+/// A secret argument. It is checked after parsing, because clap would show it in an error message.
 #[derive(Clone)]
 pub struct Hidden(String);
 
@@ -133,38 +163,45 @@ impl std::fmt::Debug for Hidden {
 
 impl Config {
     pub(crate) fn vault(&self) -> Result<Vault, Invalid> {
-        self.secret_key.as_ref().map_or(Ok(Vault::default()), |keys| keys.0.parse())
+        match &self.secret_key {
+            Some(Hidden(keys)) => keys.parse(),
+            None => Ok(Vault::default()),
+        }
     }
 
     pub(crate) fn cache_folder(&self) -> Option<PathBuf> {
-        let usual = std::env::var_os("XDG_CACHE_HOME")
-            .map(PathBuf::from)
-            .or_else(|| Some(std::env::home_dir()?.join(".cache")));
-        self.cache.clone().or(usual.map(|folder| folder.join("tickhost")))
+        if let Some(folder) = &self.cache {
+            return Some(folder.clone());
+        }
+        let user_cache = match std::env::var_os("XDG_CACHE_HOME") {
+            Some(folder) => PathBuf::from(folder),
+            None => std::env::home_dir()?.join(".cache"),
+        };
+        Some(user_cache.join("tickhost"))
     }
 
-    /// Workers that only a trigger without any may take, so that slow runs cannot make it late.
+    /// The number of extra workers that only a trigger with no run may take, so that other triggers' slow runs
+    /// cannot make it late.
     pub(crate) fn reserve(&self) -> u32 {
         self.workers.div_ceil(2)
     }
 
-    /// How far ahead a deadline's rows need to be known: a little past the next look.
+    /// How far ahead a deadline's rows need to be known: a little past the next poll.
     pub(crate) fn horizon(&self, now: Timestamp) -> Timestamp {
         now + self.look_every.delta() * 2
     }
 }
 
 fn at_least<const MILLIS: i64>(text: &str) -> Result<Period, Invalid> {
-    let (period, least) = (text.parse()?, Period::millis(MILLIS));
+    let period: Period = text.parse()?;
+    let least = Period::millis(MILLIS);
     require!(period >= least, "it must be {least} or more");
     Ok(period)
 }
 
 fn token(text: &str) -> Result<String, Invalid> {
     let text = text.trim();
-    require!(
-        !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic()),
-        "a token is printable ASCII without spaces"
-    );
+    let is_printable = text.bytes().all(|byte| byte.is_ascii_graphic());
+    require!(!text.is_empty() && is_printable, "a token is printable ASCII without spaces");
     Ok(text.to_owned())
 }
