@@ -9,20 +9,21 @@
 //   data-preview   the method and path that get the same body as the user types
 //   data-into      the element that takes an answer which is markup
 //   data-then      the page to go to afterwards, or else
-//   data-done      what to say, for good with `data-stays`. Both may name the answer's fields as {field}
+//   data-done      the status to show, for good with `data-stays`. Both may name the answer's fields as {field}
 // On a field:
 //   data-in        `query`, `bearer` or `body`, in place of a member of the JSON body
 //   data-list      a list, with commas
 
 const REFRESH_MS = 3000;
 const TYPING_MS = 150;
-const SAYING_MS = 6000;
+const STATUS_MS = 6000;
 
 /** @typedef {HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement} Field */
 
 /** @param {ParentNode} parent @returns {Field[]} */
 function fieldsOf(parent) {
-  return [.../** @type {NodeListOf<Field>} */ (parent.querySelectorAll("input[name], select[name], textarea[name]"))];
+  const fields = parent.querySelectorAll("input[name], select[name], textarea[name]");
+  return [.../** @type {NodeListOf<Field>} */ (fields)];
 }
 
 /** @param {Field} field */
@@ -53,11 +54,14 @@ async function send(form, target) {
   let body = form.dataset.body;
   for (const field of fieldsOf(form)) {
     const value = valueOf(field);
+    const place = field.dataset.in;
+    const sendsOnlyEdits = "changes" in form.dataset && !place;
+    const isLeftOut = sendsOnlyEdits ? !isEdited(field) : value === null;
     if (field instanceof HTMLInputElement && field.files) body = field.files[0];
-    else if (field.dataset.in === "body") body = field.value;
-    else if (field.dataset.in === "bearer") headers.set("authorization", `Bearer ${value}`);
-    else if ("changes" in form.dataset && !field.dataset.in ? !isEdited(field) : value === null) continue;
-    else if (field.dataset.in === "query") url.searchParams.set(field.name, String(value));
+    else if (place === "body") body = field.value;
+    else if (place === "bearer") headers.set("authorization", `Bearer ${value}`);
+    else if (isLeftOut) continue;
+    else if (place === "query") url.searchParams.set(field.name, String(value));
     else members[field.name] = value;
   }
   const response = await fetch(url, { method, headers, body: body ?? JSON.stringify(members) });
@@ -78,26 +82,28 @@ function reason(error) {
 }
 
 const statusLine = /** @type {HTMLElement} */ (document.getElementById("status"));
-let saying = 0;
+let statusTimer = 0;
 
 /** @param {string} text */
 function say(text, stays = false) {
   statusLine.textContent = text;
-  clearTimeout(saying);
-  if (!stays) saying = setTimeout(() => statusLine.replaceChildren(), SAYING_MS);
+  clearTimeout(statusTimer);
+  if (!stays) statusTimer = setTimeout(() => statusLine.replaceChildren(), STATUS_MS);
 }
 
-/** Whether replacing it would take something from the user. @param {Element} part */
+/** Whether replacing a part of the page would take something from the user. @param {Element} part */
 function isInUse(part) {
   const selection = getSelection();
   const isSelected = selection?.type === "Range" && part.contains(selection.anchorNode);
   const isTyping = fieldsOf(part).some((field) => field === document.activeElement || isEdited(field));
-  return isSelected || isTyping || part.querySelector("output:not(:empty), [aria-busy], details[open]") !== null;
+  const isActive = part.querySelector("output:not(:empty), [aria-busy], details[open]") !== null;
+  return isSelected || isTyping || isActive;
 }
 
-/** What an element is, wherever it stands on the page. @param {Element} element */
+/** A key that identifies an element, wherever it stands on the page. @param {Element} element */
 function identity(element) {
-  const [part, request] = [element.closest("[id]")?.id, element.closest("form")?.dataset.api];
+  const part = element.closest("[id]")?.id;
+  const request = element.closest("form")?.dataset.api;
   return JSON.stringify([element.tagName, element.getAttribute("href"), element.getAttribute("name"), part, request]);
 }
 
@@ -107,11 +113,12 @@ function identity(element) {
  */
 function replace(old, fresh, sent) {
   if (!sent && old.isEqualNode(fresh)) return;
-  const twins = new Map([...fresh.querySelectorAll("a, button, summary, [name]")].map((one) => [identity(one), one]));
+  const controls = [...fresh.querySelectorAll("a, button, summary, [name]")];
+  const freshByIdentity = new Map(controls.map((control) => [identity(control), control]));
   const focused = old.contains(document.activeElement) ? document.activeElement : null;
-  const focus = focused && twins.get(identity(focused));
+  const focus = focused && freshByIdentity.get(identity(focused));
   for (const field of fieldsOf(old)) {
-    if (field.form !== sent && isEdited(field)) twins.get(identity(field))?.replaceWith(field);
+    if (field.form !== sent && isEdited(field)) freshByIdentity.get(identity(field))?.replaceWith(field);
   }
   old.replaceWith(fresh);
   if (focus instanceof HTMLElement) focus.focus({ preventScroll: true });
@@ -119,14 +126,15 @@ function replace(old, fresh, sent) {
 
 let refreshes = 0;
 
-/** The live parts, or after a form was sent the whole content. @param {HTMLFormElement} [sent] */
+/** Reloads the live parts, or after a form was sent the whole content. @param {HTMLFormElement} [sent] */
 async function refresh(sent) {
   const number = ++refreshes;
   const response = await fetch(location.href);
   if (response.status === 401) return location.reload();
   if (!response.ok) throw new Error(`the host answered ${response.status}`);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  if (number !== refreshes) return;
+  const isSuperseded = number !== refreshes;
+  if (isSuperseded) return;
   for (const part of document.querySelectorAll(sent ? "main" : "[data-live]")) {
     const fresh = page.getElementById(part.id);
     if (fresh && (sent || !isInUse(part))) replace(part, document.adoptNode(fresh), sent);
@@ -148,20 +156,23 @@ async function submit(form, target) {
     const answer = await send(form, target);
     if (then !== undefined) return then ? location.assign(fill(then, answer)) : location.reload();
     if (done === undefined) return show(into, answer);
-    // Said first, so that a secret is not lost if the page cannot be read again.
+    // The status is shown first, so that a secret is not lost if the page cannot be read again.
     say(fill(done, answer), "stays" in form.dataset);
     await refresh(form);
   } catch (error) {
     output?.replaceChildren(reason(error));
-    // Until it is gone, the part stands still.
-    if (form.closest("[data-live]")) setTimeout(() => output?.replaceChildren(), SAYING_MS);
+    // A live part is not refreshed while it shows an error, so the error is cleared after a while.
+    if (form.closest("[data-live]")) setTimeout(() => output?.replaceChildren(), STATUS_MS);
   } finally {
     form.ariaBusy = null;
     submitting--;
   }
 }
 
-/** The host has escaped what it holds. @param {string | undefined} selector @param {string} markup */
+/**
+ * Puts markup from the host into an element. The host has escaped the text that it holds.
+ * @param {string | undefined} selector @param {string} markup
+ */
 function show(selector, markup) {
   const element = selector && document.querySelector(selector);
   if (element) element.innerHTML = markup;
@@ -174,20 +185,26 @@ document.addEventListener("submit", (event) => {
   void submit(form, form.dataset.api);
 });
 
-let typing = 0;
+/** @param {unknown} error */
+function errorMarkup(error) {
+  const paragraph = document.createElement("p");
+  paragraph.className = "bad";
+  paragraph.textContent = reason(error);
+  return paragraph.outerHTML;
+}
+
+let previewTimer = 0;
 
 document.addEventListener("input", (event) => {
   const form = event.target instanceof Element ? event.target.closest("form") : null;
   const { preview, into } = form?.dataset ?? {};
   if (!form || !preview || !into) return;
-  clearTimeout(typing);
-  const own = setTimeout(async () => {
-    const markup = await send(form, preview).catch((error) => {
-      return Object.assign(document.createElement("p"), { className: "bad", textContent: reason(error) }).outerHTML;
-    });
-    if (own === typing) show(into, markup);
+  clearTimeout(previewTimer);
+  const ownTimer = setTimeout(async () => {
+    const markup = await send(form, preview).catch(errorMarkup);
+    if (ownTimer === previewTimer) show(into, markup);
   }, TYPING_MS);
-  typing = own;
+  previewTimer = ownTimer;
 });
 
 async function keepLive() {
@@ -196,7 +213,8 @@ async function keepLive() {
     await refresh().catch((error) => say(`This page is out of date: ${reason(error)}`));
   }
   // A page that is slow to make is asked for less often.
-  setTimeout(keepLive, Math.max(REFRESH_MS, 20 * (performance.now() - began)));
+  const elapsed = performance.now() - began;
+  setTimeout(keepLive, Math.max(REFRESH_MS, 20 * elapsed));
 }
 setTimeout(keepLive, REFRESH_MS);
 
