@@ -1,4 +1,4 @@
-//! The database's clock has been far ahead for a moment.
+//! How triggers recover after the database's clock has been far ahead for a moment.
 
 use chrono::TimeDelta;
 use reqwest::Method;
@@ -73,7 +73,8 @@ async fn events_and_retries_are_planned_again(db: Database) {
     host.clock.set(at("00:10:00") + YEAR);
     loose.patch(json!({"backoff": "30m"})).await;
     loose.enqueue(rig::event("", json!([{"need": "a gate that stays shut"}]))).await;
-    eventually(1, async || db.count(&format!("{} WHERE attempts = 1", db.own("task"))).await).await;
+    let tried_once = format!("{} WHERE attempts = 1", db.own("task"));
+    eventually(1, async || db.count(&tried_once).await).await;
     loose.pause(true).await;
     loose.enqueue(write("", "accepted ahead")).await;
     db.run(&rig::set_timer(&db, "named", "2031-06-01T00:00:00Z", json!([{"write": "timer"}]))).await;
@@ -82,6 +83,7 @@ async fn events_and_retries_are_planned_again(db: Database) {
     loose.pause(false).await;
     await_ledger(&db, &["accepted ahead"]).await;
     host.go_to("00:50:00");
-    eventually(1, async || db.count(&format!("{} WHERE attempts = 2", db.own("task"))).await).await;
+    let tried_twice = format!("{} WHERE attempts = 2", db.own("task"));
+    eventually(1, async || db.count(&tried_twice).await).await;
     assert_eq!(timer.await_tasks("pending", 1).await[0]["due-at"], "2031-06-01T00:00:00Z");
 }

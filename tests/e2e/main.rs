@@ -71,7 +71,7 @@ mod uploads;
 mod urls;
 mod versions;
 
-use std::{panic::AssertUnwindSafe, pin::Pin, process::ExitCode};
+use std::{collections::BTreeSet, panic::AssertUnwindSafe, pin::Pin, process::ExitCode};
 
 use futures_util::FutureExt;
 use libtest_mimic::{Arguments, Failed, Trial};
@@ -81,13 +81,14 @@ use support::{Database, Engine, postgres};
 pub struct Test {
     name: &'static str,
     on: On,
-    /// A program that it needs.
+    /// A program that the test needs on the path.
     needs: Option<&'static str>,
     run: Body,
 }
 
 type Body = fn(Database) -> Pin<Box<dyn Future<Output = ()>>>;
 
+/// The databases that a test runs on.
 #[derive(Clone, Copy, PartialEq)]
 pub enum On {
     /// Both databases, with the shipped tables and with an ORM's.
@@ -95,6 +96,26 @@ pub enum On {
     Both,
     Sqlite,
     Postgres,
+}
+
+impl Test {
+    /// Whether the test runs on this database, with an ORM's tables or with the shipped ones.
+    fn runs_on(&self, database: On, orm: bool) -> bool {
+        match self.on {
+            On::Every => true,
+            On::Both => !orm,
+            On::Sqlite | On::Postgres => self.on == database && !orm,
+        }
+    }
+
+    /// Names what the test needs and this machine does not have.
+    fn lacks(&self, engine: Option<&Engine>) -> Option<String> {
+        if engine.is_none() {
+            return Some(format!("a PostgreSQL server's binaries, or a URL in {}", postgres::URL_VARIABLE));
+        }
+        let program = self.needs?;
+        postgres::on_path(program).is_none().then(|| format!("`{program}`"))
+    }
 }
 
 /// Lists a module's tests. The compiler reports one that is left out as dead code.
@@ -187,22 +208,18 @@ fn main() -> ExitCode {
     let arguments = Arguments::from_args();
     let server = postgres::Server::find_or_start(&["fsync=off"]);
 
-    let (mut trials, mut missing) = (Vec::new(), std::collections::BTreeSet::new());
+    let mut trials = Vec::new();
+    let mut missing = BTreeSet::new();
     for test in all_tests() {
         let postgres = server.as_ref().map(|server| Engine::Postgres(server.url.clone()));
         let variants = [(On::Sqlite, "sqlite", Some(Engine::Sqlite)), (On::Postgres, "postgres", postgres)];
         for ((on, label, engine), orm) in itertools::iproduct!(variants, [false, true]) {
-            if test.on != On::Every && (orm || test.on != on && test.on != On::Both) {
+            if !test.runs_on(on, orm) {
                 continue;
             }
-            let no_server = engine
-                .is_none()
-                .then(|| format!("a PostgreSQL server's binaries, or a URL in {}", postgres::URL_VARIABLE));
-            let lacks = no_server.or(test
-                .needs
-                .filter(|program| postgres::on_path(program).is_none())
-                .map(|program| format!("`{program}`")));
-            let name = format!("{}::{label}{}", test.name.trim_start_matches("e2e::"), if orm { "_orm" } else { "" });
+            let lacks = test.lacks(engine.as_ref());
+            let suffix = if orm { "_orm" } else { "" };
+            let name = format!("{}::{label}{suffix}", test.name.trim_start_matches("e2e::"));
             let trial = Trial::test(name, move || run(test.run, engine, orm));
             trials.push(trial.with_ignored_flag(lacks.is_some()));
             missing.extend(lacks);
@@ -226,7 +243,8 @@ fn main() -> ExitCode {
 
 fn run(test: Body, engine: Option<Engine>, orm: bool) -> Result<(), Failed> {
     let engine = engine.ok_or("there is no PostgreSQL")?;
-    tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?.block_on(async {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    runtime.block_on(async {
         let mut db = Database::create(&engine).await;
         db.orm = orm;
         let bounded = async { tokio::time::timeout(support::PATIENCE * 10, test(db.clone())).await.expect("it hangs") };

@@ -23,10 +23,10 @@ async fn an_open_enqueue_holds_up_no_delayed_event(db: Database) {
     let soon = db.time(rig::in_seconds(1));
     for key in ["a", "b", "c"] {
         let payload = write(key, &format!("{key} 1"));
-        db.run(&format!(
+        let insert = format!(
             "INSERT INTO tickhost.event (plugin, trigger, at, payload) VALUES ('probe', 'each', {soon}, '{payload}')"
-        ))
-        .await;
+        );
+        db.run(&insert).await;
     }
     db.run(&format!("SELECT pg_sleep_until({soon})")).await;
     let mut application = db.begin(&enqueue(&db, "each", &write("b", "b 2"))).await;
@@ -50,7 +50,7 @@ async fn a_long_key_is_released_a_step_at_a_time(db: Database) {
     let dead = bulk.await_tasks("dead", 1).await.remove(0);
     bulk.pause(true).await;
     bulk.enqueue((1..=BEHIND).map(|id| json!({"key": "k", "id": id})).collect()).await;
-    // Claims would do this too, a page each time that they came by.
+    // Claims would withhold these tasks too, but only one page per claim.
     db.run(&format!("UPDATE {} SET state = 'withheld' WHERE state = 'queued'", db.own("task"))).await;
 
     bulk.send(Method::DELETE, &format!("/tasks/{}", dead["id"]), "").await.expect(204);
@@ -66,11 +66,12 @@ async fn a_refused_request_fails_alone(db: Database) {
     let host = rig::probe(&db, &[]).await;
     let loose = host.trigger("probe", "loose");
     loose.pause(true).await;
-    db.run(db.pick(
-        "CREATE TRIGGER picky BEFORE INSERT ON tickhost_task WHEN NEW.payload LIKE '%bad%' BEGIN SELECT RAISE(ABORT, 'no'); END",
+    let refuse_bad_payloads = db.pick(
+        "CREATE TRIGGER picky BEFORE INSERT ON tickhost_task WHEN NEW.payload LIKE '%bad%' \
+         BEGIN SELECT RAISE(ABORT, 'no'); END",
         "ALTER TABLE tickhost.task ADD CHECK (payload NOT LIKE '%bad%')",
-    ))
-    .await;
+    );
+    db.run(refuse_bad_payloads).await;
     let entries = (0..100).map(|n| if n % 25 == 24 { "bad" } else { "good" });
     let sent = entries.clone().map(|entry| loose.send(Method::POST, "/events", write("", entry).to_string()));
     for (entry, reply) in entries.zip(join_all(sent).await) {
@@ -86,15 +87,16 @@ async fn a_backlog_is_counted_page_by_page(db: Database) {
     each.pause(true).await;
     each.enqueue(write("k", "first")).await;
     let task = db.own("task");
-    for (state, key, due_at) in
-        [("queued", "'k'", "NULL"), ("pending", "NULL", "7"), ("dead", "NULL", "NULL"), ("dead", "'k' || n", "NULL")]
-    {
-        db.run(&format!(
+    let groups =
+        [("queued", "'k'", "NULL"), ("pending", "NULL", "7"), ("dead", "NULL", "NULL"), ("dead", "'k' || n", "NULL")];
+    for (state, key, due_at) in groups {
+        let insert = format!(
             "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {EACH})
              INSERT INTO {task} (trigger_id, scheduled_at, state, key, due_at, attempts, error)
-             SELECT (SELECT min(trigger_id) FROM {task}), 7, '{state}', {key}, {due_at}, 1, 'no ' || n || '.' FROM numbers"
-        ))
-        .await;
+             SELECT (SELECT min(trigger_id) FROM {task}), 7, '{state}', {key}, {due_at}, 1, 'no ' || n || '.' \
+             FROM numbers"
+        );
+        db.run(&insert).await;
     }
 
     let status = each.status().await;
@@ -111,13 +113,13 @@ async fn a_backlog_is_counted_page_by_page(db: Database) {
 /// A host with a deadline on `t`, which is paused because all of its rows are old.
 async fn with_old_rows(db: &Database, rows: u64) -> Host {
     let time = db.pick("datetime(n / 3, 'unixepoch')", "timestamp 'epoch' + n / 3 * interval '1 s'");
-    db.run(&format!(
+    let create_and_fill = format!(
         "CREATE TABLE t (id bigint PRIMARY KEY, at timestamp);
          CREATE INDEX t_at ON t (at);
          WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {rows})
          INSERT INTO t SELECT n, {time} FROM numbers"
-    ))
-    .await;
+    );
+    db.run(&create_and_fill).await;
     let host = Host::start(db, &["--column-zone", "UTC"]).await;
     let tables = [read_only("t", &["id"], &["id", "at"])];
     let triggers = [deadline("t", "at", json!({}), None)];

@@ -22,14 +22,17 @@ crate::tests! {
     Sqlite with "python3": slips_fail_in_python;
 }
 
+/// Runs a `tickhost` command line in a folder, and checks that it succeeds and prints `part`.
 async fn succeeds(folder: &Path, api: &Api, line: &str, part: &str) {
     let output = attempt_in(folder, api, line).await.unwrap_or_else(|error| panic!("{line}: {error}"));
     assert!(output.contains(part), "{line}: {output}");
 }
 
 async fn goes_live(db: &Database, language: &str) {
-    let (scratch, host) = (tempfile::tempdir().unwrap(), Host::start(db, &["--compile-time", "10m"]).await);
-    let (new, project) = (format!("new coupons --lang {language}"), scratch.path().join("coupons"));
+    let scratch = tempfile::tempdir().unwrap();
+    let host = Host::start(db, &["--compile-time", "10m"]).await;
+    let new = format!("new coupons --lang {language}");
+    let project = scratch.path().join("coupons");
     succeeds(scratch.path(), &host, &new, "tickhost test").await;
     assert!(attempt_in(scratch.path(), &host, &new).await.unwrap_err().contains("exists"));
     succeeds(&project, &host, "test", "ok      expiry.toml").await;
@@ -39,7 +42,8 @@ async fn goes_live(db: &Database, language: &str) {
     let mut tail = cli::command(&host, "run logs coupons --follow").spawn().unwrap();
     db.run("INSERT INTO coupon (id, valid_until) VALUES (1, datetime())").await;
     eventually(["EXPIRED"], async || db.rows("SELECT status FROM coupon").await).await;
-    let line = BufReader::new(tail.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
+    let mut lines = BufReader::new(tail.stdout.take().unwrap()).lines();
+    let line = lines.next_line().await.unwrap().unwrap();
     assert!(line.ends_with("expire succeeded, 1 of 1 tasks done"), "{line}");
 }
 
@@ -70,6 +74,7 @@ passes! {
     the_python_sdk_conforms: "test tests/guests/conformance/python --conformance";
 }
 
+/// The folder of the guests that make an author's typical mistakes, in each language.
 fn slips() -> PathBuf {
     guests::root().join("tests/guests/slips")
 }
@@ -133,18 +138,24 @@ async fn the_build_refuses(language: &str, extension: &str, parts: &[&str], plac
 }
 
 async fn deploy_watches_and_tells_what_needs_approval(db: Database) {
-    let (host, scratch) = (rig::probe(&db, &[]).await, tempfile::tempdir().unwrap());
+    let host = rig::probe(&db, &[]).await;
+    let scratch = tempfile::tempdir().unwrap();
     let save = |variant| {
         std::fs::write(scratch.path().join("new"), guests::probe_variant(variant)).unwrap();
         std::fs::rename(scratch.path().join("new"), scratch.path().join("probe.wasm")).unwrap();
     };
     save("second version");
-    let mut watch = cli::command(&host.member("developer").await, "deploy probe.wasm --watch")
-        .current_dir(scratch.path())
-        .spawn()
-        .unwrap();
+    let developer = host.member("developer").await;
+    let mut watch = cli::command(&developer, "deploy probe.wasm --watch").current_dir(scratch.path()).spawn().unwrap();
     let mut lines = BufReader::new(watch.stdout.take().unwrap()).lines();
-    let mut await_line = async |part| while !lines.next_line().await.unwrap().unwrap().contains(part) {};
+    let mut await_line = async |part| {
+        loop {
+            let line = lines.next_line().await.unwrap().unwrap();
+            if line.contains(part) {
+                break;
+            }
+        }
+    };
     await_line("Version 2 of probe is active").await;
     await_line("on the 29th").await;
     save("fixed origin");

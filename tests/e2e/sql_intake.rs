@@ -10,10 +10,11 @@ use crate::{
 };
 
 crate::tests! {
-    Both: events_commit_or_roll_back_with_the_application, timers_are_set_moved_and_cancelled, a_move_voids_the_run, mistakes_fail_the_statement,
-        due_delayed_events_go_first, sql_and_http_take_the_same_events, each_spelling_of_a_time_is_read_rightly;
-    Postgres: only_a_sleeping_host_is_notified, a_timer_in_an_open_transaction_holds_up_no_other, a_dropped_listener_comes_back,
-        the_replica_role_gets_an_error;
+    Both: events_commit_or_roll_back_with_the_application, timers_are_set_moved_and_cancelled, a_move_voids_the_run,
+        mistakes_fail_the_statement, due_delayed_events_go_first, sql_and_http_take_the_same_events,
+        each_spelling_of_a_time_is_read_rightly;
+    Postgres: only_a_sleeping_host_is_notified, a_timer_in_an_open_transaction_holds_up_no_other,
+        a_dropped_listener_comes_back, the_replica_role_gets_an_error;
     Sqlite: the_bell_rings, bytes_are_taken_as_text, a_task_that_cannot_be_read_dies_alone;
 }
 
@@ -30,12 +31,9 @@ async fn events_commit_or_roll_back_with_the_application(db: Database) {
     each.pause(true).await;
     let numbered = |entry: &str| json!({"key": 7, "steps": [{"write": entry}]});
     db.run(&format!("BEGIN; {} COMMIT", enqueue(&db, "each", &numbered("first")))).await;
-    db.run(&format!(
-        "BEGIN; {} {} ROLLBACK",
-        enqueue(&db, "each", &numbered("never")),
-        set_timer(&db, "k", "2020-01-01T00:00:00Z", json!([{"write": "never"}]))
-    ))
-    .await;
+    let event = enqueue(&db, "each", &numbered("never"));
+    let timer = set_timer(&db, "k", "2020-01-01T00:00:00Z", json!([{"write": "never"}]));
+    db.run(&format!("BEGIN; {event} {timer} ROLLBACK")).await;
     each.enqueue(write("7", "second")).await;
     db.run(&enqueue(&db, "each", &write("7", "third"))).await;
     assert!(each.tasks("queued").await.iter().all(|task| task["key"] == "7"));
@@ -51,12 +49,9 @@ async fn timers_are_set_moved_and_cancelled(db: Database) {
     for key in ["moved", "cancelled"] {
         db.run(&set_timer(&db, key, "2030-01-01 00:10:00", json!([{"write": "old"}]))).await;
     }
-    db.run(&format!(
-        "BEGIN; {} {} COMMIT",
-        set_timer(&db, "moved", "2030-01-01T09:20:00.000001+09:00", json!([{"write": "new"}])),
-        cancel_timer(&db, "cancelled")
-    ))
-    .await;
+    let move_one = set_timer(&db, "moved", "2030-01-01T09:20:00.000001+09:00", json!([{"write": "new"}]));
+    let cancel_other = cancel_timer(&db, "cancelled");
+    db.run(&format!("BEGIN; {move_one} {cancel_other} COMMIT")).await;
     db.run(&format!("BEGIN; {} ROLLBACK", cancel_timer(&db, "moved"))).await;
     let timer = host.trigger("probe", "timer");
     assert_eq!(timer.await_tasks("pending", 1).await[0]["due-at"], "2030-01-01T00:20:00.000001Z");
@@ -112,11 +107,12 @@ async fn due_delayed_events_go_first(db: Database) {
     await_ledger(&db, &["first", "second"]).await;
 }
 
+/// What to select from to find the lock of a sleeping host.
 fn asleep() -> String {
     format!("{BELL} AND mode = 'ExclusiveLock'")
 }
 
-/// The notifications that have been sent so far.
+/// Counts the notifications that have been sent since the last call.
 async fn heard(db: &Database, listener: &mut PgListener) -> usize {
     db.run("NOTIFY marker").await;
     let mut count = 0;
@@ -156,12 +152,10 @@ async fn only_a_sleeping_host_is_notified(db: Database) {
 async fn a_dropped_listener_comes_back(db: Database) {
     let _host = rig::probe(&db, &[]).await;
     for round in 1..=2 {
-        eventually(["t"], async || {
-            db.rows(&format!("SELECT pg_terminate_backend(pid, 10000) FROM {}", asleep())).await
-        })
-        .await;
+        let terminate = format!("SELECT pg_terminate_backend(pid, 10000) FROM {}", asleep());
+        eventually(["t"], async || db.rows(&terminate).await).await;
         eventually(1, async || db.count(&asleep()).await).await;
-        // Only a host that has heard lets go of the lock.
+        // Only a host that has received the notification lets go of the lock.
         let is_woken =
             db.run("SET LOCAL lock_timeout = '30s'; SELECT pg_advisory_xact_lock_shared(x'7469636b62656c6c'::bigint)");
         let wake = async {
@@ -216,14 +210,15 @@ async fn sql_and_http_take_the_same_events(db: Database) {
         (r#"{key: "d"}"#, None),
     ] {
         let by_http = each.send(Method::POST, "/events", payload).await.status == 202;
-        let by_sql = db.try_rows(&enqueue(&db, "each", &json!({})).replace("{}", payload)).await.is_ok();
+        let statement = enqueue(&db, "each", &json!({})).replace("{}", payload);
+        let by_sql = db.try_rows(&statement).await.is_ok();
         assert_eq!([by_http, by_sql], [key.is_some(); 2], "{payload}");
         let stored = db.rows(&format!("DELETE FROM {} RETURNING key, payload", db.own("task"))).await;
         assert_eq!(stored, key.map_or(Vec::new(), |key| vec![format!("{key}|{payload}"); 2]));
     }
 }
 
-/// The role skips the triggers that store them.
+/// The replica role skips the database triggers that store events and timers.
 async fn the_replica_role_gets_an_error(db: Database) {
     let _host = rig::probe(&db, &[]).await;
     let timer = set_timer(&db, "k", "2099-01-01T00:00:00Z", json!([]));
@@ -238,15 +233,13 @@ async fn bytes_are_taken_as_text(db: Database) {
     let _host = rig::probe(&db, &[]).await;
     let blob = |text: &str| format!("CAST('{text}' AS BLOB)");
     let [event, timer] = ["event", "timer"].map(|entry| blob(&write("k", entry).to_string()));
-    db.run(&format!(
-        "INSERT INTO tickhost_event (plugin, trigger, payload) VALUES ({}, 'each', {event})",
-        blob("probe")
-    ))
-    .await;
+    let plugin = blob("probe");
+    db.run(&format!("INSERT INTO tickhost_event (plugin, trigger, payload) VALUES ({plugin}, 'each', {event})")).await;
     let set = |key: &str| {
         let at = blob("2020-01-01T00:00:00Z");
         format!(
-            "INSERT INTO tickhost_timer (plugin, trigger, key, at, payload) VALUES ('probe', 'timer', {key}, {at}, {timer})"
+            "INSERT INTO tickhost_timer (plugin, trigger, key, at, payload) \
+             VALUES ('probe', 'timer', {key}, {at}, {timer})"
         )
     };
     db.run(&set("'k'")).await;
@@ -273,7 +266,9 @@ async fn a_task_that_cannot_be_read_dies_alone(db: Database) {
     let batch = host.trigger("probe", "batch");
     batch.pause(true).await;
     batch.enqueue(json!([write("a", "a"), write("b", "b"), write("c", "c"), write("d", "d")])).await;
-    db.run("UPDATE tickhost_task SET payload = CASE key WHEN 'b' THEN x'ff' ELSE CAST(payload AS BLOB) END WHERE key IN ('b', 'c')").await;
+    let corrupt = "UPDATE tickhost_task SET payload = CASE key WHEN 'b' THEN x'ff' ELSE CAST(payload AS BLOB) END \
+                   WHERE key IN ('b', 'c')";
+    db.run(corrupt).await;
     batch.pause(false).await;
     rig::await_entries(&db, &["a", "c", "d"]).await;
     let dead = batch.await_tasks("dead", 1).await.remove(0);
