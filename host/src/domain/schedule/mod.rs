@@ -64,7 +64,7 @@ pub struct Schedule {
     missed: Missed,
     overlap: Overlap,
     pub jitter: TimeDelta,
-    /// It is paused, and does not make up for what it misses.
+    /// The schedule is paused, and does not make up for what it misses.
     skips_all: bool,
 }
 
@@ -96,7 +96,7 @@ pub struct Plan {
 }
 
 impl Schedule {
-    /// `None` for a trigger that is no schedule.
+    /// Reads a schedule from a trigger's settings. `None` for a trigger that is no schedule.
     pub fn new(source: &Source, settings: &Settings) -> Result<Option<Self>, Invalid> {
         let every = || settings.every.map(|every| every.delta()).ok_or_else(|| invalid!("`every` is missing"));
         let rhythm = match source {
@@ -106,12 +106,12 @@ impl Schedule {
             _ => return Ok(None),
         };
         require!(settings.start.zip(settings.end).is_none_or(|(start, end)| start <= end), "`end` is before `start`");
+        let zone = match &rhythm {
+            Rhythm::Cron(cron) => cron.zone.clone(),
+            _ => settings.zone.clone().unwrap_or(Zone::UTC),
+        };
         Ok(Some(Self {
-            zone: if let Rhythm::Cron(cron) = &rhythm {
-                cron.zone.clone()
-            } else {
-                settings.zone.clone().unwrap_or(Zone::UTC)
-            },
+            zone,
             rhythm,
             start: settings.start,
             end: settings.end,
@@ -144,30 +144,33 @@ impl Schedule {
             if !self.excluded.contains(&date) {
                 return self.end.is_none_or(|end| next.at <= end).then_some(next.at);
             }
-            after = next.at.max(self.zone.start_of(date.succ_opt()?) - TimeDelta::microseconds(1));
+            let end_of_day = self.zone.start_of(date.succ_opt()?) - TimeDelta::microseconds(1);
+            after = next.at.max(end_of_day);
         };
         std::iter::successors(first_after(after), move |&last| first_after(last))
     }
 
-    /// Accounts for the occurrences after the cursor, up to now.
+    /// Makes a task or a skip of each occurrence after the cursor, up to now.
     pub fn plan(&self, cursor: Option<Timestamp>, mut load: Load, now: Timestamp) -> Plan {
         let Some(cursor) = cursor else {
-            return Plan { cursor: (!load.busy && load.waiting == 0).then_some(now), ..Plan::default() };
+            let is_idle = !load.busy && load.waiting == 0;
+            return Plan { cursor: is_idle.then_some(now), ..Plan::default() };
         };
         let (mut plan, recent) = self.passed(cursor, now);
 
-        // One that waits for no other was left by a host that stopped, or has found no worker.
+        // A waiting occurrence with none running before it was left by a host that stopped, or has found no worker.
         let is_stale = load.waiting > 0 && !load.busy && self.missed != Missed::All && self.overlap != Overlap::Allow;
         if is_stale {
             load.waiting = 0;
         }
         for occurrence in recent {
-            match self.obstacle(occurrence, load, now) {
+            match self.reason_to_skip(occurrence, load, now) {
                 Some(reason) => plan.skip(Skip { first: occurrence.at, last: occurrence.at, count: 1, reason }),
                 None => {
                     load.waiting += 1;
                     plan.supersedes = is_stale;
-                    plan.tasks.push(self.task(occurrence, None, occurrence.at + self.jitter(cursor, occurrence.at)));
+                    let due_at = occurrence.at + self.jitter(cursor, occurrence.at);
+                    plan.tasks.push(self.task(occurrence, None, due_at));
                 }
             }
         }
@@ -177,13 +180,14 @@ impl Schedule {
         plan
     }
 
-    /// A delay that ends well before the next occurrence.
+    /// A random delay that ends well before the next occurrence.
     fn jitter(&self, grid: Timestamp, at: Timestamp) -> TimeDelta {
         if self.jitter.is_zero() {
             return self.jitter;
         }
         let room = self.rhythm.after(grid, at).next().map_or(self.jitter, |next| (next.at - at) * 9 / 10);
-        TimeDelta::microseconds(fastrand::i64(0..=self.jitter.min(room).num_microseconds().unwrap_or(0)))
+        let most_micros = self.jitter.min(room).num_microseconds().unwrap_or(0);
+        TimeDelta::microseconds(fastrand::i64(0..=most_micros))
     }
 
     /// Whether an occurrence waits for the one before it to end, retries and all.
@@ -204,40 +208,33 @@ impl Schedule {
     fn passed(&self, cursor: Timestamp, now: Timestamp) -> (Plan, Vec<Occurrence>) {
         let first = self.next(Some(cursor)).filter(|&first| first <= now);
         if let Rhythm::Delay(_) = self.rhythm {
-            return (
-                Plan { cursor: Some(first.map_or(cursor, |_| now)), ..Plan::default() },
-                Vec::from_iter(first.map(Occurrence::at)),
-            );
+            let cursor = if first.is_some() { now } else { cursor };
+            let plan = Plan { cursor: Some(cursor), ..Plan::default() };
+            return (plan, Vec::from_iter(first.map(Occurrence::at)));
         }
         let mut plan = Plan { cursor: Some(self.rhythm.cursor_at(cursor, now)), ..Plan::default() };
         let Some(first) = first else { return (plan, Vec::new()) };
-        let (after, until) = (first - TimeDelta::microseconds(1), self.end.map_or(now, |end| end.min(now)));
+        let after = first - TimeDelta::microseconds(1);
+        let until = self.end.map_or(now, |end| end.min(now));
         let wanted = match self.missed {
             _ if self.skips_all => 0,
             Missed::All => MAX_WAITING,
             Missed::Once | Missed::Skip => 1,
         };
-        // A run that was missed is still owed when an excluded day has come since.
+        // A missed occurrence must still run when an excluded day has come since.
         let owed_until = self.last_included(until).filter(|&included| included >= first).unwrap_or(until);
         let mut recent = self.rhythm.last(cursor, after, owed_until, wanted + 1);
         if recent.len() > wanted {
             let last = recent.remove(0).at;
-            plan.skip(Skip {
-                first,
-                last,
-                count: self.rhythm.count(cursor, after, last),
-                reason: if self.skips_all { "paused" } else { "missed" },
-            });
+            let count = self.rhythm.count(cursor, after, last);
+            let reason = if self.skips_all { "paused" } else { "missed" };
+            plan.skip(Skip { first, last, count, reason });
         }
-        if let (Some(first), Some(last)) =
-            (self.rhythm.after(cursor, owed_until).next(), self.rhythm.last(cursor, owed_until, until, 1).pop())
-        {
-            plan.skip(Skip {
-                first: first.at,
-                last: last.at,
-                count: self.rhythm.count(cursor, owed_until, until),
-                reason: "excluded",
-            });
+        let first_excluded = self.rhythm.after(cursor, owed_until).next();
+        let last_excluded = self.rhythm.last(cursor, owed_until, until, 1).pop();
+        if let (Some(first), Some(last)) = (first_excluded, last_excluded) {
+            let count = self.rhythm.count(cursor, owed_until, until);
+            plan.skip(Skip { first: first.at, last: last.at, count, reason: "excluded" });
         }
         (plan, recent)
     }
@@ -251,7 +248,7 @@ impl Schedule {
         Some(self.zone.start_of(first_excluded) - TimeDelta::microseconds(1))
     }
 
-    fn obstacle(&self, occurrence: Occurrence, load: Load, now: Timestamp) -> Option<&'static str> {
+    fn reason_to_skip(&self, occurrence: Occurrence, load: Load, now: Timestamp) -> Option<&'static str> {
         let most_waiting = if self.missed == Missed::All || self.overlap == Overlap::Allow { MAX_WAITING } else { 1 };
         if self.skips_all {
             Some("paused")
@@ -259,7 +256,7 @@ impl Schedule {
             Some("excluded")
         } else if self.missed == Missed::Skip && now - occurrence.at > GRACE {
             Some("missed")
-        } else if load.waiting >= most_waiting || self.overlap == Overlap::Skip && load.busy {
+        } else if load.waiting >= most_waiting || (self.overlap == Overlap::Skip && load.busy) {
             Some("overlap")
         } else {
             None
@@ -278,8 +275,8 @@ impl Schedule {
         require!(to <= now, "a backfill is for the past, and `to` is after {now:?}");
         // A delay has no grid, so its occurrences are counted from the start of the range.
         let grid = cursor.filter(|_| !matches!(self.rhythm, Rhythm::Delay(_))).unwrap_or(from);
-        let (after, to) =
-            (self.not_before_start(from - TimeDelta::microseconds(1)), self.end.map_or(to, |end| end.min(to)));
+        let after = self.not_before_start(from - TimeDelta::microseconds(1));
+        let to = self.end.map_or(to, |end| end.min(to));
         let occurrences = self.rhythm.after(grid, after).take_while(|occurrence| occurrence.at <= to);
         let occurrences = occurrences.take(MAX_BACKFILL + 1).collect_vec();
         require!(occurrences.len() <= MAX_BACKFILL, "a backfill may have {MAX_BACKFILL} occurrences: split the range");
@@ -293,7 +290,7 @@ impl Schedule {
         self.task(Occurrence::at(now), Some(MANUAL), now)
     }
 
-    /// The date and zone are fixed here, so that no later edit or retry changes them.
+    /// The task for an occurrence. Its date and zone are fixed here, so that no later edit or retry changes them.
     fn task(&self, occurrence: Occurrence, key: Option<&str>, due_at: Timestamp) -> Task {
         let payload = serde_json::json!({"date": occurrence.date(&self.zone), "zone": self.zone});
         let mut task = Task::new(key.map(str::to_owned), occurrence.at, Some(payload.to_string()));
@@ -315,7 +312,7 @@ fn cron(settings: &Settings) -> Result<Cron, Invalid> {
 }
 
 impl Skip {
-    /// Its reason, for the record of more than one occurrence.
+    /// The skip's reason and its end, for the record of more than one occurrence.
     pub fn span(&self) -> String {
         format!("{}, through {:?}", self.reason, self.last)
     }
@@ -324,15 +321,15 @@ impl Skip {
 impl Plan {
     /// Joins a skip to the last one, if they have one reason and nothing ran between them.
     fn skip(&mut self, skip: Skip) {
-        let ran_since = |last: &Skip| self.tasks.last().is_some_and(|task| task.scheduled_at > last.last);
-        match self
-            .skips
-            .last_mut()
-            .filter(|last| last.reason == skip.reason && last.last < skip.first && !ran_since(last))
-        {
-            Some(last) => (last.last, last.count) = (skip.last, last.count + skip.count),
-            None => self.skips.push(skip),
+        if let Some(previous) = self.skips.last_mut() {
+            let ran_since = self.tasks.last().is_some_and(|task| task.scheduled_at > previous.last);
+            if previous.reason == skip.reason && previous.last < skip.first && !ran_since {
+                previous.last = skip.last;
+                previous.count += skip.count;
+                return;
+            }
         }
+        self.skips.push(skip);
     }
 }
 
@@ -343,7 +340,8 @@ mod tests {
     use super::*;
 
     fn schedule(source: &Source, settings: Value) -> Schedule {
-        Schedule::new(source, &serde_json::from_value(settings).unwrap()).unwrap().unwrap()
+        let settings = serde_json::from_value(settings).unwrap();
+        Schedule::new(source, &settings).unwrap().unwrap()
     }
 
     fn time(text: &str) -> Timestamp {
@@ -366,18 +364,22 @@ mod tests {
     fn every_occurrence_is_accounted_for_once_whenever_the_host_looks() {
         let random = &mut fastrand::Rng::with_seed(6);
         for _ in 0..300 {
-            let (start, end) = (time("03-28T00:00:00"), time("04-03T00:00:00"));
+            let start = time("03-28T00:00:00");
+            let end = time("04-03T00:00:00");
             let mut settings = json!({
-                "zone": "Europe/Paris", "exclude": ["2030-03-30", "2030-04-01"], "end": "2030-04-02T12:00:00Z", "jitter": "5m",
-                "missed": random.choice(["once", "all", "skip"]), "overlap": random.choice(["wait", "skip", "allow"]),
+                "zone": "Europe/Paris",
+                "exclude": ["2030-03-30", "2030-04-01"],
+                "end": "2030-04-02T12:00:00Z",
+                "jitter": "5m",
+                "missed": random.choice(["once", "all", "skip"]),
+                "overlap": random.choice(["wait", "skip", "allow"]),
             });
-            let (source, name, value) = random
-                .choice([
-                    (Source::Cron, "cron", "30 1-3 * * *"),
-                    (Source::Cron, "cron", "@hourly"),
-                    (Source::FixedRate, "every", "7h"),
-                ])
-                .unwrap();
+            let rhythms = [
+                (Source::Cron, "cron", "30 1-3 * * *"),
+                (Source::Cron, "cron", "@hourly"),
+                (Source::FixedRate, "every", "7h"),
+            ];
+            let (source, name, value) = random.choice(rhythms).unwrap();
             settings[name] = value.into();
             let mut schedule = schedule(&source, settings.clone());
             let all = schedule
@@ -387,11 +389,14 @@ mod tests {
                 .take_while(|&at| Some(at) <= schedule.end)
                 .collect_vec();
 
-            let (mut cursor, mut now, mut seen) = (Some(start), start, Vec::new());
+            let mut cursor = Some(start);
+            let mut now = start;
+            let mut seen = Vec::new();
             while now < end {
                 now += TimeDelta::minutes(random.i64(0..2000) >> random.u32(0..6));
                 schedule.skips_all = random.u32(0..8) == 0;
-                let plan = schedule.plan(cursor, Load { busy: random.bool(), waiting: random.usize(0..2) }, now);
+                let load = Load { busy: random.bool(), waiting: random.usize(0..2) };
+                let plan = schedule.plan(cursor, load, now);
                 for Skip { first, last, count, .. } in plan.skips {
                     let covered = all.iter().filter(|at| (first..=last).contains(at)).collect_vec();
                     assert_eq!(covered.len() as u64, count, "{settings}");

@@ -6,23 +6,25 @@ use itertools::{Either, Itertools};
 use super::cron::Cron;
 use crate::domain::time::{Timestamp, zone::Zone};
 
+/// The pattern of a schedule's occurrences.
+///
 /// In the methods, `grid` is any instant on a fixed interval's grid, and means nothing to a cron.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Rhythm {
     Cron(Cron),
-    /// Without an anchor, the cursor keeps the grid by always lying on it.
+    /// A fixed rate. Without an anchor, the cursor keeps the grid by always lying on it.
     Rate {
         every: TimeDelta,
         anchor: Option<Timestamp>,
     },
-    /// Its cursor is the end of the last run, and is empty while a tick is under way.
+    /// A fixed delay. Its cursor is the end of the last run, and is empty while a tick is under way.
     Delay(TimeDelta),
 }
 
 #[derive(Debug, Clone, Copy)]
 pub struct Occurrence {
     pub at: Timestamp,
-    /// A firing that a gap has moved past midnight still belongs to the day before.
+    /// A cron's wall-clock date. A firing that a gap has moved past midnight still belongs to the day before.
     meant_for: Option<NaiveDate>,
 }
 
@@ -59,7 +61,8 @@ impl Rhythm {
             Self::Rate { every, anchor } => (every, anchor.unwrap_or(grid)),
             Self::Delay(every) => (every, grid),
         };
-        Either::Right(Grid { origin, step: every.num_microseconds().expect("a period is a century at the most") })
+        let step = every.num_microseconds().expect("a period is a century at the most");
+        Either::Right(Grid { origin, step })
     }
 
     /// The occurrences strictly after an instant.
@@ -72,13 +75,15 @@ impl Rhythm {
         )
     }
 
-    /// How many lie after `after`, up to `until`.
+    /// How many occurrences lie after `after`, up to `until`.
     pub fn count(&self, grid: Timestamp, after: Timestamp, until: Timestamp) -> u64 {
-        self.shape(grid)
-            .either(|cron| cron.count(after, until), |grid| (grid.index(until) - grid.index(after)).unsigned_abs())
+        match self.shape(grid) {
+            Either::Left(cron) => cron.count(after, until),
+            Either::Right(grid) => (grid.index(until) - grid.index(after)).unsigned_abs(),
+        }
     }
 
-    /// The last `count` that lie after `after`, up to `until`. It looks back through ever wider
+    /// The last `count` occurrences after `after`, up to `until`. The search looks back through ever wider
     /// windows, so a long outage costs no more than a short one.
     pub fn last(&self, grid: Timestamp, after: Timestamp, until: Timestamp, count: usize) -> Vec<Occurrence> {
         let mut window = TimeDelta::seconds(1);
@@ -94,7 +99,11 @@ impl Rhythm {
 
     /// A cursor that has everything up to `now` behind it.
     pub fn cursor_at(&self, cursor: Timestamp, now: Timestamp) -> Timestamp {
+        let advanced = match self.shape(cursor) {
+            Either::Left(_) => now,
+            Either::Right(grid) => grid.point(grid.index(now)),
+        };
         // The database's clock may have been set back.
-        self.shape(cursor).either(|_| now, |grid| grid.point(grid.index(now))).max(cursor)
+        advanced.max(cursor)
     }
 }

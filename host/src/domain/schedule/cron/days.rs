@@ -44,15 +44,13 @@ pub enum WeekdayTerm {
 
 impl Days {
     pub fn parse(dates: &str, weekdays: &str, dialect: Dialect) -> Result<Self, Invalid> {
-        let unset = [dates, weekdays].map(|field| field == "?");
-        require!(
-            dialect != Dialect::Quartz || unset[0] != unset[1],
-            "Quartz needs `?` in exactly one of the two day fields"
-        );
+        let is_one_unset = (dates == "?") != (weekdays == "?");
+        require!(dialect != Dialect::Quartz || is_one_unset, "Quartz needs `?` in exactly one of the two day fields");
         // Vixie cron looks at a field's first character, and Kubernetes for a term that is a bare star.
-        let crontab_or = !([dates, weekdays].iter().any(|field| field.starts_with(['*', '?'])));
-        let kubernetes_or =
-            ![dates, weekdays].iter().flat_map(|field| field.split(',')).any(|term| matches!(term, "*" | "?" | "*/1"));
+        let fields = [dates, weekdays];
+        let crontab_or = !fields.iter().any(|field| field.starts_with(['*', '?']));
+        let is_bare_star = |term: &str| matches!(term, "*" | "?" | "*/1");
+        let kubernetes_or = !fields.iter().flat_map(|field| field.split(',')).any(is_bare_star);
         let terms = |field: &'_ str| if field == "?" { "*".to_owned() } else { field.to_owned() };
         Ok(Self {
             dates: date_terms(&terms(dates), dialect).map_err(Field::Date.blame(dates))?,
@@ -93,11 +91,8 @@ fn anchor(text: &str) -> Result<Anchor, Invalid> {
 }
 
 fn weekday_terms(field: &str, dialect: Dialect) -> Result<BTreeSet<WeekdayTerm>, Invalid> {
-    let special = field.contains(['L', '#']);
-    require!(
-        dialect != Dialect::Quartz || !special || !field.contains(','),
-        "Quartz takes no list of weekdays with L or # in it"
-    );
+    let is_special_list = field.contains(['L', '#']) && field.contains(',');
+    require!(dialect != Dialect::Quartz || !is_special_list, "Quartz takes no list of weekdays with L or # in it");
     let mut terms = BTreeSet::new();
     for term in field.split(',') {
         if let Some((weekday, nth)) = term.split_once('#') {
@@ -118,7 +113,7 @@ fn weekday_terms(field: &str, dialect: Dialect) -> Result<BTreeSet<WeekdayTerm>,
 }
 
 impl DateTerm {
-    /// `None` if the month is too short.
+    /// The day that the term stands for in a date's month. `None` if the month is too short.
     fn day_in_month_of(self, date: NaiveDate) -> Option<u32> {
         let last = u32::from(date.num_days_in_month());
         let (Self::On(anchor) | Self::Near(anchor)) = self;
@@ -126,7 +121,9 @@ impl DateTerm {
             Anchor::Day(day) => day,
             Anchor::FromEnd(offset) => last.checked_sub(offset)?,
         };
-        let Self::Near(_) = self else { return Some(day) };
+        if matches!(self, Self::On(_)) {
+            return Some(day);
+        }
         Some(match date.with_day(day)?.weekday() {
             Weekday::Sat if day == 1 => 3,
             Weekday::Sat => day - 1,

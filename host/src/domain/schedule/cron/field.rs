@@ -51,17 +51,23 @@ impl Field {
 
     /// The values of one term. Weekdays come out counted from Sunday, which is 0.
     pub fn term(self, text: &str, dialect: Dialect) -> Result<impl Iterator<Item = u32>, Invalid> {
-        let (range, step) = text.split_once('/').map_or((text, None), |(range, step)| (range, Some(step)));
+        let (range, step) = match text.split_once('/') {
+            Some((range, step)) => (range, Some(step)),
+            None => (text, None),
+        };
         let (least, most) = self.span(dialect);
         let (first, last) = match (range, range.split_once('-')) {
             ("*", _) => (least, most),
             ("", _) if dialect == Dialect::Quartz && step.is_some() => (least, most),
             (_, Some((first, last))) => {
-                self.range(self.number(first, dialect)?, self.number(last, dialect)?, dialect)?
+                let first = self.number(first, dialect)?;
+                let last = self.number(last, dialect)?;
+                self.range(first, last, dialect)?
             }
             (_, None) => {
                 let first = self.number(range, dialect)?;
-                (first, if step.is_some() { most.max(first) } else { first })
+                let last = if step.is_some() { most.max(first) } else { first };
+                (first, last)
             }
         };
         let step = step.map_or(Ok(1), |step| {
@@ -76,15 +82,16 @@ impl Field {
         Self::Weekday.number(text, dialect).map(|day| Self::Weekday.normalise(day, dialect))
     }
 
-    /// A range that wraps round ends beyond the field's last value.
+    /// Checks the ends of a range. A range that wraps round ends beyond the field's last value.
     fn range(self, first: u32, last: u32, dialect: Dialect) -> Result<(u32, u32), Invalid> {
         let (least, most) = self.span(dialect);
         // Spring reads a Sunday that starts a range as 0, so that SUN-SUN is the whole week.
-        let first = if (self, dialect, first) == (Self::Weekday, Dialect::Spring, 7) { 0 } else { first };
+        let is_spring_sunday = self == Self::Weekday && dialect == Dialect::Spring && first == 7;
+        let first = if is_spring_sunday { 0 } else { first };
         if first <= last {
             return Ok((first, last));
         }
-        let wraps = self == Self::Weekday || dialect == Dialect::Quartz && self != Self::Year;
+        let wraps = self == Self::Weekday || (dialect == Dialect::Quartz && self != Self::Year);
         require!(wraps, "the range {first}-{last} runs backwards: write {first}-{most},{least}-{last}");
         Ok((first, last + most - least + 1))
     }
@@ -113,14 +120,14 @@ impl Field {
             }
             _ => (None, ""),
         };
-        let (least, most) =
-            if self == Self::Weekday && dialect != Dialect::Quartz { (0, 7) } else { self.span(dialect) };
+        let has_two_sundays = self == Self::Weekday && dialect != Dialect::Quartz;
+        let (least, most) = if has_two_sundays { (0, 7) } else { self.span(dialect) };
         let number = named.or(digits(text)).filter(|number| (least..=most).contains(number));
         number.ok_or_else(|| invalid!("`{text}` is not a number from {least} to {most}{names}"))
     }
 }
 
-/// Unlike `parse`, it takes no sign.
+/// Reads a number that is only digits. Unlike `parse`, it takes no sign.
 pub fn digits(text: &str) -> Option<u32> {
     text.parse().ok().filter(|_| text.bytes().all(|byte| byte.is_ascii_digit()))
 }

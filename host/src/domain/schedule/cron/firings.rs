@@ -46,12 +46,12 @@ pub struct Cron {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Firing {
     pub at: Timestamp,
-    /// The wall-clock time that it stands for, which after a gap is not what the clocks show.
+    /// The wall-clock time that the firing stands for, which after a gap is not what the clocks show.
     pub wall: NaiveDateTime,
 }
 
 impl Cron {
-    /// The expression's own zone, if it has one, comes before `zone`.
+    /// Puts an expression in a zone. The expression's own zone, if it has one, comes before `zone`.
     pub fn new(expression: Expression, zone: Option<Zone>, on_gap: Option<OnGap>, on_repeat: Option<OnRepeat>) -> Self {
         let zone = expression.zone.clone().or(zone).unwrap_or(Zone::UTC);
         let (on_gap, on_repeat) = match expression.follows_elapsed_time {
@@ -66,6 +66,8 @@ impl Cron {
         std::iter::successors(self.next(after), |last| self.next(last.at))
     }
 
+    /// The first firing strictly after an instant.
+    ///
     /// Between two clock changes, wall-clock time rises with real time. So the search goes from
     /// one change to the next, and its answer cannot depend on where it began.
     pub fn next(&self, after: Timestamp) -> Option<Firing> {
@@ -107,11 +109,13 @@ impl Cron {
             let whole_day = after < midnight && midnight + DAY <= until;
             let ordinary =
                 whole_day && self.zone.next_change(midnight - DAY).is_none_or(|change| change > midnight + DAY * 2);
-            (count, after) = if ordinary {
-                (count + self.expression.times_a_day(), midnight + DAY - SECOND)
+            if ordinary {
+                count += self.expression.times_a_day();
+                after = midnight + DAY - SECOND;
             } else {
-                (count + 1, firing.at)
-            };
+                count += 1;
+                after = firing.at;
+            }
         }
         count
     }
@@ -138,25 +142,22 @@ mod tests {
     /// A schedule, and an instant a little before a clock change.
     fn random_case(random: &mut Rng) -> (String, Cron, Timestamp) {
         let mut pick = |choices: &[&'static str]| *random.choice(choices).unwrap();
-        let (minute, hour) = (
-            pick(&["0", "30", "0,15,45", "*/20", "10-50/20"]),
-            pick(&["*", "*/2", "0", "1", "2", "23", "0-3", "0-23", "1,2,3"]),
-        );
-        let text =
-            format!("{minute} {hour} {} * {}", pick(&["*", "*", "*/2", "L,1-9"]), pick(&["*", "*", "SUN", "SAT-MON"]));
+        let minute = pick(&["0", "30", "0,15,45", "*/20", "10-50/20"]);
+        let hour = pick(&["*", "*/2", "0", "1", "2", "23", "0-3", "0-23", "1,2,3"]);
+        let date = pick(&["*", "*", "*/2", "L,1-9"]);
+        let weekday = pick(&["*", "*", "SUN", "SAT-MON"]);
+        let text = format!("{minute} {hour} {date} * {weekday}");
         let (zone, year) = random.choice(ZONES).unwrap();
         let zone: Zone = zone.parse().unwrap();
         let in_year = format!("{year}-{:02}-01T00:00:00Z", random.choice([1, 6, 12]).unwrap());
-        let start = zone.next_change(in_year.parse().unwrap()).unwrap() - TimeDelta::minutes(random.i64(0..3000));
-        let policies = (
-            random.choice([OnGap::Shift, OnGap::Skip]),
-            random.choice([OnRepeat::First, OnRepeat::Second, OnRepeat::Both]),
-        );
-        (
-            format!("{text} in {zone} with {policies:?} from {start}"),
-            Cron::new(Expression::parse(&text, None).unwrap(), Some(zone), policies.0, policies.1),
-            start,
-        )
+        let change = zone.next_change(in_year.parse().unwrap()).unwrap();
+        let start = change - TimeDelta::minutes(random.i64(0..3000));
+        let on_gap = random.choice([OnGap::Shift, OnGap::Skip]);
+        let on_repeat = random.choice([OnRepeat::First, OnRepeat::Second, OnRepeat::Both]);
+        let case = format!("{text} in {zone} with ({on_gap:?}, {on_repeat:?}) from {start}");
+        let expression = Expression::parse(&text, None).unwrap();
+        let cron = Cron::new(expression, Some(zone), on_gap, on_repeat);
+        (case, cron, start)
     }
 
     #[test]
@@ -179,8 +180,8 @@ mod tests {
         for _ in 0..200 {
             let (case, cron, start) = random_case(random);
             let end = start + DAY * 4;
-            let dates =
-                (start - DAY * 2).date_naive().iter_days().take(9).filter(|&date| cron.expression.fires_on(date));
+            let days = (start - DAY * 2).date_naive().iter_days().take(9);
+            let dates = days.filter(|&date| cron.expression.fires_on(date));
             let walls =
                 dates.flat_map(|date| cron.expression.times_from(NaiveTime::MIN).map(move |time| date.and_time(time)));
             let resolved = walls.flat_map(|wall| match (cron.zone.resolve(wall), cron.on_repeat) {
@@ -191,11 +192,8 @@ mod tests {
                 (Resolved::Gap { end, .. }, _) => Vec::from_iter((cron.on_gap == OnGap::Shift).then_some(end)),
             });
             let expected = resolved.filter(|&at| start < at && at <= end).sorted().dedup().collect_vec();
-            assert_eq!(
-                cron.after(start).map(|firing| firing.at).take_while(|&at| at <= end).collect_vec(),
-                expected,
-                "{case}"
-            );
+            let found = cron.after(start).map(|firing| firing.at).take_while(|&at| at <= end).collect_vec();
+            assert_eq!(found, expected, "{case}");
         }
     }
 
@@ -204,12 +202,10 @@ mod tests {
         let random = &mut Rng::with_seed(5);
         for _ in 0..100 {
             let (case, cron, start) = random_case(random);
-            let (start, end) = (start - DAY * 5, start + TimeDelta::minutes(random.i64(0..15_000)));
-            assert_eq!(
-                cron.count(start, end),
-                cron.after(start).take_while(|firing| firing.at <= end).count() as u64,
-                "{case}"
-            );
+            let end = start + TimeDelta::minutes(random.i64(0..15_000));
+            let start = start - DAY * 5;
+            let listed = cron.after(start).take_while(|firing| firing.at <= end).count() as u64;
+            assert_eq!(cron.count(start, end), listed, "{case}");
         }
     }
 }

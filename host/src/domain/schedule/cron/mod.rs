@@ -38,14 +38,14 @@ pub enum Dialect {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Expression {
     dialect: Dialect,
-    /// From a `CRON_TZ=` prefix.
+    /// The zone that a `CRON_TZ=` prefix names.
     pub zone: Option<Zone>,
     /// Seconds, minutes and hours, on the one date [`Expression::ANY_DAY`].
     times: Box<::cron::Schedule>,
     days: days::Days,
     months: BTreeSet<u32>,
     years: Option<BTreeSet<u32>>,
-    /// It means "every so often" rather than "at this time of day", so clock changes do not move it.
+    /// The expression means "every so often" and not "at this time of day", so clock changes do not move it.
     follows_elapsed_time: bool,
 }
 
@@ -58,7 +58,8 @@ impl Expression {
         Ok(())
     }
 
-    /// The `cron` crate is right about times of day, and wrong about days and zones.
+    /// The only date that the `cron` crate is asked about: it is right about times of day, and wrong about days
+    /// and zones.
     const ANY_DAY: NaiveDate = NaiveDate::from_ymd_opt(2000, 1, 1).unwrap();
 
     fn fires_on(&self, date: NaiveDate) -> bool {
@@ -81,8 +82,8 @@ impl Expression {
     fn wall_time_from(&self, first: NaiveDateTime) -> Option<NaiveDateTime> {
         let listed = self.years.as_ref().and_then(BTreeSet::last).map(|&year| year.cast_signed());
         let last_year = listed.unwrap_or(first.year() + LONGEST_WAIT).min(9999);
-        let mut dates =
-            first.date().iter_days().take_while(|date| date.year() <= last_year).filter(|&date| self.fires_on(date));
+        let days = first.date().iter_days().take_while(|date| date.year() <= last_year);
+        let mut dates = days.filter(|&date| self.fires_on(date));
         dates.find_map(|date| {
             let from = if date == first.date() { first.time() } else { NaiveTime::MIN };
             self.times_from(from).next().map(|time| date.and_time(time))

@@ -8,13 +8,13 @@ use crate::domain::{Invalid, invalid, require, time::zone::Zone};
 const MAX_BYTES: usize = 1000;
 
 impl Expression {
-    /// Without a dialect, five fields are unix, six spring and seven quartz.
+    /// Reads an expression. Without a dialect, five fields are unix, six spring and seven quartz.
     pub fn parse(text: &str, dialect: Option<Dialect>) -> Result<Self, Invalid> {
         require!(text.len() <= MAX_BYTES, "a cron expression may be {MAX_BYTES} bytes long");
         let mut words = text.split_whitespace().peekable();
         let prefix = words.next_if(|word| word.starts_with("CRON_TZ=") || word.starts_with("TZ="));
-        let zone =
-            prefix.and_then(|prefix| prefix.split_once('=')).map(|(_, name)| name.parse::<Zone>()).transpose()?;
+        let zone_name = prefix.and_then(|prefix| prefix.split_once('=')).map(|(_, name)| name);
+        let zone = zone_name.map(|name| name.parse::<Zone>()).transpose()?;
         let body = words.join(" ").to_ascii_uppercase();
         if let Some(odd) = body.chars().find(|c| !c.is_ascii() || "\"'".contains(*c)) {
             return Err(invalid!(
@@ -47,14 +47,17 @@ fn from_macro(name: &str, dialect: Option<Dialect>) -> Result<Expression, Invali
         "@HOURLY" => ["0", "*", "*", "*", "*"],
         _ => {
             return Err(invalid!(
-                "the macros are @yearly, @monthly, @weekly, @daily and @hourly; for an interval, use a fixed-rate trigger"
+                "the macros are @yearly, @monthly, @weekly, @daily and @hourly; \
+                 for an interval, use a fixed-rate trigger"
             ));
         }
     };
-    Ok(Expression { dialect: dialect.unwrap_or(Dialect::Unix), ..from_fields(&fields, Dialect::Unix)? })
+    let expression = from_fields(&fields, Dialect::Unix)?;
+    Ok(Expression { dialect: dialect.unwrap_or(Dialect::Unix), ..expression })
 }
 
-/// Spring and Quartz both take six fields with a `?`, and number the weekdays differently.
+/// Reads six fields as Spring does, unless Quartz would read them otherwise. Both take six fields with a `?`,
+/// and they number the weekdays differently.
 fn spring_unless_ambiguous(fields: &[&str]) -> Result<Expression, Invalid> {
     match (from_fields(fields, Dialect::Spring), from_fields(fields, Dialect::Quartz)) {
         (Ok(spring), Ok(quartz)) if spring.days.weekdays != quartz.days.weekdays => Err(invalid!(
@@ -85,12 +88,12 @@ fn from_fields(fields: &[&str], dialect: Dialect) -> Result<Expression, Invalid>
             return Err(invalid!("a {dialect} expression has {count} fields, not {}", fields.len()));
         }
     };
-    let (seconds, minutes) = (Field::Second.values(second, dialect)?, Field::Minute.values(minute, dialect)?);
+    let seconds = Field::Second.values(second, dialect)?;
+    let minutes = Field::Minute.values(minute, dialect)?;
     let hours = Field::Hour.values(hour, dialect)?;
     let plain = [&seconds, &minutes, &hours].map(|values| values.iter().join(",")).join(" ");
-    let times = format!("{plain} {}", Expression::ANY_DAY.format("%-d %-m * %Y"))
-        .parse()
-        .expect("lists of numbers in range are valid");
+    let any_day = Expression::ANY_DAY.format("%-d %-m * %Y");
+    let times = format!("{plain} {any_day}").parse().expect("lists of numbers in range are valid");
     Ok(Expression {
         dialect,
         zone: None,

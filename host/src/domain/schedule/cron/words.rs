@@ -4,7 +4,7 @@ use std::fmt;
 
 use chrono::{Month, NaiveTime};
 use cron::TimeUnitSpec;
-use itertools::Itertools;
+use itertools::{Either, Itertools};
 
 use super::{
     Cron, Expression,
@@ -21,10 +21,12 @@ impl fmt::Display for Cron {
         write!(f, "{}, {days}", self.expression.times_in_words())?;
         if months.len() < 12 {
             let name = |month: u32| Month::try_from(month as u8).map_or("", |month| month.name()).to_owned();
-            write!(f, ", in {}", join(runs(months.iter().copied(), name)))?;
+            let spans = runs(months.iter().copied(), name);
+            write!(f, ", in {}", join(spans))?;
         }
         if let Some(years) = years {
-            write!(f, ", in {}", join(runs(years.iter().copied(), |year| year.to_string())))?;
+            let spans = runs(years.iter().copied(), |year| year.to_string());
+            write!(f, ", in {}", join(spans))?;
         }
         write!(f, " ({})", self.zone)
     }
@@ -36,7 +38,8 @@ impl Expression {
         let on_the_minute = seconds == [0];
         if self.times_a_day() <= MAX_LISTED {
             let format = if on_the_minute { "%H:%M" } else { "%H:%M:%S" };
-            return format!("at {}", join(self.times_from(NaiveTime::MIN).map(|time| time.format(format).to_string())));
+            let times = self.times_from(NaiveTime::MIN).map(|time| time.format(format).to_string());
+            return format!("at {}", join(times));
         }
         let units = [
             ("second", 60, seconds),
@@ -45,17 +48,15 @@ impl Expression {
         ];
         let mut parts: Vec<String> = Vec::new();
         let mut finer_repeats = false;
-        for (unit, cycle, values) in &units[usize::from(on_the_minute)..] {
+        let first_unit = if on_the_minute { 1 } else { 0 };
+        for (unit, cycle, values) in &units[first_unit..] {
             let step = cycle / values.len();
-            let repeats = values.iter().copied().eq((0..*cycle as u32).step_by(step))
-                && cycle % values.len() == 0
-                && values.len() > 1;
+            let is_evenly_spaced = values.iter().copied().eq((0..*cycle as u32).step_by(step));
+            let repeats = is_evenly_spaced && cycle % values.len() == 0 && values.len() > 1;
             let listed = || {
-                format!(
-                    "{unit}{} {}",
-                    if values.len() > 1 { "s" } else { "" },
-                    join(runs(values.iter().copied(), |value| value.to_string()))
-                )
+                let plural = if values.len() > 1 { "s" } else { "" };
+                let spans = runs(values.iter().copied(), |value| value.to_string());
+                format!("{unit}{plural} {}", join(spans))
             };
             let lead = if parts.is_empty() { "" } else { "of " };
             match (repeats, step) {
@@ -64,7 +65,8 @@ impl Expression {
                 (true, 1) => parts.push(format!("{lead}every {unit}")),
                 (true, _) if parts.is_empty() => parts.push(format!("every {step} {unit}s")),
                 (true, _) => parts.push(format!("of every {} {unit}", ordinal(step as u32))),
-                (false, _) => parts.push(format!("{}{}", if parts.is_empty() { "at " } else { lead }, listed())),
+                (false, _) if parts.is_empty() => parts.push(format!("at {}", listed())),
+                (false, _) => parts.push(format!("of {}", listed())),
             }
             finer_repeats = repeats;
         }
@@ -76,7 +78,8 @@ impl fmt::Display for Days {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let any_date = (1..=31).all(|day| self.dates.contains(&DateTerm::On(Anchor::Day(day))));
         let any_weekday = (0..7).all(|day| self.weekdays.contains(&WeekdayTerm::Every(day)));
-        let (dates, weekdays) = (self.dates_in_words(), self.weekdays_in_words());
+        let dates = self.dates_in_words();
+        let weekdays = self.weekdays_in_words();
         match (any_date, any_weekday, self.either) {
             (true, true, _) | (true, _, true) | (_, true, true) => f.write_str("every day"),
             (true, false, _) => write!(f, "on {weekdays}"),
@@ -95,9 +98,9 @@ impl Days {
             Anchor::FromEnd(offset) => format!("the {} day before the last", ordinal(offset)),
         };
         let (days, others): (Vec<_>, Vec<_>) = self.dates.iter().partition_map(|term| match *term {
-            DateTerm::On(Anchor::Day(day)) => itertools::Either::Left(day),
-            DateTerm::On(other) => itertools::Either::Right(anchor(other)),
-            DateTerm::Near(near) => itertools::Either::Right(format!("the weekday nearest {}", anchor(near))),
+            DateTerm::On(Anchor::Day(day)) => Either::Left(day),
+            DateTerm::On(other) => Either::Right(anchor(other)),
+            DateTerm::Near(near) => Either::Right(format!("the weekday nearest {}", anchor(near))),
         });
         join(runs(days, |day| anchor(Anchor::Day(day))).into_iter().chain(others))
     }
@@ -106,22 +109,22 @@ impl Days {
         let name = |weekday: u32| WEEKDAYS[weekday as usize % 7].to_owned();
         let (days, others): (Vec<_>, Vec<_>) = self.weekdays.iter().partition_map(|term| match *term {
             // Sunday goes last.
-            WeekdayTerm::Every(weekday) => itertools::Either::Left(if weekday == 0 { 7 } else { weekday }),
+            WeekdayTerm::Every(weekday) => Either::Left(if weekday == 0 { 7 } else { weekday }),
             WeekdayTerm::Nth { weekday, nth } => {
-                itertools::Either::Right(format!("the month's {} {}", ordinal(nth), name(weekday)))
+                Either::Right(format!("the month's {} {}", ordinal(nth), name(weekday)))
             }
-            WeekdayTerm::Last(weekday) => itertools::Either::Right(format!("the month's last {}", name(weekday))),
+            WeekdayTerm::Last(weekday) => Either::Right(format!("the month's last {}", name(weekday))),
         });
         join(runs(days.into_iter().sorted(), name).into_iter().chain(others))
     }
 }
 
-/// Rising values, with each run of three or more as "a to c".
+/// Names rising values, with each run of three or more as "a to c".
 fn runs(values: impl IntoIterator<Item = u32>, name: impl Fn(u32) -> String) -> Vec<String> {
-    let spans = values
-        .into_iter()
-        .map(|value| (value, value))
-        .coalesce(|a, b| if a.1 + 1 == b.0 { Ok((a.0, b.1)) } else { Err((a, b)) });
+    let spans = values.into_iter().map(|value| (value, value)).coalesce(|earlier, later| {
+        let is_adjacent = earlier.1 + 1 == later.0;
+        if is_adjacent { Ok((earlier.0, later.1)) } else { Err((earlier, later)) }
+    });
     let say = |(first, last)| {
         if last > first + 1 {
             vec![format!("{} to {}", name(first), name(last))]
@@ -165,7 +168,8 @@ mod tests {
             ("0 0 0 1-7 * MON", "at 00:00, on the 1st to the 7th of the month, but only on Monday (UTC)"),
             (
                 "5 0 9 LW 3,6 ? 2030-2032",
-                "at 09:00:05, on the weekday nearest the last day of the month, in March and June, in 2030 to 2032 (UTC)",
+                "at 09:00:05, on the weekday nearest the last day of the month, in March and June, \
+                 in 2030 to 2032 (UTC)",
             ),
             ("0 9 * * FRI#3", "at 09:00, on the month's 3rd Friday (UTC)"),
         ] {
