@@ -10,7 +10,7 @@ use crate::domain::{
     trigger::{Trigger, settings::Policy},
 };
 
-/// A failed batch is split into this many.
+/// A failed batch is split into this many smaller ones.
 const SPLIT: usize = 8;
 /// So many setbacks in a row use up an attempt.
 const MAX_SETBACKS: u32 = 10;
@@ -36,7 +36,7 @@ pub enum FailureKind {
     /// The task is not worth another attempt until someone has looked at it.
     Dead,
     Permanent,
-    /// No fault of the task's: a lock conflict or a lost connection.
+    /// An interruption that is not the task's fault: a lock conflict or a lost connection.
     Setback,
 }
 
@@ -61,14 +61,14 @@ pub struct GuestFailure {
 /// How a run went for one task. The trigger's policy turns that into a [`Decision`].
 #[derive(Debug, Clone, PartialEq)]
 pub enum Ending {
-    /// It did not run, or was rolled back through no fault of its own.
+    /// The task did not run, or was rolled back through no fault of its own.
     Unfinished,
     Done,
-    /// It failed, and is known to be the cause.
+    /// The task failed, and is known to be the cause.
     Failed(Failure),
-    /// It must run again in a batch of this size at the most.
+    /// The task must run again in a batch of this size at the most.
     Split(usize),
-    /// Its row is locked or has changed since it was read.
+    /// The task's row is locked or has changed since it was read.
     Stale,
 }
 
@@ -89,7 +89,7 @@ pub struct Decision {
     pub outcome: Outcome,
     /// The task's new standing, if it is kept and has changed.
     pub standing: Option<Standing>,
-    /// Why it has failed, if it has.
+    /// Why the task has failed, if it has.
     pub error: Option<String>,
 }
 
@@ -123,7 +123,8 @@ pub fn decide(trigger: &Trigger, tasks: &[Task], endings: Vec<Ending>, now: Time
             Ending::Failed(_) if key.is_some_and(|key| unfinished_keys.contains(key)) => Ending::Split(1),
             ending => ending,
         };
-        let rules = RetryRules { is_tick: trigger.source().is_ticking() && task.key.is_none(), policy, now };
+        let is_tick = trigger.source().is_ticking() && task.key.is_none();
+        let rules = RetryRules { is_tick, policy, now };
         let decision = rules.decide(task.standing.clone(), ending);
         if !decision.is_final() {
             unfinished_keys.extend(key);
@@ -192,51 +193,57 @@ impl RetryRules {
     }
 }
 
-/// Doubles with each failure, and adds up to a quarter so that retries spread out.
+/// The delay before a retry. It doubles with each failure, and up to a quarter is added so that retries spread out.
 fn backoff(first: TimeDelta, failures: u32) -> TimeDelta {
-    let doubled = first.checked_mul(1 << (failures - 1).min(30));
+    let doublings = (failures - 1).min(30);
+    let doubled = first.checked_mul(1 << doublings);
     let delay = doubled.map_or(MAX_BACKOFF, |delay| delay.min(MAX_BACKOFF));
-    delay + TimeDelta::milliseconds(fastrand::i64(0..=delay.num_milliseconds() / 4))
+    let jitter_millis = fastrand::i64(0..=delay.num_milliseconds() / 4);
+    delay + TimeDelta::milliseconds(jitter_millis)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::{
-        trigger::{Declaration, Delivery, Source},
-        trigger_settings::Settings,
-    };
+    use crate::domain::trigger::{Declaration, Delivery, Source, settings::Settings};
 
     const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
     /// The standings that a timer goes through while it keeps failing in one way.
-    fn career(kind: FailureKind, failures: usize) -> Vec<Standing> {
-        let (source, settings) = (Source::Timer, Settings::default());
-        let timer = Declaration { name: "timer".into(), source, delivery: Delivery::Each, calls_http: false, settings };
+    fn standings_after(kind: FailureKind, failures: usize) -> Vec<Standing> {
+        let timer = Declaration {
+            name: "timer".into(),
+            source: Source::Timer,
+            delivery: Delivery::Each,
+            calls_http: false,
+            settings: Settings::default(),
+        };
         let rules = RetryRules { is_tick: false, policy: timer.settings.policy(&timer), now: NOW };
         let next = |standing: &Standing| rules.after_failure(standing.clone(), Failure::new(kind, "no")).standing;
-        std::iter::successors(Some(Standing::new(State::Pending, Some(NOW))), next).skip(1).take(failures).collect()
+        let first = Standing::new(State::Pending, Some(NOW));
+        std::iter::successors(Some(first), next).skip(1).take(failures).collect()
     }
 
     #[test]
     fn retries_back_off_until_the_task_is_dead() {
-        let career = career(FailureKind::Retry(None), 10);
-        for (index, standing) in career[..9].iter().enumerate() {
+        let standings = standings_after(FailureKind::Retry(None), 10);
+        for (index, standing) in standings[..9].iter().enumerate() {
             let least = 1000 << index;
             assert!((least..=least * 5 / 4).contains(&standing.due_at.unwrap().timestamp_millis()));
         }
-        assert_eq!((career[9].state, career[9].due_at), (State::Dead, None));
+        assert_eq!((standings[9].state, standings[9].due_at), (State::Dead, None));
     }
 
     #[test]
-    fn only_the_tenth_setback_in_a_row_is_charged() {
-        let attempts: Vec<_> = career(FailureKind::Setback, 11).iter().map(|standing| standing.attempts).collect();
+    fn only_the_tenth_setback_in_a_row_uses_up_an_attempt() {
+        let standings = standings_after(FailureKind::Setback, 11);
+        let attempts: Vec<_> = standings.iter().map(|standing| standing.attempts).collect();
         assert_eq!(attempts, [0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1]);
     }
 
     #[test]
     fn a_snooze_is_free_and_lasts_a_second_or_more() {
-        let last = career(FailureKind::Snooze(TimeDelta::zero()), 50).pop().unwrap();
+        let last = standings_after(FailureKind::Snooze(TimeDelta::zero()), 50).pop().unwrap();
         assert_eq!((last.attempts, last.due_at), (0, Some(NOW + MIN_SNOOZE)));
     }
 

@@ -10,18 +10,18 @@ use crate::domain::{
     trigger::Trigger,
 };
 
-/// One database's Tickhost. Two that are set up alike number their triggers and tasks alike.
+/// Tickhost as it is installed in one database. Two that are set up alike number their triggers and tasks alike.
 #[derive(Debug, Clone)]
 pub struct Deployment {
     pub id: String,
-    /// When it got its id, and the last trigger and task from before that.
+    /// When the deployment got its id, and the last trigger and task from before that.
     pub upgraded_at: Timestamp,
     pub last_trigger: TriggerId,
     pub last_task: TaskId,
 }
 
 impl Deployment {
-    /// The same in every attempt of a task, and no other task's.
+    /// A key that is the same in every attempt of a task, and is no other task's.
     pub fn idempotency_key(&self, trigger: &Trigger, task: &Task) -> String {
         // A deadline's task gets an id only after its first attempt.
         let id = task.id.filter(|_| trigger.source().deadline().is_none());
@@ -32,6 +32,7 @@ impl Deployment {
         };
         // Work from before the deployment had an id may have been attempted without it.
         let prefix = if is_older { "" } else { &self.id };
-        hex::encode(&Sha256::digest(format!("{prefix}{identity}"))[..16])
+        let digest = Sha256::digest(format!("{prefix}{identity}"));
+        hex::encode(&digest[..16])
     }
 }

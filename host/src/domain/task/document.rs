@@ -7,14 +7,11 @@ use itertools::Either;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{
-    event,
-    event::{Event, Pointers},
-};
+use super::event::{self, Event, Pointers};
 use crate::domain::{Invalid, invalid, time::Timestamp};
 
 const MAX_EVENTS: usize = 100_000;
-/// No JSON text starts like this.
+/// The first bytes of gzip data. No JSON text starts with them.
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 
 #[derive(Debug, thiserror::Error)]
@@ -54,14 +51,14 @@ impl Reader<'_> {
             return Err(Unreadable::Malformed("the body is empty: send a JSON object, an array or JSON Lines".into()));
         }
         let line = |part: &str| line_at(&text, part.as_ptr().addr() - text.as_ptr().addr());
-        let (mut rest, mut events) = (&*text, Vec::new());
+        let mut rest = &*text;
+        let mut events = Vec::new();
         // Files that have been joined have a byte-order mark each.
         while let start = rest.trim_start_matches([' ', '\t', '\r', '\n', '\u{feff}'])
             && !start.is_empty()
         {
-            let malformed = |error| malformed(line(start), &error);
-            let mut content =
-                <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(start)).map_err(malformed)?;
+            let mut parser = serde_json::Deserializer::from_str(start);
+            let mut content = <&RawValue>::deserialize(&mut parser).map_err(|error| malformed(line(start), &error))?;
             rest = &start[content.get().len()..];
             if let Some(pointer) = self.envelope {
                 content = event::follow(content, pointer)
@@ -78,7 +75,8 @@ impl Reader<'_> {
                 let place = |error: Invalid| {
                     error.within(format_args!("event {} on line {}", events.len() + 1, line(json.get())))
                 };
-                events.push(self.pointers.event(json, self.at, self.now).map_err(place)?);
+                let event = self.pointers.event(json, self.at, self.now).map_err(place)?;
+                events.push(event);
             }
         }
         Ok(events)
@@ -95,19 +93,22 @@ fn unpack(body: &[u8], limit: usize) -> Result<Cow<'_, [u8]>, Unreadable> {
     if unpacked.len() > limit { Err(Unreadable::TooLong(limit)) } else { Ok(unpacked.into()) }
 }
 
-/// UTF-8, or the encoding that a byte-order mark names.
+/// Decodes a body as UTF-8, or in the encoding that a byte-order mark names.
 pub fn decode(body: &[u8]) -> Result<Cow<'_, str>, Unreadable> {
     let (text, _, had_errors) = encoding_rs::UTF_8.decode(body);
     if had_errors {
-        let line = line_at(&text, text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default());
+        let first_error = text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default();
+        let line = line_at(&text, first_error);
         return Err(Unreadable::Malformed(format!("line {line} is not UTF-8: send UTF-8, plain or packed with gzip")));
     }
     Ok(text)
 }
 
-/// The parser counts lines from the start of the document, which is on line `first`.
+/// Describes a syntax error. The parser counts lines from the start of the document, which is on line `first`.
 fn malformed(first: usize, error: &serde_json::Error) -> Unreadable {
-    let (message, line, column) = (error.to_string(), first + error.line().saturating_sub(1), error.column());
+    let message = error.to_string();
+    let line = first + error.line().saturating_sub(1);
+    let column = error.column();
     let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
     Unreadable::Malformed(format!(
         "the document from line {first} on is not JSON: {cause} at line {line} column {column}"
@@ -116,10 +117,12 @@ fn malformed(first: usize, error: &serde_json::Error) -> Unreadable {
 
 fn line_at(text: &str, offset: usize) -> usize {
     let before = &text[..offset];
-    1 + before.matches('\n').count().max(before.matches('\r').count())
+    let line_feeds = before.matches('\n').count();
+    let carriage_returns = before.matches('\r').count();
+    1 + line_feeds.max(carriage_returns)
 }
 
-/// TOML's own dates and times become the text that the API takes.
+/// Converts TOML to JSON. TOML's own dates and times become the text that the API takes.
 pub fn from_toml(value: toml::Value) -> serde_json::Value {
     match value {
         toml::Value::Datetime(time) => time.to_string().into(),

@@ -11,7 +11,7 @@ use crate::domain::{Invalid, invalid, require, time, time::Timestamp};
 const MAX_KEY_BYTES: usize = 512;
 const MAX_PAYLOAD_BYTES: usize = 256 * 1024;
 
-/// How long a queue remembers the ids of events and requests. The migrations have it too.
+/// How long a queue remembers the ids of events and requests. The migrations repeat this value.
 pub const IDS_KEPT: TimeDelta = TimeDelta::days(7);
 
 /// Where a queue finds what it must know of each event, as JSON pointers.
@@ -24,7 +24,7 @@ pub struct Pointers {
 /// A task on its way into a queue or an outbox.
 #[derive(Debug)]
 pub struct Event {
-    /// What shows it to be a repeat.
+    /// The id by which a repeat of the event is recognised.
     pub id: Option<String>,
     pub task: Task,
 }
@@ -50,14 +50,18 @@ impl Pointers {
             pointer.as_deref().map(|pointer| key_at(payload, pointer, what)).transpose()
         };
         let at = at.map_or(Ok(now), time::storable)?;
-        Ok(Event::new(find(&self.order_key, "order key")?, find(&self.id, "id")?, payload.get().to_owned(), at, now))
+        let order_key = find(&self.order_key, "order key")?;
+        let id = find(&self.id, "id")?;
+        Ok(Event::new(order_key, id, payload.get().to_owned(), at, now))
     }
 }
 
 pub fn timer(key: String, at: Timestamp, payload: Option<&RawValue>) -> Result<Task, Invalid> {
     check_key(&key)?;
     payload.map(check_payload).transpose()?;
-    Ok(Task::new(Some(key), time::storable(at)?, payload.map(|json| json.get().to_owned())))
+    let at = time::storable(at)?;
+    let payload = payload.map(|json| json.get().to_owned());
+    Ok(Task::new(Some(key), at, payload))
 }
 
 pub fn check_key(key: &str) -> Result<(), Invalid> {
@@ -104,7 +108,7 @@ fn key_at(payload: &RawValue, pointer: &str, what: &str) -> Result<String, Inval
     Ok(key)
 }
 
-/// Of members that have one name, the last counts.
+/// An array's item or an object's member. Of members that share a name, the last counts.
 fn member<'a>(json: &'a RawValue, token: &str) -> Option<&'a RawValue> {
     match json.get().as_bytes().first()? {
         b'[' => parts(json).nth(token.parse().ok()?),
@@ -130,7 +134,8 @@ pub fn parts(container: &RawValue) -> impl Iterator<Item = &RawValue> {
         if start.starts_with([']', '}']) {
             return None;
         }
-        let part = <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(start)).ok()?;
+        let mut parser = serde_json::Deserializer::from_str(start);
+        let part = <&RawValue>::deserialize(&mut parser).ok()?;
         rest = &start[part.get().len()..];
         Some(part)
     })

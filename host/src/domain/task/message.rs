@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::event::{Event, check_key};
 use crate::domain::{
     Invalid,
-    access::{origin, origin::Origin},
+    access::origin::{self, Origin},
     invalid,
     plugin::settings::Values,
     require,
@@ -32,7 +32,7 @@ pub struct Message {
 #[serde(rename_all = "kebab-case")]
 pub enum Piece {
     Text(String),
-    /// Filled in at each attempt, so that no secret is stored and a URL can be put right later.
+    /// A setting's name. Its value is filled in at each attempt, so no secret is stored and a URL can be corrected.
     Setting(String),
 }
 
@@ -46,7 +46,7 @@ impl std::fmt::Display for Piece {
 }
 
 impl Message {
-    /// Also tells where it would go at present.
+    /// Checks the message and makes an outbox's event of it. Also returns the origin that it would go to at present.
     pub fn into_event(
         self,
         order_key: Option<String>,
@@ -60,14 +60,17 @@ impl Message {
         );
         order_key.as_deref().map(check_key).transpose()?;
         let payload = serde_json::to_string(&self).expect("it is plain data");
-        if let Some(name) = [&payload, &self.body].into_iter().chain(&order_key).find_map(|text| values.secret_in(text))
-        {
+        let secret = [&payload, &self.body].into_iter().chain(&order_key).find_map(|text| values.secret_in(text));
+        if let Some(name) = secret {
             return Err(invalid!(
-                "a message is stored in the clear, so it cannot contain the secret `{name}`: refer to the setting in its URL or a header"
+                "a message is stored in the clear, so it cannot contain the secret `{name}`: \
+                 refer to the setting in its URL or a header"
             ));
         }
-        let url = origin::parse_url(&self.into_request(values)?.uri().to_string())?;
-        Ok((Event::new(order_key, None, payload, now, now), Origin::of(&url)))
+        let request = self.into_request(values)?;
+        let url = origin::parse_url(&request.uri().to_string())?;
+        let event = Event::new(order_key, None, payload, now, now);
+        Ok((event, Origin::of(&url)))
     }
 
     pub fn into_request(self, values: &Values) -> Result<http::Request<Bytes>, Invalid> {
@@ -89,7 +92,8 @@ impl Message {
             room = room.saturating_sub(name.len() + text.len());
             Ok::<_, Invalid>(text)
         };
-        let url = origin::parse_url(&fill("", &self.url)?).map_err(|error| error.within("the message's URL"))?;
+        let url = fill("", &self.url)?;
+        let url = origin::parse_url(&url).map_err(|error| error.within("the message's URL"))?;
         let mut request = http::Request::builder().method(self.method.as_str()).uri(url.as_str());
         for (name, value) in &self.headers {
             request = request.header(name, fill(name, value)?);
@@ -102,7 +106,10 @@ impl Message {
 pub fn retry_after(header: &str, now: Timestamp) -> Option<TimeDelta> {
     let wait = match header.trim().parse() {
         Ok(seconds) => Duration::from_secs(seconds),
-        Err(_) => (DateTime::parse_from_rfc2822(header).ok()?.to_utc() - now).to_std().ok()?,
+        Err(_) => {
+            let date = DateTime::parse_from_rfc2822(header).ok()?.to_utc();
+            (date - now).to_std().ok()?
+        }
     };
     TimeDelta::from_std(wait.min(LONGEST_RETRY_AFTER)).ok()
 }

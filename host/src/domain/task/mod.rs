@@ -14,13 +14,13 @@ use super::{data::value::Value, id::TaskId, time::Timestamp};
 
 /// A batch takes no more tasks once their payloads and rows are this long.
 pub const BATCH_BYTES: usize = 16 << 20;
-/// The longest key of a deadline's row that fits in an entry of PostgreSQL's index on tasks.
+/// The longest key of a deadline's row that fits in an entry of the index on tasks, in every database.
 pub const MAX_ROW_KEY_BYTES: usize = 2600;
 
 /// One unit of due work.
 #[derive(Debug, Clone)]
 pub struct Task {
-    /// Empty for a deadline's row, which is stored as a task only if its first run leaves a need to.
+    /// `None` for a deadline's row, which is stored as a task only if its first run leaves something to remember.
     pub id: Option<TaskId>,
     pub key: Option<String>,
     /// For a deadline: the time in the row, before the offset.
@@ -31,7 +31,7 @@ pub struct Task {
     /// The W3C `traceparent` that its run continues.
     pub trace: Option<String>,
     pub standing: Standing,
-    /// Its stored key or payload is not UTF-8, which only the application's SQLite can have caused.
+    /// The stored key or payload is not UTF-8. Only the application can cause that, where its database allows it.
     pub is_garbled: bool,
 }
 
@@ -39,13 +39,13 @@ pub struct Task {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Standing {
     pub state: State,
-    /// Set in the states that wait for a time.
+    /// When the task is due, in the states that wait for a time.
     pub due_at: Option<Timestamp>,
-    /// The clock's reading from which the host worked out `due_at`. Empty for a time that someone has named.
+    /// The clock's reading from which the host worked out `due_at`. `None` for a time that someone has named.
     pub planned_at: Option<Timestamp>,
     /// Attempts used up.
     pub attempts: u32,
-    /// Uncharged interruptions in a row.
+    /// Consecutive interruptions that were not the task's fault, and have used up no attempt.
     pub setbacks: u32,
     /// The largest batch that the task may join, after one of its batches was split.
     pub batch_limit: Option<u32>,
@@ -101,13 +101,14 @@ impl Task {
         (self.key.as_deref(), self.scheduled_at)
     }
 
-    /// About how much memory it takes.
+    /// About how much memory the task takes.
     pub fn size(&self) -> usize {
-        let texts = self.key.iter().chain(&self.payload).map(String::len);
-        size_of::<Self>() + texts.chain(self.row.iter().map(Value::size)).sum::<usize>()
+        let text_bytes: usize = self.key.iter().chain(&self.payload).map(String::len).sum();
+        let row_bytes: usize = self.row.iter().map(Value::size).sum();
+        size_of::<Self>() + text_bytes + row_bytes
     }
 
-    /// When it became due, or will.
+    /// When the task became due, or will.
     pub fn due_at(&self) -> Timestamp {
         self.standing.due_at.unwrap_or(self.scheduled_at)
     }
@@ -122,11 +123,15 @@ impl Task {
 /// How many of these tasks, from the first on, may share a run.
 pub fn batch_len(tasks: &[Task]) -> usize {
     let mut limit = usize::MAX;
-    let fits = |(index, task): &(usize, &Task)| {
-        limit = limit.min(task.standing.batch_limit.map_or(usize::MAX, |own| own as usize));
-        *index < limit
-    };
-    tasks.iter().enumerate().take_while(fits).count()
+    for (index, task) in tasks.iter().enumerate() {
+        if let Some(own_limit) = task.standing.batch_limit {
+            limit = limit.min(own_limit as usize);
+        }
+        if index >= limit {
+            return index;
+        }
+    }
+    tasks.len()
 }
 
 #[cfg(test)]
