@@ -7,12 +7,12 @@ use std::sync::{
 
 use tokio::sync::Notify;
 
-/// Clones share it.
+/// A limit on memory, and a count of how much is in use. Clones share both.
 #[derive(Debug, Clone)]
-pub struct Budget(Arc<Account>);
+pub struct Budget(Arc<Usage>);
 
 #[derive(Debug)]
-struct Account {
+struct Usage {
     size: usize,
     used: AtomicUsize,
     freed: Notify,
@@ -29,7 +29,7 @@ pub struct Share {
 
 impl Budget {
     pub fn new(size: usize) -> Self {
-        Self(Arc::new(Account { size, used: AtomicUsize::new(0), freed: Notify::new() }))
+        Self(Arc::new(Usage { size, used: AtomicUsize::new(0), freed: Notify::new() }))
     }
 
     /// An empty share.
@@ -60,13 +60,16 @@ impl Share {
 
     /// Waits until the budget is not exceeded, and then adds to the share.
     pub async fn wait_and_add(&mut self, bytes: usize) {
-        let account = Arc::clone(&self.budget.0);
+        let usage = Arc::clone(&self.budget.0);
         loop {
-            let freed = account.freed.notified();
-            let take = |used| (used <= account.size || self.has_overdrawn).then_some(used + bytes);
-            if let Ok(before) = account.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take) {
+            let freed = usage.freed.notified();
+            let take = |used| {
+                let may_grow = used <= usage.size || self.has_overdrawn;
+                may_grow.then_some(used + bytes)
+            };
+            if let Ok(before) = usage.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take) {
                 self.bytes += bytes;
-                self.has_overdrawn = before + bytes > account.size;
+                self.has_overdrawn = before + bytes > usage.size;
                 return;
             }
             freed.await;
@@ -80,9 +83,10 @@ impl Share {
             return;
         }
         self.bytes -= freed;
-        let Account { size, used, freed: waiters } = &*self.budget.0;
-        if used.fetch_sub(freed, Ordering::Relaxed) > *size {
-            waiters.notify_waiters();
+        let usage = &self.budget.0;
+        let used_before = usage.used.fetch_sub(freed, Ordering::Relaxed);
+        if used_before > usage.size {
+            usage.freed.notify_waiters();
         }
     }
 }
@@ -102,7 +106,8 @@ mod tests {
     #[test]
     fn only_the_share_that_has_overdrawn_goes_on() {
         let budget = Budget::new(100);
-        let [mut first, mut second] = [budget.share(), budget.share()];
+        let mut first = budget.share();
+        let mut second = budget.share();
         assert!(first.wait_and_add(60).now_or_never().is_some());
         assert!(second.wait_and_add(60).now_or_never().is_some());
         assert!(second.wait_and_add(60).now_or_never().is_some());
@@ -116,7 +121,8 @@ mod tests {
     #[test]
     fn a_small_share_is_never_too_much() {
         let budget = Budget::new(100);
-        let [mut large, mut small] = [budget.share(), budget.share()];
+        let mut large = budget.share();
+        let mut small = budget.share();
         large.add(100);
         assert!(!large.is_too_much(10));
         small.add(10);

@@ -15,8 +15,8 @@ identifiers! {
     PluginId,
     VersionId,
     TriggerId,
-    /// Never reused. A timer that is moved gets a new one.
+    /// A task's id is never reused. A timer that is moved gets a new one.
     TaskId,
-    /// A lease's fencing token. Never reused.
+    /// A lease's fencing token, which is never reused.
     LeaseToken,
 }

@@ -39,7 +39,7 @@ macro_rules! require {
 pub(crate) use invalid;
 pub(crate) use require;
 
-/// Names appear in URLs, metrics and logs, so they are kept plain.
+/// Checks that a name is plain, because names appear in URLs, metrics and logs.
 pub fn check_name(name: &str) -> Result<(), Invalid> {
     let plain = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
     require!(
@@ -51,15 +51,15 @@ pub fn check_name(name: &str) -> Result<(), Invalid> {
 }
 
 /// Cuts text from a guest or a database to a size that is safe to store, and drops NUL, which
-/// PostgreSQL cannot.
+/// not every database can store.
 pub fn excerpt(text: &str, bytes: usize) -> String {
     text[..text.floor_char_boundary(bytes)].replace('\0', "")
 }
 
-/// Text from plugins and from the application's rows must not steer a terminal.
+/// Replaces control characters by spaces, so that text from plugins and the application's rows cannot steer a terminal.
 pub fn printable(line: &str) -> String {
-    let turns_text = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    line.replace(|c: char| c.is_control() || turns_text(c), " ")
+    let is_bidi_control = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    line.replace(|c: char| c.is_control() || is_bidi_control(c), " ")
 }
 
 /// Bytes that nobody can guess.

@@ -1,4 +1,4 @@
-//! What an admin lets a team's plugins reach.
+//! What an admin lets a team's plugins use.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -38,7 +38,8 @@ pub struct Approval {
 
 impl Approval {
     pub fn network(self) -> Option<Network> {
-        self.approve.then_some(if self.private { Network::Private } else { Network::Public })
+        let network = if self.private { Network::Private } else { Network::Public };
+        self.approve.then_some(network)
     }
 }
 
@@ -47,43 +48,45 @@ impl Grants {
     pub fn lacking(&self, manifest: &Manifest) -> Self {
         let mut lacking = Self::default();
         for table in &manifest.tables {
-            if table.delete
-                && !self.tables.get(&table.name).is_some_and(|granted| granted.contains_key(&Access::Delete))
-            {
+            let granted = self.tables.get(&table.name);
+            let may_delete = granted.is_some_and(|accesses| accesses.contains_key(&Access::Delete));
+            if table.delete && !may_delete {
                 lacking.columns(table.name.clone(), Access::Delete);
             }
             for column in &table.columns {
                 for &access in &column.access {
-                    let granted = self.tables.get(&table.name).and_then(|table| table.get(&access));
-                    if !granted.is_some_and(|columns| columns.contains(&column.name)) {
+                    let granted_columns = granted.and_then(|accesses| accesses.get(&access));
+                    if !granted_columns.is_some_and(|columns| columns.contains(&column.name)) {
                         lacking.columns(table.name.clone(), access).insert(column.name.clone());
                     }
                 }
             }
         }
-        lacking.functions = manifest
-            .functions
-            .iter()
-            .map(|function| function.name.clone())
-            .filter(|name| !self.functions.contains(name))
-            .collect();
-        lacking.origins =
-            manifest.origins_with(&manifest.defaults()).filter(|origin| self.network(origin).is_none()).collect();
+        let functions = manifest.functions.iter().map(|function| function.name.clone());
+        lacking.functions = functions.filter(|name| !self.functions.contains(name)).collect();
+        let defaults = manifest.defaults();
+        lacking.origins = manifest.origins_with(&defaults).filter(|origin| self.network(origin).is_none()).collect();
         lacking
     }
 
     /// The addresses that an origin may have, if it is granted.
     pub fn network(&self, origin: &Origin) -> Option<Network> {
-        let private = self.private_origins.contains(origin).then_some(Network::Private);
-        private.or(self.origins.contains(origin).then_some(Network::Public))
+        if self.private_origins.contains(origin) {
+            Some(Network::Private)
+        } else if self.origins.contains(origin) {
+            Some(Network::Public)
+        } else {
+            None
+        }
     }
 
-    /// Those of these origins that are granted.
+    /// Keeps the origins that are granted, each with the addresses that it may have.
     pub fn destinations(&self, origins: impl Iterator<Item = Origin>) -> Destinations {
-        Destinations(origins.filter_map(|origin| self.network(&origin).map(|network| (origin, network))).collect())
+        let granted = origins.filter_map(|origin| self.network(&origin).map(|network| (origin, network)));
+        Destinations(granted.collect())
     }
 
-    /// It never narrows what is granted.
+    /// Grants an origin. One that is granted as private stays so.
     pub fn add_origin(&mut self, origin: Origin, network: Network) {
         if network == Network::Private {
             self.origins.remove(&origin);
@@ -95,14 +98,22 @@ impl Grants {
 
     /// Grants all that the manifest asks for.
     pub fn approve(&mut self, manifest: &Manifest, network: Network) {
-        self.extend(Self { origins: BTreeSet::new(), ..self.lacking(manifest) });
-        manifest.origins_with(&manifest.defaults()).for_each(|origin| self.add_origin(origin, network));
+        let lacking = self.lacking(manifest);
+        self.extend(Self { origins: BTreeSet::new(), ..lacking });
+        let defaults = manifest.defaults();
+        for origin in manifest.origins_with(&defaults) {
+            self.add_origin(origin, network);
+        }
     }
 
     pub fn extend(&mut self, more: Self) {
         self.functions.extend(more.functions);
-        more.origins.into_iter().for_each(|origin| self.add_origin(origin, Network::Public));
-        more.private_origins.into_iter().for_each(|origin| self.add_origin(origin, Network::Private));
+        for origin in more.origins {
+            self.add_origin(origin, Network::Public);
+        }
+        for origin in more.private_origins {
+            self.add_origin(origin, Network::Private);
+        }
         for (table, accesses) in more.tables {
             for (access, columns) in accesses {
                 self.columns(table.clone(), access).extend(columns);
@@ -110,7 +121,7 @@ impl Grants {
         }
     }
 
-    /// Takes these away. An origin goes whichever way it is granted, and a table with no access named goes whole.
+    /// Takes grants away. An origin goes whichever way it is granted, and a table with no access named goes whole.
     pub fn withdraw(&mut self, less: &Self) {
         self.functions.retain(|function| !less.functions.contains(function));
         self.origins.retain(|origin| less.network(origin).is_none());
@@ -118,10 +129,9 @@ impl Grants {
         self.tables.retain(|table, accesses| {
             let Some(withdrawn) = less.tables.get(table) else { return true };
             accesses.retain(|access, columns| {
-                withdrawn.get(access).is_none_or(|withdrawn| {
-                    columns.retain(|column| !withdrawn.contains(column));
-                    *access != Access::Delete && !columns.is_empty()
-                })
+                let Some(withdrawn_columns) = withdrawn.get(access) else { return true };
+                columns.retain(|column| !withdrawn_columns.contains(column));
+                *access != Access::Delete && !columns.is_empty()
             });
             !accesses.is_empty() && !withdrawn.is_empty()
         });
@@ -133,12 +143,14 @@ impl Grants {
         both == *self
     }
 
-    /// Changes whenever the grants do.
+    /// An HTTP entity tag, which changes whenever the grants do.
     pub fn tag(&self) -> String {
-        format!("\"{}\"", hex::encode(&Sha256::digest(serde_json::json!(self).to_string())[..8]))
+        let json = serde_json::json!(self).to_string();
+        let digest = Sha256::digest(json);
+        format!("\"{}\"", hex::encode(&digest[..8]))
     }
 
-    /// As the options of `tickhost team grant`, once for each time that it must be run.
+    /// The grants as options of `tickhost team grant`, with one item for each time that it must be run.
     pub fn as_options(&self) -> impl Iterator<Item = String> {
         let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
         let tables = self.tables.iter().map(move |(table, accesses)| {
@@ -149,9 +161,8 @@ impl Grants {
             format!("--table {} {}", quoted(table), options.join(" "))
         });
         let functions = self.functions.iter().map(move |function| format!("--function {}", quoted(function)));
-        tables
-            .chain(functions)
-            .chain(self.origins.iter().map(move |origin| format!("--origin {}", quoted(&origin.to_string()))))
+        let origins = self.origins.iter().map(move |origin| format!("--origin {}", quoted(&origin.to_string())));
+        tables.chain(functions).chain(origins)
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,4 +1,4 @@
-//! Who may do what, and the secrets that show it.
+//! Who may do what, and the secrets that prove it.
 
 pub mod grant;
 pub mod origin;

@@ -16,7 +16,8 @@ use crate::domain::{Invalid, invalid, require};
 /// Addresses that are no server's, and those at which clouds hand out a machine's credentials.
 static FORBIDDEN: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
     blocks(
-        "0.0.0.0/8 169.254.0.0/16 224.0.0.0/3 100.100.100.200/32 168.63.129.16/32 ::/128 fe80::/10 ff00::/8 fd00:ec2::/32",
+        "0.0.0.0/8 169.254.0.0/16 224.0.0.0/3 100.100.100.200/32 168.63.129.16/32 \
+         ::/128 fe80::/10 ff00::/8 fd00:ec2::/32",
     )
 });
 /// What is left of the special-purpose blocks, and all of IPv6 outside 2000::/3.
@@ -48,7 +49,7 @@ pub enum Network {
 #[derive(Debug, Default)]
 pub struct Destinations(pub BTreeMap<Origin, Network>);
 
-/// The message leaves the text out, because a URL may be a secret.
+/// Parses an HTTP or HTTPS URL. The error leaves the text out, because a URL may be a secret.
 pub fn parse_url(text: &str) -> Result<Url, Invalid> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     url.ok_or_else(|| invalid!("it is not a URL that starts with https:// or http://"))
@@ -91,7 +92,8 @@ impl Network {
         require!(!is_in(&FORBIDDEN), "{address} is a link-local or reserved address, which no plugin may reach");
         require!(
             self == Self::Private || !is_in(&PRIVATE),
-            "{address} is a private address, and the origin is not granted as private: an admin approves it with `--private`"
+            "{address} is a private address, and the origin is not granted as private: \
+             an admin approves it with `--private`"
         );
         Ok(())
     }
@@ -110,7 +112,8 @@ impl Destinations {
     pub fn check(&self, url: &Url) -> Result<Network, Invalid> {
         let origin = Origin::of(url);
         let network = self.0.get(&origin).ok_or_else(|| invalid!("the plugin is not granted the origin {origin}"))?;
-        network.check_url(url).map(|()| *network)
+        network.check_url(url)?;
+        Ok(*network)
     }
 }
 
@@ -131,11 +134,8 @@ mod tests {
         ] {
             for host in hosts.split(' ') {
                 let url = parse_url(&format!("http://{host}/")).unwrap();
-                assert_eq!(
-                    [Network::Public, Network::Private].map(|network| network.check_url(&url).is_ok()),
-                    allowed,
-                    "{host}"
-                );
+                let outcomes = [Network::Public, Network::Private].map(|network| network.check_url(&url).is_ok());
+                assert_eq!(outcomes, allowed, "{host}");
             }
         }
     }

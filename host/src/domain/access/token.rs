@@ -42,7 +42,7 @@ pub struct Token {
 /// What a request asks of its token.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Need {
-    /// It shows nothing that is any team's.
+    /// The request shows nothing that belongs to a team.
     Nothing,
     View,
     Intake,
@@ -60,13 +60,13 @@ pub struct Resource {
 }
 
 impl Token {
-    pub fn allows(&self, need: Need, subject: &Resource) -> bool {
-        let own_team = self.team.is_some() && self.team == subject.team;
+    pub fn allows(&self, need: Need, resource: &Resource) -> bool {
+        let own_team = self.team.is_some() && self.team == resource.team;
         match (self.role, need) {
             (Role::Admin, _) | (Role::Developer | Role::Viewer, Need::Nothing) | (Role::Monitor, Need::Monitor) => true,
             (Role::Developer, Need::View | Need::Intake | Need::Develop) | (Role::Viewer, Need::View) => own_team,
             (Role::Intake, Need::Intake) => {
-                own_team && (&self.plugin, &self.trigger) == (&subject.plugin, &subject.trigger)
+                own_team && self.plugin == resource.plugin && self.trigger == resource.trigger
             }
             _ => false,
         }

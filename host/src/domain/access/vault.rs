@@ -7,7 +7,7 @@ use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundK
 
 use crate::domain::{Invalid, id::PluginId, invalid};
 
-/// The first key seals, and any of them opens.
+/// A host's secret keys. The first key seals, and any of them opens.
 #[derive(Debug, Clone, Default)]
 pub struct Vault(Vec<LessSafeKey>);
 
@@ -17,7 +17,7 @@ pub struct Label<'a>(pub PluginId, pub &'a str);
 
 pub struct Opened {
     pub text: String,
-    /// It was sealed with a key that is no longer the first.
+    /// The secret was sealed with a key that is no longer the first.
     pub is_outdated: bool,
 }
 
@@ -25,15 +25,19 @@ impl FromStr for Vault {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let key = |digits: &str| UnboundKey::new(&CHACHA20_POLY1305, &hex::decode(digits.trim()).ok()?).ok();
-        let keys: Option<_> = text.split(',').map(|digits| key(digits).map(LessSafeKey::new)).collect();
+        let key = |digits: &str| {
+            let bytes = hex::decode(digits.trim()).ok()?;
+            UnboundKey::new(&CHACHA20_POLY1305, &bytes).ok().map(LessSafeKey::new)
+        };
+        let keys: Option<_> = text.split(',').map(key).collect();
         keys.map(Self).ok_or_else(|| invalid!("a secret key is 64 hexadecimal digits, as from `openssl rand -hex 32`"))
     }
 }
 
 impl Label<'_> {
     fn aad(self) -> Aad<String> {
-        Aad::from(format!("{}/{}", self.0.0, self.1))
+        let Self(plugin, name) = self;
+        Aad::from(format!("{}/{name}", plugin.0))
     }
 }
 
@@ -44,7 +48,8 @@ impl Vault {
                 "secrets need a key: start every host with the same TICKHOST_SECRET_KEY, as from `openssl rand -hex 32`"
             )
         })?;
-        let (nonce, mut sealed) = (crate::domain::random::<NONCE_LEN>(), text.as_bytes().to_vec());
+        let nonce = crate::domain::random::<NONCE_LEN>();
+        let mut sealed = text.as_bytes().to_vec();
         key.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), label.aad(), &mut sealed)
             .expect("it is short");
         Ok(BASE64_STANDARD.encode([&nonce[..], &sealed].concat()))
@@ -54,11 +59,11 @@ impl Vault {
         let bytes = BASE64_STANDARD.decode(sealed).unwrap_or_default();
         let open = |(index, key): (usize, &LessSafeKey)| {
             let (nonce, sealed) = bytes.split_first_chunk()?;
-            let text = key
-                .open_in_place(Nonce::assume_unique_for_key(*nonce), label.aad(), &mut sealed.to_vec())
-                .ok()?
-                .to_vec();
-            Some(Opened { text: String::from_utf8(text).ok()?, is_outdated: index > 0 })
+            let nonce = Nonce::assume_unique_for_key(*nonce);
+            let mut buffer = sealed.to_vec();
+            let plain = key.open_in_place(nonce, label.aad(), &mut buffer).ok()?;
+            let text = String::from_utf8(plain.to_vec()).ok()?;
+            Some(Opened { text, is_outdated: index > 0 })
         };
         self.0.iter().enumerate().find_map(open).ok_or_else(|| {
             invalid!("the secret `{}` was stored with a key that is not in this host's TICKHOST_SECRET_KEY", label.1)

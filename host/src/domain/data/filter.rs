@@ -6,7 +6,7 @@ use super::value::Value;
 use crate::domain::{Invalid, invalid, require};
 
 const MAX_TERMS: usize = 256;
-/// The most that a host's own limit can be raised to.
+/// The deepest nesting of a filter that a host's own limit can be raised to.
 const MAX_DEPTH: usize = 64;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -56,11 +56,12 @@ pub enum Term {
 
 impl Filter {
     pub fn depth(&self) -> u32 {
-        1 + match self {
+        let below = match self {
             Self::All(filters) | Self::Any(filters) => filters.iter().map(Self::depth).max().unwrap_or(0),
             Self::Not(filter) | Self::Exists { filter, .. } => filter.depth(),
             _ => 0,
-        }
+        };
+        1 + below
     }
 
     /// The columns that every matching row has certain values in, with those values.
@@ -76,7 +77,7 @@ impl Filter {
         }
     }
 
-    /// Whether it has an `exists` on a table that passes this test.
+    /// Whether the filter has an `exists` on a table that passes this test.
     pub fn reads(&self, test: &impl Fn(&str) -> bool) -> bool {
         match self {
             Self::Exists { table, filter } => test(table) || filter.reads(test),
@@ -86,7 +87,7 @@ impl Filter {
         }
     }
 
-    /// Whether it looks at a column of this name, in any table.
+    /// Whether the filter looks at a column of this name, in any table.
     pub fn names(&self, name: &str) -> bool {
         match self {
             Self::All(filters) | Self::Any(filters) => filters.iter().any(|filter| filter.names(name)),

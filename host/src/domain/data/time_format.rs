@@ -15,7 +15,7 @@ pub const MAX_OFFSET: TimeDelta = TimeDelta::hours(14);
 
 #[derive(Debug, Clone, PartialEq, strum::Display, serde_with::SerializeDisplay, serde_with::DeserializeFromStr)]
 pub enum TimeFormat {
-    /// A local time in this zone. SQLite text that has an offset of its own keeps it.
+    /// A local time in this zone. Stored text that has an offset of its own keeps it.
     #[strum(to_string = "{0}")]
     Local(Zone),
     /// A number that counts from 1970.
@@ -60,7 +60,7 @@ impl FromStr for TimeFormat {
 
 pub fn column_zone(text: &str) -> Result<Zone, Invalid> {
     let zone: Zone = text.parse()?;
-    // PostgreSQL would read a name such as CET as an abbreviation, which has no summer time.
+    // A database may read a name such as CET as an abbreviation, which has no summer time.
     require!(
         zone.name().contains('/') || zone.name() == "UTC",
         "name a region's zone, such as Europe/Paris, or UTC, rather than `{text}`"
@@ -76,17 +76,20 @@ pub fn read_text(text: &str, zone: &Zone) -> Option<Timestamp> {
         return None;
     }
     // Sequelize puts a space before the offset.
-    let joined =
-        text.get(11..).and_then(|time| time.split_once(' ')).map(|(time, offset)| [&text[..11], time, offset].concat());
+    let time_and_offset = text.get(11..).and_then(|time| time.split_once(' '));
+    let joined = time_and_offset.map(|(time, offset)| [&text[..11], time, offset].concat());
     let pieces = Pieces::parse(joined.as_deref().unwrap_or(text)).ok()?;
-    let (date, time) = (pieces.date(), pieces.time().unwrap_or_default());
-    let local = NaiveDate::from_ymd_opt(date.year().into(), date.month() as u32, date.day() as u32)?.and_hms_nano_opt(
+    let date = pieces.date();
+    let time = pieces.time().unwrap_or_default();
+    let day = NaiveDate::from_ymd_opt(date.year().into(), date.month() as u32, date.day() as u32)?;
+    let local = day.and_hms_nano_opt(
         time.hour() as u32,
         time.minute() as u32,
         time.second() as u32,
         time.subsec_nanosecond() as u32,
     )?;
-    let at = match pieces.to_numeric_offset().map(|offset| TimeDelta::seconds(offset.seconds().into())) {
+    let offset = pieces.to_numeric_offset().map(|offset| TimeDelta::seconds(offset.seconds().into()));
+    let at = match offset {
         Some(offset) if offset.abs() > MAX_OFFSET => return None,
         Some(offset) => local.and_utc() - offset,
         None => zone.latest(local),

@@ -25,17 +25,17 @@ pub enum Value {
 }
 
 impl Value {
-    /// About how much memory it takes.
+    /// About how much memory the value takes.
     pub fn size(&self) -> usize {
-        size_of::<Self>()
-            + match self {
-                Self::Text(text) | Self::Json(text) | Self::Decimal(text) | Self::Uuid(text) => text.len(),
-                Self::Bytes(bytes) => bytes.len(),
-                _ => 0,
-            }
+        let heap_bytes = match self {
+            Self::Text(text) | Self::Json(text) | Self::Decimal(text) | Self::Uuid(text) => text.len(),
+            Self::Bytes(bytes) => bytes.len(),
+            _ => 0,
+        };
+        size_of::<Self>() + heap_bytes
     }
 
-    /// For people. What JSON has no type for becomes text.
+    /// The value as JSON for people to read. What JSON has no type for becomes text.
     pub fn to_json(&self) -> serde_json::Value {
         match *self {
             Self::Null => serde_json::Value::Null,
@@ -62,7 +62,7 @@ impl Value {
         })
     }
 
-    /// Orders two versions of a row. Other kinds have no order that both databases share.
+    /// Orders two versions of a row. Other kinds have no order that all databases share.
     pub fn compare_version(&self, other: &Self) -> Option<Ordering> {
         match (self, other) {
             (Self::Integer(a), Self::Integer(b)) => Some(a.cmp(b)),
@@ -98,14 +98,14 @@ pub enum Kind {
     Integer,
     Float,
     Decimal,
-    /// Also enums, and every type that passes as its text.
+    /// Text, enums, and every type that passes as its text.
     Text,
     Bytes,
     Uuid,
     Json,
     Date,
     Instant,
-    /// A SQLite column that declares no type.
+    /// A column that declares no type, where the database allows that.
     Untyped,
 }
 
@@ -142,7 +142,7 @@ impl Kind {
         })
     }
 
-    /// Reads a value of this kind from its text. An instant's is its microseconds.
+    /// Reads a value of this kind from its text. An instant's text is its count of microseconds.
     pub fn parse(self, text: &str) -> Result<Value, Invalid> {
         let value = match self {
             Self::Boolean => match text {

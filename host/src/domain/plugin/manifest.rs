@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::settings::{Setting, Values};
 use crate::domain::{
     Invalid,
-    access::{origin, origin::Origin},
+    access::origin::{self, Origin},
     check_name,
     data::value::Kind,
     invalid, require,
@@ -16,6 +16,7 @@ use crate::domain::{
 };
 
 const MAX_TRIGGERS: usize = 1000;
+/// The limit on tables, which also applies to functions, to settings and to origins.
 const MAX_TABLES: usize = 100;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -48,7 +49,7 @@ pub struct Table {
 pub struct Column {
     pub name: String,
     pub access: Vec<Access>,
-    /// What the plugin takes its values for.
+    /// The kind of value that the plugin expects in the column.
     pub kind: Option<Kind>,
     pub machine: Option<Machine>,
 }
@@ -121,7 +122,10 @@ impl Manifest {
 
     /// The origins that the plugin asks for while its settings have these values.
     pub fn origins_with(&self, values: &Values) -> impl Iterator<Item = Origin> {
-        let urls = self.url_settings.iter().filter_map(|name| origin::parse_url(values.get(name).ok()??).ok());
+        let urls = self.url_settings.iter().filter_map(|name| {
+            let text = values.get(name).ok().flatten()?;
+            origin::parse_url(text).ok()
+        });
         self.origins.iter().cloned().chain(urls.map(|url| Origin::of(&url)))
     }
 
@@ -135,9 +139,10 @@ impl Manifest {
             let is_watched = table.name == *deadline.locked_table();
             let is_consulted = deadline.filter.reads(&|name| name == table.name);
             let updates = table.columns.iter().any(|column| column.access.contains(&Access::Update) && decides(column));
-            is_watched && (table.delete || updates)
-                || is_consulted
-                    && [Access::Insert, Access::Update, Access::Delete].into_iter().any(|access| table.allows(access))
+            let writes =
+                [Access::Insert, Access::Update, Access::Delete].into_iter().any(|access| table.allows(access));
+            let changes_the_row = is_watched && (table.delete || updates);
+            changes_the_row || (is_consulted && writes)
         };
         !self.functions.is_empty() || self.tables.iter().any(changes)
     }
@@ -149,8 +154,10 @@ impl Manifest {
         };
         let key = &rows.key;
         let known = self.tables.iter().position(|table| table.name == *name);
-        let new = || Table { name: name.clone(), key: key.clone(), columns: Vec::new(), delete: false };
-        let mut table = known.map_or_else(new, |index| self.tables.remove(index));
+        let mut table = match known {
+            Some(index) => self.tables.remove(index),
+            None => Table { name: name.clone(), key: key.clone(), columns: Vec::new(), delete: false },
+        };
         require!(table.key == *key, "the plugin already uses table `{name}` with the key {:?}", table.key);
         for name in key.iter().chain([column]).chain(columns) {
             match table.columns.iter_mut().find(|declared| declared.name == *name) {
@@ -195,8 +202,9 @@ impl Table {
         }
         for Column { name, access, machine, .. } in &self.columns {
             require!(!access.is_empty(), "column `{name}` declares no access");
+            let reads_and_updates = access.contains(&Access::Read) && access.contains(&Access::Update);
             require!(
-                machine.is_none() || access.contains(&Access::Read) && access.contains(&Access::Update),
+                machine.is_none() || reads_and_updates,
                 "column `{name}` has a state machine, so it must be declared with read and update access"
             );
         }

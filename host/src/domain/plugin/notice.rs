@@ -1,4 +1,4 @@
-//! What a team is told unasked. Notices are the messages of a plugin that has an outbox and no code,
+//! Notices, which tell a team of trouble. They are the messages of a plugin that has an outbox and no code,
 //! so they are granted, signed, retried and shown as any others are.
 
 use serde_json::json;
@@ -40,15 +40,12 @@ pub fn manifest() -> Manifest {
 
 /// The notice of a trouble, if it is one to tell of. Its id keeps any host from telling of it twice.
 pub fn of(trigger: &Trigger, trouble: &Trouble, now: Timestamp) -> Option<Event> {
-    let Trouble { kind: kind @ (TroubleKind::Dead | TroubleKind::Overdue | TroubleKind::Ahead), detail, episode } =
-        trouble
-    else {
-        return None;
-    };
+    let Trouble { kind, detail, episode } = trouble;
     let words = match kind {
         TroubleKind::Dead => "has dead tasks",
         TroubleKind::Overdue => "is overdue",
-        _ => "is ahead of the clock",
+        TroubleKind::Ahead => "is ahead of the clock",
+        _ => return None,
     };
     let kind = <&str>::from(kind);
     let body = json!({
@@ -64,5 +61,7 @@ pub fn of(trigger: &Trigger, trouble: &Trouble, now: Timestamp) -> Option<Event>
         headers: vec![("content-type".into(), vec![Piece::Text("application/json".into())])],
         body: body.to_string(),
     };
-    Some(Event::new(None, Some(format!("{} {kind} {episode}", trigger.id.0)), json!(message).to_string(), now, now))
+    let id = format!("{} {kind} {episode}", trigger.id.0);
+    let payload = json!(message).to_string();
+    Some(Event::new(None, Some(id), payload, now, now))
 }

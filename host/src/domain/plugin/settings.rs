@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use crate::domain::{Invalid, access::signature::SigningKeys, check_name, invalid, require};
 
 pub const MAX_BYTES: usize = 16 * 1024;
-/// Masking anything shorter would garble the logs, and give it away by where.
+/// Masking a shorter secret would garble the logs, and the places of the masks would give it away.
 pub const MIN_SECRET_BYTES: usize = 8;
 
-/// What a manifest declares.
+/// A setting as a manifest declares it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Setting {
     pub name: String,
@@ -20,10 +20,10 @@ pub struct Setting {
     pub secret: bool,
 }
 
-/// A value that has been set, and whether it is stored as a secret.
+/// The values that have been set, by name, each with whether it is stored as a secret.
 pub type Given = HashMap<String, (String, bool)>;
 
-/// What one version of a plugin runs with.
+/// The settings and signing keys that one version of a plugin runs with.
 #[derive(Default)]
 pub struct Values {
     values: HashMap<String, Option<String>>,
@@ -41,7 +41,8 @@ impl Setting {
     pub fn validate(&self) -> Result<(), Invalid> {
         check_name(&self.name)?;
         require!(!self.secret || self.default.is_none(), "a secret cannot have a default");
-        let longest = self.description.len().max(self.default.as_ref().map_or(0, String::len));
+        let default_len = self.default.as_ref().map_or(0, String::len);
+        let longest = self.description.len().max(default_len);
         require!(longest <= MAX_BYTES, "a description or default may be {MAX_BYTES} bytes long");
         Ok(())
     }
@@ -53,20 +54,27 @@ impl Values {
         for Setting { name, default, secret, .. } in declared {
             let value = given.remove(name);
             if let Some((text, _)) = value.as_ref().filter(|(_, sealed)| *sealed || *secret) {
-                let spellings = [text.clone(), BASE64_STANDARD.encode(text)];
-                values.spellings.extend(
-                    spellings.into_iter().filter(|text| !text.is_empty()).map(|spelling| (name.clone(), spelling)),
-                );
+                for spelling in [text.clone(), BASE64_STANDARD.encode(text)] {
+                    if !spelling.is_empty() {
+                        values.spellings.push((name.clone(), spelling));
+                    }
+                }
             }
-            values.values.insert(name.clone(), value.map(|(text, _)| text).or(default.clone()));
+            let text = value.map(|(text, _)| text).or(default.clone());
+            values.values.insert(name.clone(), text);
         }
         values.spellings.sort_by_key(|(_, spelling)| Reverse(spelling.len()));
-        values.signing = given.into_iter().filter_map(|(name, (text, _))| Some((name, text.parse().ok()?))).collect();
+        for (name, (text, _)) in given {
+            if let Ok(keys) = text.parse::<SigningKeys>() {
+                values.signing.insert(name, keys);
+            }
+        }
         values
     }
 
     pub fn get(&self, name: &str) -> Result<Option<&str>, Invalid> {
-        Ok(self.values.get(name).ok_or_else(|| invalid!("the manifest declares no setting `{name}`"))?.as_deref())
+        let value = self.values.get(name).ok_or_else(|| invalid!("the manifest declares no setting `{name}`"))?;
+        Ok(value.as_deref())
     }
 
     pub fn signing_keys(&self, trigger: &str) -> Option<&SigningKeys> {
@@ -78,10 +86,11 @@ impl Values {
         self.spellings.iter().find(|(_, spelling)| find(text, spelling).is_some()).map(|(name, _)| name.as_str())
     }
 
-    /// Text must be masked before it is cut short, or the start of a secret may be left.
+    /// Replaces each secret by its name. Mask text before it is cut short, or the start of a secret may be left.
     pub fn mask(&self, text: String) -> String {
         let hide = |text: String, (name, secret): &(String, String)| {
-            let (mut masked, mut rest) = (String::new(), text.as_str());
+            let mut masked = String::new();
+            let mut rest = text.as_str();
             while let Some(found) = find(rest, secret) {
                 masked.extend([&rest[..found.start], "[secret ", name, "]"]);
                 rest = &rest[found.end..];
@@ -92,18 +101,19 @@ impl Values {
     }
 }
 
-/// Finds a secret as it is, or with any of its characters escaped for JSON or a URL. Each library escapes others.
+/// Finds a secret as it is, or with any of its characters escaped for JSON or a URL, because libraries
+/// differ in which characters they escape.
 fn find(text: &str, secret: &str) -> Option<Range<usize>> {
     let first = secret.chars().next()?;
     text.match_indices([first, '\\', '%', '+']).find_map(|(start, _)| {
         let here = &text[start..];
-        let rest = here.strip_prefix(secret).or_else(|| secret.chars().try_fold(here, after))?;
+        let rest = here.strip_prefix(secret).or_else(|| secret.chars().try_fold(here, strip_char))?;
         Some(start..text.len() - rest.len())
     })
 }
 
-/// The text after one character of a secret.
-fn after(text: &str, wanted: char) -> Option<&str> {
+/// Strips one character of a secret, plain or escaped, from the start of the text.
+fn strip_char(text: &str, wanted: char) -> Option<&str> {
     let escaped = match text.as_bytes().first()? {
         b'%' => wanted.encode_utf8(&mut [0; 4]).bytes().map(|byte| format!("%{byte:02x}")).collect(),
         b'\\' if text.starts_with("\\u") => {
@@ -114,8 +124,10 @@ fn after(text: &str, wanted: char) -> Option<&str> {
         b'+' if wanted == ' ' => "+".to_owned(),
         _ => return text.strip_prefix(wanted),
     };
-    let split = text.split_at_checked(escaped.len()).filter(|(start, _)| start.eq_ignore_ascii_case(&escaped));
-    split.map(|(_, rest)| rest).or(text.strip_prefix(wanted))
+    match text.split_at_checked(escaped.len()) {
+        Some((start, rest)) if start.eq_ignore_ascii_case(&escaped) => Some(rest),
+        _ => text.strip_prefix(wanted),
+    }
 }
 
 #[cfg(test)]

@@ -44,7 +44,8 @@ impl RunClock {
 impl Clock {
     /// A clock that follows the database's.
     pub fn database() -> Self {
-        Self(Arc::new(Source::Database(Mutex::new((Utc::now(), Instant::now())))))
+        let reading = Mutex::new((Utc::now(), Instant::now()));
+        Self(Arc::new(Source::Database(reading)))
     }
 
     /// A clock that stands still until [`Clock::set`] moves it.
@@ -83,7 +84,8 @@ impl Clock {
     pub(crate) async fn sleep_until(&self, at: Timestamp) {
         match &*self.0 {
             Source::Database(_) => {
-                tokio::time::sleep((at - self.now()).to_std().unwrap_or(Duration::ZERO)).await;
+                let remaining = (at - self.now()).to_std().unwrap_or(Duration::ZERO);
+                tokio::time::sleep(remaining).await;
             }
             Source::Manual(time) => {
                 // The sender is `self`, so the channel cannot close.

@@ -17,7 +17,7 @@ pub type Timestamp = DateTime<Utc>;
 /// The start of the year 1.
 pub const EARLIEST: Timestamp = DateTime::from_timestamp(-62_135_596_800, 0).unwrap();
 
-/// Checks that an instant is one that both databases can hold, and drops its nanoseconds.
+/// Checks that an instant is one that every database can hold, and drops its nanoseconds.
 pub fn storable(at: Timestamp) -> Result<Timestamp, Invalid> {
     require!((1..=9999).contains(&at.year()), "{at} is outside the years 1 to 9999");
     Ok(at.trunc_subsecs(6))
@@ -42,13 +42,16 @@ pub fn moment(at: Timestamp) -> String {
     at.format("%Y-%m-%d %H:%M:%S UTC").to_string()
 }
 
-/// [`parse`], for serde.
+/// Deserializes an instant by the rules of [`parse`].
 pub fn typed<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Timestamp, D::Error> {
-    parse(&String::deserialize(deserializer)?).map_err(de::Error::custom)
+    let text = String::deserialize(deserializer)?;
+    parse(&text).map_err(de::Error::custom)
 }
 
+/// Deserializes an optional instant by the rules of [`parse`].
 pub fn typed_if_any<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp>, D::Error> {
-    Option::<String>::deserialize(deserializer)?.as_deref().map(parse).transpose().map_err(de::Error::custom)
+    let text = Option::<String>::deserialize(deserializer)?;
+    text.as_deref().map(parse).transpose().map_err(de::Error::custom)
 }
 
 /// A length of time as people type it: `30s`, `1h30m`, `2d` or `PT30S`. A day is 24 hours.

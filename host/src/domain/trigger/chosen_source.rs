@@ -61,8 +61,10 @@ impl TryFrom<ChosenSource> for Source {
                 let Rows { table, column, conditions, is_null, .. } = rows.clone();
                 let columns: Vec<_> = conditions.keys().chain(&is_null).cloned().collect();
                 let nulls = is_null.into_iter().map(|column| Ok(Term::Leaf(Filter::IsNull { column })));
-                let terms = conditions.into_iter().map(condition).chain(nulls).chain([Ok(Term::All(columns.len()))]);
-                let filter = Filter::from_postfix(terms.collect::<Result<_, _>>()?)?;
+                let leaves = conditions.into_iter().map(condition).chain(nulls);
+                let mut terms = leaves.collect::<Result<Vec<Term>, Invalid>>()?;
+                terms.push(Term::All(columns.len()));
+                let filter = Filter::from_postfix(terms)?;
                 Self::Deadline(Deadline { table, base: None, column, filter, columns, chosen: Some(rows.into()) })
             }
         })
@@ -72,9 +74,11 @@ impl TryFrom<ChosenSource> for Source {
 impl ChosenSource {
     /// The choice that makes this source.
     pub fn of(source: &Source) -> Option<Self> {
+        if let Some(rows) = source.deadline().and_then(|deadline| deadline.chosen.as_deref()) {
+            return Some(Self::Deadline(rows.clone()));
+        }
         let plain = [Self::Cron, Self::FixedRate, Self::FixedDelay, Self::Timer, Self::Queue];
-        let rows = source.deadline().and_then(|deadline| deadline.chosen.as_deref()).cloned().map(Self::Deadline);
-        rows.or(plain.into_iter().find(|choice| Source::try_from(choice.clone()).as_ref() == Ok(source)))
+        plain.into_iter().find(|choice| Source::try_from(choice.clone()).as_ref() == Ok(source))
     }
 }
 

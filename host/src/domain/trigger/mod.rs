@@ -28,7 +28,7 @@ pub const BUILT_IN_PLUGIN: &str = "tickhost";
 /// A trigger as its plugin declares it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Declaration {
-    /// Also the name of the handler.
+    /// The name of the trigger, and of its handler.
     pub name: String,
     pub source: Source,
     pub delivery: Delivery,
@@ -46,9 +46,9 @@ pub enum Source {
     Deadline(Deadline),
     Timer,
     Queue(Pointers),
-    /// Its tasks are messages, and the host is their handler.
+    /// The trigger's tasks are messages, and the host is their handler.
     Outbox,
-    /// It has no tasks. An admin adds triggers for its handler, and chooses their sources.
+    /// The trigger has no tasks. An admin adds triggers for its handler, and chooses their sources.
     Open,
 }
 
@@ -128,13 +128,13 @@ impl Declaration {
 #[derive(Debug, Clone)]
 pub struct Trigger {
     pub id: TriggerId,
-    /// Rises with each upload and edit, so that a host notices that its copy is out of date.
+    /// The revision rises with each upload and edit, so that a host notices that its copy is out of date.
     pub revision: i64,
     pub owner: Owner,
     pub name: String,
     pub declared: Declaration,
     pub overrides: Settings,
-    /// The active version no longer declares it. Its tasks are kept.
+    /// The active version no longer declares the trigger. Its tasks are kept.
     pub retired: bool,
     /// The host has paused this deadline, because so many of its rows were long overdue.
     pub old_rows: Option<u64>,
@@ -148,14 +148,14 @@ pub struct Owner {
     pub plugin_id: PluginId,
     pub plugin: String,
     pub version: VersionId,
-    /// Rises when the plugin's settings, grants or added triggers change.
+    /// The revision rises when the plugin's settings, grants or added triggers change.
     pub revision: i64,
-    /// All of its triggers count as paused.
+    /// All of the plugin's triggers count as paused.
     pub disabled: bool,
 }
 
 impl Owner {
-    /// Whether it is the host's own, which has no code.
+    /// Whether the plugin is the host's own, which has no code.
     pub fn is_built_in(&self) -> bool {
         self.plugin == BUILT_IN_PLUGIN
     }
@@ -167,8 +167,11 @@ impl Trigger {
     }
 
     pub fn settings(&self) -> Settings {
-        let settings = self.overrides.over(&self.declared.settings);
-        Settings { paused: self.owner.disabled.then_some(true).or(settings.paused), ..settings }
+        let mut settings = self.overrides.over(&self.declared.settings);
+        if self.owner.disabled {
+            settings.paused = Some(true);
+        }
+        settings
     }
 
     pub fn policy(&self) -> Policy {
@@ -180,7 +183,7 @@ impl Trigger {
         Schedule::new(self.source(), &self.settings()).ok().flatten()
     }
 
-    /// How its tasks' stored times become due times. Only a deadline's differ.
+    /// How the tasks' stored times become due times. Only a deadline's differ.
     pub fn timing(&self) -> Timing {
         if let Source::Deadline(_) = self.source() { Timing::new(&self.settings()) } else { Timing::default() }
     }
@@ -189,15 +192,15 @@ impl Trigger {
         self.declared.check(&self.settings())
     }
 
-    /// Whether an admin added it, for the handler of one that the plugin declares.
+    /// Whether an admin added the trigger, for the handler of one that the plugin declares.
     pub fn is_added(&self) -> bool {
         self.name != self.declared.name
     }
 
-    /// Whether an admin has added it or overridden a setting. A pause for old rows is the host's doing.
+    /// Whether an admin has added the trigger or overridden a setting. A pause for old rows is the host's doing.
     pub fn is_set_up_by_admin(&self) -> bool {
-        let unasked = Settings { paused: self.old_rows.map(|_| true), ..Settings::default() };
-        self.is_added() || self.overrides != unasked
+        let set_by_host = Settings { paused: self.old_rows.map(|_| true), ..Settings::default() };
+        self.is_added() || self.overrides != set_by_host
     }
 
     /// Whether tasks that share a key must run one after another.
@@ -205,14 +208,14 @@ impl Trigger {
         self.source().is_ordered()
     }
 
-    /// As if the plugin had declared it, under its name and with its overrides.
+    /// The trigger as if the plugin had declared it, under its own name and with its overrides.
     pub fn as_declared(&self) -> Declaration {
         Declaration { name: self.name.clone(), settings: self.settings(), ..self.declared.clone() }
     }
 
     /// Takes over what a new version declares, but not in place of a source that an admin chose.
     pub fn redeclare(&mut self, declared: &Declaration) {
-        let source = if declared.source == Source::Open { self.source() } else { &declared.source }.clone();
+        let source = if declared.source == Source::Open { self.source().clone() } else { declared.source.clone() };
         self.declared = Declaration { source, ..declared.clone() };
     }
 }

@@ -26,14 +26,16 @@ impl Rate {
 
     /// The most tasks for one run.
     pub fn step(self) -> u32 {
-        ((f64::from(self.tasks) * STEP.as_seconds_f64() / self.per.delta().as_seconds_f64()) as u32).max(1)
+        let per_seconds = self.per.delta().as_seconds_f64();
+        let tasks_in_step = f64::from(self.tasks) * STEP.as_seconds_f64() / per_seconds;
+        (tasks_in_step as u32).max(1)
     }
 
     /// How long no run may start after one that took so many tasks.
     pub fn rest_after(self, tasks: usize) -> TimeDelta {
-        TimeDelta::microseconds(
-            (self.per.delta().as_seconds_f64() * 1e6 * tasks as f64 / f64::from(self.tasks)).ceil() as i64
-        )
+        let per_micros = self.per.delta().as_seconds_f64() * 1e6;
+        let rest_micros = per_micros * tasks as f64 / f64::from(self.tasks);
+        TimeDelta::microseconds(rest_micros.ceil() as i64)
     }
 }
 
@@ -42,7 +44,10 @@ impl FromStr for Rate {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let parsed = text.split_once('/').and_then(|(tasks, per)| {
-            Some((tasks.trim().parse().ok()?, per.parse().or_else(|_| format!("1{}", per.trim()).parse()).ok()?))
+            let tasks: u32 = tasks.trim().parse().ok()?;
+            // A bare unit, as in `100/s`, means one of that unit.
+            let per = Period::from_str(per).or_else(|_| Period::from_str(&format!("1{}", per.trim()))).ok()?;
+            Some((tasks, per))
         });
         let (tasks, per) = parsed.ok_or_else(|| invalid!("`{text}` is not a rate such as 100/s, 600/m or 20/5m"))?;
         Self::new(tasks, per)

@@ -126,20 +126,23 @@ pub struct Policy {
 
 impl Settings {
     pub fn policy(&self, declared: &Declaration) -> Policy {
-        let (source, is_outbox) = (&declared.source, declared.source == Source::Outbox);
-        let batch = match declared.delivery {
+        let source = &declared.source;
+        let is_outbox = *source == Source::Outbox;
+        let default_batch = match declared.delivery {
             _ if is_outbox => 8,
             _ if source.is_schedule() || declared.never_shares() => 1,
             Delivery::Batch => 100,
             Delivery::Each => 1000,
         };
+        let default_concurrency = if is_outbox { 16 } else { 4 };
+        // Forty attempts last for over a day, so that messages outlive a receiver's outage.
+        let default_attempts = if is_outbox { 40 } else { 10 };
         let one_at_a_time = source.is_schedule() && self.overlap != Some(Overlap::Allow);
         Policy {
             paused: self.paused.unwrap_or(false),
-            batch: self.batch.unwrap_or(batch),
-            concurrency: if one_at_a_time { 1 } else { self.concurrency.unwrap_or(if is_outbox { 16 } else { 4 }) },
-            // Forty last for over a day, so that messages outlive a receiver's outage.
-            attempts: self.attempts.unwrap_or(if is_outbox { 40 } else { 10 }),
+            batch: self.batch.unwrap_or(default_batch),
+            concurrency: if one_at_a_time { 1 } else { self.concurrency.unwrap_or(default_concurrency) },
+            attempts: self.attempts.unwrap_or(default_attempts),
             backoff: self.backoff.unwrap_or(Period::seconds(1)),
             timeout: self.timeout.unwrap_or(Period::seconds(30)),
             rate: self.rate,
@@ -188,7 +191,7 @@ impl Settings {
         map
     }
 
-    /// With a JSON merge patch applied.
+    /// These settings with a JSON merge patch applied.
     pub fn patched(&self, patch: Map<String, Value>) -> Result<Self, Invalid> {
         let mut merged = self.to_map();
         merged.extend(patch);

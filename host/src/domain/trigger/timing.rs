@@ -8,8 +8,8 @@ use crate::domain::{
     time::{Timestamp, zone::Zone},
 };
 
-/// A date column's time is its midnight in UTC. So the zone and the offset are no part of a task's
-/// identity, and changing them delivers nothing twice.
+/// The settings that turn a row's time into a due time. A date column's time is its midnight in UTC. So
+/// the zone and the offset are no part of a task's identity, and changing them delivers nothing twice.
 #[derive(Debug, Clone, Default)]
 pub struct Timing {
     offset: TimeDelta,
@@ -20,7 +20,8 @@ pub struct Timing {
 
 impl Timing {
     pub fn new(settings: &Settings) -> Self {
-        Self { offset: settings.offset.unwrap_or_default().delta(), zone: settings.zone.clone(), since: settings.since }
+        let offset = settings.offset.unwrap_or_default().delta();
+        Self { offset, zone: settings.zone.clone(), since: settings.since }
     }
 
     pub fn time_of(date: NaiveDate) -> Timestamp {
@@ -28,7 +29,8 @@ impl Timing {
     }
 
     pub fn due(&self, time: Timestamp) -> Timestamp {
-        self.zone.as_ref().map_or(time, |zone| zone.start_of(time.date_naive())) + self.offset
+        let start = self.zone.as_ref().map_or(time, |zone| zone.start_of(time.date_naive()));
+        start + self.offset
     }
 
     /// Whether a row with this time is to be delivered at all.
