@@ -37,6 +37,7 @@ pub struct Request {
     method: String,
     url: String,
     headers: Vec<(String, Vec<u8>)>,
+    content_type: Option<String>,
     body: Vec<u8>,
     timeout: Option<Duration>,
 }
@@ -55,7 +56,14 @@ impl Request {
     /// A request with any method.
     pub fn new(method: &str, url: &str) -> Self {
         let url = url.trim().split('#').next().unwrap_or_default().to_owned();
-        Self { method: method.to_owned(), url, headers: Vec::new(), body: Vec::new(), timeout: None }
+        Self {
+            method: method.to_owned(),
+            url,
+            headers: Vec::new(),
+            content_type: None,
+            body: Vec::new(),
+            timeout: None,
+        }
     }
 
     /// A `GET`.
@@ -86,9 +94,9 @@ impl Request {
         self.header("authorization", format!("Bearer {token}"))
     }
 
-    /// Sets the body, which may be 8 MiB long.
+    /// Sets the body, which may be 8 MiB long. A `content-type` [`header`](Self::header) overrides its type.
     pub fn body(self, content_type: &str, body: impl Into<Vec<u8>>) -> Self {
-        Self { body: body.into(), ..self }.header("content-type", content_type)
+        Self { content_type: Some(content_type.to_owned()), body: body.into(), ..self }
     }
 
     /// Sets the body to JSON.
@@ -123,6 +131,16 @@ impl Request {
         Response::read(&incoming)
     }
 
+    /// The author's headers, and the body's type unless they give one.
+    fn all_headers(&self) -> Vec<(String, Vec<u8>)> {
+        let mut headers = self.headers.clone();
+        let has_type = headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("content-type"));
+        if !has_type && let Some(content_type) = &self.content_type {
+            headers.push(("content-type".to_owned(), content_type.as_bytes().to_vec()));
+        }
+        headers
+    }
+
     fn head(&self) -> Result<OutgoingRequest> {
         let uri: ::http::Uri = self.url.parse().map_err(malformed("URL"))?;
         let scheme = match uri.scheme_str() {
@@ -134,7 +152,7 @@ impl Request {
             Some(query) => format!("{}?{query}", uri.path()),
             None => uri.path().to_owned(),
         };
-        let headers = Fields::from_list(&self.headers).map_err(malformed("headers"))?;
+        let headers = Fields::from_list(&self.all_headers()).map_err(malformed("headers"))?;
         let request = OutgoingRequest::new(headers);
         request.set_method(&Method::Other(self.method.clone())).map_err(malformed("method"))?;
         let authority = uri.authority().map(|authority| authority.as_str());
@@ -189,5 +207,33 @@ fn failed(code: ErrorCode) -> Error {
     match code {
         ErrorCode::InternalError(Some(reason)) => Error::retry(reason),
         other => Error::retry(other),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn post() -> Request {
+        Request::post("https://peer.example")
+    }
+
+    fn header_values(request: &Request) -> Vec<String> {
+        request.all_headers().into_iter().map(|(_, value)| String::from_utf8(value).unwrap()).collect()
+    }
+
+    #[test]
+    fn the_authors_content_type_is_the_only_one() {
+        let set_before = post().header("Content-Type", "text/x-own").json(&1).unwrap();
+        assert_eq!(header_values(&set_before), ["text/x-own"]);
+        let set_after = post().json(&1).unwrap().header("content-type", "text/x-own");
+        assert_eq!(header_values(&set_after), ["text/x-own"]);
+    }
+
+    #[test]
+    fn the_last_body_gives_the_content_type() {
+        assert!(header_values(&post()).is_empty());
+        let replaced = post().body("text/plain", "a").json(&1).unwrap();
+        assert_eq!(header_values(&replaced), ["application/json"]);
     }
 }

@@ -25,7 +25,10 @@ pub struct Outbox(&'static str);
 /// An HTTP request for an [`Outbox`].
 #[derive(Debug, Clone)]
 #[must_use]
-pub struct Message(outbox::Message);
+pub struct Message {
+    request: outbox::Message,
+    content_type: Option<String>,
+}
 
 /// A URL or a header's value: text, or a [`Setting`] that the host fills in when it sends. A secret
 /// can go into a message only as the latter.
@@ -63,7 +66,7 @@ impl Outbox {
 
     /// Adds messages, if the run commits.
     pub fn send(&self, messages: impl IntoIterator<Item = Message>) -> Result<()> {
-        let messages: Vec<_> = messages.into_iter().map(|message| message.0).collect();
+        let messages: Vec<_> = messages.into_iter().map(Message::into_wit).collect();
         outbox::send(self.0, &messages).map_err(Error::from_host)
     }
 }
@@ -71,13 +74,14 @@ impl Outbox {
 impl Message {
     /// A request with any method.
     pub fn new(method: &str, url: impl Into<Piece>) -> Self {
-        Self(outbox::Message {
+        let request = outbox::Message {
             method: method.into(),
             url: vec![url.into().0],
             headers: Vec::new(),
             body: String::new(),
             order_key: None,
-        })
+        };
+        Self { request, content_type: None }
     }
 
     /// A `POST`.
@@ -87,21 +91,22 @@ impl Message {
 
     /// Adds a header.
     pub fn header(mut self, name: &str, value: impl Into<Piece>) -> Self {
-        self.0.headers.push((name.to_owned(), vec![value.into().0]));
+        self.request.headers.push((name.to_owned(), vec![value.into().0]));
         self
     }
 
     /// Adds `Authorization: Bearer` with the value of a secret.
     pub fn bearer(mut self, token: Setting) -> Self {
         let value = vec![Piece::from("Bearer ").0, Piece::from(token).0];
-        self.0.headers.push(("authorization".into(), value));
+        self.request.headers.push(("authorization".into(), value));
         self
     }
 
-    /// Sets the body, which may be 1 MiB long.
+    /// Sets the body, which may be 1 MiB long. A `content-type` [`header`](Self::header) overrides its type.
     pub fn body(mut self, content_type: &str, body: String) -> Self {
-        self.0.body = body;
-        self.header("content-type", content_type)
+        self.request.body = body;
+        self.content_type = Some(content_type.to_owned());
+        self
     }
 
     /// Sets the body to JSON.
@@ -111,7 +116,46 @@ impl Message {
 
     /// Messages with one key are sent in order, each after the one before has been accepted.
     pub fn order_key(mut self, key: impl ToString) -> Self {
-        self.0.order_key = Some(key.to_string());
+        self.request.order_key = Some(key.to_string());
         self
+    }
+
+    /// The host's form, which has the body's type unless the author's headers give one.
+    fn into_wit(self) -> outbox::Message {
+        let mut request = self.request;
+        let has_type = request.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("content-type"));
+        if !has_type && let Some(content_type) = self.content_type {
+            request.headers.push(("content-type".to_owned(), vec![outbox::Piece::Text(content_type)]));
+        }
+        request
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn post() -> Message {
+        Message::post("https://peer.example")
+    }
+
+    fn header_values(message: Message) -> Vec<String> {
+        let pieces = message.into_wit().headers.into_iter().flat_map(|(_, pieces)| pieces);
+        pieces.map(|(outbox::Piece::Text(text) | outbox::Piece::Setting(text))| text).collect()
+    }
+
+    #[test]
+    fn the_authors_content_type_is_the_only_one() {
+        let set_before = post().header("Content-Type", "text/x-own").json(&1).unwrap();
+        assert_eq!(header_values(set_before), ["text/x-own"]);
+        let set_after = post().json(&1).unwrap().header("content-type", "text/x-own");
+        assert_eq!(header_values(set_after), ["text/x-own"]);
+    }
+
+    #[test]
+    fn the_last_body_gives_the_content_type() {
+        assert!(header_values(post()).is_empty());
+        let replaced = post().body("text/plain", "a".to_owned()).json(&1).unwrap();
+        assert_eq!(header_values(replaced), ["application/json"]);
     }
 }

@@ -104,7 +104,7 @@ impl<T> Trigger<T> {
         let deadline = manifest::Deadline {
             table: table.0.to_owned(),
             base: None,
-            column: at.info.name.to_owned(),
+            column: at.info.name_in(table),
             filter: Vec::new(),
             columns: row::names(columns, table),
             offset: 0,
@@ -128,7 +128,8 @@ impl<T> Trigger<T> {
 
     /// For a deadline: fires `offset` after the row's time, or before it if negative.
     pub fn offset(mut self, offset: TimeDelta) -> Self {
-        self.deadline_mut("offset").offset = offset.num_microseconds().unwrap_or(i64::MAX);
+        let saturated = if offset < TimeDelta::zero() { i64::MIN } else { i64::MAX };
+        self.deadline_mut("offset").offset = offset.num_microseconds().unwrap_or(saturated);
         self
     }
 
@@ -234,5 +235,28 @@ impl<T> Trigger<T> {
             })
         };
         (self.declared, decode_task)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOLD: Table = Table::named("hold");
+    const ID: Column<i64> = HOLD.column("id");
+    const AT: Column<Instant> = HOLD.column("at");
+
+    #[test]
+    #[should_panic(expected = "an aggregate of `hold.at` can only be selected")]
+    fn an_aggregate_is_not_taken_for_a_deadlines_column() {
+        let _ = Trigger::deadline("expire", AT.max(), ID);
+    }
+
+    #[test]
+    fn an_offset_that_overflows_keeps_its_sign() {
+        for (offset, micros) in [(TimeDelta::MIN, i64::MIN), (TimeDelta::MAX, i64::MAX)] {
+            let mut trigger = Trigger::deadline("expire", AT, ID).offset(offset);
+            assert_eq!(trigger.deadline_mut("offset").offset, micros);
+        }
     }
 }
