@@ -162,8 +162,16 @@ export class Column<Name extends string = string, T = any> implements Output<Nam
   }
 }
 
-export function nameIn(table: string, column: Output): string {
+/** What the host is asked to select. Refuses an output of another table. */
+export function outputIn(table: string, column: Output): read.Output {
   if (column.table !== table) throw new TypeError(`${column.table}.${column.name} is not a column of ${table}`);
+  return column.output;
+}
+
+/** The bare name of a plain column of `table`. An aggregate's name, such as `max_at`, could mean another column. */
+export function nameIn(table: string, column: Output): string {
+  const { tag } = outputIn(table, column);
+  if (tag !== "column") throw new TypeError(`the aggregate ${table}.${column.name} can only be selected`);
   return column.name;
 }
 

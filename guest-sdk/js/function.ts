@@ -1,7 +1,7 @@
 // Calls the application's database functions, on PostgreSQL.
 
 import { call } from "tickhost:job/call@0.1.1";
-import { checkOptions } from "./arguments.ts";
+import { checkOptions, listOf } from "./arguments.ts";
 import { host } from "./errors.ts";
 import { type Duration, micros } from "./instant.ts";
 import type { Input, Kind } from "./kinds.ts";
@@ -20,11 +20,18 @@ export function databaseFunction<A extends unknown[] | [], R = void>(name: strin
   checkOptions("`databaseFunction`", signature, ["takes", "returns", "timeLimit"]);
   const { takes, returns, timeLimit = { seconds: 5 } } = signature;
 
+  function checkedArguments(given: Arguments): unknown[] {
+    const args = listOf("each call of `callEach`", given as unknown[]);
+    if (args.length === takes.length) return args;
+    throw new TypeError(`\`${name}\` takes ${takes.length} argument(s), not ${args.length}`);
+  }
+
   function callEach(calls: readonly Arguments[]): R[] {
     const kinds = takes as Kind<unknown>[];
-    const columns = kinds.map((kind, index) => calls.map((args) => kind.toHost(args[index])));
+    const rows = listOf("`callEach`", calls).map(checkedArguments);
+    const columns = kinds.map((kind, index) => rows.map((args) => kind.toHost(args[index])));
     // The host makes one call for each row of arguments. With no arguments, each call needs its own statement.
-    const results = columns.length ? host(call, name, columns) : calls.flatMap(() => host(call, name, []));
+    const results = columns.length ? host(call, name, columns) : rows.flatMap(() => host(call, name, []));
     return results.map((result) => returns?.fromHost(result) as R);
   }
 

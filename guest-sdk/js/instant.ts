@@ -82,6 +82,8 @@ export function signedMicros(duration: Duration): bigint {
     if (!size) throw new TypeError(`a duration has no "${unit}": use ${Object.keys(MICROS).join(", ")}`);
     total += typeof amount === "bigint" ? amount * BigInt(size) : BigInt(Math.round(amount * size));
   }
+  // The bindings would wrap it, perhaps to a short duration or to one of the other sign.
+  if (BigInt.asIntN(64, total) !== total) throw new RangeError("this duration is too long");
   return total;
 }
 

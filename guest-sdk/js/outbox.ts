@@ -39,6 +39,7 @@ export function outbox(name: string, settings: Omit<QueueSettings, "callsHttp" |
 function toHost(message: Message): wit.Message {
   checkOptions("a message", message, ["url", "method", "headers", "body", "json", "orderKey"]);
   const { url, method = "POST", headers = {}, body = "", json, orderKey } = message;
+  if (json !== undefined && body) throw new TypeError("a message takes `json` or `body`, not both");
   const all = new Map(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), pieces(value)]));
   if (json !== undefined && !all.has("content-type")) all.set("content-type", pieces("application/json"));
   return { method, url: pieces(url), headers: [...all], body: stringifyJson(json) ?? body, orderKey };

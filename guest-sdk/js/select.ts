@@ -2,7 +2,7 @@
 
 import * as read from "tickhost:job/read@0.1.1";
 import { checkedLimit, checkOptions } from "./arguments.ts";
-import { Column, nameIn, namesIn, type Output, type Row, toRows } from "./column.ts";
+import { Column, nameIn, namesIn, type Output, outputIn, type Row, toRows } from "./column.ts";
 import { host } from "./errors.ts";
 import { type Filter, optionalWhere } from "./filter.ts";
 import { integer } from "./kinds.ts";
@@ -27,11 +27,10 @@ export function select<O extends Output>(outputs: readonly O[], selection: Selec
   const { orderBy = [], after, firstPer, limit, lock = false } = selection;
   const { table } = outputs[0];
   const sorted = orderBy.map((order) => (order instanceof Column ? order : order.descending));
-  // This call only checks that all outputs are of one table.
-  namesIn(table, outputs);
+  const selected = outputs.map((output) => outputIn(table, output));
   const columns = host(read.select, {
     table,
-    outputs: outputs.map(({ output }) => output),
+    outputs: selected,
     filter: optionalWhere(table, selection),
     order: sorted.map((column, index) => ({ column: nameIn(table, column), descending: column !== orderBy[index] })),
     after: after ? sorted.map((column) => column.value(after[column.name])) : [],

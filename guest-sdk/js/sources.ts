@@ -4,7 +4,7 @@ import type * as handler from "tickhost:job/handler@0.1.1";
 import type * as manifest from "tickhost:job/manifest@0.1.1";
 import * as tasks from "tickhost:job/tasks@0.1.1";
 import { checkOptions, listOf } from "./arguments.ts";
-import { type Column, namesIn, type Row, toRow } from "./column.ts";
+import { type Column, nameIn, namesIn, type Row, toRow } from "./column.ts";
 import { Failure, host } from "./errors.ts";
 import { type Filter, optionalWhere } from "./filter.ts";
 import { type Duration, type Instant, micros, signedMicros } from "./instant.ts";
@@ -71,7 +71,7 @@ export function deadline<C extends Column>(name: string, at: Column, options: De
   const val = {
     table,
     base: options.base,
-    column: at.name,
+    column: nameIn(table, at),
     filter: optionalWhere(table, options),
     columns: namesIn(table, options.columns),
     offset: signedMicros(options.offset ?? {}),

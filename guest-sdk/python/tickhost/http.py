@@ -81,6 +81,8 @@ def request(method: str, url: str, **parts: Unpack[Parts]) -> Response:
     headers = {name.lower(): value for name, value in parts.get("headers", {}).items()}
     body = parts.get("body", b"")
     if "json" in parts:
+        if body:
+            raise TypeError("a request takes `json` or `body`, not both")
         body = json.dumps(parts["json"]).encode()
         headers.setdefault("content-type", "application/json")
     head = _head(method, url, parts.get("params", {}), headers)

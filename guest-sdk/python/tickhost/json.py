@@ -98,7 +98,10 @@ def _convert(value: Any, wanted: Any, path: str) -> object:
         return _fill(value, origin, path)
     try:
         if isinstance(origin, type) and issubclass(origin, Enum):
-            return origin(value)
+            member = origin(value)
+            # The lookup uses `==`, which takes `true` for 1.
+            if isinstance(value, bool) == isinstance(member.value, bool):
+                return member
         if origin in _SCALARS:
             accepted, read = _SCALARS[origin]
             if type(value) in accepted:

@@ -29,6 +29,8 @@ class Message:
     ) -> None:
         fields = {name.lower(): _pieces(value) for name, value in (headers or {}).items()}
         if json is not None:
+            if body:
+                raise TypeError("a message takes `json` or `body`, not both")
             body = dumps(json)
             fields.setdefault("content-type", _pieces("application/json"))
         self._message = outbox.Message(method, _pieces(url), list(fields.items()), body, order_key)

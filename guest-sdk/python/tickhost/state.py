@@ -40,10 +40,19 @@ def compare_and_swap_each(swaps: Sequence[tuple[str, object, object]]) -> Flags:
     for (key, expected, new), stored in zip(swaps, stored_texts, strict=True):
         text = optional(json.dumps, expected)
         # Equal values may be spelled differently, as dicts are, so the host is given the stored text.
-        if text and stored and json.parse(text) == json.parse(stored):
+        if text and stored and _same_json(json.parse(text), json.parse(stored)):
             text = stored
         encoded.append(state.Swap(key, text, optional(json.dumps, new)))
     return Flags(call_host(state.compare_and_swap, encoded))
+
+
+def _same_json(left: object, right: object) -> bool:
+    """Compares parsed JSON. Python's `==` would take `true` for 1 and `false` for 0, at any depth."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(_same_json(left[key], right[key]) for key in left)
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(_same_json, left, right))
+    return isinstance(left, bool) == isinstance(right, bool) and left == right
 
 
 def checkpoint(cursor: object) -> None:

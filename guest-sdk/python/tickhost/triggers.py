@@ -88,7 +88,7 @@ class Deadline(Trigger[T]):
         deadline = manifest.Deadline(
             table=at._table,
             base=base.name if base else None,
-            column=at.name,
+            column=at._name_in(at._table),
             filter=where_terms(at._table, where),
             columns=columns._names(at._table),
             offset=offset // MICROSECOND,

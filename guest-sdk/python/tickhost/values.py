@@ -6,8 +6,8 @@ from copy import copy
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
-from types import NoneType
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast, get_args
+from types import NoneType, UnionType
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, Union, cast, get_args, get_origin
 from uuid import UUID
 
 from wit_world.imports import tickhost_job_types as types
@@ -74,7 +74,8 @@ class Codec(Generic[T]):
     """Reads and writes the values of one column or function."""
 
     def __init__(self, label: str, type: TypeForm[T]) -> None:
-        choices = get_args(type) or (type,)
+        is_union = get_origin(type) in (Union, UnionType)
+        choices = get_args(type) if is_union else (type,)
         plain = [choice for choice in choices if choice not in (None, NoneType)]
         if len(plain) > 1 or not all(choice in KINDS for choice in plain):
             raise TypeError(f"`{label}` cannot hold {type}")

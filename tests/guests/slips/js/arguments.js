@@ -1,8 +1,8 @@
 // Slips in the options and values that the SDK is given.
 
 import {
-  and, cron, databaseFunction, deadline, exists, Failure, fixedDelay, fixedRate, idempotency, insert, Instant, open,
-  outbox, outer, plugin, queue, remove, removeByKey, select, setting, state, table, timers, transition,
+  and, cron, databaseFunction, deadline, exists, Failure, fixedDelay, fixedRate, idempotency, insert, Instant, integer,
+  open, outbox, outer, plugin, queue, remove, removeByKey, select, setting, state, table, text, timers, transition,
   transitionByKey, update, updateByKey,
 } from "./sdk/index.ts";
 import { item, tag } from "./tables.js";
@@ -55,6 +55,12 @@ export const argumentSlips = {
   "claim-text": () => idempotency.claim(untyped("ab")),
   "insert-one-row": () => insert(item, untyped({ id: 8 })),
   "rows-without-returning": () => Array.from(untyped(remove(item, { where: first }))),
+
+  "message-json-and-body": () => outbox("o").send([{ url: "https://peer.example", json: 1, body: "a" }]),
+  "extra-argument": () => databaseFunction("f", { takes: [integer] }).callEach([[1], untyped([2, 3])]),
+  "arguments-text": () => databaseFunction("f", { takes: [text] }).callEach(untyped(["ab"])),
+  "aggregate-for-deadline": () => deadline("d", untyped(item.n.max()), { columns: [item.id] }),
+  "offset-overflows": () => deadline("d", item.n, { columns: [item.id], offset: { days: -213_503_983 } }),
 
   "instant-before-date": () => untyped(Instant.now()) < new Date(),
   "date-in-zone": () => new Date().toLocaleString("en-GB", { timeZone: "Asia/Seoul" }),

@@ -2,10 +2,26 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 import tickhost
-from tickhost import Dead, Each, Filter, Machine, Plugin, Queue, Table, Task, columns, idempotency
+from tickhost import (
+    Dead,
+    Each,
+    Filter,
+    Machine,
+    Message,
+    Plugin,
+    Queue,
+    Table,
+    Task,
+    columns,
+    http,
+    idempotency,
+    json,
+    state,
+)
 
 ITEM = Table("item")
 ID = ITEM.column("id", int)
@@ -35,6 +51,10 @@ class Event:
     slip: str
 
 
+class Level(Enum):
+    LOW = 1
+
+
 def untyped(value: object) -> Any:
     """Gets a slip past mypy, which a build does not run."""
     return value
@@ -60,6 +80,13 @@ def delete_lazily() -> Iterator[object]:
 def return_failure() -> Dead:
     delete(ID.eq(1))
     return Dead("told to")
+
+
+def swap(stored: object, expected: object) -> None:
+    """Fails in either case, so that nothing commits, with an error that tells whether the swap was made."""
+    state.compare_and_swap("k", None, stored)
+    swapped = state.compare_and_swap("k", expected, "new")
+    raise Dead("the swap was made" if swapped else "the swap was not made")
 
 
 SLIPS: dict[str, Callable[[], object]] = {
@@ -108,6 +135,13 @@ SLIPS: dict[str, Callable[[], object]] = {
     "claim-as-condition": lambda: idempotency.claim(["k"]) and delete(ID.eq(1)),
     "rows-without-returning": lambda: list(untyped(delete(ID.eq(1)))),
     "result-as-number": lambda: delete(ID.eq(1)) == 0,
+    "message-json-and-body": lambda: Message("https://peer.example", json=1, body="a"),
+    "request-json-and-body": lambda: http.post("no-url", json=1, body=b"a"),
+    "list-column": lambda: ITEM.column("n", list[int]),
+    "true-for-enum": lambda: json.loads("true", Level),
+    "swap-one-for-true": lambda: swap(stored=True, expected=1),
+    "swap-nested-false": lambda: swap(stored={"a": [0]}, expected={"a": [False]}),
+    "swap-respelled": lambda: swap(stored={"a": [1], "b": True}, expected={"b": True, "a": [1.0]}),
     "returned-coroutine": delete_later,
     "dropped-coroutine": drop_coroutine,
     "generator": delete_lazily,
