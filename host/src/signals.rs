@@ -1,4 +1,4 @@
-//! Hints between this host and its own scheduler. A lost one costs time, never a task.
+//! Wake-ups between the parts of one host. A lost one costs time, never a task.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -22,20 +22,33 @@ struct Shared {
     something_removed: Notify,
     clock_jumped: Notify,
     edits: watch::Sender<()>,
-    /// When the scheduler last went round with news of the database.
+    /// When the dispatcher last had a poll's result. Empty after a poll has failed.
     pulse: Mutex<Option<Instant>>,
 }
 
 impl Signals {
     /// Says that a trigger has work at this time.
     pub fn due(&self, trigger: TriggerId, at: Timestamp) {
-        self.0.due.lock().entry(trigger).and_modify(|known| *known = at.min(*known)).or_insert(at);
+        let mut due = self.0.due.lock();
+        let earliest = due.entry(trigger).or_insert(at);
+        *earliest = at.min(*earliest);
+        drop(due);
         self.0.something_due.notify_one();
+    }
+
+    /// Waits for work, and returns the earliest time named for each trigger since the last call.
+    pub async fn next_due(&self) -> HashMap<TriggerId, Timestamp> {
+        self.0.something_due.notified().await;
+        std::mem::take(&mut self.0.due.lock())
     }
 
     /// Says that triggers have been added or edited.
     pub fn changed(&self) {
         self.0.something_changed.notify_one();
+    }
+
+    pub async fn next_change(&self) {
+        self.0.something_changed.notified().await;
     }
 
     /// Says that a removal may have left rows to delete.
@@ -56,7 +69,7 @@ impl Signals {
         self.0.clock_jumped.notified().await;
     }
 
-    /// Tells the runs that an edit has come to light, on this host or another.
+    /// Tells the runs that the trigger poller has found an edit, made on this host or another.
     pub fn edited(&self) {
         self.0.edits.send_replace(());
     }
@@ -65,22 +78,12 @@ impl Signals {
         self.0.edits.subscribe()
     }
 
-    /// Says that the scheduler has gone round, or else that it is stuck.
+    /// Tells the health check that the scheduler's latest poll has gone through, or else that it has failed.
     pub fn pulse(&self, is_going: bool) {
         *self.0.pulse.lock() = is_going.then(Instant::now);
     }
 
     pub fn last_pulse(&self) -> Option<Instant> {
         *self.0.pulse.lock()
-    }
-
-    /// The earliest time named for each trigger since the last call.
-    pub async fn next_due(&self) -> HashMap<TriggerId, Timestamp> {
-        self.0.something_due.notified().await;
-        std::mem::take(&mut self.0.due.lock())
-    }
-
-    pub async fn next_change(&self) {
-        self.0.something_changed.notified().await;
     }
 }

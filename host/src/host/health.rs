@@ -20,7 +20,7 @@ use crate::{
     tables::{DeadlineRows, Schema},
 };
 
-/// Of one team's triggers, or of every team's.
+/// The health of one team's triggers, or of every team's.
 pub async fn of_team(host: &Host, team: Option<&str>) -> Result<Vec<(Trigger, Health)>> {
     let triggers = store::trigger::of_team(&mut host.db.read().await?, team).await?;
     of(host, triggers).await
@@ -32,19 +32,19 @@ pub async fn of(host: &Host, triggers: Vec<Trigger>) -> Result<Vec<(Trigger, Hea
     let mut all = Vec::new();
     for trigger in triggers {
         let mut stats = stored.remove(&trigger.id).unwrap_or_default();
-        complete(host, &trigger, &mut stats).await?;
+        add_details(host, &trigger, &mut stats).await?;
         let health = stats.judge(&trigger, host.db.clock().now());
         all.push((trigger, health));
     }
     Ok(all)
 }
 
-/// Adds what takes a statement of its own, or the plugin. It does not wait for one that is being compiled.
-async fn complete(host: &Host, trigger: &Trigger, stats: &mut TriggerStats) -> Result<()> {
+/// Adds the stats that need a statement of their own, or the plugin. It does not wait for a plugin to be compiled.
+async fn add_details(host: &Host, trigger: &Trigger, stats: &mut TriggerStats) -> Result<()> {
     if let Some(id) = stats.failed_run {
         stats.failure = failure_in(host, trigger, id).await?;
     }
-    if !host.plugins.is_tried(&trigger.owner) {
+    if !host.plugins.has_tried_compiling(&trigger.owner) {
         return Ok(());
     }
     let plugin = match plugin_cache::load(host, &trigger.owner).await {
@@ -54,7 +54,7 @@ async fn complete(host: &Host, trigger: &Trigger, stats: &mut TriggerStats) -> R
             return Ok(());
         }
     };
-    match look_at_tables(host, trigger, &plugin.bound.schema, stats).await {
+    match add_table_stats(host, trigger, &plugin.bound.schema, stats).await {
         Err(tables::Error::Database(error)) if error.is_transient() => {}
         Err(error) => stats.problem = Some(error.to_string()),
         Ok(()) => {}
@@ -62,16 +62,17 @@ async fn complete(host: &Host, trigger: &Trigger, stats: &mut TriggerStats) -> R
     Ok(())
 }
 
-async fn look_at_tables(
+/// Adds a deadline's backlog and unreadable rows, and the reason for which tasks wait for a table.
+async fn add_table_stats(
     host: &Host,
     trigger: &Trigger,
     schema: &Schema,
     stats: &mut TriggerStats,
 ) -> tables::Result<()> {
-    if let Some(watch) = DeadlineRows::of(trigger, schema, host.db.clock().now())? {
+    if let Some(rows) = DeadlineRows::of(trigger, schema, host.db.clock().now())? {
         let conn = &mut host.db.read().await?;
-        stats.due_rows = Some(watch.backlog(conn, trigger.id).await?);
-        stats.unreadable = watch.unreadable(conn).await?;
+        stats.due_rows = Some(rows.backlog(conn, trigger.id).await?);
+        stats.unreadable = rows.unreadable(conn).await?;
     }
     if !schema.problems().is_empty() {
         let waiting = TaskFilter { state: Some(State::Pending), error: Some(WAITING), ..TaskFilter::default() };

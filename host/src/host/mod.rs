@@ -38,14 +38,18 @@ pub struct Host {
 }
 
 impl Host {
+    /// Matches a manifest with the live tables.
     pub async fn bind(&self, conn: &mut Conn, manifest: &Manifest) -> db::Result<Schema> {
         let zone = self.config.database.column_zone.as_ref();
-        Schema::bind(conn, manifest, Reading { zone, accepts_hidden_rows: self.config.accept_row_security }).await
+        let reading = Reading { zone, accepts_hidden_rows: self.config.accept_row_security };
+        Schema::bind(conn, manifest, reading).await
     }
 
     /// Checks a manifest against the live tables. An error is the plugin's to fix, and a message is the admin's.
     pub async fn obstacle(&self, conn: &mut Conn, manifest: &Manifest) -> Result<Option<String>> {
-        match self.bind(conn, manifest).await?.faults(conn, manifest).await?.into_iter().next() {
+        let schema = self.bind(conn, manifest).await?;
+        let faults = schema.faults(conn, manifest).await?;
+        match faults.into_iter().next() {
             None => Ok(None),
             Some(tables::Error::NeedsAdmin(message)) => Ok(Some(message)),
             Some(error) => Err(error.into()),
@@ -85,7 +89,7 @@ impl From<LoadError> for Error {
     }
 }
 
-/// Starts a loop afresh if it panics. None of them holds anything that the database does not know.
+/// Starts a loop afresh if it panics. No loop holds anything that the database does not know.
 pub async fn supervise<F: Future<Output = ()>>(name: &str, start: impl Fn() -> F) {
     while AssertUnwindSafe(start()).catch_unwind().await.is_err() {
         tracing::error!(name, "a loop has panicked, and starts again");

@@ -1,4 +1,4 @@
-//! Keeps this host on the list of hosts.
+//! This host's entry on the list of hosts.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use crate::{
 
 /// Check-ins are seldom, because an idle host should leave the database alone.
 pub const CHECK_IN_EVERY: Duration = Duration::from_secs(180);
-/// How long a host that went without a word stays on the list.
+/// How long a host that stopped without checking out stays on the list.
 pub const REMEMBERED: TimeDelta = TimeDelta::hours(1);
 
 pub async fn check_in(host: &Host) -> Result<()> {
@@ -22,13 +22,15 @@ pub async fn check_in(host: &Host) -> Result<()> {
     Ok(tx.commit().await?)
 }
 
-/// A host's first check-in. One that has the database to itself knows that the others have gone.
+/// Makes a host's first check-in. A host that has the database to itself knows that the others have gone.
 pub async fn arrive(host: &Host) -> Result<()> {
-    let (mut tx, now) = (host.db.begin(Purpose::Bookkeeping).await?, host.db.clock().now());
+    let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
+    let now = host.db.clock().now();
     if !host.db.is_shared() {
         store::lease::expire_all(&mut tx).await?;
     }
-    store::host::forget(&mut tx, if host.db.is_shared() { now - REMEMBERED } else { Timestamp::MAX_UTC }).await?;
+    let not_seen_since = if host.db.is_shared() { now - REMEMBERED } else { Timestamp::MAX_UTC };
+    store::host::forget(&mut tx, not_seen_since).await?;
     store::host::check_in(&mut tx, &host.name, now).await?;
     Ok(tx.commit().await?)
 }

@@ -6,19 +6,21 @@ use tokio::time::Instant;
 
 use crate::db::Result;
 
-/// A host counts again once it has used this part of the room that it last found, so that several
+/// A host counts again once it has used one part in this many of the room that it last found, so that several
 /// hosts together stay within the limit.
-const SHARE: u64 = 8;
-/// While there is no room, counting takes one part in this many of the time, at the most.
-const DUTY: u32 = 20;
-const LONGEST_REST: Duration = Duration::from_secs(10);
+const ROOM_PARTS: u64 = 8;
+/// A count is not repeated for so many times as long as it took, even while there is no room.
+const PAUSE_FACTOR: u32 = 20;
+const MAX_PAUSE: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct QuotaCounter {
+    /// The result of the last count.
     counted: u64,
+    /// What has been admitted since the last count, or was not stored yet at that time.
     added: u64,
-    /// Until when a count that has found no room is not worth repeating. `None` before the first.
-    rest_until: Option<Instant>,
+    /// The earliest time for another count. `None` before the first.
+    next_count: Option<Instant>,
 }
 
 impl QuotaCounter {
@@ -31,16 +33,21 @@ impl QuotaCounter {
         count: impl Future<Output = Result<u64>>,
     ) -> Result<bool> {
         let room = limit.saturating_sub(self.counted);
-        let is_outdated = self.added + more > room / SHARE;
-        if self.rest_until.is_none_or(|until| is_outdated && until <= Instant::now()) {
+        let is_outdated = self.added + more > room / ROOM_PARTS;
+        let must_count = self.next_count.is_none_or(|earliest| is_outdated && earliest <= Instant::now());
+        if must_count {
             let began = Instant::now();
-            (self.counted, self.added) = (count.await?, pending);
+            self.counted = count.await?;
+            self.added = pending;
             // A small count that was slow has waited for something else, and is cheap to repeat.
-            let rest = (began.elapsed() * DUTY).min(Duration::from_micros(self.counted)).min(LONGEST_REST);
-            self.rest_until = Some(Instant::now() + rest);
+            let longest_pause = Duration::from_micros(self.counted).min(MAX_PAUSE);
+            let pause = (began.elapsed() * PAUSE_FACTOR).min(longest_pause);
+            self.next_count = Some(Instant::now() + pause);
         }
         let fits = self.counted + self.added + more <= limit;
-        self.added += if fits { more } else { 0 };
+        if fits {
+            self.added += more;
+        }
         Ok(fits)
     }
 

@@ -42,7 +42,10 @@ impl Quota {
         limit: u32,
         count: impl Future<Output = db::Result<u64>>,
     ) -> db::Result<bool> {
-        Ok(tasks == 0 || self.tasks.lock().await.admit(tasks, pending, limit.into(), count).await?)
+        if tasks == 0 {
+            return Ok(true);
+        }
+        self.tasks.lock().await.admit(tasks, pending, limit.into(), count).await
     }
 
     /// Tells whether so many more bytes of state fit, and notes them if so.

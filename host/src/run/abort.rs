@@ -13,7 +13,7 @@ pub const WAITING: &str = "it waits until the application's tables suit the plug
 /// How soon such a task is tried again.
 const WAIT_FOR_TABLE: TimeDelta = TimeDelta::seconds(5);
 
-/// All of these roll the run back. Once one is raised in an import, the guest is not told, and is not resumed.
+/// A reason to roll a run back. Once one is raised in an import, the guest is not told, and is not resumed.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Abort {
     /// The guest has reported one failure or more.

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use itertools::{Either, Itertools};
+use itertools::Itertools;
 
 use crate::{
     config::Limits,
@@ -21,10 +21,10 @@ use crate::{
 
 pub struct FollowUps {
     pub events: BTreeMap<TriggerId, Vec<Event>>,
-    /// The last word on each key. `None` cancels.
+    /// The last change to each timer, by its key. `None` cancels the timer.
     pub timers: BTreeMap<TriggerId, BTreeMap<String, Option<Task>>>,
     count: usize,
-    /// The memory of their payloads.
+    /// Counts the payloads against the memory that all runs share.
     memory: Share,
 }
 
@@ -44,7 +44,8 @@ impl FollowUps {
         count: usize,
         tasks: impl IntoIterator<Item = &'a Task>,
     ) -> Result<(), Invalid> {
-        let bytes = tasks.into_iter().filter_map(|task| task.payload.as_ref()).map(String::len).sum::<usize>();
+        let payloads = tasks.into_iter().filter_map(|task| task.payload.as_ref());
+        let bytes: usize = payloads.map(String::len).sum();
         require!(
             self.count + count <= limits.follow_ups as usize,
             "a run may add, move or cancel {} tasks at the most",
@@ -70,11 +71,11 @@ impl FollowUps {
         let events = self.events.into_iter().flat_map(|(id, events)| {
             events.into_iter().map(move |event| (id, event.task.key.clone(), Some(event.task)))
         });
-        events.chain(
-            self.timers
-                .into_iter()
-                .flat_map(|(id, timers)| timers.into_iter().map(move |(key, task)| (id, Some(key), task))),
-        )
+        let timers = self
+            .timers
+            .into_iter()
+            .flat_map(|(id, timers)| timers.into_iter().map(move |(key, task)| (id, Some(key), task)));
+        events.chain(timers)
     }
 
     /// Writes the tasks, and returns when each of their triggers has something due.
@@ -90,8 +91,14 @@ impl FollowUps {
             queue::enqueue(conn, trigger, &events.iter().collect_vec(), now).await?;
         }
         for (trigger, timers) in self.timers {
-            let (set, cancelled): (Vec<_>, Vec<_>) =
-                timers.into_iter().partition_map(|(key, timer)| timer.map_or(Either::Right(key), Either::Left));
+            let mut set = Vec::new();
+            let mut cancelled = Vec::new();
+            for (key, change) in timers {
+                match change {
+                    Some(task) => set.push(task),
+                    None => cancelled.push(key),
+                }
+            }
             timer::set(conn, trigger, &set).await?;
             timer::cancel(conn, trigger, version, cancelled.iter().map(String::as_str).collect(), now).await?;
             due.extend(set.iter().map(|timer| (trigger, timer.scheduled_at)).min());

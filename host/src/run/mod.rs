@@ -41,6 +41,7 @@ pub struct Run {
 /// One version of a plugin, matched with the live tables and with all else that it can use.
 pub struct BoundPlugin {
     pub quota: Arc<Quota>,
+    /// The values of the plugin's settings.
     pub values: Values,
     pub outlet: Outlet,
     /// The origins that the manifest declares, whether or not they are granted.
@@ -48,5 +49,6 @@ pub struct BoundPlugin {
     pub deployment: Deployment,
     pub id: PluginId,
     pub schema: Schema,
+    /// The plugin's triggers, by name.
     pub triggers: HashMap<String, (TriggerId, Source)>,
 }

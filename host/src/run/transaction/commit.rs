@@ -29,7 +29,8 @@ impl RunTransaction {
 
         let conn = tx.conn();
         let now = clock.now();
-        let done = endings.iter().positions(|ending| *ending == Ending::Done).map(|index| &tasks[index]).collect_vec();
+        let done = done_tasks(&tasks, &endings);
+        // A deadline's row that still matches after its task is done must not be delivered again.
         let still_matching = match DeadlineRows::of(&trigger, &plugin.schema, now)? {
             Some(rows) => rows.current(conn, &done).await?,
             None => Vec::new(),
@@ -53,14 +54,15 @@ impl RunTransaction {
         // The task has made progress, so its failures are forgotten. It never shares a run again.
         let standing = Standing { attempts: 0, setbacks: 0, batch_limit: Some(1), error: None, ..task.standing };
         let mut task = Task { standing, ..task.clone() };
-        let id = store::task::save(tx.conn(), &trigger, &task).await?;
-        task.id = Some(id.ok_or(Abort::TimerChanged)?);
+        let saved = store::task::save(tx.conn(), &trigger, &task).await?;
+        let id = saved.ok_or(Abort::TimerChanged)?;
+        task.id = Some(id);
         let fence = tx.keep_lease(token, &task, log).await?;
         let place = Place::of(&trigger, &task).expect("the task has been stored");
         store::checkpoint::write(tx.conn(), place, Some(cursor)).await?;
 
         let committed = self.commit(fence).await;
-        // Without a reply, it may have committed all the same.
+        // Without a reply, the transaction may have committed all the same.
         if let Ok(()) | Err(Abort::Database(db::Error::Unavailable(_))) = committed {
             self.run.tasks = Arc::new([task]);
         }
@@ -77,7 +79,8 @@ impl RunTransaction {
             return Err(Abort::SchemaChanged);
         }
         let due = follow_ups.store(conn, self.run.trigger.owner.version, self.run.clock.now()).await?;
-        self.open.take().expect("it has just been used").commit(fence).await?;
+        let tx = self.open.take().expect("it has just been used");
+        tx.commit(fence).await?;
 
         self.admitted = Admitted::default();
         for (trigger, at) in due {
@@ -85,4 +88,9 @@ impl RunTransaction {
         }
         Ok(())
     }
+}
+
+fn done_tasks<'a>(tasks: &'a [Task], endings: &[Ending]) -> Vec<&'a Task> {
+    let done = endings.iter().positions(|ending| *ending == Ending::Done);
+    done.map(|index| &tasks[index]).collect()
 }

@@ -10,7 +10,7 @@ use crate::{
     store,
 };
 
-/// A run's open transaction. It lends its connection, and committing a connection takes ownership.
+/// A run's open transaction. It only lends its connection, and a borrowed connection cannot be committed.
 pub struct Unfenced(Conn);
 
 /// Shows that the transaction has locked the run's lease.
@@ -25,13 +25,14 @@ impl Unfenced {
         &mut self.0
     }
 
-    /// The fence at a run's end, which deletes the lease.
+    /// Passes the fence at a run's end, by deleting the lease.
     pub async fn end_lease(&mut self, token: LeaseToken) -> Result<Fence, Abort> {
         let was_there = store::lease::end(&mut self.0, token).await?;
         was_there.then_some(Fence(())).ok_or(Abort::LeaseLost)
     }
 
-    /// The fence at a checkpoint. From here on the lease holds the task as it is now stored, and the run's log.
+    /// Passes the fence at a checkpoint, by updating the lease. From here on the lease holds the task as it is now
+    /// stored, and the run's log.
     pub async fn keep_lease(&mut self, token: LeaseToken, task: &Task, log: &str) -> Result<Fence, Abort> {
         let was_there = store::lease::pass(&mut self.0, token, task, log).await?;
         was_there.then_some(Fence(())).ok_or(Abort::LeaseLost)

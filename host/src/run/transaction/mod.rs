@@ -16,7 +16,7 @@ use crate::{
 };
 
 pub struct RunTransaction {
-    /// The run's tasks are as the last checkpoint stored them.
+    /// The run, with its tasks as the last checkpoint stored them.
     pub run: Run,
     pub plugin: Arc<BoundPlugin>,
     pub db: Db,
@@ -27,7 +27,7 @@ pub struct RunTransaction {
     pub has_used_tables: bool,
     signals: Signals,
     open: Option<Unfenced>,
-    /// The tasks that the guest has been given, and whose rows are still to be locked.
+    /// The indexes of the tasks that the guest has been given, and whose rows are still to be locked.
     unlocked: Vec<usize>,
     /// A write that waits for others to merge with. It is sent before any later statement.
     postponed: Option<Merged>,
@@ -77,7 +77,7 @@ impl RunTransaction {
         std::mem::replace(&mut self.follow_ups, FollowUps::new(self.db.memory()))
     }
 
-    /// The transaction's connection, for a write or a lock.
+    /// The transaction's connection, for a write or a lock. The first call opens the transaction.
     pub async fn conn(&mut self) -> Result<&mut Conn, Abort> {
         Ok(self.open().await?.conn())
     }
@@ -106,14 +106,16 @@ impl RunTransaction {
         Ok(())
     }
 
-    /// Returns once the transaction's locks are free.
+    /// Rolls back, and returns once the transaction's locks are free.
     pub async fn rollback(&mut self) {
         if let Some(tx) = self.open.take() {
             tx.rollback().await;
         }
-        self.plugin.quota.refund(std::mem::take(&mut self.admitted)).await;
+        let admitted = std::mem::take(&mut self.admitted);
+        self.plugin.quota.refund(admitted).await;
     }
 
+    /// The open transaction, once any postponed write has been sent.
     async fn open(&mut self) -> Result<&mut Unfenced, Abort> {
         if let Some(error) = &self.error {
             return Err(error.clone().into());
@@ -131,7 +133,8 @@ impl RunTransaction {
     }
 
     async fn send_postponed(&mut self) -> db::Result<()> {
-        let (Some(write), Some(tx)) = (self.postponed.take(), &mut self.open) else { return Ok(()) };
+        let Some(write) = self.postponed.take() else { return Ok(()) };
+        let Some(tx) = &mut self.open else { return Ok(()) };
         let sent = Box::pin(write.send(tx.conn(), &self.plugin.schema, self.run.clock.now())).await;
         sent.map_err(|error| self.fail(error.into()))
     }

@@ -32,7 +32,10 @@ impl RunTransaction {
         let given = indexes.iter().map(|&index| &tasks[index]).collect_vec();
         let locked = rows.lock(tx.conn(), &given).await?;
         let current: HashMap<_, _> = locked.iter().map(|task| (task.identity(), &task.row)).collect();
-        let is_stale = |&index: &usize| current.get(&tasks[index].identity()) != Some(&&tasks[index].row);
+        let is_stale = |&index: &usize| {
+            let task = &tasks[index];
+            current.get(&task.identity()).is_none_or(|row| **row != task.row)
+        };
         let stale = indexes.into_iter().filter(is_stale).collect_vec();
         if stale.is_empty() { Ok(()) } else { Err(Abort::Stale(stale)) }
     }
