@@ -21,13 +21,14 @@ const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 type Finished = Box<dyn Future<Output = Result<(), Error>> + Send>;
 
-/// Keeps count of a run's requests. Each holds a clone of the two markers.
+/// Keeps count of a run's requests. Each request holds a clone of both `Arc`s, whose reference counts do the counting.
 #[derive(Default)]
-pub(super) struct Calls {
-    /// Since the last checkpoint.
+pub(super) struct HttpCalls {
+    /// The number of requests since the last checkpoint.
     pub made: u32,
+    /// Held until the answer has arrived.
     unanswered: Arc<()>,
-    /// Until the guest lets go of the answer.
+    /// Held until the guest lets go of the answer.
     open: Arc<()>,
 }
 
@@ -35,11 +36,11 @@ struct Call {
     outlet: Outlet,
     _unanswered: Arc<()>,
     open: Arc<()>,
-    /// For its body, and then its answer's.
+    /// Counts the request's body, and then the answer's, against the memory that all runs share.
     memory: Share,
 }
 
-impl Calls {
+impl HttpCalls {
     pub fn are_answered(&self) -> bool {
         Arc::strong_count(&self.unanswered) == 1
     }
@@ -54,9 +55,10 @@ impl Session {
         );
         require!(
             !self.tx.is_open(),
-            "HTTP is refused while the run holds locks: call before the first write, after a checkpoint, or through an outbox"
+            "HTTP is refused while the run holds locks: \
+             call before the first write, after a checkpoint, or through an outbox"
         );
-        let calls = &mut self.calls;
+        let calls = &mut self.http_calls;
         require!(calls.made < MAX_CALLS, "a run may make {MAX_CALLS} requests between checkpoints");
         require!(
             Arc::strong_count(&calls.open) <= MAX_OPEN,
@@ -73,7 +75,8 @@ impl Session {
 }
 
 impl Call {
-    fn hold(&mut self, bytes: usize) -> Result<(), Invalid> {
+    /// Counts a body of this size, in place of the one before.
+    fn reserve_memory(&mut self, bytes: usize) -> Result<(), Invalid> {
         self.memory.shrink_to(0);
         self.memory.add(bytes);
         require!(!self.memory.is_too_much(db::ASSURED_BYTES), "{}", db::Error::Crowded);
@@ -81,16 +84,20 @@ impl Call {
     }
 
     async fn exchange(mut self, request: http::Request<WasiBody>) -> Result<http::Response<WasiBody>, Invalid> {
-        let ((head, body), limit) = (request.into_parts(), MAX_BODY_MIB << 20);
+        let limit = MAX_BODY_MIB << 20;
+        let (head, body) = request.into_parts();
         let body = Limited::new(body, limit).collect().await;
         let body =
             body.map_err(|_| invalid!("a request's body must be finished, and may be {MAX_BODY_MIB} MiB long"))?;
         let body = body.to_bytes();
-        self.hold(body.len())?;
+        self.reserve_memory(body.len())?;
+
         let mut response = self.outlet.send(http::Request::from_parts(head, body)).await?;
         let body = egress::read_up_to(&mut response, limit).await?;
         require!(body.len() <= limit, "an answer's body may be {MAX_BODY_MIB} MiB long");
-        self.hold(body.capacity())?;
+        self.reserve_memory(body.capacity())?;
+
+        // The closure is never called. It is there to own what must last until the guest drops the body.
         let held = (self.open, self.memory);
         let body = Full::from(body).map_err(move |never| {
             let _lives_as_long_as_the_body = &held;
@@ -107,13 +114,15 @@ impl WasiHttpHooks for Capabilities {
         options: Option<RequestOptions>,
         _: Finished,
     ) -> Box<dyn Future<Output = Result<(http::Response<WasiBody>, Finished), Error>> + Send> {
-        let call =
-            self.session.as_mut().ok_or_else(|| invalid!("`describe` cannot call HTTP")).and_then(Session::start_call);
+        let call = match &mut self.session {
+            Some(session) => session.start_call(),
+            None => Err(invalid!("`describe` cannot call HTTP")),
+        };
         if let Some(session) = &self.session {
             traces::pass_on(session.task(), request.headers_mut());
         }
-        let limit =
-            options.and_then(|options| options.first_byte_timeout).map_or(TIME_LIMIT, |own| own.min(TIME_LIMIT));
+        let guest_limit = options.and_then(|options| options.first_byte_timeout);
+        let limit = guest_limit.map_or(TIME_LIMIT, |limit| limit.min(TIME_LIMIT));
         Box::new(async move {
             let answered = tokio::time::timeout(limit, async { call?.exchange(request).await }).await;
             let response = answered.unwrap_or_else(|_| Err(invalid!("there was no answer within {limit:?}")));

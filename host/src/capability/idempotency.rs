@@ -13,12 +13,14 @@ impl idempotency::Host for Capabilities {
         answer!(self, |session| {
             session.limits().check_rows(keys.len())?;
             keys.iter().try_for_each(|key| check_key(key))?;
-            session.afford_state(keys.iter().map(String::len)).await?;
-            let (plugin, now) = (session.tx.plugin.id, session.now());
-            let expires_at = keep_for.map(Period::from_micros).transpose()?.map(|period| now + period.delta());
+            session.take_state_quota(keys.iter().map(String::len)).await?;
+            let scope = Scope::Plugin(session.tx.plugin.id);
+            let now = session.now();
+            let keep_for = keep_for.map(Period::from_micros).transpose()?;
+            let expires_at = keep_for.map(|period| now + period.delta());
             let claims: Vec<_> = keys.iter().map(|key| (key.as_str(), None)).collect();
-            Ok(store::idempotency::claim(session.writer().await?, Scope::Plugin(plugin), &claims, expires_at, now)
-                .await?)
+            let conn = session.conn_for_write().await?;
+            Ok(store::idempotency::claim(conn, scope, &claims, expires_at, now).await?)
         })
     }
 
@@ -27,7 +29,8 @@ impl idempotency::Host for Capabilities {
             let given = &session.tx.run.tasks[session.given.clone()];
             let task = given.get(task as usize).ok_or_else(|| invalid!("the call has no task {task}"))?;
             let prefix = session.dry_run.as_ref().map_or("", |dry_run| dry_run.key_prefix);
-            Ok(prefix.to_owned() + &session.tx.plugin.deployment.idempotency_key(&session.tx.run.trigger, task))
+            let key = session.tx.plugin.deployment.idempotency_key(&session.tx.run.trigger, task);
+            Ok(format!("{prefix}{key}"))
         })
     }
 }

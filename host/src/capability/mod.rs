@@ -4,18 +4,18 @@
 macro_rules! answer {
     ($capabilities:expr, |$session:ident| $body:expr) => {{
         let $session = $capabilities.session()?;
-        let result: Result<_, $crate::capability::Fault> = async { $body }.await;
+        let result: Result<_, $crate::capability::ImportError> = async { $body }.await;
         $session.answer(result)
     }};
 }
 
-mod counts;
 mod dry_run;
 mod http;
 mod idempotency;
 mod quota;
 mod read;
 mod report;
+mod row_counts;
 mod session;
 mod settings;
 mod state;
@@ -33,7 +33,7 @@ use crate::{bindings::wit, db, db::Constraint, run::Abort, tables};
 /// The state behind a guest's imports.
 #[derive(Default)]
 pub struct Capabilities {
-    /// Empty while the guest describes itself.
+    /// The run's session, which is missing while the guest describes itself.
     pub session: Option<Session>,
     pub report: Report,
 }
@@ -42,18 +42,20 @@ pub struct Capabilities {
 type Answer<T> = wasmtime::Result<Result<T, wit::types::Error>>;
 
 /// Why an import did not succeed.
-enum Fault {
+enum ImportError {
+    /// The call has failed. The guest is usually told, and may carry on.
     Refused(tables::Error),
+    /// The run cannot go on.
     Aborted(Abort),
 }
 
-impl<E: Into<tables::Error>> From<E> for Fault {
+impl<E: Into<tables::Error>> From<E> for ImportError {
     fn from(error: E) -> Self {
         Self::Refused(error.into())
     }
 }
 
-impl From<Abort> for Fault {
+impl From<Abort> for ImportError {
     fn from(abort: Abort) -> Self {
         Self::Aborted(abort)
     }
@@ -77,37 +79,40 @@ impl Capabilities {
 
 impl Session {
     /// Sorts a result into what the guest is told and what ends its run.
-    fn answer<T>(&mut self, result: Result<T, Fault>) -> Answer<T> {
-        use wit::types::{ConstraintKind, Error, Violation};
+    fn answer<T>(&mut self, result: Result<T, ImportError>) -> Answer<T> {
         let error = match result {
             Ok(value) => return Ok(Ok(value)),
             // A call after the one that failed gets the same answer.
-            Err(Fault::Aborted(Abort::Database(error))) if self.tx.error().is_some() => error.into(),
-            Err(Fault::Aborted(abort)) => return Err(abort.into()),
-            Err(Fault::Refused(error)) => error,
+            Err(ImportError::Aborted(Abort::Database(error))) if self.tx.error().is_some() => error.into(),
+            Err(ImportError::Aborted(abort)) => return Err(abort.into()),
+            Err(ImportError::Refused(error)) => error,
         };
-        Ok(Err(match error {
-            tables::Error::Denied(message) => Error::Denied(message),
+        let for_guest = match error {
             tables::Error::Waiting(reason) => return Err(Abort::Waiting(reason).into()),
-            tables::Error::Invalid(_) | tables::Error::NeedsAdmin(_) | tables::Error::Unprivileged { .. } => {
-                Error::Invalid(error.to_string())
-            }
             tables::Error::Database(error) if error.is_transient() => return Err(Abort::Database(error).into()),
-            tables::Error::Database(error) => {
-                let error = self.tx.fail(error);
-                let db::Error::Constraint(constraint, message) = error else {
-                    return Ok(Err(Error::Database(error.to_string())));
-                };
-                let kind = match constraint {
-                    Constraint::Unique => ConstraintKind::Unique,
-                    Constraint::ForeignKey => ConstraintKind::ForeignKey,
-                    Constraint::NotNull => ConstraintKind::NotNull,
-                    Constraint::Check => ConstraintKind::Check,
-                };
-                Error::Constraint(Violation { kind, message })
+            tables::Error::Database(error) => guest_error(self.tx.fail(error)),
+            tables::Error::Denied(message) => wit::types::Error::Denied(message),
+            tables::Error::Invalid(_) | tables::Error::NeedsAdmin(_) | tables::Error::Unprivileged { .. } => {
+                wit::types::Error::Invalid(error.to_string())
             }
-        }))
+        };
+        Ok(Err(for_guest))
     }
+}
+
+/// A database's error as the guest is told it.
+fn guest_error(error: db::Error) -> wit::types::Error {
+    use wit::types::{ConstraintKind, Error, Violation};
+    let db::Error::Constraint(constraint, message) = error else {
+        return Error::Database(error.to_string());
+    };
+    let kind = match constraint {
+        Constraint::Unique => ConstraintKind::Unique,
+        Constraint::ForeignKey => ConstraintKind::ForeignKey,
+        Constraint::NotNull => ConstraintKind::NotNull,
+        Constraint::Check => ConstraintKind::Check,
+    };
+    Error::Constraint(Violation { kind, message })
 }
 
 impl wit::types::Host for Capabilities {}

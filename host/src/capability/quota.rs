@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use super::{Fault, Session};
+use super::{ImportError, Session};
 use crate::{db, db::Conn, domain::require, store};
 
 /// About what the database needs for an entry beside its text.
 const OVERHEAD: usize = 64;
 
 impl Session {
-    pub(super) async fn afford_tasks(&mut self, tasks: usize) -> Result<(), Fault> {
+    /// Checks that the team may store so many more tasks, and counts them against its quota.
+    pub(super) async fn take_task_quota(&mut self, tasks: usize) -> Result<(), ImportError> {
         let quota = Arc::clone(&self.tx.plugin.quota);
         let team = self.tx.run.trigger.owner.team_id;
         let limit = self.limits().team_tasks;
@@ -22,8 +23,8 @@ impl Session {
         Ok(())
     }
 
-    /// Checks that the team may store entries whose keys and values are so long.
-    pub(super) async fn afford_state(&mut self, lengths: impl Iterator<Item = usize>) -> Result<(), Fault> {
+    /// Checks that the team may store entries of these lengths, and counts them against its quota.
+    pub(super) async fn take_state_quota(&mut self, lengths: impl Iterator<Item = usize>) -> Result<(), ImportError> {
         let quota = Arc::clone(&self.tx.plugin.quota);
         let team = self.tx.run.trigger.owner.team_id;
         let limit = self.limits().team_state;
@@ -39,7 +40,7 @@ impl Session {
         Ok(())
     }
 
-    /// A count may take as long as any read, even inside the run's transaction.
+    /// Counts what the team has stored. That may take as long as any read, even inside the run's transaction.
     async fn count(&mut self, count: impl AsyncFnOnce(&mut Conn) -> db::Result<u64>) -> db::Result<u64> {
         let read_time = self.limits().read_time.duration();
         let mut spare = None;

@@ -11,13 +11,17 @@ use crate::{
 impl read::Host for Capabilities {
     async fn select(&mut self, selection: read::Selection) -> Answer<Columns> {
         answer!(self, |session| {
-            let (selection, plugin, now) = (Selection::try_from(selection)?, session.use_tables(), session.now());
+            let selection = Selection::try_from(selection)?;
+            let plugin = session.use_tables();
+            let now = session.now();
             if selection.lock {
-                session.locker().await?;
+                // Locks need the transaction. Once that is open, it is what `reader` returns.
+                session.conn_for_lock().await?;
             }
-            Ok(bindings::columns(
-                tables::select(session.tx.reader(&mut None).await?, &plugin.schema, now, &selection).await?,
-            ))
+            let mut spare = None;
+            let conn = session.tx.reader(&mut spare).await?;
+            let rows = tables::select(conn, &plugin.schema, now, &selection).await?;
+            Ok(bindings::columns(rows))
         })
     }
 }

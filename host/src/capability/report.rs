@@ -23,6 +23,7 @@ pub struct Report {
 }
 
 impl Report {
+    /// Notes that the work of all counts so far has committed.
     pub fn commit(&mut self) {
         self.committed.clone_from(&self.counters);
     }
@@ -30,9 +31,9 @@ impl Report {
 
 impl report::Host for Capabilities {
     async fn log(&mut self, level: Level, message: String) -> wasmtime::Result<()> {
-        let most = self.session.as_ref().map_or(0, |session| session.limits().log_size.0);
-        // With room for a secret that starts in the part that is kept, however it is escaped.
-        let message = self.mask(excerpt(&message, most + 8 * settings::MAX_BYTES));
+        let max_bytes = self.session.as_ref().map_or(0, |session| session.limits().log_size.0);
+        // The cut leaves room for a secret that starts in the kept part, however it is escaped, so that it is masked.
+        let message = self.mask(excerpt(&message, max_bytes + 8 * settings::MAX_BYTES));
         let Report { log, last_error, .. } = &mut self.report;
         let label = match level {
             Level::Debug => "debug",
@@ -43,9 +44,9 @@ impl report::Host for Capabilities {
         if level == Level::Error {
             *last_error = Some(excerpt(&message, MAX_ERROR_BYTES));
         }
-        if let Some(room) = most.checked_sub(log.len()) {
+        if let Some(room) = max_bytes.checked_sub(log.len()) {
             log.extend([label, ": ", &excerpt(&message, room), "\n"]);
-            if log.len() > most {
+            if log.len() > max_bytes {
                 log.push_str("The rest of the log is left out.\n");
             }
         }
@@ -53,9 +54,9 @@ impl report::Host for Capabilities {
     }
 
     async fn count(&mut self, name: String, amount: u64) -> wasmtime::Result<()> {
-        let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'));
+        let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'));
         wasmtime::ensure!(
-            plain && (1..=64).contains(&name.len()),
+            is_plain && (1..=64).contains(&name.len()),
             "a counter's name must be 1 to 64 letters, digits, `-` and `_`"
         );
         let counters = &mut self.report.counters;

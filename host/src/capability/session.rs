@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, ops::Range, sync::Arc, time::Duration};
 
-use super::{DryRunState, Fault, counts::Counts, http::Calls};
+use super::{DryRunState, ImportError, http::HttpCalls, row_counts::RowCounts};
 use crate::{
     config::Limits,
     db::{self, Conn},
@@ -16,8 +16,8 @@ pub struct Session {
     pub dry_run: Option<DryRunState>,
     /// The tasks that the guest is working on.
     pub(super) given: Range<usize>,
-    pub(super) calls: Calls,
-    pub(super) counts: Counts,
+    pub(super) http_calls: HttpCalls,
+    pub(super) row_counts: RowCounts,
     /// How long each function has taken since the last checkpoint.
     pub(super) function_time: HashMap<String, Duration>,
     writes: u64,
@@ -29,22 +29,22 @@ impl Session {
             tx,
             dry_run,
             given: 0..0,
-            calls: Calls::default(),
-            counts: Counts::default(),
+            http_calls: HttpCalls::default(),
+            row_counts: RowCounts::default(),
             function_time: HashMap::new(),
             writes: 0,
         }
     }
 
     /// Notes that the guest is about to be given these tasks.
-    pub async fn give(&mut self, tasks: Range<usize>) -> Result<(), Abort> {
+    pub async fn start_tasks(&mut self, tasks: Range<usize>) -> Result<(), Abort> {
         self.given = tasks.clone();
         self.tx.lock_rows(tasks).await
     }
 
     /// Whether the guest is waiting for another system's answer.
-    pub fn awaits_answer(&self) -> bool {
-        !self.calls.are_answered()
+    pub fn awaits_http_answer(&self) -> bool {
+        !self.http_calls.are_answered()
     }
 
     /// The number of calls that may have changed something.
@@ -54,7 +54,8 @@ impl Session {
 
     /// Whether the run has moved or cancelled the timer that this task is.
     pub fn has_replaced(&self, task: &Task) -> bool {
-        task.key.as_deref().is_some_and(|key| self.tx.follow_ups.touches_timer(self.tx.run.trigger.id, key))
+        let trigger = self.tx.run.trigger.id;
+        task.key.as_deref().is_some_and(|key| self.tx.follow_ups.touches_timer(trigger, key))
     }
 
     pub(super) fn now(&self) -> Timestamp {
@@ -70,7 +71,12 @@ impl Session {
         &self.tx.run.tasks[self.given.start]
     }
 
-    /// The plugin, for a call on the application's tables or functions.
+    /// Whether no other task has run before the guest's present one in this run.
+    pub(super) fn is_first_task(&self) -> bool {
+        self.given.start == 0
+    }
+
+    /// Notes a call on the application's tables or functions, and returns the plugin, which has their schema.
     pub(super) fn use_tables(&mut self) -> Arc<BoundPlugin> {
         self.tx.has_used_tables = true;
         Arc::clone(&self.tx.plugin)
@@ -80,34 +86,35 @@ impl Session {
         self.writes += 1;
     }
 
-    /// The transaction, for a call that takes locks.
-    pub(super) async fn locker(&mut self) -> Result<&mut Conn, Fault> {
-        require!(self.calls.are_answered(), "a run cannot write or lock while it waits for an HTTP answer");
+    /// The transaction's connection, for a call that takes locks.
+    pub(super) async fn conn_for_lock(&mut self) -> Result<&mut Conn, ImportError> {
+        require!(self.http_calls.are_answered(), "a run cannot write or lock while it waits for an HTTP answer");
         Ok(self.tx.conn().await?)
     }
 
-    /// The transaction, for a write.
-    pub(super) async fn writer(&mut self) -> Result<&mut Conn, Fault> {
+    /// The transaction's connection, for a call that counts as a write.
+    pub(super) async fn conn_for_write(&mut self) -> Result<&mut Conn, ImportError> {
         self.note_write();
-        self.locker().await
+        self.conn_for_lock().await
     }
 
     /// Whether a write that returns nothing may wait for those of the next tasks. If it then fails,
     /// the run is split, and a task that runs first is told at the call.
     pub(super) fn may_postpone(&self) -> bool {
-        let is_watched = self.dry_run.is_some() || self.counts.are_wanted;
-        self.given.start > 0 && self.tx.is_open() && self.tx.error().is_none() && !is_watched
+        let needs_each_result = self.dry_run.is_some() || self.row_counts.are_wanted;
+        let is_tx_usable = self.tx.is_open() && self.tx.error().is_none();
+        !self.is_first_task() && is_tx_usable && !needs_each_result
     }
 
     pub(super) async fn postpone(&mut self, write: Merged) -> db::Result<()> {
         self.note_write();
         self.tx.postpone(write).await?;
-        self.counts.note(None);
+        self.row_counts.note(None);
         Ok(())
     }
 
     /// Checks that the run may make a checkpoint, and makes it.
-    pub(super) async fn checkpoint(&mut self, cursor: &str, log: &str) -> Result<(), Fault> {
+    pub(super) async fn checkpoint(&mut self, cursor: &str, log: &str) -> Result<(), ImportError> {
         if let Some(dry_run) = &mut self.dry_run {
             dry_run.met_checkpoint = true;
             return Err(Abort::DryRunCheckpoint.into());
@@ -115,8 +122,9 @@ impl Session {
         let tasks = Arc::clone(&self.tx.run.tasks);
         let [task] = &tasks[..] else { return Err(Abort::NeedsOwnRun.into()) };
         require!(!self.has_replaced(task), "a timer may move or cancel itself only after its last checkpoint");
-        self.writer().await?;
-        match self.give(0..1).await {
+        self.conn_for_write().await?;
+        // Starting the task again checks that a deadline's row is still as the guest was given it.
+        match self.start_tasks(0..1).await {
             // The row is locked, so it is the guest that has changed it.
             Err(Abort::Stale(_)) => {
                 return Err(invalid!("a deadline's row may change only after the last checkpoint").into());
@@ -125,8 +133,8 @@ impl Session {
         }
 
         self.tx.checkpoint(task, cursor, log).await?;
-        self.calls.made = 0;
+        self.http_calls.made = 0;
         self.function_time.clear();
-        Ok(self.give(0..1).await?)
+        Ok(self.start_tasks(0..1).await?)
     }
 }

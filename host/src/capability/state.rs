@@ -16,7 +16,9 @@ impl state::Host for Capabilities {
         answer!(self, |session| {
             check_keys(keys.iter())?;
             let plugin = session.tx.plugin.id;
-            Ok(store::state::get(session.tx.reader(&mut None).await?, plugin, &keys).await?)
+            let mut spare = None;
+            let conn = session.tx.reader(&mut spare).await?;
+            Ok(store::state::get(conn, plugin, &keys).await?)
         })
     }
 
@@ -25,14 +27,12 @@ impl state::Host for Capabilities {
             check_keys(swaps.iter().map(|swap| &swap.key))?;
             swaps.iter().filter_map(|swap| swap.new.as_deref()).try_for_each(check_value)?;
             // An entry that does not grow can always be changed, so that a team can make room.
-            let growing = swaps
-                .iter()
-                .filter(|swap| swap.new.as_ref().map(String::len) > swap.expected.as_ref().map(String::len));
-            session.afford_state(growing.map(|swap| swap.key.len() + swap.new.as_ref().map_or(0, String::len))).await?;
+            session.take_state_quota(swaps.iter().filter_map(length_if_growing)).await?;
             let swaps =
                 swaps.into_iter().map(|state::Swap { key, expected, new }| Swap { key, expected, new }).collect();
             let plugin = session.tx.plugin.id;
-            Ok(store::state::swap(session.writer().await?, plugin, swaps).await?)
+            let conn = session.conn_for_write().await?;
+            Ok(store::state::swap(conn, plugin, swaps).await?)
         })
     }
 
@@ -53,9 +53,18 @@ impl state::Host for Capabilities {
             // A task that has made a checkpoint never shares a run again.
             let [task] = &session.tx.run.tasks[..] else { return Ok(None) };
             let Some(place) = Place::of(&session.tx.run.trigger, task) else { return Ok(None) };
-            Ok(store::checkpoint::read(session.tx.reader(&mut None).await?, place).await?)
+            let mut spare = None;
+            let conn = session.tx.reader(&mut spare).await?;
+            Ok(store::checkpoint::read(conn, place).await?)
         })
     }
+}
+
+/// The length of the key and the new value together, if the swap adds the entry or makes it longer.
+fn length_if_growing(swap: &state::Swap) -> Option<usize> {
+    let new = swap.new.as_ref()?;
+    let is_growing = swap.expected.as_ref().is_none_or(|old| new.len() > old.len());
+    is_growing.then_some(swap.key.len() + new.len())
 }
 
 fn check_keys<'a>(mut keys: impl ExactSizeIterator<Item = &'a String>) -> Result<(), Invalid> {

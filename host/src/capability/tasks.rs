@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use serde_json::value::RawValue;
 
-use super::{Answer, Capabilities, Fault, Session};
+use super::{Answer, Capabilities, ImportError, Session};
 use crate::{
     bindings::wit::{outbox, tasks},
     db,
@@ -24,7 +24,7 @@ use crate::{
 impl outbox::Host for Capabilities {
     async fn send(&mut self, outbox: String, messages: Vec<outbox::Message>) -> Answer<()> {
         answer!(self, |session| {
-            session.afford_tasks(messages.len()).await?;
+            session.take_task_quota(messages.len()).await?;
             session.send(&outbox, messages)
         })
     }
@@ -37,14 +37,14 @@ impl tasks::Host for Capabilities {
 
     async fn enqueue(&mut self, queue: String, events: Vec<tasks::Event>) -> Answer<()> {
         answer!(self, |session| {
-            session.afford_tasks(events.len()).await?;
+            session.take_task_quota(events.len()).await?;
             session.enqueue(&queue, &events)
         })
     }
 
     async fn set_timers(&mut self, trigger: String, timers: Vec<tasks::Timer>) -> Answer<()> {
         answer!(self, |session| {
-            session.afford_tasks(timers.len()).await?;
+            session.take_task_quota(timers.len()).await?;
             session.set_timers(&trigger, timers)
         })
     }
@@ -55,28 +55,32 @@ impl tasks::Host for Capabilities {
 }
 
 impl Session {
-    /// A task is refused only for what it has added itself.
-    fn reserve<'a>(&mut self, count: usize, tasks: impl IntoIterator<Item = &'a Task>) -> Result<(), Fault> {
+    /// Makes room for follow-up tasks. A task is refused only for what it has added itself, so one that finds the
+    /// room taken by earlier tasks gets a run of its own.
+    fn reserve<'a>(&mut self, count: usize, tasks: impl IntoIterator<Item = &'a Task>) -> Result<(), ImportError> {
         let limits = *self.limits();
         match self.tx.follow_ups.reserve(limits, count, tasks) {
-            Err(_) if self.given.start > 0 => Err(Abort::NeedsOwnRun.into()),
+            Err(_) if !self.is_first_task() => Err(Abort::NeedsOwnRun.into()),
             Ok(()) if self.tx.follow_ups.is_crowded() => Err(db::Error::Crowded.into()),
             reserved => Ok(reserved?),
         }
     }
 
-    fn enqueue(&mut self, queue: &str, events: &[tasks::Event]) -> Result<(), Fault> {
+    fn enqueue(&mut self, queue: &str, events: &[tasks::Event]) -> Result<(), ImportError> {
         let Some((trigger, Source::Queue(pointers))) = self.tx.plugin.triggers.get(queue) else {
             return Err(undeclared("queue", queue));
         };
         let now = self.now();
-        let event = |event: &tasks::Event| {
-            pointers.event(json(&event.payload)?, event.at.map(time::from_micros).transpose()?, now)
-        };
-        self.add(*trigger, events.iter().map(event).try_collect()?)
+        let mut converted = Vec::with_capacity(events.len());
+        for event in events {
+            let payload = json(&event.payload)?;
+            let at = event.at.map(time::from_micros).transpose()?;
+            converted.push(pointers.event(payload, at, now)?);
+        }
+        self.add_events(*trigger, converted)
     }
 
-    fn send(&mut self, outbox: &str, messages: Vec<outbox::Message>) -> Result<(), Fault> {
+    fn send(&mut self, outbox: &str, messages: Vec<outbox::Message>) -> Result<(), ImportError> {
         let Some(&(trigger, Source::Outbox)) = self.tx.plugin.triggers.get(outbox) else {
             return Err(undeclared("outbox", outbox));
         };
@@ -85,39 +89,46 @@ impl Session {
             let order_key = message.order_key.take();
             let (event, origin) = Message::from(message).into_event(order_key, &self.tx.plugin.values, self.now())?;
             if !self.tx.plugin.origins.contains(&origin) {
-                return Err(tables::Error::Denied(format!("the manifest does not declare the origin {origin}")).into());
+                let message = format!("the manifest does not declare the origin {origin}");
+                return Err(tables::Error::Denied(message).into());
             }
             events.push(event);
         }
-        self.add(trigger, events)
+        self.add_events(trigger, events)
     }
 
-    fn add(&mut self, trigger: TriggerId, mut events: Vec<Event>) -> Result<(), Fault> {
-        events.iter_mut().for_each(|event| event.task.trace.clone_from(&self.task().trace));
+    fn add_events(&mut self, trigger: TriggerId, mut events: Vec<Event>) -> Result<(), ImportError> {
+        for event in &mut events {
+            event.task.trace.clone_from(&self.task().trace);
+        }
         self.reserve(events.len(), events.iter().map(|event| &event.task))?;
         self.tx.follow_ups.events.entry(trigger).or_default().extend(events);
         self.note_write();
         Ok(())
     }
 
-    fn set_timers(&mut self, trigger: &str, timers: Vec<tasks::Timer>) -> Result<(), Fault> {
-        let task = |timer: tasks::Timer| {
-            event::timer(timer.key, time::from_micros(timer.at)?, timer.payload.as_deref().map(json).transpose()?)
-        };
-        let timers: Vec<_> = timers.into_iter().map(task).try_collect()?;
+    fn set_timers(&mut self, trigger: &str, timers: Vec<tasks::Timer>) -> Result<(), ImportError> {
+        let timers: Vec<Task> = timers.into_iter().map(timer_task).try_collect()?;
         self.reserve(timers.len(), &timers)?;
-        self.timers(trigger)?.extend(timers.into_iter().filter_map(|timer| Some((timer.key.clone()?, Some(timer)))));
+        let changes = self.timer_changes(trigger)?;
+        for timer in timers {
+            if let Some(key) = timer.key.clone() {
+                changes.insert(key, Some(timer));
+            }
+        }
         Ok(())
     }
 
-    fn cancel_timers(&mut self, trigger: &str, keys: Vec<String>) -> Result<(), Fault> {
+    fn cancel_timers(&mut self, trigger: &str, keys: Vec<String>) -> Result<(), ImportError> {
         keys.iter().try_for_each(|key| event::check_key(key))?;
         self.reserve(keys.len(), [])?;
-        self.timers(trigger)?.extend(keys.into_iter().map(|key| (key, None)));
+        let changes = self.timer_changes(trigger)?;
+        changes.extend(keys.into_iter().map(|key| (key, None)));
         Ok(())
     }
 
-    fn timers(&mut self, name: &str) -> Result<&mut BTreeMap<String, Option<Task>>, Fault> {
+    /// The run's changes to the timers of the trigger with this name, for a call that adds to them.
+    fn timer_changes(&mut self, name: &str) -> Result<&mut BTreeMap<String, Option<Task>>, ImportError> {
         let Some(&(trigger, Source::Timer)) = self.tx.plugin.triggers.get(name) else {
             return Err(undeclared("timer", name));
         };
@@ -126,10 +137,16 @@ impl Session {
     }
 }
 
+fn timer_task(timer: tasks::Timer) -> Result<Task, Invalid> {
+    let at = time::from_micros(timer.at)?;
+    let payload = timer.payload.as_deref().map(json).transpose()?;
+    event::timer(timer.key, at, payload)
+}
+
 fn json(payload: &str) -> Result<&RawValue, Invalid> {
     serde_json::from_str(payload).map_err(|error| invalid!("a payload is not JSON: {error}"))
 }
 
-fn undeclared(kind: &str, name: &str) -> Fault {
+fn undeclared(kind: &str, name: &str) -> ImportError {
     tables::Error::Denied(format!("the manifest declares no {kind} trigger `{name}`")).into()
 }

@@ -25,7 +25,10 @@ impl wit::Host for Capabilities {
     }
 }
 
+/// Checks a guest's zone and time, and hands them to `convert`.
 fn in_zone<T>(zone: &str, micros: i64, convert: impl FnOnce(Zone, time::Timestamp) -> T) -> Result<T, types::Error> {
-    let converted = zone.parse().and_then(|zone| Ok(convert(zone, time::from_micros(micros)?)));
-    converted.map_err(|Invalid(message)| types::Error::Invalid(message))
+    let for_guest = |Invalid(message): Invalid| types::Error::Invalid(message);
+    let zone = zone.parse::<Zone>().map_err(for_guest)?;
+    let at = time::from_micros(micros).map_err(for_guest)?;
+    Ok(convert(zone, at))
 }

@@ -4,17 +4,19 @@ use std::time::Duration;
 
 use crate::{db, db::Purpose, host::Host, store};
 
-/// The pause between passes, which find what was planned during a jump that no host has noticed.
+/// The pause between passes. A pass that no signal has asked for finds jumps that no host has noticed.
 const INTERVAL: Duration = Duration::from_secs(600);
 const INTERVAL_AFTER_ERROR: Duration = Duration::from_secs(5);
 
 pub async fn run(host: &Host) {
     loop {
-        let mut pause = INTERVAL;
-        if let Err(error) = run_once(host).await {
-            tracing::warn!(%error, "cannot look for tasks that were planned while the clock was ahead");
-            pause = INTERVAL_AFTER_ERROR;
-        }
+        let pause = match run_once(host).await {
+            Ok(()) => INTERVAL,
+            Err(error) => {
+                tracing::warn!(%error, "cannot look for tasks that were planned while the clock was ahead");
+                INTERVAL_AFTER_ERROR
+            }
+        };
         let _ = tokio::time::timeout(pause, host.signals.next_clock_jump()).await;
     }
 }

@@ -15,11 +15,19 @@ use crate::{
     host::{Host, supervise},
 };
 
-/// The deadline triggers that may run, and whether each has dead or spent tasks.
-pub type Deadlines = Vec<(Arc<Trigger>, bool)>;
+/// A deadline trigger that is not paused.
+pub struct ActiveDeadline {
+    pub trigger: Arc<Trigger>,
+    /// The trigger has dead or spent tasks.
+    pub has_ended_tasks: bool,
+}
 
-/// Never returns. `outboxes` are those of the teams that want notices.
-pub async fn run(host: &Host, deadlines: &watch::Sender<Deadlines>, outboxes: &watch::Sender<Vec<Arc<Trigger>>>) {
+/// Runs all the loops, and never returns. `outboxes` are those of the teams that want notices.
+pub async fn run(
+    host: &Host,
+    deadlines: &watch::Sender<Vec<ActiveDeadline>>,
+    outboxes: &watch::Sender<Vec<Arc<Trigger>>>,
+) {
     tokio::join!(
         supervise("deadline cleaner", || deadline_cleaner::run(host, deadlines.subscribe())),
         supervise("notices", || notices::run(host, outboxes.subscribe())),

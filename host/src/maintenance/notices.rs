@@ -1,4 +1,4 @@
-//! Looks for what teams want to be told of. While none has asked, it sends no statement.
+//! Posts notices of their triggers' troubles to the teams that want them. While none does, it sends no statement.
 
 use std::{sync::Arc, time::Duration};
 
@@ -17,8 +17,9 @@ const INTERVAL: Duration = Duration::from_secs(30);
 
 pub async fn run(host: &Host, mut outboxes: watch::Receiver<Vec<Arc<Trigger>>>) {
     loop {
-        let (now, teams) = (host.db.clock().now(), outboxes.borrow_and_update().clone());
-        for outbox in teams {
+        let now = host.db.clock().now();
+        let current_outboxes = outboxes.borrow_and_update().clone();
+        for outbox in current_outboxes {
             if let Err(error) = post(host, &outbox).await {
                 tracing::warn!(parent: &about(&outbox), %error, "cannot post notices");
             }
@@ -32,18 +33,21 @@ pub async fn run(host: &Host, mut outboxes: watch::Receiver<Vec<Arc<Trigger>>>) 
 
 /// Puts what the team has not been told yet into its outbox. It goes by what is stored, so no crash loses a notice.
 async fn post(host: &Host, outbox: &Trigger) -> Result<()> {
-    let (triggers, now) = (health::of_team(host, Some(&outbox.owner.team)).await?, host.db.clock().now());
-    let notices = triggers
-        .iter()
-        .filter(|(trigger, _)| trigger.id != outbox.id)
-        .flat_map(|(trigger, health)| health.troubles.iter().filter_map(|trouble| notice::of(trigger, trouble, now)))
-        .collect_vec();
+    let triggers = health::of_team(host, Some(&outbox.owner.team)).await?;
+    let now = host.db.clock().now();
+    let mut notices = Vec::new();
+    for (trigger, health) in &triggers {
+        if trigger.id != outbox.id {
+            notices.extend(health.troubles.iter().filter_map(|trouble| notice::of(trigger, trouble, now)));
+        }
+    }
     if notices.is_empty() {
         return Ok(());
     }
     let mut tx = host.db.begin(Purpose::Claim).await?;
-    // It may have been deleted meanwhile.
-    if store::trigger::lock(&mut tx, outbox.id).await?.is_some() {
+    // The outbox may have been deleted meanwhile.
+    let locked = store::trigger::lock(&mut tx, outbox.id).await?;
+    if locked.is_some() {
         store::queue::enqueue(&mut tx, outbox.id, &notices.iter().collect_vec(), now).await?;
     }
     tx.commit().await?;

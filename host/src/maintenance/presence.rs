@@ -1,4 +1,4 @@
-//! Keeps this host on the list of hosts.
+//! Checks in at intervals, so that this host stays on the list of hosts.
 
 use crate::host::{Host, presence};
 

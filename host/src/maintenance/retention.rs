@@ -18,36 +18,46 @@ use crate::{
 /// A host makes a pass once it has sent so many statements, and an idle one after the interval.
 const STATEMENTS: u64 = 2000;
 const INTERVAL: Duration = Duration::from_secs(600);
-const PAUSE: Duration = Duration::from_secs(5);
+/// How often a host checks whether a pass is due.
+const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 /// About how many records each class has. Other hosts' passes can only make it fewer.
 #[derive(Default)]
-struct Census {
-    counts: HashMap<Class, u64>,
+struct RecordCounts {
+    by_class: HashMap<Class, u64>,
+    /// The newest record that has been counted.
     last_id: i64,
 }
 
 pub async fn run(host: &Host) {
-    let mut census = Census::default();
+    let mut counts = RecordCounts::default();
     loop {
-        let (began, statements) = (Instant::now(), host.metrics.statements.get());
-        let passed = run_once(host, &mut census).await;
-        let passed = passed.inspect_err(|error| tracing::warn!(%error, "cannot delete old records")).is_ok();
-        let rest = async {
-            sleep(PAUSE).await;
-            while passed && began.elapsed() < INTERVAL && host.metrics.statements.get() < statements + STATEMENTS {
-                sleep(PAUSE).await;
+        let began = Instant::now();
+        let statements_before = host.metrics.statements.get();
+        let result = run_once(host, &mut counts).await;
+        if let Err(error) = &result {
+            tracing::warn!(%error, "cannot delete old records");
+        }
+        let has_failed = result.is_err();
+        let next_pass = async {
+            loop {
+                sleep(CHECK_INTERVAL).await;
+                let has_been_busy = host.metrics.statements.get() >= statements_before + STATEMENTS;
+                if has_failed || has_been_busy || began.elapsed() >= INTERVAL {
+                    break;
+                }
             }
         };
         tokio::select! {
-            () = rest => {}
+            () = next_pass => {}
             () = host.signals.next_removal() => {}
         }
     }
 }
 
-async fn run_once(host: &Host, census: &mut Census) -> db::Result<()> {
-    let (now, kept) = (host.db.clock().now(), host.config.keep_runs);
+async fn run_once(host: &Host, counts: &mut RecordCounts) -> db::Result<()> {
+    let now = host.db.clock().now();
+    let kept = host.config.keep_runs;
     let removals = store::removal::unfinished(&mut host.db.read().await?).await?;
     for removed in removals {
         clear(host, Waste::LeftBy(removed)).await?;
@@ -55,22 +65,25 @@ async fn run_once(host: &Host, census: &mut Census) -> db::Result<()> {
     clear(host, Waste::KeysExpiredBy(now)).await?;
     clear(host, Waste::RecordsBefore(now - host.config.keep_for.delta())).await?;
 
-    let added = retention::records_after(&mut host.db.read().await?, census.last_id).await?;
+    let added = retention::records_after(&mut host.db.read().await?, counts.last_id).await?;
     for (class, count, last_id) in added {
-        *census.counts.entry(class).or_default() += count;
-        census.last_id = census.last_id.max(last_id);
+        *counts.by_class.entry(class).or_default() += count;
+        counts.last_id = counts.last_id.max(last_id);
     }
-    for (&class, count) in census.counts.iter_mut().filter(|(_, count)| **count > kept.into()) {
+    for (&class, count) in &mut counts.by_class {
+        if *count <= u64::from(kept) {
+            continue;
+        }
         let surplus = retention::surplus(&mut host.db.read().await?, class, kept).await?;
         if let Some(waste) = surplus {
             clear(host, waste).await?;
         }
-        *count = kept.into();
+        *count = u64::from(kept);
     }
     Ok(())
 }
 
-/// It rests between steps for as long as each took, and gives way to any lock as a run does.
+/// Deletes rows in steps. It pauses after each for as long as that took, and gives way to any lock as a run does.
 async fn clear(host: &Host, waste: Waste) -> db::Result<()> {
     loop {
         let mut tx = host.db.begin(Purpose::Run).await?;

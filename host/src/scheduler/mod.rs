@@ -1,13 +1,18 @@
 //! Decides when to claim, and for which trigger.
 //!
+//! - [`trigger_poller`] and [`deadline_poller`] read from the database when each trigger next has work.
+//! - [`dispatch`] sleeps until then, and starts a *turn*: one claim, and a run if the claim finds tasks.
+//! - [`fair_queue`] chooses whose turn it is, within the limits of [`worker_pool`] and [`circuit_breaker`].
+//!
 //! The database knows what is due. The loops here only guess when asking it is worthwhile, so a
-//! wrong guess costs a claim that finds nothing, or a delay until the next survey.
+//! wrong guess costs a claim that finds nothing, or a delay until the next poll.
 
 mod circuit_breaker;
 mod deadline_poller;
 mod dispatch;
-mod slots;
+mod fair_queue;
 mod trigger_poller;
+mod worker_pool;
 
 use std::sync::Arc;
 
@@ -17,58 +22,70 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     domain::{id::TriggerId, time::Timestamp, trigger::Trigger},
     host::{Host, supervise},
-    maintenance,
-    maintenance::Deadlines,
+    maintenance::{self, ActiveDeadline},
 };
 
-/// What the loops that read the database tell the dispatcher.
-enum News {
-    /// When triggers next have work. A whole survey has every trigger that is in use.
-    Survey { due: Vec<(Arc<Trigger>, Option<Timestamp>)>, is_whole: bool },
-    /// What a look found of each deadline's rows.
-    Rows(Vec<Sighting>),
+/// What the pollers tell the dispatcher.
+enum PollResult {
+    /// When triggers next have work. A complete list has every trigger that is in use.
+    Triggers { triggers: Vec<TriggerDue>, is_complete: bool },
+    /// When deadlines next have a row to deliver.
+    Deadlines(Vec<DeadlineDue>),
 }
 
-struct Sighting {
+/// What the trigger poller has found for one trigger.
+struct TriggerDue {
+    trigger: Arc<Trigger>,
+    /// When a claim may next find something to do.
+    due: Option<Timestamp>,
+}
+
+/// What the deadline poller has found among one deadline's rows.
+struct DeadlineDue {
     trigger: TriggerId,
     revision: i64,
     /// The first due time of a row that has yet to be delivered.
     due: Option<Timestamp>,
+    /// No row that is due before this time needs delivering, so scans may start here.
     floor: Timestamp,
 }
 
-/// Those who hear what a survey has found.
-struct Audience {
-    news: mpsc::Sender<News>,
-    deadlines: watch::Sender<Deadlines>,
+/// The channels on which the trigger poller publishes what it finds.
+struct Subscribers {
+    dispatcher: mpsc::Sender<PollResult>,
+    deadlines: watch::Sender<Vec<ActiveDeadline>>,
     /// The outboxes of the teams that want notices.
-    notices: watch::Sender<Vec<Arc<Trigger>>>,
+    notice_outboxes: watch::Sender<Vec<Arc<Trigger>>>,
 }
 
 /// Runs until `shutdown`, and then until the runs under way have ended.
 pub async fn run(host: Arc<Host>, shutdown: CancellationToken) {
-    let (news, inbox) = mpsc::channel(4);
-    let audience = Audience { news, deadlines: watch::Sender::default(), notices: watch::Sender::default() };
-    let upkeep = async {
-        if host.config.paused {
-            return tracing::warn!("the host is paused: it starts no run, sends nothing and deletes no old record");
-        }
+    let (dispatcher, poll_results) = mpsc::channel(4);
+    let subscribers =
+        Subscribers { dispatcher, deadlines: watch::Sender::default(), notice_outboxes: watch::Sender::default() };
+    let background_loops = async {
         tokio::join!(
-            supervise("deadline poller", || deadline_poller::run(
-                &host,
-                &audience.news,
-                audience.deadlines.subscribe()
-            )),
-            maintenance::run(&host, &audience.deadlines, &audience.notices),
-        );
-    };
-    let informers = async {
-        tokio::join!(
-            supervise("trigger poller", || trigger_poller::run(&host, &audience)),
+            supervise("trigger poller", || trigger_poller::run(&host, &subscribers)),
             supervise("presence", || maintenance::presence::run(&host)),
             supervise("listener", || host.db.listen(|| host.signals.changed())),
-            upkeep,
+            run_unless_paused(&host, &subscribers),
         )
     };
-    tokio::join!(shutdown.run_until_cancelled(informers), dispatch::run(Arc::clone(&host), inbox, &shutdown));
+    tokio::join!(
+        shutdown.run_until_cancelled(background_loops),
+        dispatch::run(Arc::clone(&host), poll_results, &shutdown)
+    );
+}
+
+/// Runs the loops that a paused host goes without.
+async fn run_unless_paused(host: &Host, subscribers: &Subscribers) {
+    if host.config.paused {
+        tracing::warn!("the host is paused: it starts no run, sends nothing and deletes no old record");
+        return;
+    }
+    let Subscribers { dispatcher, deadlines, notice_outboxes } = subscribers;
+    tokio::join!(
+        supervise("deadline poller", || deadline_poller::run(host, dispatcher, deadlines.subscribe())),
+        maintenance::run(host, deadlines, notice_outboxes),
+    );
 }

@@ -2,7 +2,7 @@
 
 use tokio_util::sync::CancellationToken;
 
-use super::{ScanPosition, claim::batch_finder::BatchFinder, execute::perform, result::RunResult};
+use super::{ScanPosition, claim::batch_finder::BatchFinder, execute::execute, result::RunResult};
 use crate::{
     capability::{DryRunState, Effects},
     db::{self, Purpose},
@@ -16,22 +16,22 @@ use crate::{
     store::{self, results::RunNotes},
 };
 
-/// The batch that a claim would take at this time. Whatever that changes is rolled back.
+/// The batch that a claim would take at this time. Whatever finding it changes is rolled back.
 pub async fn due(host: &Host, trigger: &Trigger, plugin: &LoadedPlugin, at: Timestamp) -> db::Result<Vec<Task>> {
     let mut tx = host.db.begin(Purpose::Claim).await?;
     store::trigger::lock(&mut tx, trigger.id).await?;
     let leases = store::lease::list(&mut tx, trigger.id, None).await?;
     let finder = BatchFinder::new(trigger, &plugin.bound.schema, &leases, at)?;
-    let taken = finder.take(&mut tx, &mut ScanPosition::default(), at).await?;
+    let found = finder.take(&mut tx, &mut ScanPosition::default(), at).await?;
     tx.rollback().await;
-    Ok(taken.tasks)
+    Ok(found.tasks)
 }
 
 /// Returns the record that the run would have left, and what it would have done.
 pub async fn run(host: &Host, plugin: &LoadedPlugin, run: &Run, may_call_http: bool) -> (Record, Effects) {
     let started_at = run.clock.now();
     let state = DryRunState::dry(may_call_http);
-    let (mut result, mut session, report) = perform(host, plugin, run, Some(state), &CancellationToken::new()).await;
+    let (mut result, mut session, report) = execute(host, plugin, run, Some(state), &CancellationToken::new()).await;
 
     let mut effects = Effects::default();
     if let Some(state) = session.dry_run.take()
@@ -45,7 +45,9 @@ pub async fn run(host: &Host, plugin: &LoadedPlugin, run: &Run, may_call_http: b
     session.tx.rollback().await;
 
     let now = run.clock.now();
-    let notes = RunNotes { started_at, reason: result.abort.as_ref().map(Abort::reason), log: Some(report.log) };
+    let reason = result.abort.as_ref().map(Abort::reason);
+    let notes = RunNotes { started_at, reason, log: Some(report.log) };
     let decisions = decision::decide(&run.trigger, &run.tasks, result.endings, now);
-    (notes.record(&run.trigger, &run.tasks, &decisions, now), effects)
+    let record = notes.record(&run.trigger, &run.tasks, &decisions, now);
+    (record, effects)
 }

@@ -1,43 +1,49 @@
 //! The pipeline that every task goes through:
 //!
-//! 1. [`claim`] picks due tasks and commits a lease on them.
-//! 2. [`guest_driver`] gives them to a fresh instance of the plugin, or [`outbox_sender`] sends an outbox's.
-//! 3. [`finish`] commits their effects and their results together, or rolls back and records why.
+//! 1. [`claim`] picks a batch of due tasks and commits a [`lease`] on them, which keeps other claims away.
+//! 2. [`guest_driver`] gives them to a fresh instance of the plugin, or [`outbox_sender`] sends an outbox's. Either
+//!    yields a [`result`], which says how each task has ended.
+//! 3. [`finish`] commits the tasks' effects and their results together, or rolls back and records why. The commit
+//!    deletes the lease, so a run that has lost its lease cannot commit.
 //!
-//! [`execute`] joins the last two, and keeps the lease alive meanwhile.
+//! [`execute`] joins the last two, keeps the lease alive meanwhile, and gives the scheduler its [`feedback`].
 
 mod claim;
 pub mod dry_run;
 mod execute;
+mod feedback;
 mod finish;
+#[cfg(test)]
+pub mod fixtures;
 mod guest_driver;
+mod lease;
 mod outbox_sender;
 mod result;
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use self::lease::{LiveLease, LiveLeases};
 pub use self::{
     claim::{Claim, scan_position::ScanPosition},
-    execute::RunFeedback,
+    feedback::RunFeedback,
 };
 use crate::{
     db,
-    domain::{budget::Share, id::LeaseToken},
+    domain::budget::Share,
     host::{Host, plugin_cache::LoadedPlugin},
     run::Run,
     telemetry::traces::RunSpans,
 };
 
 /// The pause between attempts to give a lease back.
-const PERSISTENCE: Duration = Duration::from_millis(200);
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
+/// Claims and runs batches. One serves all of a host's turns at once.
 pub struct Worker {
     host: Arc<Host>,
-    /// The leases that this host is working on. It never takes them for abandoned.
-    live: Arc<Mutex<HashSet<LeaseToken>>>,
+    live_leases: LiveLeases,
     /// Rolls back the runs that are still going when a shutdown has waited long enough.
     abort: CancellationToken,
 }
@@ -48,44 +54,28 @@ pub struct Batch {
     plugin: LoadedPlugin,
     spans: RunSpans,
     _lease: LiveLease,
-    /// For its tasks.
+    /// Counts the tasks against the memory that all runs share.
     _memory: Share,
-}
-
-struct LiveLease {
-    token: LeaseToken,
-    live: Arc<Mutex<HashSet<LeaseToken>>>,
-}
-
-impl Drop for LiveLease {
-    fn drop(&mut self) {
-        self.live.lock().remove(&self.token);
-    }
 }
 
 impl Worker {
     pub fn new(host: Arc<Host>) -> Self {
-        Self { host, live: Arc::default(), abort: CancellationToken::new() }
+        Self { host, live_leases: LiveLeases::default(), abort: CancellationToken::new() }
     }
 
     pub fn abort_runs(&self) {
         self.abort.cancel();
     }
 
-    /// Tries until the database is back, or the host shuts down.
-    async fn persist<T, F: Future<Output = db::Result<T>>>(&self, attempt: impl Fn() -> F) -> db::Result<T> {
+    /// Repeats an attempt until the database is back, or the host shuts down.
+    async fn retry_transient<T, F: Future<Output = db::Result<T>>>(&self, attempt: impl Fn() -> F) -> db::Result<T> {
         loop {
             match attempt().await {
                 Err(error) if error.is_transient() && !self.abort.is_cancelled() => {
-                    tokio::time::sleep(PERSISTENCE).await
+                    tokio::time::sleep(RETRY_PAUSE).await
                 }
                 outcome => return outcome,
             }
         }
-    }
-
-    fn hold(&self, token: LeaseToken) -> LiveLease {
-        self.live.lock().insert(token);
-        LiveLease { token, live: Arc::clone(&self.live) }
     }
 }

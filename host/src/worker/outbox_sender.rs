@@ -1,13 +1,12 @@
 //! Sends an outbox's messages. It stands where a guest would, and its run has no effects to roll back.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use futures_util::future::join_all;
 use http::{HeaderValue, header};
-use itertools::Itertools;
+use reqwest::Response;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
-use url::Url;
 
 use super::result::RunResult;
 use crate::{
@@ -29,80 +28,123 @@ use crate::{
 };
 
 /// How long a run goes on to a key's next message. What has been sent is then put on record.
-const ROUND: Duration = Duration::from_secs(1);
+const MAX_SEQUENCE_TIME: Duration = Duration::from_secs(1);
+/// How long a run waits for an answer's body.
+const BODY_TIMEOUT: Duration = Duration::from_secs(1);
 /// How much of a refusal's body goes on record.
 const QUOTED_BYTES: usize = 300;
 
 pub struct OutboxSender<'a> {
     pub run: &'a Run,
-    pub bound: &'a BoundPlugin,
+    pub plugin: &'a BoundPlugin,
     /// Ends the run without blaming a message.
-    pub abort: &'a CancellationToken,
+    pub cancel: &'a CancellationToken,
+}
+
+/// Which messages must be sent one after another.
+#[derive(PartialEq, Eq, Hash)]
+enum Sequence {
+    Key(String),
+    /// The message with this index has no key, and waits for no other.
+    Alone(usize),
+}
+
+impl Sequence {
+    fn of(index: usize, task: &Task) -> Self {
+        task.key.clone().map_or(Self::Alone(index), Self::Key)
+    }
 }
 
 impl OutboxSender<'_> {
     /// Sends the messages of one key in order, and all others at once.
     pub async fn deliver(&self) -> RunResult {
         let mut endings = vec![Ending::Unfinished; self.run.tasks.len()];
-        let line = |(index, (task, _)): &(usize, (&Task, _))| task.key.clone().ok_or(*index);
-        let lines = self.run.tasks.iter().zip(&mut endings).enumerate().into_group_map_by(line);
+        let mut sequences: HashMap<Sequence, Vec<(&Task, &mut Ending)>> = HashMap::new();
+        for (index, (task, ending)) in self.run.tasks.iter().zip(&mut endings).enumerate() {
+            sequences.entry(Sequence::of(index, task)).or_default().push((task, ending));
+        }
         let started = Instant::now();
-        let rounds = lines.into_values().map(async |line| {
-            for (_, (task, ending)) in line {
-                *ending = self.attempt(task).await;
-                if *ending != Ending::Done || started.elapsed() > ROUND {
-                    break;
-                }
-            }
-        });
-        self.abort.run_until_cancelled(join_all(rounds)).await;
+        let mut sending = Vec::with_capacity(sequences.len());
+        for messages in sequences.into_values() {
+            sending.push(self.send_in_order(messages, started));
+        }
+        self.cancel.run_until_cancelled(join_all(sending)).await;
         RunResult::ended(endings)
+    }
+
+    /// Sends messages and notes how each has ended, until one fails or the time is up.
+    async fn send_in_order(&self, messages: Vec<(&Task, &mut Ending)>, started: Instant) {
+        for (task, ending) in messages {
+            *ending = self.attempt(task).await;
+            if *ending != Ending::Done || started.elapsed() > MAX_SEQUENCE_TIME {
+                break;
+            }
+        }
     }
 
     async fn attempt(&self, task: &Task) -> Ending {
         let limit = self.run.trigger.policy().timeout;
-        let sent = tokio::time::timeout(limit.duration(), self.send(task)).await;
-        sent.unwrap_or_else(|_| Err(invalid!("there was no answer within {limit}")))
-            .unwrap_or_else(|Invalid(reason)| Ending::Failed(Failure::retry(self.bound.values.mask(reason))))
+        let reason = match tokio::time::timeout(limit.duration(), self.send(task)).await {
+            Ok(Ok(ending)) => return ending,
+            Ok(Err(Invalid(reason))) => reason,
+            Err(_) => format!("there was no answer within {limit}"),
+        };
+        Ending::Failed(Failure::retry(self.plugin.values.mask(reason)))
     }
 
     async fn send(&self, task: &Task) -> Result<Ending, Invalid> {
-        let (Run { trigger, clock, .. }, values) = (self.run, &self.bound.values);
-        let message: Message = serde_json::from_str(task.payload.as_deref().unwrap_or_default())
-            .map_err(|error| invalid!("the stored message is unreadable: {error}"))?;
+        let Run { trigger, clock, .. } = self.run;
+        let values = &self.plugin.values;
+        let payload = task.payload.as_deref().unwrap_or_default();
+        let message: Message =
+            serde_json::from_str(payload).map_err(|error| invalid!("the stored message is unreadable: {error}"))?;
+
         let (mut head, body) = message.into_request(values)?.into_parts();
-        let id = self.bound.deployment.idempotency_key(trigger, task);
-        head.headers.entry("idempotency-key").or_insert(HeaderValue::from_str(&id).expect("it is hexadecimal"));
+        let id = self.plugin.deployment.idempotency_key(trigger, task);
+        let id_header = HeaderValue::from_str(&id).expect("it is hexadecimal");
+        head.headers.entry("idempotency-key").or_insert(id_header);
         traces::pass_on(task, &mut head.headers);
         if let Some(keys) = values.signing_keys(&trigger.name) {
             keys.sign(&mut head.headers, &id, clock.now(), &body);
         }
 
-        let mut response = self.bound.outlet.send(http::Request::from_parts(head, body)).await?;
-        let status = response.status();
-        // Far enough for a secret that starts in the quoted part to be there whole. Reading also frees the connection.
-        let body = egress::read_up_to(&mut response, settings::MAX_BYTES * 4);
-        let body = tokio::time::timeout(ROUND, body).await.ok().and_then(Result::ok).unwrap_or_default();
-        if status.is_success() {
+        let mut response = self.plugin.outlet.send(http::Request::from_parts(head, body)).await?;
+        // The body is read far enough for a secret that starts in the quoted part to be there whole, and so be masked.
+        // Reading also frees the connection.
+        let reading = egress::read_up_to(&mut response, settings::MAX_BYTES * 4);
+        let body = match tokio::time::timeout(BODY_TIMEOUT, reading).await {
+            Ok(Ok(body)) => body,
+            Ok(Err(_)) | Err(_) => Vec::new(),
+        };
+        if response.status().is_success() {
             return Ok(Ending::Done);
         }
-        let quoted = excerpt(&values.mask(String::from_utf8_lossy(&body).into_owned()), QUOTED_BYTES);
-        let wait = response
-            .headers()
-            .get(header::RETRY_AFTER)
-            .and_then(|value| message::retry_after(value.to_str().ok()?, clock.now()));
-        let quoted = match response.headers().get(header::LOCATION).and_then(|place| origin_of(response.url(), place)) {
-            Some(origin) if status.is_redirection() => {
-                format!("(to {origin}, which a message follows only for 307 and 308)")
+        Ok(Ending::Failed(self.refusal(&response, &body)))
+    }
+
+    /// The failure of a message whose receiver has answered with anything but success.
+    fn refusal(&self, response: &Response, body: &[u8]) -> Failure {
+        let status = response.status();
+        let detail = match redirect_origin(response) {
+            Some(origin) => format!("(to {origin}, which a message follows only for 307 and 308)"),
+            None => {
+                let text = String::from_utf8_lossy(body).into_owned();
+                excerpt(&self.plugin.values.mask(text), QUOTED_BYTES)
             }
-            _ => quoted,
         };
+        let retry_after = response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok());
+        let wait = retry_after.and_then(|value| message::retry_after(value, self.run.clock.now()));
         let kind = wait.map_or(FailureKind::Retry(None), FailureKind::RetryNoSooner);
-        Ok(Ending::Failed(Failure::new(kind, format!("the receiver answered {status} {quoted}").trim_end())))
+        Failure::new(kind, format!("the receiver answered {status} {detail}").trim_end())
     }
 }
 
-/// The rest of a URL may hold a secret.
-fn origin_of(base: &Url, location: &HeaderValue) -> Option<Origin> {
-    Some(Origin::of(&base.join(location.to_str().ok()?).ok()?))
+/// The origin to which a redirect points. The rest of its URL is left out, because that may hold a secret.
+fn redirect_origin(response: &Response) -> Option<Origin> {
+    if !response.status().is_redirection() {
+        return None;
+    }
+    let location = response.headers().get(header::LOCATION)?.to_str().ok()?;
+    let url = response.url().join(location).ok()?;
+    Some(Origin::of(&url))
 }

@@ -1,70 +1,80 @@
-//! What the slow poll asks, in one statement.
+//! All that the trigger poller asks, in one statement.
 
 use crate::{
     db::{Conn, Result, Row, sql},
     domain::{id::TriggerId, time::Timestamp},
 };
 
-pub struct Survey {
+pub struct TriggerPoll {
     /// Changes whenever a trigger is added, edited or removed.
-    pub edition: String,
+    pub fingerprint: String,
     pub database_now: Timestamp,
-    pub needs_watchdog: bool,
-    pub outlooks: Vec<Outlook>,
+    /// Some host has kept a transaction open for longer than its limit.
+    pub has_overdue_transactions: bool,
+    pub triggers: Vec<PolledTrigger>,
 }
 
 #[derive(Debug)]
-pub struct Outlook {
+pub struct PolledTrigger {
     pub id: TriggerId,
     pub revision: i64,
+    /// How far a schedule's occurrences have been planned.
     pub cursor: Option<Timestamp>,
-    /// When it next has a task due or a lease that ends.
+    /// When the trigger next has a task due or a lease that ends.
     pub due: Option<Timestamp>,
-    /// It has dead or spent tasks.
+    /// The trigger has dead or spent tasks.
     pub has_ended_tasks: bool,
 }
 
-/// Looks at the triggers that are in use. While the edition is the `known` one, it leaves out the
+/// Reads the triggers that are in use. While the fingerprint is the `known` one, it leaves out the
 /// schedules that have no tasks and whose next time any host can work out.
-pub async fn take(conn: &mut Conn, known: &str) -> Result<Survey> {
+pub async fn poll(conn: &mut Conn, known: &str) -> Result<TriggerPoll> {
+    // `with_tasks` steps through the index from one trigger to the next, so that it need not read every task.
     let statement = sql!(
-        "WITH RECURSIVE busy (id) AS (
+        "WITH RECURSIVE with_tasks (id) AS (
              SELECT min(trigger_id) FROM tickhost.task
              UNION ALL
-             SELECT (SELECT min(trigger_id) FROM tickhost.task WHERE trigger_id > busy.id) FROM busy WHERE id IS NOT NULL),
-         whole AS MATERIALIZED (
-             SELECT count(*) || ' ' || coalesce(sum(id) || ' ' || sum(revision), '') AS edition, {needs_watchdog} AS needs_watchdog
+             SELECT (SELECT min(trigger_id) FROM tickhost.task WHERE trigger_id > with_tasks.id)
+             FROM with_tasks WHERE id IS NOT NULL),
+         summary AS MATERIALIZED (
+             SELECT count(*) || ' ' || coalesce(sum(id) || ' ' || sum(revision), '') AS fingerprint,
+                    {has_overdue_transactions} AS has_overdue_transactions
              FROM tickhost.trigger)
-         SELECT edition, {database_now}, needs_watchdog, t.id, revision, cursor,
+         SELECT fingerprint, {database_now}, has_overdue_transactions, t.id, revision, cursor,
                 (SELECT min(due_at) FROM tickhost.task WHERE trigger_id = t.id AND due_at IS NOT NULL),
-                (SELECT scheduled_at FROM tickhost.task WHERE trigger_id = t.id AND state = 'queued' ORDER BY key LIMIT 1),
+                (SELECT scheduled_at FROM tickhost.task
+                 WHERE trigger_id = t.id AND state = 'queued' ORDER BY key LIMIT 1),
                 (SELECT min(expires_at) FROM tickhost.lease WHERE trigger_id = t.id),
-                (SELECT state FROM tickhost.task WHERE trigger_id = t.id AND state IN ('dead', 'spent') ORDER BY state LIMIT 1) IS NOT NULL
-         FROM whole LEFT JOIN tickhost.trigger t
-           ON NOT retired AND (edition <> {known} OR kind NOT IN ('cron', 'fixed-rate') OR t.id IN (SELECT id FROM busy))",
+                (SELECT state FROM tickhost.task
+                 WHERE trigger_id = t.id AND state IN ('dead', 'spent') ORDER BY state LIMIT 1) IS NOT NULL
+         FROM summary LEFT JOIN tickhost.trigger t
+           ON NOT retired
+          AND (fingerprint <> {known} OR kind NOT IN ('cron', 'fixed-rate') OR t.id IN (SELECT id FROM with_tasks))",
         known,
-        needs_watchdog = conn.db().backend().has_overdue_transactions(),
+        has_overdue_transactions = conn.db().backend().has_overdue_transactions(),
     );
-    let mut survey = Survey {
-        edition: String::new(),
+    let mut poll = TriggerPoll {
+        fingerprint: String::new(),
         database_now: Timestamp::UNIX_EPOCH,
-        needs_watchdog: false,
-        outlooks: Vec::new(),
+        has_overdue_transactions: false,
+        triggers: Vec::new(),
     };
     let read = |row: &mut Row| {
-        (survey.edition, survey.database_now, survey.needs_watchdog) = (row.take()?, row.take()?, row.take()?);
+        poll.fingerprint = row.take()?;
+        poll.database_now = row.take()?;
+        poll.has_overdue_transactions = row.take()?;
+        // With no trigger to list, the one row has only the summary.
         let Some(id) = row.take()? else { return Ok(()) };
-        let (revision, cursor) = (row.take()?, row.take()?);
-        let times: [Option<Timestamp>; 3] = [row.take()?, row.take()?, row.take()?];
-        survey.outlooks.push(Outlook {
-            id,
-            revision,
-            cursor,
-            due: times.into_iter().flatten().min(),
-            has_ended_tasks: row.take()?,
-        });
+        let revision = row.take()?;
+        let cursor = row.take()?;
+        let timed_task: Option<Timestamp> = row.take()?;
+        let queued_event: Option<Timestamp> = row.take()?;
+        let lease_expiry: Option<Timestamp> = row.take()?;
+        let has_ended_tasks = row.take()?;
+        let due = [timed_task, queued_event, lease_expiry].into_iter().flatten().min();
+        poll.triggers.push(PolledTrigger { id, revision, cursor, due, has_ended_tasks });
         Ok(())
     };
     conn.all(statement, read).await?;
-    Ok(survey)
+    Ok(poll)
 }

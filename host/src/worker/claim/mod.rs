@@ -1,6 +1,6 @@
 //! Leases a trigger's due tasks.
 //!
-//! Claims of one trigger take turns on its row. That is what makes its concurrency limit and its
+//! Claims of one trigger wait for each other, by locking its row. That is what makes its concurrency limit and its
 //! keys' order hold across hosts, and lets one lease row stand for all of a run's tasks.
 
 pub mod batch_finder;
@@ -11,36 +11,28 @@ use std::sync::Arc;
 use chrono::TimeDelta;
 
 use self::{batch_finder::BatchFinder, scan_position::ScanPosition};
-use super::{Batch, Worker};
+use super::{Batch, Worker, lease::LiveLease};
 use crate::{
-    db,
-    db::{Conn, Purpose},
+    db::{self, Conn, Purpose},
     domain::{
-        id::{LeaseToken, TriggerId},
-        task::{
-            MAX_ROW_KEY_BYTES, Task,
-            decision::{Ending, Failure},
+        task::Task,
+        time::{
+            Timestamp,
+            clock::{self, RunClock},
         },
-        time::{Timestamp, clock, clock::RunClock},
-        trigger::Trigger,
+        trigger::{Trigger, rate::Rate},
     },
-    host,
-    host::plugin_cache,
+    host::{
+        self,
+        plugin_cache::{self, LoadedPlugin},
+    },
     run::Run,
-    store,
-    store::{
-        lease::{Held, Lease},
-        occurrences,
-        results::RunNotes,
-    },
-    telemetry::{about, traces::RunSpans},
+    store::{self, occurrences},
+    telemetry::traces::RunSpans,
 };
 
-/// About how long it takes to learn of an edit.
-const RELOAD: TimeDelta = TimeDelta::milliseconds(20);
-
-/// For a lease that has run out, and is locked.
-const RECHECK: TimeDelta = TimeDelta::milliseconds(250);
+/// About how long the trigger poller takes to load an edit.
+const RELOAD_TIME: TimeDelta = TimeDelta::milliseconds(20);
 
 pub struct Claim {
     pub batch: Option<Batch>,
@@ -51,6 +43,7 @@ pub struct Claim {
 impl Worker {
     pub async fn claim(&self, trigger: Arc<Trigger>, position: &mut ScanPosition) -> host::Result<Claim> {
         let claim = self.try_claim(Arc::clone(&trigger), position).await;
+        // A lasting error may mean that the application's tables have changed.
         if matches!(&claim, Err(host::Error::Database(error)) if !error.is_transient()) {
             self.host.plugins.forget_schema(&trigger.owner).await;
         }
@@ -60,111 +53,132 @@ impl Worker {
     async fn try_claim(&self, trigger: Arc<Trigger>, position: &mut ScanPosition) -> host::Result<Claim> {
         let host = &*self.host;
         let plugin = plugin_cache::load(host, &trigger.owner).await?;
+
+        // 1. Lock the trigger, and check that this host's copy of it is current.
         let mut tx = host.db.begin(Purpose::Claim).await?;
         let locked = store::trigger::lock(&mut tx, trigger.id).await?;
         let Some(locked) = locked.filter(|locked| locked.revision == trigger.revision) else {
             host.signals.changed();
             // Whatever woke the trigger is still there for its new revision.
-            return Ok(Claim { batch: None, next: Some(host.db.clock().now() + RELOAD) });
+            return Ok(Claim { batch: None, next: Some(host.db.clock().now() + RELOAD_TIME) });
         };
         let now = host.db.clock().observe(locked.database_now);
-
         position.expire(now);
 
+        // 2. Put back the tasks of abandoned leases, and add those of a schedule's due occurrences.
         // The leases are read before the tasks, so that a run which ends in between is seen in neither or both.
-        let leases = self.leases(&mut tx, &trigger, position.oldest_lease(), now).await?;
-        let mut next = None;
-        if let Some(schedule) = trigger.schedule() {
-            next = schedule.next(locked.cursor);
-            let is_astray = trigger.source().is_ticking() && locked.cursor.is_none_or(|at| clock::is_ahead(at, now));
-            if is_astray || next.is_some_and(|next| next <= now) {
-                next = schedule.next(occurrences::advance(&mut tx, &trigger, &schedule, locked.cursor, now).await?);
-            }
-        }
-        // Nothing else tells when another host's lease runs out.
-        let foreign = leases.iter().filter(|lease| !self.live.lock().contains(&lease.token));
-        next = next.into_iter().chain(foreign.map(|lease| lease.expires_at.max(now + RECHECK))).min();
+        let leases = self.recover_leases(&mut tx, &trigger, position.oldest_lease(), now).await?;
+        let next_occurrence = plan_occurrences(&mut tx, &trigger, locked.cursor, now).await?;
+        let mut next = earliest(next_occurrence, self.next_recovery(&leases, now));
 
+        // 3. Find a batch, if the rate and the concurrency limit allow another run.
         let policy = trigger.policy();
-        let room = (policy.concurrency as usize).saturating_sub(leases.len());
+        let runs_allowed = (policy.concurrency as usize).saturating_sub(leases.len());
         let mut tasks = Vec::new();
-        // A rest that is longer than any that the rate asks for began while the clock was ahead.
-        let longest_rest = policy.rate.map(|rate| rate.rest_after(rate.step() as usize)).unwrap_or_default();
-        let is_resting = |&until: &Timestamp| until > now && !clock::is_ahead(until - longest_rest, now);
-        if let Some(rest_until) = locked.rest_until.filter(is_resting) {
-            next = next.into_iter().chain([rest_until]).min();
-        } else if room > 0 {
+        if let Some(until) = rate_limited_until(policy.rate, locked.rest_until, now) {
+            next = earliest(next, Some(until));
+        } else if runs_allowed > 0 {
             let finder = BatchFinder::new(&trigger, &plugin.bound.schema, &leases, now)?;
-            let taken = finder.take(&mut tx, position, host.config.horizon(now)).await?;
-            let room_left = room > 1 || taken.tasks.is_empty();
-            let owed = taken.reached.and_then(|reached| position.advance(reached, now..host.db.clock().now()));
-            next = next.into_iter().chain(taken.next.filter(|_| room_left)).chain(owed).min();
-            tasks = taken.tasks;
+            let found = finder.take(&mut tx, position, host.config.horizon(now)).await?;
+            if let Some(reached) = found.reached {
+                let next_full_scan = position.advance(reached, now..host.db.clock().now());
+                next = earliest(next, next_full_scan);
+            }
+            // At the concurrency limit, it is the end of a run that brings the next claim.
+            let reaches_limit = runs_allowed == 1 && !found.tasks.is_empty();
+            if !reaches_limit {
+                next = earliest(next, found.next);
+            }
+            tasks = found.tasks;
         }
         if tasks.is_empty() {
             tx.commit().await?;
             return Ok(Claim { batch: None, next });
         }
 
+        // 4. Count the batch against the rate, and lease it.
         if let Some(rate) = policy.rate {
-            store::trigger::rest(&mut tx, trigger.id, Some(now + rate.rest_after(tasks.len()))).await?;
+            let until = now + rate.rest_after(tasks.len());
+            store::trigger::rest(&mut tx, trigger.id, Some(until)).await?;
         }
-        let term = now..now + host.config.lease.delta();
-        let token = store::lease::create(&mut tx, trigger.id, &host.name, &Held::of(&tasks), term).await?;
-        let lease = self.hold(token);
-        if let Err(error) = tx.commit().await {
-            // It may have gone through all the same, and then its tasks would be charged an attempt.
-            self.persist(|| self.release(trigger.id, token)).await?;
-            return Err(error.into());
-        }
-        position.note_oldest_lease(leases.first().map_or(token, |oldest| oldest.token));
-        let clock = RunClock { clock: host.db.clock().clone(), claimed_at: now };
-        let spans = RunSpans::start(&trigger, token, &mut tasks);
-        let mut memory = host.db.memory().share();
-        // They are in memory again as they are given to the guest, or sent.
-        memory.add(2 * tasks.iter().map(Task::size).sum::<usize>());
-        let run = Run { trigger, tasks: tasks.into(), clock, token };
-        Ok(Claim { batch: Some(Batch { run, plugin, spans, _lease: lease, _memory: memory }), next })
+        let lease = self.commit_lease(tx, trigger.id, &tasks, now).await?;
+        let oldest_lease = leases.first().map_or(lease.token, |oldest| oldest.token);
+        position.note_oldest_lease(oldest_lease);
+        let batch = self.new_batch(trigger, plugin, tasks, lease, now);
+        Ok(Claim { batch: Some(batch), next })
     }
 
-    async fn release(&self, trigger: TriggerId, token: LeaseToken) -> db::Result<()> {
-        let mut tx = self.host.db.begin(Purpose::Claim).await?;
-        // This waits for the claim's own transaction to end.
-        store::trigger::lock(&mut tx, trigger).await?;
-        store::lease::end(&mut tx, token).await?;
-        tx.commit().await
-    }
-
-    /// The trigger's leases, less those that have run out, whose tasks it puts back.
-    async fn leases(
+    fn new_batch(
         &self,
-        tx: &mut Conn,
-        trigger: &Trigger,
-        from: Option<LeaseToken>,
-        now: Timestamp,
-    ) -> db::Result<Vec<Lease>> {
-        let mut standing = Vec::new();
-        for lease in store::lease::list(tx, trigger.id, from).await? {
-            let has_run_out = lease.expires_at <= now || clock::is_ahead(lease.taken_at, now);
-            let abandoned = has_run_out && !self.live.lock().contains(&lease.token);
-            // A lease that cannot be ended is being committed at this moment.
-            if !abandoned || !store::lease::end(tx, lease.token).await? {
-                standing.push(lease);
-                continue;
-            }
-            store::host::note_lapse(tx, &lease.host).await?;
-            let mut tasks = store::task::by_ids(tx, &lease.held.ids).await?;
-            let can_be_stored = |row: &Task| row.key.as_ref().is_none_or(|key| key.len() <= MAX_ROW_KEY_BYTES);
-            tasks.extend(lease.held.rows().filter(can_be_stored));
-            // Any of the tasks may be what killed the host.
-            let reason = format!("the lease ran out: its host, {}, stopped or lost the database", lease.host);
-            let endings = vec![Ending::shared(Failure::retry(&reason), tasks.len()); tasks.len()];
-            let notes = RunNotes { started_at: now, reason: Some(reason), log: lease.log };
-            let written = store::results::write(tx, trigger, &tasks, endings, &[], notes, now).await?;
-            let stored = written.record;
-            self.host.metrics.observe_lost_lease(trigger, &stored.record);
-            tracing::warn!(parent: &about(trigger), run = stored.id, lease = lease.token.0, host = lease.host, tasks = tasks.len(), "recovered an abandoned lease");
-        }
-        Ok(standing)
+        trigger: Arc<Trigger>,
+        plugin: LoadedPlugin,
+        mut tasks: Vec<Task>,
+        lease: LiveLease,
+        claimed_at: Timestamp,
+    ) -> Batch {
+        let clock = RunClock { clock: self.host.db.clock().clone(), claimed_at };
+        let spans = RunSpans::start(&trigger, lease.token, &mut tasks);
+        let mut memory = self.host.db.memory().share();
+        // The tasks are in memory a second time as they are given to the guest, or sent.
+        memory.add(2 * tasks.iter().map(Task::size).sum::<usize>());
+        let run = Run { trigger, tasks: tasks.into(), clock, token: lease.token };
+        Batch { run, plugin, spans, _lease: lease, _memory: memory }
+    }
+}
+
+/// Stores a schedule's due occurrences as tasks, and returns the time of the next. Other triggers have none.
+async fn plan_occurrences(
+    tx: &mut Conn,
+    trigger: &Trigger,
+    cursor: Option<Timestamp>,
+    now: Timestamp,
+) -> db::Result<Option<Timestamp>> {
+    let Some(schedule) = trigger.schedule() else { return Ok(None) };
+    let next = schedule.next(cursor);
+    let is_due = next.is_some_and(|next| next <= now);
+    // Ticks count on from the cursor, which must be set afresh if it is missing or dates from a clock that was ahead.
+    let needs_new_cursor = trigger.source().is_ticking() && cursor.is_none_or(|at| clock::is_ahead(at, now));
+    if !is_due && !needs_new_cursor {
+        return Ok(next);
+    }
+    let cursor = occurrences::advance(tx, trigger, &schedule, cursor, now).await?;
+    Ok(schedule.next(cursor))
+}
+
+/// The time until which the rate lets no run start, given the time that the last claim has `stored`.
+fn rate_limited_until(rate: Option<Rate>, stored: Option<Timestamp>, now: Timestamp) -> Option<Timestamp> {
+    let until = stored.filter(|until| *until > now)?;
+    // A wait that is longer than any that the rate asks for began while the clock was ahead.
+    let longest_wait = rate.map(|rate| rate.rest_after(rate.step() as usize)).unwrap_or_default();
+    let began_ahead = clock::is_ahead(until - longest_wait, now);
+    (!began_ahead).then_some(until)
+}
+
+/// The earlier of two times, either of which may be missing.
+fn earliest(a: Option<Timestamp>, b: Option<Timestamp>) -> Option<Timestamp> {
+    a.into_iter().chain(b).min()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::worker::fixtures::at;
+
+    const HOUR: i64 = 3_600_000;
+
+    fn hourly() -> Option<Rate> {
+        Some("1/1h".parse().unwrap())
+    }
+
+    #[test]
+    fn a_rate_holds_runs_back_until_the_stored_time() {
+        assert_eq!(rate_limited_until(hourly(), Some(at(HOUR)), at(0)), Some(at(HOUR)));
+        assert_eq!(rate_limited_until(hourly(), Some(at(HOUR)), at(HOUR)), None);
+        assert_eq!(rate_limited_until(hourly(), None, at(0)), None);
+    }
+
+    #[test]
+    fn a_wait_that_began_while_the_clock_was_ahead_is_ignored() {
+        assert_eq!(rate_limited_until(hourly(), Some(at(2 * HOUR)), at(0)), None);
     }
 }

@@ -1,8 +1,8 @@
 //! Where a host's claims of one trigger have got to.
 //!
-//! While any snapshot is open, a database may keep every task and lease that has been deleted since,
-//! and a claim from the start of an index has to read them all. So claims go on from where the last
-//! one stopped, and spend only a share of the time on looking for tasks that have turned up behind.
+//! While any snapshot is open, a database may keep every task and lease that has been deleted since, and a *full
+//! scan*, from the start of an index, has to read them all. So claims resume where the last one stopped, and spend
+//! only a share of the time on full scans, for tasks that have turned up behind.
 
 use std::ops::Range;
 
@@ -13,22 +13,22 @@ use crate::domain::{
     time::Timestamp,
 };
 
-/// Claims resume for so many times as long as the claim from the start took.
-const DUTY: i32 = 20;
-const LONGEST: TimeDelta = TimeDelta::seconds(2);
-/// While a claim from the start is quicker than this, claims resume only in a backlog.
-const SLOW: TimeDelta = TimeDelta::milliseconds(20);
-/// For tasks whose transactions commit after their due time.
+/// Claims resume for so many times as long as the full scan took.
+const RESUME_FACTOR: i32 = 20;
+const MAX_RESUME_TIME: TimeDelta = TimeDelta::seconds(2);
+/// While a full scan is quicker than this, claims resume only in a backlog.
+const SLOW_SCAN: TimeDelta = TimeDelta::milliseconds(20);
+/// A claim resumes this far before the end, for tasks whose transactions commit after their due time.
 const SLACK: TimeDelta = TimeDelta::seconds(1);
 
 /// A place among the timed tasks: a due time and an id.
-pub type Position = (Timestamp, TaskId);
+pub type TimedPosition = (Timestamp, TaskId);
 
 /// How far a claim has read the timed tasks.
 #[derive(Debug, Clone, Copy)]
 pub enum Reached {
     /// There is a backlog beyond this place.
-    Backlog(Position),
+    Backlog(TimedPosition),
     End,
 }
 
@@ -39,38 +39,40 @@ pub struct ScanPosition {
     pub window: Option<usize>,
     /// No row that is due before this needs delivering, as far as the deadline poller could tell.
     pub floor: Option<Timestamp>,
-    /// Where the round of the keys has got to.
+    /// The key after which the keyed scan goes on.
     pub(super) last_key: String,
-    /// There was more than a batch of timed tasks, so it is the turn of the keyed events or the rows.
-    pub(super) timed_last: bool,
+    /// The last claim found more than a batch of timed tasks, so the keyed events or the rows go first in the next.
+    pub(super) has_timed_backlog: bool,
     resume: Option<Resume>,
 }
 
-/// Where claims go on among the timed tasks, until one from the start is due.
+/// Where claims go on among the timed tasks, until a full scan is due.
 #[derive(Debug, Clone)]
 struct Resume {
-    after: Position,
+    after: TimedPosition,
     oldest_lease: Option<LeaseToken>,
-    lasts: Range<Timestamp>,
-    start_is_slow: bool,
+    /// The time during which claims may resume. It has a start too, because the clock may be set back.
+    valid: Range<Timestamp>,
+    is_full_scan_slow: bool,
 }
 
 impl ScanPosition {
-    /// Takes over what a claim has moved in its copy. The rest may have been set anew meanwhile.
+    /// Takes over what a claim has moved in its copy. The window and the floor may have been set anew meanwhile.
     pub fn update_from(&mut self, copy: Self) {
         *self = Self { window: self.window, floor: self.floor, ..copy };
     }
 
-    /// Makes the next claim read from the start, if that is due.
+    /// Makes the next claim a full scan, if one is due.
     pub fn expire(&mut self, now: Timestamp) {
-        self.resume.take_if(|resume| !resume.lasts.contains(&now));
+        self.resume.take_if(|resume| !resume.valid.contains(&now));
     }
 
-    pub fn after(&self) -> Option<Position> {
+    /// The place after which the timed scan resumes. `None` asks for a full scan.
+    pub fn after(&self) -> Option<TimedPosition> {
         self.resume.as_ref().map(|resume| resume.after)
     }
 
-    /// No lease is older than this.
+    /// The token from which a claim must read the leases, since none is older.
     pub fn oldest_lease(&self) -> Option<LeaseToken> {
         self.resume.as_ref()?.oldest_lease
     }
@@ -81,20 +83,38 @@ impl ScanPosition {
         }
     }
 
-    /// Takes in a claim that took this span. Tells when one from the start is owed.
+    /// Takes in a claim that ran during `span`. If it has resumed and reached the end, it may have passed over tasks,
+    /// and the result is when a full scan must look for them.
     pub fn advance(&mut self, reached: Reached, span: Range<Timestamp>) -> Option<Timestamp> {
-        let (has_resumed, cost) = (self.resume.is_some(), span.end - span.start);
+        let has_resumed = self.resume.is_some();
         let after = match reached {
             Reached::Backlog(place) => place,
             Reached::End => (span.start - SLACK, TaskId(0)),
         };
-        let lasts = span.start..span.start + (cost * DUTY).min(LONGEST);
-        let resume = self.resume.get_or_insert(Resume { after, oldest_lease: None, lasts, start_is_slow: cost > SLOW });
+        let resume = self.resume.get_or_insert_with(|| Resume::after_full_scan(after, &span));
         resume.after = after;
-        match reached {
-            Reached::Backlog(_) => None,
-            Reached::End if resume.start_is_slow => has_resumed.then_some(resume.lasts.end),
-            Reached::End => self.resume.take().filter(|_| has_resumed).map(|_| span.start),
+
+        let next_full_scan = match reached {
+            Reached::Backlog(_) => return None,
+            Reached::End if resume.is_full_scan_slow => resume.valid.end,
+            Reached::End => {
+                self.resume = None;
+                span.start
+            }
+        };
+        has_resumed.then_some(next_full_scan)
+    }
+}
+
+impl Resume {
+    fn after_full_scan(after: TimedPosition, span: &Range<Timestamp>) -> Self {
+        let took = span.end - span.start;
+        let valid_for = (took * RESUME_FACTOR).min(MAX_RESUME_TIME);
+        Self {
+            after,
+            oldest_lease: None,
+            valid: span.start..span.start + valid_for,
+            is_full_scan_slow: took > SLOW_SCAN,
         }
     }
 }
@@ -102,14 +122,27 @@ impl ScanPosition {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::worker::fixtures::at;
 
-    fn at(millis: i64) -> Timestamp {
-        Timestamp::UNIX_EPOCH + TimeDelta::milliseconds(millis)
+    const PLACE: TimedPosition = (Timestamp::UNIX_EPOCH, TaskId(7));
+
+    /// The position after a full scan that began at 0, took so many milliseconds, and found a backlog.
+    fn in_backlog(millis: i64) -> ScanPosition {
+        let mut position = ScanPosition::default();
+        position.advance(Reached::Backlog(PLACE), at(0)..at(millis));
+        position
+    }
+
+    fn resumes_at(position: &ScanPosition, millis: i64) -> bool {
+        let mut position = position.clone();
+        position.expire(at(millis));
+        position.after().is_some()
     }
 
     #[test]
     fn the_end_of_a_backlog_is_followed_by_a_claim_from_the_start() {
-        let (mut position, place) = (ScanPosition::default(), (at(-5000), TaskId(7)));
+        let mut position = ScanPosition::default();
+        let place = (at(-5000), TaskId(7));
         assert_eq!(position.advance(Reached::Backlog(place), at(0)..at(3)), None);
         assert_eq!(position.after(), Some(place));
         assert_eq!(position.advance(Reached::End, at(10)..at(11)), Some(at(10)));
@@ -127,5 +160,52 @@ mod tests {
             later.expire(now);
             assert_eq!(later.after(), None);
         }
+    }
+
+    #[test]
+    fn claims_resume_for_twenty_times_as_long_as_the_full_scan_took_up_to_two_seconds() {
+        for (took, valid_for) in [(3, 60), (500, 2000)] {
+            let position = in_backlog(took);
+            assert!(resumes_at(&position, valid_for - 1));
+            assert!(!resumes_at(&position, valid_for));
+        }
+    }
+
+    #[test]
+    fn a_lasting_backlog_moves_the_position_but_does_not_put_off_the_full_scan() {
+        let mut position = in_backlog(3);
+        let further = (at(1), TaskId(9));
+        position.advance(Reached::Backlog(further), at(50)..at(55));
+        assert_eq!(position.after(), Some(further));
+        assert!(!resumes_at(&position, 60));
+    }
+
+    #[test]
+    fn after_a_slow_scan_claims_resume_a_second_before_the_end_for_late_commits() {
+        let mut position = ScanPosition::default();
+        position.advance(Reached::End, at(5000)..at(5050));
+        assert_eq!(position.after(), Some((at(4000), TaskId(0))));
+    }
+
+    #[test]
+    fn a_full_scan_reads_all_leases() {
+        let mut position = in_backlog(3);
+        position.note_oldest_lease(LeaseToken(5));
+        assert_eq!(position.oldest_lease(), Some(LeaseToken(5)));
+
+        position.expire(at(60));
+        assert_eq!(position.oldest_lease(), None);
+        position.note_oldest_lease(LeaseToken(6));
+        assert_eq!(position.oldest_lease(), None);
+    }
+
+    #[test]
+    fn the_copy_of_a_claim_does_not_undo_a_newer_window_or_floor() {
+        let mut position = ScanPosition { window: Some(4), floor: Some(at(9)), ..ScanPosition::default() };
+        position.update_from(ScanPosition { last_key: "k".into(), ..in_backlog(3) });
+        assert_eq!(position.window, Some(4));
+        assert_eq!(position.floor, Some(at(9)));
+        assert_eq!(position.last_key, "k");
+        assert_eq!(position.after(), Some(PLACE));
     }
 }
