@@ -1,19 +1,19 @@
 //! Tokens, bad requests and the API's own description.
 
-use std::os::unix::fs::PermissionsExt;
+use std::{collections::BTreeSet, os::unix::fs::PermissionsExt};
 
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::{
     rig::{self, await_ledger, write},
-    support::{Api, Database, Host, host::Reply},
+    support::{Api, Database, Host, guests, host::Reply},
 };
 
 crate::tests! {
-    Both: the_first_token_goes_to_a_private_file, a_stranger_is_not_told_the_databases_errors, bad_requests_are_refused_whole, events_come_in_three_shapes,
-        overrides_lie_over_what_is_declared;
-    Sqlite: every_response_is_described;
+    Both: the_first_token_goes_to_a_private_file, a_stranger_is_not_told_the_databases_errors,
+        bad_requests_are_refused_whole, events_come_in_three_shapes, overrides_lie_over_what_is_declared;
+    Sqlite: every_response_is_described, the_openapi_document_matches_its_snapshot;
 }
 
 async fn the_first_token_goes_to_a_private_file(db: Database) {
@@ -62,6 +62,42 @@ async fn every_response_is_described(db: Database) {
         }
     }
     assert!(responses > 100);
+}
+
+/// A change to the API must show in `tests/openapi.json`. `TICKHOST_TEST_UPDATE=1` rewrites that file.
+async fn the_openapi_document_matches_its_snapshot(db: Database) {
+    let served = Host::start(&db, &[]).await.get("/openapi.json").await;
+    let file = guests::root().join("tests/openapi.json");
+    if std::env::var("TICKHOST_TEST_UPDATE").is_ok_and(|value| value == "1") {
+        std::fs::write(&file, format!("{served:#}\n")).unwrap();
+    }
+    let snapshot: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
+    let differences = differences("", Some(&snapshot), Some(&served));
+    assert!(
+        differences.is_empty(),
+        "/openapi.json differs from tests/openapi.json, which TICKHOST_TEST_UPDATE=1 rewrites:\n{}",
+        differences.join("\n")
+    );
+}
+
+/// Describes each place at which two JSON values differ.
+fn differences(path: &str, snapshot: Option<&Value>, served: Option<&Value>) -> Vec<String> {
+    match (snapshot, served) {
+        _ if snapshot == served => Vec::new(),
+        (Some(Value::Object(old)), Some(Value::Object(new))) => {
+            let names: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
+            let of_member = |name: &String| differences(&format!("{path}[{name:?}]"), old.get(name), new.get(name));
+            names.into_iter().flat_map(of_member).collect()
+        }
+        (Some(Value::Array(old)), Some(Value::Array(new))) => {
+            let of_item = |index: usize| differences(&format!("{path}[{index}]"), old.get(index), new.get(index));
+            (0..old.len().max(new.len())).flat_map(of_item).collect()
+        }
+        _ => {
+            let show = |value: Option<&Value>| value.map_or("nothing".to_owned(), Value::to_string);
+            vec![format!("{path}\n  snapshot: {}\n  served:   {}", show(snapshot), show(served))]
+        }
+    }
 }
 
 async fn bad_requests_are_refused_whole(db: Database) {
