@@ -5,6 +5,8 @@
 
 mod domain;
 
+mod protocol;
+
 mod bindings;
 mod config;
 

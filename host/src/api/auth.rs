@@ -15,11 +15,12 @@ use crate::{
         signature,
         token::{Need, Resource},
     },
+    protocol::trigger::TriggerName,
     service::{
         access::{tokens, tokens::Credential},
         change::Caller,
         intake::request_memory::RequestMemory,
-        triggers::{TriggerName, signing},
+        triggers::signing,
     },
 };
 
@@ -27,7 +28,7 @@ pub const COOKIE: &str = "tickhost";
 /// A page of another origin cannot send this header, because the host answers no preflight request.
 const OWN_PAGE: &str = "x-tickhost-console";
 
-/// The layers below have put it there.
+/// [`by_token`] has put the caller among the request's extensions.
 impl<S: Sync> FromRequestParts<S> for Caller {
     type Rejection = Problem;
 
@@ -36,44 +37,48 @@ impl<S: Sync> FromRequestParts<S> for Caller {
     }
 }
 
-/// What a route needs for reading, and for anything else.
+/// What a route asks of a token.
 #[derive(Clone, Copy)]
-pub struct Needs(pub Need, pub Need);
+pub struct Needs {
+    pub to_read: Need,
+    pub to_write: Need,
+}
 
+/// Lets a request through if its token or cookie has what the route needs.
 pub async fn by_token(
     host: State,
     Extension(needs): Extension<Needs>,
-    subject: Path<Resource>,
+    resource: Path<Resource>,
     mut request: Request,
     next: Next,
 ) -> Result<Response> {
     let only_reads = matches!(*request.method(), Method::GET | Method::HEAD);
-    let token = tokens::identify(&host, credential(request.headers(), only_reads)?).await?;
-    let need = if only_reads { needs.0 } else { needs.1 };
-    if !token.allows(need, &subject.0) {
-        let (name, role) = (&token.name, <&str>::from(token.role));
+    let credential = credential(request.headers(), only_reads)?;
+    let token = tokens::identify(&host, credential).await?;
+    let need = if only_reads { needs.to_read } else { needs.to_write };
+    if !token.allows(need, &resource.0) {
+        let role = <&str>::from(token.role);
         let team = token.team.as_ref().map(|team| format!(" in team `{team}`")).unwrap_or_default();
-        return Err(Problem::new(
-            StatusCode::FORBIDDEN,
-            format!("token `{name}` has the role {role}{team}, which may not do this"),
-        ));
+        let detail = format!("token `{}` has the role {role}{team}, which may not do this", token.name);
+        return Err(Problem::new(StatusCode::FORBIDDEN, detail));
     }
     request.extensions_mut().insert(Caller { host: host.0, token });
     Ok(next.run(request).await)
 }
 
-/// The signature is over the body as it was sent, so nothing is unpacked or parsed for a stranger.
+/// Lets events through by their signature, or else by their token. The signature is over the body as it was sent,
+/// so nothing is unpacked or parsed for a stranger.
 pub async fn by_signature_or_token(
     host: State,
     needs: Extension<Needs>,
-    subject: Path<Resource>,
+    resource: Path<Resource>,
     Path(name): Path<TriggerName>,
     memory: RequestMemory,
     request: Request,
     next: Next,
 ) -> Result<Response> {
     if bearer(request.headers()).is_some() || !request.headers().contains_key(signature::SIGNATURE) {
-        return by_token(host, needs, subject, request, next).await;
+        return by_token(host, needs, resource, request, next).await;
     }
     if request.uri().query().is_some() {
         return Err(Problem::new(StatusCode::FORBIDDEN, "a signature does not cover the query, so `at` needs a token"));
@@ -92,9 +97,9 @@ pub fn bearer(headers: &HeaderMap) -> Option<&str> {
 }
 
 pub fn cookie(headers: &HeaderMap) -> Option<&str> {
-    let cookies =
-        headers.get_all(header::COOKIE).iter().filter_map(|line| line.to_str().ok()).flat_map(Cookie::split_parse);
-    cookies.flatten().find(|cookie| cookie.name() == COOKIE)?.value_raw()
+    let lines = headers.get_all(header::COOKIE).iter().filter_map(|line| line.to_str().ok());
+    let mut cookies = lines.flat_map(Cookie::split_parse).flatten();
+    cookies.find(|cookie| cookie.name() == COOKIE)?.value_raw()
 }
 
 fn credential(headers: &HeaderMap, only_reads: bool) -> Result<Credential<'_>> {

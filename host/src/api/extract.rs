@@ -27,8 +27,8 @@ pub struct Path<T>(pub T);
 pub struct Query<T>(pub T);
 /// A JSON body, whatever its `Content-Type`.
 pub struct JsonBody<T>(pub T);
-/// The same, for one that holds secrets. A refusal quotes none of it.
-pub struct Hushed<T>(pub T);
+/// A JSON body that holds secrets. A refusal quotes none of it.
+pub struct SecretBody<T>(pub T);
 
 impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Path<T> {
     type Rejection = Problem;
@@ -49,7 +49,7 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
     }
 }
 
-/// [`super::memory::account`] has put it there.
+/// [`super::memory::track`] has put the request's memory among its extensions.
 impl<S: Sync> FromRequestParts<S> for RequestMemory {
     type Rejection = Problem;
 
@@ -60,20 +60,22 @@ impl<S: Sync> FromRequestParts<S> for RequestMemory {
 
 /// Reads a body, unless it is too long or comes too slowly.
 pub async fn read(host: &Host, memory: &RequestMemory, mut body: Body, limit: Size) -> Result<Bytes> {
-    let (mut began, time, mut bytes) = (Instant::now(), host.config.limits.client_time, Vec::new());
+    let mut began = Instant::now();
+    let time = host.config.limits.client_time;
+    let mut bytes = Vec::new();
     let too_slow =
         |_| Problem::new(StatusCode::REQUEST_TIMEOUT, format!("each MiB of a body must arrive within {time}"));
     loop {
         if bytes.len() as u64 + body.size_hint().lower() > limit.0 as u64 {
             // Closing a socket that has unread data resets it, and the client would never see the answer.
-            tokio::spawn(timeout(LINGER, async move { while let Some(Ok(_)) = body.frame().await {} }));
-            return Err(Problem::new(
-                StatusCode::PAYLOAD_TOO_LARGE,
-                format!("this request's body may be {limit} at the most"),
-            ));
+            let drain = async move { while let Some(Ok(_)) = body.frame().await {} };
+            tokio::spawn(timeout(LINGER, drain));
+            let detail = format!("this request's body may be {limit} at the most");
+            return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail));
         }
         let deadline = began + time.duration() * (1 + bytes.len() / MIB) as u32;
-        let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(too_slow)? else { return Ok(bytes.into()) };
+        let frame = timeout_at(deadline, body.frame()).await.map_err(too_slow)?;
+        let Some(frame) = frame else { return Ok(bytes.into()) };
         let frame =
             frame.map_err(|error| Problem::new(StatusCode::BAD_REQUEST, format!("the body broke off: {error}")))?;
         let data = frame.into_data().unwrap_or_default();
@@ -82,6 +84,7 @@ pub async fn read(host: &Host, memory: &RequestMemory, mut body: Body, limit: Si
             let capacity = (bytes.capacity() * 2).min(limit.0).max(bytes.len() + data.len());
             let waiting = Instant::now();
             memory.take(capacity - bytes.capacity()).await?;
+            // The wait for memory does not count against the client's time.
             began += waiting.elapsed();
             bytes.reserve_exact(capacity - bytes.len());
         }
@@ -103,17 +106,12 @@ impl<T: DeserializeOwned> FromRequest<Arc<Host>> for JsonBody<T> {
     }
 }
 
-impl<T: DeserializeOwned> FromRequest<Arc<Host>> for Hushed<T> {
+impl<T: DeserializeOwned> FromRequest<Arc<Host>> for SecretBody<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, host: &Arc<Host>) -> Result<Self> {
         let JsonBody(json) = JsonBody::from_request(request, host).await?;
-        let wrong_shape = |_| {
-            Problem::new(
-                StatusCode::UNPROCESSABLE_ENTITY,
-                "the body is not the JSON object that /openapi.json describes",
-            )
-        };
-        serde_json::from_value(json).map(Self).map_err(wrong_shape)
+        let detail = "the body is not the JSON object that /openapi.json describes";
+        serde_json::from_value(json).map(Self).map_err(|_| Problem::new(StatusCode::UNPROCESSABLE_ENTITY, detail))
     }
 }

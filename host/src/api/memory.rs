@@ -11,10 +11,10 @@ use bytes::Bytes;
 use super::State;
 use crate::{domain::task::BATCH_BYTES, service::intake::request_memory::RequestMemory};
 
-/// For a page of tasks or records: as it is read, and as it is written out.
+/// The memory for a page of tasks or records: once as it is read, and once as it is written out.
 pub const PAGE: usize = 2 * BATCH_BYTES;
 
-pub async fn account(host: State, mut request: Request, next: Next) -> Response {
+pub async fn track(host: State, mut request: Request, next: Next) -> Response {
     let memory = RequestMemory::new(&host);
     request.extensions_mut().insert(memory.clone());
     let (head, body) = next.run(request).await.into_parts();
@@ -24,9 +24,11 @@ pub async fn account(host: State, mut request: Request, next: Next) -> Response 
     // Every answer is whole in memory by now, and stays there until its client has taken it.
     let bytes = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
     memory.keep(bytes.len()).await;
-    Response::from_parts(head, Body::from(Bytes::from_owner(Answer { bytes, _memory: memory })))
+    let answer = Answer { bytes, _memory: memory };
+    Response::from_parts(head, Body::from(Bytes::from_owner(answer)))
 }
 
+/// The bytes of an answer, which hold the request's memory until they are dropped.
 struct Answer {
     bytes: Bytes,
     _memory: RequestMemory,

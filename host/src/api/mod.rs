@@ -24,13 +24,14 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 pub use self::server::serve;
 use self::{
     auth::Needs,
-    problem::Problem,
     routes::{
         configuration, dry_runs, health, intake, plugins, schedules, settings, tasks, teams, time_columns, tokens,
         triggers,
     },
 };
-use crate::{domain::access::token::Need, host::Host, service::intake::group_commit::GroupCommit};
+use crate::{
+    domain::access::token::Need, host::Host, protocol::problem::Problem, service::intake::group_commit::GroupCommit,
+};
 
 type State = axum::extract::State<Arc<Host>>;
 type Routes = OpenApiRouter<Arc<Host>>;
@@ -80,46 +81,43 @@ fn router(host: Arc<Host>) -> Router {
         .routes(routes!(intake::enqueue))
         .layer(Extension(GroupCommit::default()))
         .route_layer(middleware::from_fn_with_state(Arc::clone(&host), auth::by_signature_or_token))
-        .route_layer(Extension(Needs(Need::Intake, Need::Intake)));
+        .route_layer(Extension(Needs { to_read: Need::Intake, to_write: Need::Intake }));
+    let timers = Routes::new().routes(routes!(intake::set_timer, intake::cancel_timer));
+    let for_anyone = Routes::new().routes(routes!(health::live)).routes(routes!(health::ready));
+    let shown_to_any_token =
+        Routes::new().routes(routes!(schedules::preview)).routes(routes!(teams::list, teams::create));
+    let for_monitors = Routes::new().routes(routes!(health::metrics));
 
     let mut api = Routes::with_openapi(Api::openapi())
-        .merge(Routes::new().routes(routes!(health::live)).routes(routes!(health::ready)))
-        .merge(guard(
-            Need::Nothing,
-            Need::Admin,
-            Routes::new().routes(routes!(schedules::preview)).routes(routes!(teams::list, teams::create)),
-        ))
-        .merge(guard(
-            Need::Intake,
-            Need::Intake,
-            Routes::new().routes(routes!(intake::set_timer, intake::cancel_timer)),
-        ))
+        .merge(for_anyone)
+        .merge(guard(Need::Nothing, Need::Admin, shown_to_any_token))
+        .merge(guard(Need::Intake, Need::Intake, timers))
         .merge(events)
-        .merge(guard(Need::Monitor, Need::Monitor, Routes::new().routes(routes!(health::metrics))))
+        .merge(guard(Need::Monitor, Need::Monitor, for_monitors))
         .merge(guard(Need::View, Need::Develop, for_teams))
         .merge(guard(Need::View, Need::Admin, shown_to_teams))
         .merge(guard(Need::Admin, Need::Admin, for_admins));
     let document = complete(api.to_openapi());
+    let description = Routes::new().route("/openapi.json", get(Json(document)));
+    let api = api.merge(guard(Need::Nothing, Need::Nothing, description));
 
-    Router::from(api.merge(guard(
-        Need::Nothing,
-        Need::Nothing,
-        Routes::new().route("/openapi.json", get(Json(document))),
-    )))
-    .merge(console::router(&host))
-    .fallback(Problem::new(StatusCode::NOT_FOUND, "there is no such path: /openapi.json lists them"))
-    .method_not_allowed_fallback(Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this path does not take that method"))
-    .layer(middleware::from_fn_with_state(Arc::clone(&host), memory::account))
-    .with_state(host)
+    let no_such_path = Problem::new(StatusCode::NOT_FOUND, "there is no such path: /openapi.json lists them");
+    let wrong_method = Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this path does not take that method");
+    Router::from(api)
+        .merge(console::router(&host))
+        .fallback(no_such_path)
+        .method_not_allowed_fallback(wrong_method)
+        .layer(middleware::from_fn_with_state(Arc::clone(&host), memory::track))
+        .with_state(host)
 }
 
 /// Lets a token through if it has what is needed for reading, or for anything else.
-fn guard(host: &Arc<Host>, read: Need, write: Need, routes: Routes) -> Routes {
+fn guard(host: &Arc<Host>, to_read: Need, to_write: Need, routes: Routes) -> Routes {
     let by_token = middleware::from_fn_with_state(Arc::clone(host), auth::by_token);
-    routes.route_layer(by_token).route_layer(Extension(Needs(read, write)))
+    routes.route_layer(by_token).route_layer(Extension(Needs { to_read, to_write }))
 }
 
-/// Adds what holds for every route.
+/// Adds to the document what holds for every route: the token, and the answer to a request that fails.
 fn complete(mut document: openapi::OpenApi) -> openapi::OpenApi {
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", bearer);
@@ -127,9 +125,8 @@ fn complete(mut document: openapi::OpenApi) -> openapi::OpenApi {
     let problem =
         ResponseBuilder::new().description("What went wrong").content("application/problem+json", problem).build();
     for path in document.paths.paths.values_mut() {
-        for operation in
-            [&mut path.get, &mut path.post, &mut path.put, &mut path.patch, &mut path.delete].into_iter().flatten()
-        {
+        let operations = [&mut path.get, &mut path.post, &mut path.put, &mut path.patch, &mut path.delete];
+        for operation in operations.into_iter().flatten() {
             let responses = &mut operation.responses.responses;
             responses.iter_mut().for_each(|(status, response)| describe(status, response));
             responses.extend(["4XX", "5XX"].map(|status| (status.to_owned(), problem.clone().into())));
@@ -138,7 +135,7 @@ fn complete(mut document: openapi::OpenApi) -> openapi::OpenApi {
     document
 }
 
-/// OpenAPI requires a description of each response. Its status says enough for one that has a schema.
+/// Describes a response by its status, unless it has a description. OpenAPI requires one of each response.
 fn describe(status: &str, response: &mut RefOr<Response>) {
     if let RefOr::T(response) = response
         && response.description.is_empty()

@@ -1,4 +1,4 @@
-//! Errors as RFC 9457 problem documents.
+//! Turns errors into problem documents, and those into responses.
 
 use axum::{
     Extension, Json,
@@ -7,19 +7,12 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use crate::{db, domain::Invalid, service::Error};
-
-#[derive(Debug, Clone, serde::Serialize, utoipa::ToSchema)]
-pub struct Problem {
-    pub title: &'static str,
-    status: u16,
-    /// The cause, and what to do about it.
-    pub detail: String,
-}
+use crate::{db, domain::Invalid, protocol::problem::Problem, service::Error};
 
 impl Problem {
     pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
-        Self { title: status.canonical_reason().unwrap_or_default(), status: status.as_u16(), detail: detail.into() }
+        let title = status.canonical_reason().unwrap_or_default().to_owned();
+        Self { title, status: status.as_u16(), detail: detail.into() }
     }
 }
 
@@ -32,9 +25,10 @@ impl IntoResponse for Problem {
             StatusCode::PAYLOAD_TOO_LARGE | StatusCode::REQUEST_TIMEOUT => Some([(header::CONNECTION, "close")]),
             _ => None,
         };
-        // The extension is for the console, which makes a page of it.
-        (status, [(header::CONTENT_TYPE, "application/problem+json")], advice, Extension(self.clone()), Json(self))
-            .into_response()
+        let content_type = [(header::CONTENT_TYPE, "application/problem+json")];
+        // The console makes a page of the extension.
+        let extension = Extension(self.clone());
+        (status, content_type, advice, extension, Json(self)).into_response()
     }
 }
 
@@ -91,7 +85,7 @@ impl From<JsonRejection> for Problem {
     }
 }
 
-/// Without the library's words around it.
+/// The cause of a rejection, without axum's words around it.
 fn cause(rejection: &dyn std::error::Error) -> String {
     rejection.source().unwrap_or(rejection).to_string()
 }

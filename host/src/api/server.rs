@@ -20,9 +20,10 @@ const CLOSE_LIMIT: Duration = Duration::from_secs(5);
 const BUFFER: usize = 64 << 10;
 
 pub async fn serve(mut listener: TcpListener, host: Arc<Host>, shutdown: CancellationToken) {
-    let (limits, service) = (host.config.limits, TowerToHyperService::new(super::router(host)));
+    let limits = host.config.limits;
+    let service = TowerToHyperService::new(super::router(host));
     let mut protocol = http1::Builder::new();
-    // This also ends connections that are idle between requests.
+    // The timeout for headers also ends connections that are idle between requests.
     protocol.timer(TokioTimer::new()).header_read_timeout(limits.client_time.duration()).max_buf_size(BUFFER);
     let most_clients = most_clients(limits.connections);
     let mut clients = JoinSet::new();
@@ -45,7 +46,8 @@ pub async fn serve(mut listener: TcpListener, host: Arc<Host>, shutdown: Cancell
         });
     }
     drop(listener);
-    let _ = tokio::time::timeout(CLOSE_LIMIT, async { while clients.join_next().await.is_some() {} }).await;
+    let all_closed = async { while clients.join_next().await.is_some() {} };
+    let _ = tokio::time::timeout(CLOSE_LIMIT, all_closed).await;
 }
 
 /// Clients get half of the process's file descriptors at the most. The rest are for the database, for

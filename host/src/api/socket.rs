@@ -19,9 +19,9 @@ const MIB: usize = 1 << 20;
 pub struct Socket {
     stream: TcpStream,
     time_per_mib: Duration,
-    /// From when a write first has to wait, until a MiB or the whole answer has gone.
+    /// The deadline runs from when a write first has to wait, until a MiB or the whole answer has gone.
     deadline: Option<Pin<Box<Sleep>>>,
-    /// Since the deadline was set.
+    /// The bytes written since the deadline was set.
     written: usize,
 }
 

@@ -13,7 +13,8 @@ use crate::{
         id::{TaskId, TriggerId},
         task::State,
     },
-    service::{tasks, triggers},
+    protocol::run::Run,
+    service::{lookup, tasks},
     store,
     store::run::StoredRecord,
     tables::raw,
@@ -68,8 +69,9 @@ impl Expectations {
             compare(format!("tasks.{trigger}"), patterns, &unended.map(|task| json!(task)).collect_vec());
         }
         for (trigger, patterns) in &self.runs {
-            let runs = mark.runs(stage, triggers::find(host, &stage.name(trigger)).await?.id).await?;
-            compare(format!("runs.{trigger}"), patterns, &runs.iter().map(|run| json!(run)).collect_vec());
+            let runs = mark.runs(stage, lookup::trigger(host, &stage.name(trigger)).await?.id).await?;
+            let runs = runs.into_iter().map(|run| json!(Run::from(run))).collect_vec();
+            compare(format!("runs.{trigger}"), patterns, &runs);
         }
         if let Some(patterns) = &self.requests {
             compare("requests".into(), patterns, &stage.stubs.requests.lock());

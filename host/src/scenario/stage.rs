@@ -23,12 +23,8 @@ use crate::{
         trigger::Trigger,
     },
     egress::Egress,
-    service::{
-        change::Caller,
-        plugins,
-        plugins::{PluginName, install},
-        triggers::TriggerName,
-    },
+    protocol::{plugin::PluginName, trigger::TriggerName},
+    service::{change::Caller, lookup, plugins, plugins::install},
     store,
     tables::raw,
     worker::{Batch, ScanPosition, Worker},
@@ -103,7 +99,7 @@ impl Stage {
 
     pub async fn triggers(&self) -> Result<Vec<Trigger>> {
         let conn = &mut self.admin.host.db.read().await?;
-        let plugin = plugins::find(conn, &self.plugin).await?;
+        let plugin = lookup::plugin(conn, &self.plugin).await?;
         Ok(store::trigger::of_plugin(conn, plugin.id).await?)
     }
 
@@ -156,7 +152,7 @@ impl Stage {
     /// The tables, in the columns that the plugin writes. Others may have a default that differs each time.
     pub async fn end(self) -> Result<Vec<String>> {
         let (mut conn, mut rows) = (self.admin.host.db.read().await?, Vec::new());
-        let version = plugins::find(&mut conn, &self.plugin).await?.active.context("the plugin is not active")?;
+        let version = lookup::plugin(&mut conn, &self.plugin).await?.active.context("the plugin is not active")?;
         for table in store::plugin::version(&mut conn, version).await?.manifest.tables {
             let written =
                 table.columns.into_iter().filter(|column| column.access.iter().any(|&access| access != Access::Read));

@@ -13,10 +13,11 @@ use super::{
 use crate::{
     db::Purpose,
     domain::{data::value, time::Period},
+    protocol::plugin::PluginName,
     service::{
         intake,
-        intake::{group_commit::GroupCommit, request_memory::RequestMemory},
-        plugins::{PluginName, settings},
+        intake::{Submission, group_commit::GroupCommit, request_memory::RequestMemory},
+        plugins::settings,
         triggers,
         triggers::{additions, schedule},
     },
@@ -81,18 +82,11 @@ impl Step {
         let host = &stage.admin.host;
         for (queue, events) in &self.send {
             let lines: String = events.iter().map(|event| file::text(event) + "\n").collect();
-            intake::enqueue(
-                &GroupCommit::default(),
-                host,
-                &stage.name(queue),
-                lines.into(),
-                RequestMemory::new(host),
-                None,
-                None,
-                None,
-            )
-            .await
-            .with_context(|| format!("send.{queue}"))?;
+            let submission =
+                Submission { body: lines.into(), memory: RequestMemory::new(host), key: None, at: None, trace: None };
+            intake::enqueue(&GroupCommit::default(), host, &stage.name(queue), submission)
+                .await
+                .with_context(|| format!("send.{queue}"))?;
         }
         for (trigger, timer) in
             self.timers.iter().flat_map(|(trigger, timers)| timers.iter().map(move |timer| (trigger, timer)))

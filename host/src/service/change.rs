@@ -29,6 +29,7 @@ pub struct Caller {
     pub token: Token,
 }
 
+/// An open transaction, and who is asking for it.
 pub struct Change<'a> {
     pub host: &'a Host,
     pub tx: Conn,
@@ -44,6 +45,7 @@ impl Caller {
         self.token.role == Role::Admin
     }
 
+    /// Checks that the caller may give this approval.
     pub fn check(&self, approval: Approval) -> Result<()> {
         if approval.approve && !self.is_admin() {
             return Err(Error::Forbidden("only an admin may approve".into()));
@@ -54,10 +56,11 @@ impl Caller {
 
 impl<'a> Change<'a> {
     pub async fn begin(host: &'a Host, actor: &'a str) -> Result<Self> {
-        Ok(Self { host, actor, tx: host.db.begin(Purpose::Bookkeeping).await? })
+        let tx = host.db.begin(Purpose::Bookkeeping).await?;
+        Ok(Self { host, actor, tx })
     }
 
-    /// The team, if there is one, may read the entry too.
+    /// Adds an entry to the audit log. Admins may read it, and so may the team if there is one.
     pub async fn note(
         &mut self,
         team: impl Into<Option<TeamId>>,
@@ -65,12 +68,18 @@ impl<'a> Change<'a> {
         subject: impl ToString,
         detail: Value,
     ) -> Result<()> {
-        let (at, actor) = (self.host.db.clock().now(), self.actor.to_owned());
-        let entry = Entry { id: 0, at, actor, action: action.to_owned(), subject: subject.to_string(), detail };
+        let entry = Entry {
+            id: 0,
+            at: self.host.db.clock().now(),
+            actor: self.actor.to_owned(),
+            action: action.to_owned(),
+            subject: subject.to_string(),
+            detail,
+        };
         Ok(store::audit::add(&mut self.tx, team.into(), entry).await?)
     }
 
-    /// Also makes every host look at its triggers again.
+    /// Commits, and makes every host look at its triggers again.
     pub async fn commit(mut self) -> Result<()> {
         self.tx.wake_hosts().await?;
         self.tx.commit().await?;

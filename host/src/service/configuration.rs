@@ -1,83 +1,37 @@
-//! Teams, grants, settings and overrides as one document, which can be kept in git.
+//! Exports and applies teams, grants, settings and overrides as one document, which can be kept in git.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use utoipa::ToSchema;
 
 use super::{
     Error, Result,
-    access::teams,
+    access::{grants, teams},
     change::{Caller, Change},
-    plugins,
-    plugins::{PluginName, install, settings},
+    lookup,
+    plugins::{activation, settings},
     triggers,
-    triggers::{additions, additions::Addition},
+    triggers::additions,
 };
 use crate::{
     db::Conn,
     domain::{
         access::grant::{Approval, Grants},
-        check_name, invalid, require,
+        check_name,
+        id::{PluginId, TeamId},
+        invalid, require,
         trigger::{Source, chosen_source::ChosenSource, settings::Settings},
     },
     host::{Host, plugin_cache, plugin_cache::LoadedPlugin},
+    protocol::{
+        configuration::{Added, Configuration, Difference, PluginSetup, Report, TeamSetup},
+        plugin::PluginName,
+        trigger::Addition,
+    },
     store,
     store::plugin::Plugin,
 };
-
-/// Teams and plugins that it does not name are left as they are.
-#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Configuration {
-    teams: BTreeMap<String, TeamSetup>,
-}
-
-#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
-struct TeamSetup {
-    /// Without it, they are left as they are.
-    grants: Option<Grants>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    plugins: BTreeMap<String, PluginSetup>,
-}
-
-/// Settings and overrides that it does not name are removed. Secrets and added triggers never are.
-#[derive(Debug, Default, Serialize, Deserialize, ToSchema)]
-#[serde(default, deny_unknown_fields)]
-struct PluginSetup {
-    #[serde(skip_serializing_if = "Map::is_empty")]
-    #[schema(value_type = Object)]
-    settings: Map<String, Value>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    added: BTreeMap<String, Added>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    triggers: BTreeMap<String, Settings>,
-}
-
-#[derive(Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct Added {
-    handler: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    source: Option<ChosenSource>,
-}
-
-#[derive(Debug, Default, Serialize, ToSchema)]
-pub struct Report {
-    changes: Vec<Difference>,
-    /// What was left undone, and what will stop.
-    notes: Vec<String>,
-}
-
-#[derive(Debug, Serialize, ToSchema)]
-struct Difference {
-    path: String,
-    before: Value,
-    after: Value,
-}
 
 pub async fn export(host: &Host) -> Result<Configuration> {
     read(&mut host.db.read().await?).await
@@ -86,7 +40,8 @@ pub async fn export(host: &Host) -> Result<Configuration> {
 async fn read(conn: &mut Conn) -> Result<Configuration> {
     let mut configuration = Configuration::default();
     for (id, name) in store::team::list(conn).await? {
-        let mut team = TeamSetup { grants: Some(store::team::grants(conn, id).await?), ..TeamSetup::default() };
+        let grants = store::team::grants(conn, id).await?;
+        let mut team = TeamSetup { grants: Some(grants), ..TeamSetup::default() };
         for plugin in store::plugin::list(conn, id).await? {
             team.plugins.insert(plugin.name.clone(), read_plugin(conn, &plugin).await?);
         }
@@ -96,16 +51,15 @@ async fn read(conn: &mut Conn) -> Result<Configuration> {
 }
 
 async fn read_plugin(conn: &mut Conn, plugin: &Plugin) -> Result<PluginSetup> {
-    let mut setup = PluginSetup { settings: settings::in_the_clear(conn, plugin).await?.0, ..PluginSetup::default() };
+    let (shown, _) = settings::in_the_clear(conn, plugin).await?;
+    let mut setup = PluginSetup { settings: shown, ..PluginSetup::default() };
     let installed = store::trigger::of_plugin(conn, plugin.id).await?;
     for trigger in &installed {
         let handler = trigger.declared.name.clone();
         if trigger.is_added() {
             let is_open = installed.iter().any(|model| model.name == handler && *model.source() == Source::Open);
-            setup.added.insert(
-                trigger.name.clone(),
-                Added { handler, source: ChosenSource::of(trigger.source()).filter(|_| is_open) },
-            );
+            let source = ChosenSource::of(trigger.source()).filter(|_| is_open);
+            setup.added.insert(trigger.name.clone(), Added { handler, source });
         }
         if trigger.overrides != Settings::default() {
             setup.triggers.insert(trigger.name.clone(), trigger.overrides.clone());
@@ -114,69 +68,95 @@ async fn read_plugin(conn: &mut Conn, plugin: &Plugin) -> Result<PluginSetup> {
     Ok(setup)
 }
 
-/// Makes all the changes in one transaction. With `only_diff` it makes them too, and so checks them, but then rolls back.
+/// Makes all the changes in one transaction. With `only_diff` it makes them too, and so checks them, but then rolls
+/// back.
 pub async fn apply(caller: &Caller, wanted: Configuration, only_diff: bool) -> Result<Report> {
+    let loaded = load_plugins(&caller.host, &wanted).await?;
+    let mut change = caller.change().await?;
+    for (id, _) in store::team::list(&mut change.tx).await? {
+        store::team::lock(&mut change.tx, id).await?;
+    }
+
+    let mut report = Report::default();
+    let before = read(&mut change.tx).await?;
+    for (team, setup) in wanted.teams {
+        apply_team(&mut change, &team, &loaded, setup, &mut report.notes).await?;
+    }
+    let after = read(&mut change.tx).await?;
+    compare("", &json!(before), &json!(after), &mut report.changes);
+
+    if !only_diff {
+        change.commit().await?;
+        activation::activate_waiting(&caller.host, &caller.token.name).await;
+    }
+    Ok(report)
+}
+
+/// Checks the document's names, and loads those of its plugins that can run at present.
+async fn load_plugins(host: &Host, wanted: &Configuration) -> Result<HashMap<PluginId, LoadedPlugin>> {
     let mut loaded = HashMap::new();
     for (team, setup) in &wanted.teams {
         check_name(team)?;
         for plugin in setup.plugins.keys() {
             check_name(plugin)?;
             let name = PluginName { team: team.clone(), plugin: plugin.clone() };
-            loaded.extend(plugins::load(&caller.host, &name).await.map(|plugin| (plugin.bound.id, plugin)));
+            if let Some(plugin) = lookup::loaded_plugin(host, &name).await {
+                loaded.insert(plugin.bound.id, plugin);
+            }
         }
     }
-    let (mut change, mut report) = (caller.change().await?, Report::default());
-    for (id, _) in store::team::list(&mut change.tx).await? {
-        store::team::lock(&mut change.tx, id).await?;
-    }
-    let before = read(&mut change.tx).await?;
+    Ok(loaded)
+}
 
-    for (team, TeamSetup { grants, plugins }) in wanted.teams {
-        let id = match store::team::find(&mut change.tx, &team).await? {
-            Some(id) => id,
-            None => teams::add(&mut change, &team).await?,
+async fn apply_team(
+    change: &mut Change<'_>,
+    team: &str,
+    loaded: &HashMap<PluginId, LoadedPlugin>,
+    wanted: TeamSetup,
+    notes: &mut Vec<String>,
+) -> Result<()> {
+    let id = match store::team::find(&mut change.tx, team).await? {
+        Some(id) => id,
+        None => teams::add(change, team).await?,
+    };
+    if let Some(wanted_grants) = &wanted.grants {
+        grants::set(change, id, team, wanted_grants).await?;
+    }
+    for (name, setup) in wanted.plugins {
+        let plugin = store::plugin::find(&mut change.tx, id, &name).await?;
+        let Some(plugin) = plugin.filter(|plugin| plugin.active.is_some()) else {
+            notes.push(format!("{team}/{name} is not active yet: apply this again once it is"));
+            continue;
         };
-        if let Some(grants) = &grants {
-            teams::set_grants(&mut change, id, &team, grants).await?;
-        }
-        for (name, setup) in plugins {
-            match store::plugin::find(&mut change.tx, id, &name).await?.filter(|plugin| plugin.active.is_some()) {
-                Some(plugin) => {
-                    let applied =
-                        apply_plugin(&mut change, &plugin, loaded.get(&plugin.id), setup, &mut report.notes).await;
-                    applied.map_err(|error| within(error, &plugin))?;
-                }
-                None => report.notes.push(format!("{team}/{name} is not active yet: apply this again once it is")),
-            }
-        }
-        let now_granted = store::team::grants(&mut change.tx, id).await?;
-        require!(
-            grants.is_none_or(|grants| grants == now_granted),
-            "the grants of team `{team}` must cover the deadlines that are added"
-        );
-        for plugin in store::plugin::list(&mut change.tx, id).await? {
-            if let Some(waiting) = plugin.waiting
-                && now_granted.lacking(&store::plugin::version(&mut change.tx, waiting).await?.manifest).is_empty()
-            {
-                report
-                    .notes
-                    .push(format!("these grants let the waiting version {} of {plugin} become active", waiting.0));
-            }
-            let Some(version) = plugin.active else { continue };
-            let installed = store::trigger::of_plugin(&mut change.tx, plugin.id).await?;
-            let lacking = now_granted.lacking(&plugin_cache::manifest(&mut change.tx, version, &installed).await?);
-            report
-                .notes
-                .extend((!lacking.is_empty()).then(|| format!("{plugin} cannot run without {}", json!(lacking))));
-        }
+        let applied = apply_plugin(change, &plugin, loaded.get(&plugin.id), setup, notes).await;
+        applied.map_err(|error| within(error, &plugin))?;
     }
+    let granted = store::team::grants(&mut change.tx, id).await?;
+    require!(
+        wanted.grants.is_none_or(|grants| grants == granted),
+        "the grants of team `{team}` must cover the deadlines that are added"
+    );
+    note_effects_of_grants(&mut change.tx, id, &granted, notes).await
+}
 
-    compare("", &json!(before), &json!(read(&mut change.tx).await?), &mut report.changes);
-    if !only_diff {
-        change.commit().await?;
-        install::activate_waiting(&caller.host, &caller.token.name).await;
+/// Notes the waiting versions that a team's grants let become active, and the active ones that they stop.
+async fn note_effects_of_grants(tx: &mut Conn, team: TeamId, granted: &Grants, notes: &mut Vec<String>) -> Result<()> {
+    for plugin in store::plugin::list(tx, team).await? {
+        if let Some(waiting) = plugin.waiting {
+            let manifest = store::plugin::version(tx, waiting).await?.manifest;
+            if granted.lacking(&manifest).is_empty() {
+                notes.push(format!("these grants let the waiting version {} of {plugin} become active", waiting.0));
+            }
+        }
+        let Some(version) = plugin.active else { continue };
+        let installed = store::trigger::of_plugin(tx, plugin.id).await?;
+        let manifest = plugin_cache::manifest(tx, version, &installed).await?;
+        let lacking = granted.lacking(&manifest);
+        if !lacking.is_empty() {
+            notes.push(format!("{plugin} cannot run without {}", json!(lacking)));
+        }
     }
-    Ok(report)
+    Ok(())
 }
 
 async fn apply_plugin(
@@ -187,54 +167,66 @@ async fn apply_plugin(
     notes: &mut Vec<String>,
 ) -> Result<()> {
     let present = read_plugin(&mut change.tx, plugin).await?;
-    let (_, secrets) = settings::in_the_clear(&mut change.tx, plugin).await?;
-    if let Some(secret) = secrets.iter().find(|secret| wanted.settings.contains_key(*secret)) {
-        return Err(invalid!(
-            "`{secret}` is a secret, which has no place in a file: set it with `tickhost plugin set`"
-        )
-        .into());
-    }
-    let as_text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned).into();
-    let mut patch: Map<_, _> = present.settings.keys().map(|name| (name.clone(), Value::Null)).collect();
-    patch.extend(wanted.settings.into_iter().map(|(name, value)| (name, as_text(value))));
-    patch.retain(|name, value| present.settings.get(name) != Some(value));
-    if !patch.is_empty() {
-        settings::set(change, plugin, patch, Approval::default()).await?;
-    }
+    apply_settings(change, plugin, &present.settings, wanted.settings).await?;
 
     let unlisted = present.added.keys().filter(|name| !wanted.added.contains_key(*name)).cloned().collect_vec();
-    notes.extend(
-        unlisted
-            .iter()
-            .map(|name| format!("{plugin}/{name} is not in the file, and is kept with its tasks until it is removed")),
-    );
-    for (name, added) in wanted.added {
-        match present.added.get(&name) {
-            Some(known) => require!(*known == added, "trigger `{name}` has another handler or source: remove it first"),
-            None => {
-                let overrides = wanted.triggers.get(&name).cloned().unwrap_or_default();
-                additions::create(
-                    change,
-                    plugin,
-                    loaded,
-                    Addition { name, handler: added.handler, source: added.source, overrides },
-                )
-                .await?;
-            }
-        }
+    for name in &unlisted {
+        notes.push(format!("{plugin}/{name} is not in the file, and is kept with its tasks until it is removed"));
     }
+    for (name, added) in wanted.added {
+        if let Some(known) = present.added.get(&name) {
+            require!(*known == added, "trigger `{name}` has another handler or source: remove it first");
+            continue;
+        }
+        let overrides = wanted.triggers.get(&name).cloned().unwrap_or_default();
+        let addition = Addition { name, handler: added.handler, source: added.source, overrides };
+        additions::create(change, plugin, loaded, addition).await?;
+    }
+
     for trigger in store::trigger::of_plugin(&mut change.tx, plugin.id).await? {
         let kept = unlisted.contains(&trigger.name).then(|| trigger.overrides.clone());
         let mut overrides = wanted.triggers.remove(&trigger.name).or(kept).unwrap_or_default();
-        // Someone may have stopped it in an emergency, which a routine apply must not undo.
+        // Someone may have paused the trigger in an emergency, which a routine apply must not undo.
         overrides.paused = overrides.paused.or(trigger.overrides.paused);
         if overrides != trigger.overrides {
             triggers::set_overrides(change, trigger.id, loaded, |_| Ok(overrides)).await?;
         }
     }
-    wanted.triggers.into_keys().next().map_or(Ok(()), |name| Err(invalid!("there is no trigger `{name}`").into()))
+    if let Some(name) = wanted.triggers.keys().next() {
+        return Err(invalid!("there is no trigger `{name}`").into());
+    }
+    Ok(())
 }
 
+/// Sets the settings that differ from the `present` ones, and removes those that are not `wanted`.
+async fn apply_settings(
+    change: &mut Change<'_>,
+    plugin: &Plugin,
+    present: &Map<String, Value>,
+    wanted: Map<String, Value>,
+) -> Result<()> {
+    let (_, secrets) = settings::in_the_clear(&mut change.tx, plugin).await?;
+    if let Some(secret) = secrets.iter().find(|secret| wanted.contains_key(*secret)) {
+        let refusal =
+            invalid!("`{secret}` is a secret, which has no place in a file: set it with `tickhost plugin set`");
+        return Err(refusal.into());
+    }
+    let mut patch: Map<_, _> = present.keys().map(|name| (name.clone(), Value::Null)).collect();
+    for (name, value) in wanted {
+        let text = match value {
+            Value::String(text) => text,
+            other => other.to_string(),
+        };
+        patch.insert(name, Value::String(text));
+    }
+    patch.retain(|name, value| present.get(name) != Some(value));
+    if !patch.is_empty() {
+        settings::set(change, plugin, patch, Approval::default()).await?;
+    }
+    Ok(())
+}
+
+/// Says in a refusal which plugin it is about.
 fn within(error: Error, plugin: &Plugin) -> Error {
     match error {
         Error::Database(_) | Error::Internal(_) => error,
@@ -244,14 +236,11 @@ fn within(error: Error, plugin: &Plugin) -> Error {
 
 /// Lists the values that differ, with the path of each.
 fn compare(path: &str, before: &Value, after: &Value, changes: &mut Vec<Difference>) {
-    let names =
-        [before, after].into_iter().filter_map(Value::as_object).flat_map(Map::keys).sorted().dedup().collect_vec();
+    let objects = [before, after].into_iter().filter_map(Value::as_object);
+    let names = objects.flat_map(Map::keys).sorted().dedup().collect_vec();
     if names.is_empty() && before != after {
-        changes.push(Difference {
-            path: path.trim_start_matches('.').to_owned(),
-            before: before.clone(),
-            after: after.clone(),
-        });
+        let path = path.trim_start_matches('.').to_owned();
+        changes.push(Difference { path, before: before.clone(), after: after.clone() });
     }
     for name in names {
         compare(&format!("{path}.{name}"), &before[name], &after[name], changes);

@@ -41,7 +41,7 @@ impl Doctor<'_> {
         self.clock(conn).await?;
         self.findings.note("zone rules", Level::Ok, format_args!("release {} ({})", RULES.version, RULES.origin));
         db.backend().examine(conn, self.old, &mut self.findings).await?;
-        if !self.tables(conn).await? {
+        if !self.own_tables(conn).await? {
             return Ok(());
         }
         for plugin in store::plugin::all(conn).await? {
@@ -49,7 +49,7 @@ impl Doctor<'_> {
                 self.plugin(conn, db, &plugin, version).await?;
             }
         }
-        // What is missing could not be checked.
+        // A plugin's fault may have kept its indexes and time columns from being checked.
         if self.findings.has("plugins") {
             return Ok(());
         }
@@ -60,7 +60,7 @@ impl Doctor<'_> {
     }
 
     /// Tells whether the host's tables are there to be read.
-    async fn tables(&mut self, conn: &mut Conn) -> db::Result<bool> {
+    async fn own_tables(&mut self, conn: &mut Conn) -> db::Result<bool> {
         let (level, message) = match migration::inspect(conn).await {
             Ok(Stored::Format(FORMAT)) => return Ok(true),
             Ok(Stored::Nothing) => (Level::Ok, "no host has started on this database yet".into()),
@@ -80,24 +80,22 @@ impl Doctor<'_> {
     }
 
     async fn clock(&mut self, conn: &mut Conn) -> db::Result<()> {
-        let (before, database, after) = (Utc::now(), conn.now().await?, Utc::now());
+        let before = Utc::now();
+        let database = conn.now().await?;
+        let after = Utc::now();
         let skew = before + (after - before) / 2 - database;
         let level = if skew.abs() > TOLERATED_SKEW { Level::Warn } else { Level::Ok };
-        self.findings.note(
-            "clock",
-            level,
-            format_args!(
-                "this machine is {:+} ms from the database, whose clock decides what is due",
-                skew.num_milliseconds()
-            ),
-        );
+        let millis = skew.num_milliseconds();
+        let message = format!("this machine is {millis:+} ms from the database, whose clock decides what is due");
+        self.findings.note("clock", level, message);
         Ok(())
     }
 
     async fn plugin(&mut self, conn: &mut Conn, db: &Db, plugin: &Plugin, version: VersionId) -> db::Result<()> {
         let triggers = store::trigger::of_plugin(conn, plugin.id).await?;
         let manifest = plugin_cache::manifest(conn, version, &triggers).await;
-        let (name, manifest) = (&plugin.name, manifest.map_err(|error| db::Error::Other(error.to_string()))?);
+        let manifest = manifest.map_err(|error| db::Error::Other(error.to_string()))?;
+        let name = &plugin.name;
         let schema = Schema::bind(conn, &manifest, Reading { zone: self.zone, accepts_hidden_rows: true }).await?;
         for fault in schema.faults(conn, &manifest).await? {
             let check = if matches!(fault, tables::Error::NeedsAdmin(_)) { "time columns" } else { "plugins" };
@@ -111,11 +109,8 @@ impl Doctor<'_> {
             self.findings.note("time columns", Level::Ok, format_args!("{name}: in `{column}`, {reading}"));
         }
         for table in schema.tables_with_hidden_rows() {
-            self.findings.note(
-                "privileges",
-                Level::Warn,
-                format_args!("{name}: row-level security may hide rows of `{table}` from the host"),
-            );
+            let message = format!("{name}: row-level security may hide rows of `{table}` from the host");
+            self.findings.note("privileges", Level::Warn, message);
         }
         for declared in &manifest.triggers {
             if let Some(statement) = declared.source.deadline().and_then(|deadline| schema.missing_index(deadline)) {
@@ -123,9 +118,12 @@ impl Doctor<'_> {
                 self.findings.note("indexes", Level::Warn, message);
             }
         }
-        for trigger in triggers.iter().filter(|trigger| !trigger.retired && plugin.active == Some(version)) {
-            let Ok(Some(watch)) = DeadlineRows::of(trigger, &schema, db.clock().now()) else { continue };
-            for row in watch.unreadable(conn).await? {
+        if plugin.active != Some(version) {
+            return Ok(());
+        }
+        for trigger in triggers.iter().filter(|trigger| !trigger.retired) {
+            let Ok(Some(rows)) = DeadlineRows::of(trigger, &schema, db.clock().now()) else { continue };
+            for row in rows.unreadable(conn).await? {
                 self.findings.note("time columns", Level::Warn, format_args!("{trigger}: {row}"));
             }
         }

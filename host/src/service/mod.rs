@@ -1,4 +1,4 @@
-//! The operations that users ask for, whichever way they ask.
+//! The operations that users ask for, whichever way they ask. They take and return the types of [`crate::protocol`].
 
 pub mod access;
 pub mod change;
@@ -6,8 +6,11 @@ pub mod configuration;
 pub mod doctor;
 pub mod hosts;
 pub mod intake;
+pub mod lookup;
 pub mod paging;
 pub mod plugins;
+mod retry;
+pub mod secrets;
 pub mod tasks;
 pub mod triggers;
 
@@ -55,7 +58,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// For a caller who is not known yet, and so is not told what the database has said.
+    /// Hides what the database has said from a caller who is not known yet.
     pub fn for_stranger(self) -> Self {
         match self {
             Self::Database(error) if !matches!(error, db::Error::Replaced) => {

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
 use sea_query::Query;
-use serde::Serialize;
 use serde_json::Map;
 
 use super::{Result, Schema, expression, expression::MAIN, key::Key, schema::Table};
@@ -26,14 +25,12 @@ const UNKNOWN: &str = "(written)";
 
 type Row = Map<String, serde_json::Value>;
 
-#[derive(Debug, Serialize, utoipa::ToSchema)]
+#[derive(Debug)]
 pub struct RowChange {
     pub table: String,
-    /// Null for a new row, and for one that was updated in a table that has no key.
-    #[schema(value_type = Option<Object>)]
+    /// `None` for a new row, and for one that was updated in a table that has no key.
     pub before: Option<Row>,
-    /// Null for a row that was deleted.
-    #[schema(value_type = Option<Object>)]
+    /// `None` for a row that was deleted.
     pub after: Option<Row>,
 }
 
@@ -48,14 +45,15 @@ pub struct RowDiff {
     /// By table and the text of the key: the key, and what the row has been given.
     keyed: BTreeMap<String, HashMap<String, (Vec<Value>, Row)>>,
     /// The rows of tables without a key, which cannot be looked up again.
-    seen: Vec<RowChange>,
+    keyless: Vec<RowChange>,
+    /// How many rows are followed.
     shown: usize,
     /// Writes to rows beyond those that are shown.
     pub left_out: usize,
 }
 
 impl Given<'_> {
-    /// For the row at this index of the call, if that is known.
+    /// The values given to the row at this index of the call, if the index is known.
     fn row(&self, index: Option<usize>) -> Row {
         let pick = |values: &[Value]| index.and_then(|index| values.get(index)).map_or(UNKNOWN.into(), Value::to_json);
         match self {
@@ -83,16 +81,17 @@ impl RowDiff {
     /// Takes the [`marks`](Self::marks) that a write has returned.
     pub fn note_marks(&mut self, schema: &Schema, table: &str, marks: Columns, given: Given<'_>) -> Result<()> {
         let table = schema.table(table)?;
-        let offered = if let Given::Rows(rows) = given { rows.first().map(|series| series.values.len()) } else { None };
+        let offered = match given {
+            Given::Rows(rows) => rows.first().map(|series| series.values.len()),
+            Given::Update(_) => None,
+        };
         let count = marks.first().map(Vec::len).or(offered).unwrap_or(1);
+        // A returned row matches the offered row at its index only if the write has skipped none.
+        let is_aligned = offered == Some(count);
+        let is_delete = matches!(given, Given::Update(Action::Delete));
         for index in 0..count {
             let mark = marks.iter().map(|values| values[index].clone()).collect();
-            self.note(
-                table,
-                mark,
-                given.row((offered == Some(count)).then_some(index)),
-                matches!(given, Given::Update(Action::Delete)),
-            );
+            self.note(table, mark, given.row(is_aligned.then_some(index)), is_delete);
         }
         Ok(())
     }
@@ -109,37 +108,36 @@ impl RowDiff {
         let table = schema.table(table)?;
         let key = Key::of(table, rows)?;
         for index in changed.iter().positions(|&changed| changed) {
-            let mark = key
-                .columns
-                .iter()
-                .zip(&key.values)
-                .map(|(column, values)| column.fit(values[index].clone()))
-                .try_collect()?;
+            let columns = key.columns.iter().zip(&key.values);
+            let mark = columns.map(|(column, values)| column.fit(values[index].clone())).try_collect()?;
             self.note(table, mark, given.row(Some(index)), false);
         }
         Ok(())
     }
 
     fn note(&mut self, table: &Table, mark: Vec<Value>, mut given: Row, deleted: bool) {
-        let (rows, text) =
-            (self.keyed.entry(table.name.clone()).or_default(), mark.iter().map(Value::to_json).join(" "));
+        let rows = self.keyed.entry(table.name.clone()).or_default();
+        let text = mark.iter().map(Value::to_json).join(" ");
         if let Some((_, earlier)) = rows.get_mut(&text) {
-            return earlier.extend(given);
+            earlier.extend(given);
+            return;
         }
         if self.shown == MAX_ROWS {
-            return self.left_out += 1;
+            self.left_out += 1;
+            return;
         }
         self.shown += 1;
         if table.key.is_empty() {
             given.extend(readable(table).into_iter().zip(mark.iter().map(Value::to_json)));
             let (before, after) = if deleted { (Some(given), None) } else { (None, Some(given)) };
-            self.seen.push(RowChange { table: table.name.clone(), before, after });
+            self.keyless.push(RowChange { table: table.name.clone(), before, after });
         } else {
             rows.insert(text, (mark, given));
         }
     }
 
-    /// `outside` sees the rows as they were, because `tx` holds their locks and has not committed.
+    /// Reads each row before and after. `outside` sees the rows as they were, because `tx` holds their locks and
+    /// has not committed.
     pub async fn changes(
         self,
         tx: &mut Conn,
@@ -150,52 +148,54 @@ impl RowDiff {
         let mut changes = Vec::new();
         for (name, mut written) in self.keyed.into_iter().filter(|(_, written)| !written.is_empty()) {
             let table = schema.table(&name)?;
-            let keys = (0..table.key.len())
-                .map(|column| written.values().map(|(key, _)| key[column].clone()).collect())
-                .collect();
-            let text = |row: &Row| table.key.iter().map(|column| &row[column]).join(" ");
-            let mut before = look_up(outside, table, &keys).await?;
+            let key_column = |index: usize| written.values().map(|(key, _)| key[index].clone()).collect();
+            let keys: Columns = (0..table.key.len()).map(key_column).collect();
+            let key_text = |row: &Row| table.key.iter().map(|column| &row[column]).join(" ");
+            let mut old_rows = look_up(outside, table, &keys).await?;
             for row in look_up(tx, table, &keys).await? {
-                let was = before.iter().position(|old| text(old) == text(&row)).map(|index| before.remove(index));
-                let given = written.remove(&text(&row)).into_iter().flat_map(|(_, given)| given);
-                changes.push(RowChange { table: name.clone(), before: was, after: Some(given.chain(row).collect()) });
+                let key = key_text(&row);
+                let before = old_rows.iter().position(|old| key_text(old) == key).map(|index| old_rows.remove(index));
+                let mut after = written.remove(&key).map(|(_, given)| given).unwrap_or_default();
+                after.extend(row);
+                changes.push(RowChange { table: name.clone(), before, after: Some(after) });
             }
-            changes.extend(before.into_iter().map(|gone| RowChange {
-                table: name.clone(),
-                before: Some(gone),
-                after: None,
-            }));
+            for deleted in old_rows {
+                changes.push(RowChange { table: name.clone(), before: Some(deleted), after: None });
+            }
         }
-        changes.extend(self.seen);
-        for cell in changes
-            .iter_mut()
-            .flat_map(|change| change.before.iter_mut().chain(&mut change.after))
-            .flat_map(Row::values_mut)
-        {
-            if let serde_json::Value::String(text) = cell {
-                *text = mask(std::mem::take(text));
-            }
+        changes.extend(self.keyless);
+        for change in &mut changes {
+            change.mask(&mask);
         }
         Ok(changes)
     }
 }
 
+impl RowChange {
+    fn mask(&mut self, mask: &impl Fn(String) -> String) {
+        let rows = self.before.iter_mut().chain(&mut self.after);
+        for cell in rows.flat_map(Row::values_mut) {
+            if let serde_json::Value::String(text) = cell {
+                *text = mask(std::mem::take(text));
+            }
+        }
+    }
+}
+
 fn readable(table: &Table) -> Vec<String> {
-    table
-        .columns
-        .iter()
-        .filter(|column| column.access.contains(&Access::Read))
-        .map(|column| column.live.name.clone())
-        .collect()
+    let columns = table.columns.iter().filter(|column| column.access.contains(&Access::Read));
+    columns.map(|column| column.live.name.clone()).collect()
 }
 
 fn rows(names: &[String], columns: &Columns) -> impl Iterator<Item = Row> {
     let cells = |index: usize| columns.iter().map(move |values| Value::to_json(&values[index]));
-    (0..columns.first().map_or(0, Vec::len)).map(move |index| names.iter().cloned().zip(cells(index)).collect())
+    let count = columns.first().map_or(0, Vec::len);
+    (0..count).map(move |index| names.iter().cloned().zip(cells(index)).collect())
 }
 
 async fn look_up(conn: &mut Conn, table: &Table, keys: &Columns) -> Result<Vec<Row>> {
-    let (names, mut select) = (readable(table), Query::select());
+    let names = readable(table);
+    let mut select = Query::select();
     let columns = table.readable(&names)?;
     select
         .exprs(columns.iter().map(|column| column.output(MAIN)))
@@ -204,5 +204,6 @@ async fn look_up(conn: &mut Conn, table: &Table, keys: &Columns) -> Result<Vec<R
     for column in table.key()? {
         select.order_by_expr(column.of(MAIN), sea_query::Order::Asc);
     }
-    Ok(rows(&names, &expression::fetch(conn, select, &columns).await?).collect_vec())
+    let values = expression::fetch(conn, select, &columns).await?;
+    Ok(rows(&names, &values).collect_vec())
 }

@@ -14,12 +14,14 @@ use crate::{
         access::token::{Resource, Token},
         excerpt,
     },
-    service::{
-        access::{teams, tokens},
-        change::Caller,
-        paging::ByName,
+    protocol::{
+        audit::{AuditEntry, AuditPage},
+        page::ByName,
     },
-    store::audit::{Entry, Selection},
+    service::{
+        access::{audit, teams, tokens},
+        change::Caller,
+    },
 };
 
 const PAGE: u32 = 50;
@@ -105,9 +107,9 @@ pub async fn audit(
 ) -> Result<Markup> {
     let [actor, action] =
         [&view.actor, &view.action].map(|text| Some(text.trim().to_owned()).filter(|text| !text.is_empty()));
-    let selection = Selection { actor: actor.clone(), action: action.clone(), before: view.before, limit: Some(PAGE) };
-    let entries = teams::audit(&caller.host, team.as_deref(), selection).await?;
-    let row = |Entry { id, at, actor, action, subject, detail }: &Entry| {
+    let selection = AuditPage { actor: actor.clone(), action: action.clone(), before: view.before, limit: Some(PAGE) };
+    let entries = audit::list(&caller.host, team.as_deref(), selection).await?;
+    let row = |AuditEntry { id, at, actor, action, subject, detail }: &AuditEntry| {
         let short = detail.to_string();
         let detail = html! {
             @if short.len() > 80 {

@@ -15,15 +15,11 @@ use crate::{
         invalid, time,
         trigger::{Source, Trigger},
     },
-    service::{
-        change::Caller,
-        plugins::{
-            dry_run,
-            dry_run::{DryRun, DryRunReport, GivenTask},
-        },
-        triggers::TriggerName,
+    protocol::{
+        dry_run::{DryRun, DryRunReport, GivenTask, RowChange},
+        trigger::TriggerName,
     },
-    tables::RowChange,
+    service::{change::Caller, plugins::dry_run},
 };
 
 /// The payload comes as text, so that its numbers keep every digit.

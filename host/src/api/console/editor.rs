@@ -16,7 +16,8 @@ use crate::{
         time::Timestamp,
         trigger::{Trigger, settings::Settings},
     },
-    service::{change::Caller, triggers, triggers::TriggerName},
+    protocol::trigger::TriggerName,
+    service::{change::Caller, lookup},
 };
 
 const FIRINGS: usize = 5;
@@ -154,12 +155,12 @@ pub async fn preview(
     Path(name): Path<TriggerName>,
     JsonBody(patch): JsonBody<Map<String, Value>>,
 ) -> Result<Markup> {
-    let mut trigger = triggers::find(&host, &name).await?;
+    let mut trigger = lookup::trigger(&host, &name).await?;
     let rhythm = trigger.schedule().map(|schedule| schedule.rhythm);
     trigger.overrides = trigger.overrides.patched(patch)?;
     trigger.validate()?;
     let Some(schedule) = trigger.schedule() else { return Ok(html! {}) };
-    let cursor = triggers::cursor(&host, &trigger).await?.filter(|_| rhythm.as_ref() == Some(&schedule.rhythm));
+    let cursor = lookup::cursor(&host, &trigger).await?.filter(|_| rhythm.as_ref() == Some(&schedule.rhythm));
     Ok(firings(&schedule, cursor, host.db.clock().now()))
 }
 

@@ -15,12 +15,8 @@ use crate::{
         task::finding::{Finding, Status},
         time::Timestamp,
     },
-    service::{
-        access::teams,
-        change::Caller,
-        paging::ByName,
-        tasks::{search, search::Search},
-    },
+    protocol::{page::ByName, search::Search},
+    service::{access::teams, change::Caller, tasks::search},
 };
 
 #[derive(Deserialize)]

@@ -19,7 +19,8 @@ use crate::{
         trigger::{Source, Trigger, health::Health},
     },
     host::health,
-    service::{change::Caller, hosts, hosts::HostStatus, plugins, plugins::versions::Waiting, tasks::history},
+    protocol::{host::HostStatus, plugin::Waiting},
+    service::{change::Caller, hosts, plugins, tasks::history},
     store::plugin::Plugin,
 };
 

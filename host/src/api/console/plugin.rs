@@ -12,16 +12,12 @@ use super::{
 use crate::{
     api::extract::Path,
     domain::trigger::BUILT_IN_PLUGIN,
-    service::{
-        change::Caller,
-        plugins,
-        plugins::{
-            PluginName, settings,
-            settings::SettingStatus,
-            versions::{VersionStatus, Waiting},
-        },
-        triggers::TriggerStatus,
+    protocol::{
+        plugin::{PluginName, VersionStatus, Waiting},
+        setting::SettingStatus,
+        trigger::TriggerStatus,
     },
+    service::{change::Caller, plugins, plugins::settings},
 };
 
 const VERSIONS: u32 = 20;

@@ -15,8 +15,9 @@ use crate::{
         trigger::health::Health,
     },
     host::Host,
-    service::{tasks, tasks::TaskStatus, triggers::TriggerName},
-    store::{run::StoredRecord, task::TaskFilter},
+    protocol::{run::Run, task::TaskStatus, trigger::TriggerName},
+    service::tasks,
+    store::task::TaskFilter,
 };
 
 const PAGE: u32 = 15;
@@ -219,7 +220,7 @@ pub async fn runs(host: &Host, name: &TriggerName, view: &View) -> Result<Markup
     })
 }
 
-fn run(StoredRecord { id, record, .. }: &StoredRecord) -> [Markup; 7] {
+fn run(Run { id, record, .. }: &Run) -> [Markup; 7] {
     let has_run = !matches!(record.outcome, Outcome::Skipped | Outcome::Cancelled);
     let more = |count: usize| {
         html! {

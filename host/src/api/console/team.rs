@@ -9,12 +9,11 @@ use super::{
 use crate::{
     api::extract::Path,
     domain::{access::grant::Grants, trigger::BUILT_IN_PLUGIN},
+    protocol::{page::ByName, plugin::PluginStatus, team::Team},
     service::{
-        access::{teams, teams::Team},
+        access::{grants, teams},
         change::Caller,
-        paging::ByName,
         plugins,
-        plugins::PluginStatus,
     },
 };
 
@@ -59,7 +58,7 @@ pub async fn list(caller: Caller) -> Result<Markup> {
 
 pub async fn page(caller: Caller, Path(team): Path<String>) -> Result<Markup> {
     let plugins = plugins::list(&caller.host, &team, &ByName::default()).await?;
-    let (grants, may_develop) = (teams::grants(&caller.host, &team).await?, may_develop(&caller, &team));
+    let (grants, may_develop) = (grants::of_team(&caller.host, &team).await?, may_develop(&caller, &team));
     let row = |plugin: &PluginStatus| {
         let name = html! {
             a href=(plugin_page(&team, &plugin.name)) { (plugin.name) }

@@ -21,13 +21,8 @@ use crate::{
             health::{Progress, TroubleKind},
         },
     },
-    service::{
-        change::Caller,
-        intake::request_memory::RequestMemory,
-        tasks::history,
-        triggers,
-        triggers::{TriggerName, TriggerStatus},
-    },
+    protocol::trigger::{TriggerName, TriggerStatus},
+    service::{change::Caller, intake::request_memory::RequestMemory, lookup, tasks::history, triggers},
 };
 
 #[derive(Deserialize)]
@@ -52,7 +47,7 @@ pub async fn page(
 ) -> Result<Markup> {
     allowance.take(crate::api::memory::PAGE).await?;
     let (host, may_develop) = (&*caller.host, may_develop(&caller, &name.team));
-    let trigger = triggers::find(host, &name).await?;
+    let trigger = lookup::trigger(host, &name).await?;
     let (status, now) = (triggers::status(host, trigger.clone()).await?, host.db.clock().now());
     let age = TimeDelta::milliseconds((status.health.backlog_age_seconds * 1000.0) as i64);
     let history = history::of(host, &trigger, view.last.span(), age).await?;

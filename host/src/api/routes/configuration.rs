@@ -1,29 +1,15 @@
 //! The document behind `tickhost apply` and `tickhost export`.
 
 use axum::Json;
-use serde::Deserialize;
-use utoipa::IntoParams;
 
 use crate::{
     api::{
         Result, State,
         extract::{JsonBody, Query},
     },
-    service::{
-        change::Caller,
-        configuration,
-        configuration::{Configuration, Report},
-    },
+    protocol::configuration::{ApplyOptions, Configuration, Report},
+    service::{change::Caller, configuration},
 };
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
-pub struct Options {
-    /// Checks the document and shows what would change, and changes nothing.
-    #[serde(default)]
-    diff: bool,
-}
 
 /// Shows every team's grants, settings and overrides, without secrets.
 #[utoipa::path(get, path = "/v1/configuration", responses((status = 200, body = Configuration)))]
@@ -32,10 +18,16 @@ pub async fn export(host: State) -> Result<Json<Configuration>> {
 }
 
 /// Brings the teams and plugins that it names into line, all or none.
-#[utoipa::path(put, path = "/v1/configuration", params(Options), request_body = Configuration, responses((status = 200, body = Report)))]
+#[utoipa::path(
+    put,
+    path = "/v1/configuration",
+    params(ApplyOptions),
+    request_body = Configuration,
+    responses((status = 200, body = Report)),
+)]
 pub async fn apply(
     caller: Caller,
-    Query(options): Query<Options>,
+    Query(options): Query<ApplyOptions>,
     JsonBody(wanted): JsonBody<Configuration>,
 ) -> Result<Json<Report>> {
     Ok(Json(configuration::apply(&caller, wanted, options.diff).await?))

@@ -7,20 +7,21 @@ use crate::{
         Result,
         extract::{JsonBody, Path},
     },
-    service::{
-        change::Caller,
-        plugins::{
-            dry_run,
-            dry_run::{DryRun, DryRunReport},
-        },
-        triggers::TriggerName,
+    protocol::{
+        dry_run::{DryRun, DryRunReport},
+        trigger::TriggerName,
     },
+    service::{change::Caller, plugins::dry_run},
 };
 
 /// Runs a handler on the live tables, rolls back, and tells what it would have done. It takes real locks.
 #[utoipa::path(
-    post, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/dry-runs", operation_id = "dry_run", params(TriggerName),
-    request_body = DryRun, responses((status = 200, body = DryRunReport)),
+    post,
+    path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/dry-runs",
+    operation_id = "dry_run",
+    params(TriggerName),
+    request_body = DryRun,
+    responses((status = 200, body = DryRunReport)),
 )]
 pub async fn run(
     caller: Caller,

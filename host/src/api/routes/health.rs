@@ -7,16 +7,15 @@ use axum::{
     http::{StatusCode, header},
     response::IntoResponse,
 };
-use serde::Deserialize;
-use utoipa::IntoParams;
 
 use crate::{
     api::{Problem, Result, State, extract::Query},
     host::health,
-    service::{Error, hosts, hosts::HostStatus},
+    protocol::host::{HostStatus, Scrape},
+    service::{Error, hosts},
 };
 
-/// Five surveys.
+/// The scheduler counts as stuck once it has missed about five polls of the triggers.
 const STUCK_AFTER: Duration = Duration::from_secs(30);
 
 /// Tells that the process is up.
@@ -35,23 +34,17 @@ pub async fn ready(host: State) -> Result<&'static str> {
     Ok("ready\n")
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
-pub struct Scrape {
-    /// False leaves out the gauges, which are read from the database and are the same on every host.
-    #[param(default = true)]
-    gauges: Option<bool>,
-}
-
 /// Metrics for Prometheus.
-#[utoipa::path(get, path = "/metrics", params(Scrape), responses((status = 200, body = String, content_type = "application/openmetrics-text")))]
+#[utoipa::path(
+    get,
+    path = "/metrics",
+    params(Scrape),
+    responses((status = 200, body = String, content_type = "application/openmetrics-text")),
+)]
 pub async fn metrics(host: State, Query(scrape): Query<Scrape>) -> Result<impl IntoResponse> {
     let stored = if scrape.gauges == Some(false) { Vec::new() } else { health::of_team(&host, None).await? };
-    Ok((
-        [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
-        host.metrics.render(&stored),
-    ))
+    let content_type = [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")];
+    Ok((content_type, host.metrics.render(&stored)))
 }
 
 /// Lists the hosts, with the leases that they hold.

@@ -5,60 +5,35 @@ use axum::{
     body::Body,
     http::{HeaderMap, StatusCode},
 };
-use serde::Deserialize;
-use serde_json::value::RawValue;
-use utoipa::{IntoParams, ToSchema};
 
 use crate::{
     api::{
         Result, State, extract,
         extract::{JsonBody, Path, Query},
     },
-    domain::{access::signature, time, time::Timestamp},
+    domain::access::signature,
+    protocol::{
+        intake::{EnqueueOptions, Receipt, Timer, TimerKey},
+        trigger::TriggerName,
+    },
     service::{
         intake,
-        intake::{
-            group_commit::{GroupCommit, Receipt},
-            request_memory::RequestMemory,
-        },
-        triggers::TriggerName,
+        intake::{Submission, group_commit::GroupCommit, request_memory::RequestMemory},
     },
     telemetry::traces,
 };
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
-pub struct EnqueueOptions {
-    /// Delivers the events at this time rather than now.
-    #[param(value_type = Option<String>, format = DateTime)]
-    #[serde(default, deserialize_with = "time::typed_if_any")]
-    at: Option<Timestamp>,
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Timer {
-    #[schema(value_type = String, format = DateTime)]
-    #[serde(deserialize_with = "time::typed")]
-    at: Timestamp,
-    /// Any JSON, for the handler.
-    #[schema(value_type = Option<Object>)]
-    payload: Option<Box<RawValue>>,
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Path)]
-pub struct TimerKey {
-    key: String,
-}
-
-/// Adds events to a queue: one JSON object, an array, or JSON Lines, plain or packed with gzip. All are stored, or none.
-///
-/// A Standard Webhooks signature may take the place of the token.
 #[utoipa::path(
-    post, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/events", 
-    params(TriggerName, EnqueueOptions, ("Idempotency-Key" = Option<String>, Header, description = "A repeat of the request stores nothing")),
+    post,
+    path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/events",
+    summary = "Adds events to a queue: one JSON object, an array, or JSON Lines, plain or packed with gzip. \
+               All are stored, or none.",
+    description = "A Standard Webhooks signature may take the place of the token.",
+    params(
+        TriggerName,
+        EnqueueOptions,
+        ("Idempotency-Key" = Option<String>, Header, description = "A repeat of the request stores nothing"),
+    ),
     request_body(content((Object = "application/json"), (String = "application/jsonl"))),
     responses((status = 202, description = "They are durable", body = Receipt)),
 )]
@@ -76,15 +51,17 @@ pub async fn enqueue(
     let key = key.map(|key| key.as_bytes().escape_ascii().to_string());
     let trace = headers.get(traces::HEADER).and_then(|trace| trace.to_str().ok());
     let body = extract::read(&host, &memory, body, host.config.limits.request_size).await?;
-    Ok((
-        StatusCode::ACCEPTED,
-        Json(intake::enqueue(&queues, &host, &name, body, memory, key, options.at, trace).await?),
-    ))
+    let submission = Submission { body, memory, key, at: options.at, trace };
+    let receipt = intake::enqueue(&queues, &host, &name, submission).await?;
+    Ok((StatusCode::ACCEPTED, Json(receipt)))
 }
 
 /// Sets a timer, or moves it. A run of its old time that has not committed never will.
 #[utoipa::path(
-    put, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/timers/{key}", params(TriggerName, TimerKey), request_body = Timer,
+    put,
+    path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/timers/{key}",
+    params(TriggerName, TimerKey),
+    request_body = Timer,
     responses((status = 204, description = "It is durable")),
 )]
 pub async fn set_timer(
@@ -99,7 +76,9 @@ pub async fn set_timer(
 
 /// Cancels a timer. A run of it that has not committed never will.
 #[utoipa::path(
-    delete, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/timers/{key}", params(TriggerName, TimerKey),
+    delete,
+    path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/timers/{key}",
+    params(TriggerName, TimerKey),
     responses((status = 204, description = "It is cancelled")),
 )]
 pub async fn cancel_timer(

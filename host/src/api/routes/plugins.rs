@@ -5,8 +5,7 @@ use axum::{
     body::{Body, Bytes},
     http::StatusCode,
 };
-use serde::Deserialize;
-use utoipa::{IntoParams, IntoResponses, ToSchema};
+use utoipa::IntoResponses;
 
 use crate::{
     api::{
@@ -14,18 +13,16 @@ use crate::{
         extract::{JsonBody, Path, Query},
     },
     domain::{access::grant::Approval, id::VersionId},
+    protocol::{
+        page::ByName,
+        plugin::{PluginName, PluginStatus, Staged, Switch, VersionNumber, VersionPage, VersionStatus},
+        removal::{Deletion, Removed},
+    },
     service::{
         change::Caller,
         intake::request_memory::RequestMemory,
-        paging,
-        paging::ByName,
-        plugins,
-        plugins::{
-            PluginName, PluginStatus, install,
-            install::{Installed, Staged},
-            versions::VersionStatus,
-        },
-        triggers::Removed,
+        paging, plugins,
+        plugins::{install, install::Installed},
     },
 };
 
@@ -43,39 +40,9 @@ enum Installation {
     Unchanged(PluginStatus),
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Path)]
-pub struct VersionNumber {
-    version: i64,
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
-pub struct VersionPage {
-    /// The last version on the page before.
-    before: Option<i64>,
-    #[param(default = 100, minimum = 1, maximum = 1000)]
-    limit: Option<u32>,
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Switch {
-    disabled: bool,
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
-pub struct Deletion {
-    /// Deletes it even if it has tasks that have not ended.
-    #[serde(default)]
-    pub discard_tasks: bool,
-}
-
 type Answer = Result<(StatusCode, Json<PluginStatus>)>;
 
+/// Answers with the plugin's status, under the HTTP status that tells what has become of the version.
 async fn installation(caller: &Caller, name: &PluginName, installed: Installed) -> Answer {
     let status = match installed {
         Installed::Activated => StatusCode::CREATED,
@@ -87,15 +54,19 @@ async fn installation(caller: &Caller, name: &PluginName, installed: Installed) 
 
 async fn read_component(caller: &Caller, memory: &RequestMemory, body: Body) -> Result<Bytes> {
     let component = extract::read(&caller.host, memory, body, caller.host.config.limits.upload_size).await?;
-    // Its machine code and the statement that stores it are in memory one after the other.
+    // The component's machine code and the statement that stores it are in memory one after the other.
     memory.take(3 * component.len()).await?;
     Ok(component)
 }
 
 /// Uploads a component. Its manifest names the plugin.
 #[utoipa::path(
-    post, path = "/v1/teams/{team}/plugins", operation_id = "upload_plugin", params(("team" = String, Path), Approval),
-    request_body(content_type = "application/wasm"), responses(Installation),
+    post,
+    path = "/v1/teams/{team}/plugins",
+    operation_id = "upload_plugin",
+    params(("team" = String, Path), Approval),
+    request_body(content_type = "application/wasm"),
+    responses(Installation),
 )]
 pub async fn upload(
     caller: Caller,
@@ -111,8 +82,12 @@ pub async fn upload(
 
 /// Stores a component as a version without activating it, for a dry run.
 #[utoipa::path(
-    post, path = "/v1/teams/{team}/versions", operation_id = "stage_version", params(("team" = String, Path)),
-    request_body(content_type = "application/wasm"), responses((status = 200, body = Staged)),
+    post,
+    path = "/v1/teams/{team}/versions",
+    operation_id = "stage_version",
+    params(("team" = String, Path)),
+    request_body(content_type = "application/wasm"),
+    responses((status = 200, body = Staged)),
 )]
 pub async fn stage(
     caller: Caller,
@@ -137,7 +112,8 @@ pub async fn activate(
     Path(VersionNumber { version }): Path<VersionNumber>,
     Query(approval): Query<Approval>,
 ) -> Answer {
-    installation(&caller, &name, install::choose(&caller, &name, Some(VersionId(version)), approval).await?).await
+    let installed = install::choose(&caller, &name, Some(VersionId(version)), approval).await?;
+    installation(&caller, &name, installed).await
 }
 
 /// Activates the version that was active before this one.
@@ -148,12 +124,16 @@ pub async fn activate(
     responses(Installation)
 )]
 pub async fn rollback(caller: Caller, Path(name): Path<PluginName>, Query(approval): Query<Approval>) -> Answer {
-    installation(&caller, &name, install::choose(&caller, &name, None, approval).await?).await
+    let installed = install::choose(&caller, &name, None, approval).await?;
+    installation(&caller, &name, installed).await
 }
 
 /// Lists a plugin's versions, the newest first.
 #[utoipa::path(
-    get, path = "/v1/teams/{team}/plugins/{plugin}/versions", operation_id = "list_versions", params(PluginName, VersionPage),
+    get,
+    path = "/v1/teams/{team}/plugins/{plugin}/versions",
+    operation_id = "list_versions",
+    params(PluginName, VersionPage),
     responses((status = 200, body = Vec<VersionStatus>)),
 )]
 pub async fn versions(
@@ -161,12 +141,17 @@ pub async fn versions(
     Path(name): Path<PluginName>,
     Query(page): Query<VersionPage>,
 ) -> Result<Json<Vec<VersionStatus>>> {
-    Ok(Json(plugins::versions(&host, &name, page.before.unwrap_or(i64::MAX), paging::size(page.limit)?).await?))
+    let before = page.before.unwrap_or(i64::MAX);
+    let limit = paging::size(page.limit)?;
+    Ok(Json(plugins::versions(&host, &name, before, limit).await?))
 }
 
 /// Lists a team's plugins, with their triggers.
 #[utoipa::path(
-    get, path = "/v1/teams/{team}/plugins", operation_id = "list_plugins", params(("team" = String, Path), ByName),
+    get,
+    path = "/v1/teams/{team}/plugins",
+    operation_id = "list_plugins",
+    params(("team" = String, Path), ByName),
     responses((status = 200, body = Vec<PluginStatus>)),
 )]
 pub async fn list(
@@ -179,7 +164,10 @@ pub async fn list(
 
 /// Shows a plugin, with its triggers.
 #[utoipa::path(
-    get, path = "/v1/teams/{team}/plugins/{plugin}", operation_id = "show_plugin", params(PluginName),
+    get,
+    path = "/v1/teams/{team}/plugins/{plugin}",
+    operation_id = "show_plugin",
+    params(PluginName),
     responses((status = 200, body = PluginStatus)),
 )]
 pub async fn show(host: State, Path(name): Path<PluginName>) -> Result<Json<PluginStatus>> {
@@ -188,7 +176,11 @@ pub async fn show(host: State, Path(name): Path<PluginName>) -> Result<Json<Plug
 
 /// Disables or enables a plugin. Runs under way finish, and tasks wait.
 #[utoipa::path(
-    patch, path = "/v1/teams/{team}/plugins/{plugin}", operation_id = "disable_plugin", params(PluginName), request_body = Switch,
+    patch,
+    path = "/v1/teams/{team}/plugins/{plugin}",
+    operation_id = "disable_plugin",
+    params(PluginName),
+    request_body = Switch,
     responses((status = 200, body = PluginStatus)),
 )]
 pub async fn disable(
@@ -201,7 +193,10 @@ pub async fn disable(
 
 /// Deletes a plugin with its versions, settings, state and records.
 #[utoipa::path(
-    delete, path = "/v1/teams/{team}/plugins/{plugin}", operation_id = "delete_plugin", params(PluginName, Deletion),
+    delete,
+    path = "/v1/teams/{team}/plugins/{plugin}",
+    operation_id = "delete_plugin",
+    params(PluginName, Deletion),
     responses((status = 200, body = Removed)),
 )]
 pub async fn remove(

@@ -1,33 +1,28 @@
 //! Plugins' settings and secrets.
 
 use axum::{Json, http::StatusCode};
-use serde::Deserialize;
 use serde_json::Value;
-use utoipa::ToSchema;
 
 use crate::{
     api::{
         Result, State,
-        extract::{Hushed, Path, Query},
+        extract::{Path, Query, SecretBody},
     },
     domain::access::grant::Approval,
-    service::{
-        change::Caller,
-        plugins::{PluginName, settings, settings::SettingStatus},
-        triggers::{TriggerName, signing},
+    protocol::{
+        plugin::PluginName,
+        setting::{SettingStatus, SigningSecret},
+        trigger::TriggerName,
     },
+    service::{change::Caller, plugins::settings, triggers::signing},
 };
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct SigningSecret {
-    /// `whsec_` and Base64. While one secret replaces another, give both with a space between them.
-    secret: String,
-}
 
 /// Lists a plugin's settings. The values of secrets are left out.
 #[utoipa::path(
-    get, path = "/v1/teams/{team}/plugins/{plugin}/settings", operation_id = "list_settings", params(PluginName),
+    get,
+    path = "/v1/teams/{team}/plugins/{plugin}/settings",
+    operation_id = "list_settings",
+    params(PluginName),
     responses((status = 200, body = Vec<SettingStatus>)),
 )]
 pub async fn list(host: State, Path(name): Path<PluginName>) -> Result<Json<Vec<SettingStatus>>> {
@@ -36,7 +31,10 @@ pub async fn list(host: State, Path(name): Path<PluginName>) -> Result<Json<Vec<
 
 /// Sets settings and secrets, for the runs that start from now on. A null goes back to the default.
 #[utoipa::path(
-    patch, path = "/v1/teams/{team}/plugins/{plugin}/settings", operation_id = "set_settings", params(PluginName, Approval),
+    patch,
+    path = "/v1/teams/{team}/plugins/{plugin}/settings",
+    operation_id = "set_settings",
+    params(PluginName, Approval),
     request_body = Object,
     responses((status = 200, body = Vec<SettingStatus>)),
 )]
@@ -44,20 +42,23 @@ pub async fn patch(
     caller: Caller,
     Path(name): Path<PluginName>,
     Query(approval): Query<Approval>,
-    Hushed(patch): Hushed<serde_json::Map<String, Value>>,
+    SecretBody(patch): SecretBody<serde_json::Map<String, Value>>,
 ) -> Result<Json<Vec<SettingStatus>>> {
     Ok(Json(settings::patch(&caller, &name, patch, approval).await?))
 }
 
 /// Sets the secret with which a queue's senders sign, or with which an outbox does.
 #[utoipa::path(
-    put, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/signing-secret", params(TriggerName), request_body = SigningSecret,
+    put,
+    path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/signing-secret",
+    params(TriggerName),
+    request_body = SigningSecret,
     responses((status = 204, description = "It is in force")),
 )]
 pub async fn set_signing_secret(
     caller: Caller,
     Path(name): Path<TriggerName>,
-    Hushed(body): Hushed<SigningSecret>,
+    SecretBody(body): SecretBody<SigningSecret>,
 ) -> Result<StatusCode> {
     signing::set(&caller, &name, Some(&body.secret)).await?;
     Ok(StatusCode::NO_CONTENT)
@@ -65,7 +66,9 @@ pub async fn set_signing_secret(
 
 /// Takes a trigger's signing secret away.
 #[utoipa::path(
-    delete, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/signing-secret", params(TriggerName),
+    delete,
+    path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/signing-secret",
+    params(TriggerName),
     responses((status = 204, description = "It has none now")),
 )]
 pub async fn remove_signing_secret(caller: Caller, Path(name): Path<TriggerName>) -> Result<StatusCode> {

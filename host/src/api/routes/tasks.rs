@@ -1,8 +1,6 @@
 //! A trigger's tasks and run records.
 
 use axum::{Json, http::StatusCode};
-use serde::Deserialize;
-use utoipa::IntoParams;
 
 use crate::{
     api::{
@@ -10,92 +8,69 @@ use crate::{
         extract::{Path, Query},
         memory,
     },
-    domain::{id::TaskId, task, task::record::Outcome},
-    service::{
-        change::Caller,
-        intake::request_memory::RequestMemory,
-        paging, tasks,
-        tasks::{
-            Dead, TaskStatus, search,
-            search::{Findings, Search},
-        },
-        triggers::TriggerName,
+    domain::id::TaskId,
+    protocol::{
+        run::{Run, RunPage},
+        search::{Findings, Search},
+        task::{Dead, Discarded, Retried, TaskNumber, TaskPage, TaskStatus},
+        trigger::TriggerName,
     },
-    store::{run::StoredRecord, task::TaskFilter},
+    service::{change::Caller, intake::request_memory::RequestMemory, paging, tasks, tasks::search},
+    store::task::TaskFilter,
 };
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
-pub struct RunPage {
-    #[param(inline)]
-    outcome: Option<Outcome>,
-    /// The id of the last record on the page before.
-    before: Option<i64>,
-    #[param(default = 100, minimum = 1, maximum = 1000)]
-    limit: Option<u32>,
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-#[serde(deny_unknown_fields)]
-pub struct TaskPage {
-    #[param(inline)]
-    state: Option<task::State>,
-    key: Option<String>,
-    /// A part of the error's text. Case counts.
-    error: Option<String>,
-    /// The id of the last task on the page before.
-    after: Option<i64>,
-    #[param(default = 100, minimum = 1, maximum = 1000)]
-    limit: Option<u32>,
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Path)]
-pub struct TaskNumber {
-    id: i64,
-}
 
 /// Lists the records of runs, skips and cancellations, the newest first.
 #[utoipa::path(
-    get, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/runs", operation_id = "list_runs", params(TriggerName, RunPage),
-    responses((status = 200, body = Vec<StoredRecord>)),
+    get,
+    path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/runs",
+    operation_id = "list_runs",
+    params(TriggerName, RunPage),
+    responses((status = 200, body = Vec<Run>)),
 )]
 pub async fn runs(
     host: State,
     Path(name): Path<TriggerName>,
     Query(page): Query<RunPage>,
-    allowance: RequestMemory,
-) -> Result<Json<Vec<StoredRecord>>> {
-    allowance.take(memory::PAGE).await?;
-    Ok(Json(tasks::runs(&host, &name, page.outcome, page.before.unwrap_or(i64::MAX), paging::size(page.limit)?).await?))
+    request_memory: RequestMemory,
+) -> Result<Json<Vec<Run>>> {
+    request_memory.take(memory::PAGE).await?;
+    let before = page.before.unwrap_or(i64::MAX);
+    let limit = paging::size(page.limit)?;
+    Ok(Json(tasks::runs(&host, &name, page.outcome, before, limit).await?))
 }
 
 /// Lists stored tasks, the oldest first.
 #[utoipa::path(
-    get, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/tasks", operation_id = "list_tasks", params(TriggerName, TaskPage),
+    get,
+    path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/tasks",
+    operation_id = "list_tasks",
+    params(TriggerName, TaskPage),
     responses((status = 200, body = Vec<TaskStatus>)),
 )]
 pub async fn list(
     host: State,
     Path(name): Path<TriggerName>,
     Query(page): Query<TaskPage>,
-    allowance: RequestMemory,
+    request_memory: RequestMemory,
 ) -> Result<Json<Vec<TaskStatus>>> {
-    allowance.take(memory::PAGE).await?;
+    request_memory.take(memory::PAGE).await?;
     let filter = TaskFilter {
         state: page.state,
         key: page.key.as_deref(),
         error: page.error.as_deref(),
         ..TaskFilter::default()
     };
-    Ok(Json(tasks::list(&host, &name, filter, TaskId(page.after.unwrap_or(0)), paging::size(page.limit)?).await?))
+    let after = TaskId(page.after.unwrap_or(0));
+    let limit = paging::size(page.limit)?;
+    Ok(Json(tasks::list(&host, &name, filter, after, limit).await?))
 }
 
 /// Finds what stands and what has happened for one key, across a team's triggers.
 #[utoipa::path(
-    get, path = "/v1/teams/{team}/search", operation_id = "find_key", params(("team" = String, Path), Search),
+    get,
+    path = "/v1/teams/{team}/search",
+    operation_id = "find_key",
+    params(("team" = String, Path), Search),
     responses((status = 200, body = Findings)),
 )]
 pub async fn find(host: State, Path(team): Path<String>, Query(search): Query<Search>) -> Result<Json<Findings>> {
@@ -104,7 +79,10 @@ pub async fn find(host: State, Path(team): Path<String>, Query(search): Query<Se
 
 /// Gives a task that is dead, or waiting for a retry, all of its attempts again, from now.
 #[utoipa::path(
-    post, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/tasks/{id}/retry", operation_id = "retry_task", params(TriggerName, TaskNumber),
+    post,
+    path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/tasks/{id}/retry",
+    operation_id = "retry_task",
+    params(TriggerName, TaskNumber),
     responses((status = 204, description = "It is due")),
 )]
 pub async fn retry(
@@ -116,14 +94,12 @@ pub async fn retry(
     Ok(StatusCode::NO_CONTENT)
 }
 
-#[derive(serde::Serialize, utoipa::ToSchema)]
-pub struct Retried {
-    retried: u64,
-}
-
 /// Gives the trigger's dead tasks all of their attempts again, 5,000 to a commit.
 #[utoipa::path(
-    post, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/retries", operation_id = "retry_dead_tasks", params(TriggerName, Dead),
+    post,
+    path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/retries",
+    operation_id = "retry_dead_tasks",
+    params(TriggerName, Dead),
     responses((status = 200, body = Retried)),
 )]
 pub async fn retry_dead(
@@ -131,17 +107,16 @@ pub async fn retry_dead(
     Path(name): Path<TriggerName>,
     Query(dead): Query<Dead>,
 ) -> Result<Json<Retried>> {
-    Ok(Json(Retried { retried: tasks::retry_dead(&caller, &name, &dead).await? }))
-}
-
-#[derive(serde::Serialize, utoipa::ToSchema)]
-pub struct Discarded {
-    discarded: u64,
+    let retried = tasks::retry_dead(&caller, &name, &dead).await?;
+    Ok(Json(Retried { retried }))
 }
 
 /// Discards the trigger's dead tasks, 5,000 to a commit.
 #[utoipa::path(
-    post, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/discards", operation_id = "discard_dead_tasks", params(TriggerName, Dead),
+    post,
+    path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/discards",
+    operation_id = "discard_dead_tasks",
+    params(TriggerName, Dead),
     responses((status = 200, body = Discarded)),
 )]
 pub async fn discard_dead(
@@ -149,12 +124,16 @@ pub async fn discard_dead(
     Path(name): Path<TriggerName>,
     Query(dead): Query<Dead>,
 ) -> Result<Json<Discarded>> {
-    Ok(Json(Discarded { discarded: tasks::discard_dead(&caller, &name, &dead).await? }))
+    let discarded = tasks::discard_dead(&caller, &name, &dead).await?;
+    Ok(Json(Discarded { discarded }))
 }
 
 /// Discards a task that is dead, or waiting for a retry.
 #[utoipa::path(
-    delete, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/tasks/{id}", operation_id = "discard_task", params(TriggerName, TaskNumber),
+    delete,
+    path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/tasks/{id}",
+    operation_id = "discard_task",
+    params(TriggerName, TaskNumber),
     responses((status = 204, description = "It is cancelled")),
 )]
 pub async fn discard(

@@ -1,43 +1,34 @@
 //! How single time columns are written.
 
 use axum::{Json, http::StatusCode};
-use serde::Deserialize;
-use utoipa::{IntoParams, ToSchema};
 
 use crate::{
     api::{
         Result, State,
         extract::{JsonBody, Path},
     },
-    domain::data::time_format::TimeFormat,
+    protocol::time_column::{ColumnName, Format, TimeColumn},
     service::{change::Caller, triggers::time_columns},
-    store::time_column::TimeColumn,
 };
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Path)]
-pub struct ColumnName {
-    table: String,
-    column: String,
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Format {
-    /// A zone, or on SQLite `seconds`, `milliseconds` or `microseconds` since 1970.
-    #[schema(value_type = String, example = "Asia/Seoul")]
-    format: TimeFormat,
-}
-
 /// Lists the columns that have been given a format.
-#[utoipa::path(get, path = "/v1/time-columns", operation_id = "list_time_columns", responses((status = 200, body = Vec<TimeColumn>)))]
+#[utoipa::path(
+    get,
+    path = "/v1/time-columns",
+    operation_id = "list_time_columns",
+    responses((status = 200, body = Vec<TimeColumn>)),
+)]
 pub async fn list(host: State) -> Result<Json<Vec<TimeColumn>>> {
     Ok(Json(time_columns::list(&host).await?))
 }
 
 /// Says how a column's times are written. It comes before `--column-zone`.
 #[utoipa::path(
-    put, path = "/v1/time-columns/{table}/{column}", operation_id = "set_time_column", params(ColumnName), request_body = Format,
+    put,
+    path = "/v1/time-columns/{table}/{column}",
+    operation_id = "set_time_column",
+    params(ColumnName),
+    request_body = Format,
     responses((status = 200, body = TimeColumn)),
 )]
 pub async fn set(
@@ -50,7 +41,10 @@ pub async fn set(
 
 /// Takes a column's format away.
 #[utoipa::path(
-    delete, path = "/v1/time-columns/{table}/{column}", operation_id = "remove_time_column", params(ColumnName),
+    delete,
+    path = "/v1/time-columns/{table}/{column}",
+    operation_id = "remove_time_column",
+    params(ColumnName),
     responses((status = 204, description = "It has none now")),
 )]
 pub async fn remove(caller: Caller, Path(name): Path<ColumnName>) -> Result<StatusCode> {

@@ -3,33 +3,39 @@
 use axum::{Json, http::StatusCode};
 use serde_json::{Map, Value};
 
-use super::plugins::Deletion;
 use crate::{
     api::{
         Result, State,
         extract::{JsonBody, Path, Query},
     },
     domain::trigger::settings::Settings,
-    service::{
-        change::Caller,
-        plugins::PluginName,
-        triggers,
-        triggers::{Removed, TriggerName, TriggerStatus, additions, additions::Addition},
+    protocol::{
+        plugin::PluginName,
+        removal::{Deletion, Removed},
+        trigger::{Addition, TriggerName, TriggerStatus},
     },
+    service::{change::Caller, lookup, triggers, triggers::additions},
 };
 
 /// Shows a trigger's settings and backlog.
 #[utoipa::path(
-    get, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}", operation_id = "show_trigger", params(TriggerName),
+    get,
+    path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}",
+    operation_id = "show_trigger",
+    params(TriggerName),
     responses((status = 200, body = TriggerStatus)),
 )]
 pub async fn show(host: State, Path(name): Path<TriggerName>) -> Result<Json<TriggerStatus>> {
-    Ok(Json(triggers::status(&host, triggers::find(&host, &name).await?).await?))
+    let trigger = lookup::trigger(&host, &name).await?;
+    Ok(Json(triggers::status(&host, trigger).await?))
 }
 
 /// Overrides settings. Overrides outlive uploads, and a null removes one.
 #[utoipa::path(
-    patch, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}", operation_id = "override_trigger", params(TriggerName),
+    patch,
+    path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}",
+    operation_id = "override_trigger",
+    params(TriggerName),
     request_body = Settings,
     responses((status = 200, body = TriggerStatus)),
 )]
@@ -43,8 +49,11 @@ pub async fn patch(
 
 /// Adds another trigger for a handler: of the declared kind, or of any if that is `open`. It outlives uploads.
 #[utoipa::path(
-    post, path = "/v1/teams/{team}/plugins/{plugin}/triggers", operation_id = "add_trigger",
-    params(PluginName), request_body = Addition,
+    post,
+    path = "/v1/teams/{team}/plugins/{plugin}/triggers",
+    operation_id = "add_trigger",
+    params(PluginName),
+    request_body = Addition,
     responses((status = 201, body = TriggerStatus)),
 )]
 pub async fn add(
@@ -57,7 +66,10 @@ pub async fn add(
 
 /// Removes a trigger that an admin added, or that is no longer declared, with its records.
 #[utoipa::path(
-    delete, path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}", operation_id = "remove_trigger", params(TriggerName, Deletion),
+    delete,
+    path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}",
+    operation_id = "remove_trigger",
+    params(TriggerName, Deletion),
     responses((status = 200, body = Removed)),
 )]
 pub async fn remove(

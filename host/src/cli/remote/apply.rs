@@ -4,10 +4,13 @@ use std::{io::Write, path::PathBuf};
 
 use anyhow::{Context, Result};
 use reqwest::Method;
-use serde_json::Value;
 
 use super::client::Client;
-use crate::{cli::printable, domain::task::document};
+use crate::{
+    cli::printable,
+    domain::task::document,
+    protocol::configuration::{ApplyOptions, Report},
+};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -21,18 +24,22 @@ pub struct Options {
 impl Options {
     pub async fn run(self, client: &Client) -> Result<()> {
         let bytes = super::read(&self.file)?;
-        let file: toml::Table =
-            document::decode(&bytes)?.parse().with_context(|| format!("{} is not TOML", self.file.display()))?;
-        let request = client.request(Method::PUT, &["configuration"]).flag("diff", self.diff);
-        let (report, _) = request.json(document::from_toml(file.into())).send().await?;
+        let text = document::decode(&bytes)?;
+        let file: toml::Table = text.parse().with_context(|| format!("{} is not TOML", self.file.display()))?;
+        // The file goes to the host unchecked, because the host may know settings that this CLI does not.
+        let configuration = document::from_toml(file.into());
+        let request = client.request(Method::PUT, &["configuration"]).query(ApplyOptions { diff: self.diff });
+        let answer = request.json(configuration).send().await?;
         if client.json {
-            return client.show(&report, &[]);
+            return client.show(&answer.json, &[]);
         }
-        match report["changes"].as_array().is_some_and(Vec::is_empty) {
-            true => writeln!(std::io::stdout(), "Nothing to change.")?,
-            false => client.show(&report["changes"], &["path", "before", "after"])?,
+        let Report { changes, notes } = answer.read()?;
+        if changes.is_empty() {
+            writeln!(std::io::stdout(), "Nothing to change.")?;
+        } else {
+            client.show(&changes, &["path", "before", "after"])?;
         }
-        for note in report["notes"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+        for note in &notes {
             eprintln!("note: {}", printable(note));
         }
         Ok(())
@@ -40,9 +47,10 @@ impl Options {
 }
 
 pub async fn export(client: &Client) -> Result<()> {
-    let (configuration, _) = client.request(Method::GET, &["configuration"]).send().await?;
+    let configuration = client.request(Method::GET, &["configuration"]).send().await?.json;
     if client.json {
         return client.show(&configuration, &[]);
     }
-    Ok(std::io::stdout().write_all(toml::to_string(&configuration)?.as_bytes())?)
+    let file = toml::to_string(&configuration)?;
+    Ok(std::io::stdout().write_all(file.as_bytes())?)
 }

@@ -5,6 +5,7 @@ use clap::Args;
 use reqwest::Method;
 
 use super::{Page, client::Client};
+use crate::protocol::audit::AuditPage;
 
 #[derive(Args)]
 pub struct Audit {
@@ -24,7 +25,8 @@ pub struct Audit {
 impl Audit {
     pub async fn run(self, client: &Client) -> Result<()> {
         let path: &[&str] = if self.all { &["audit"] } else { &["teams", &client.team, "audit"] };
-        let request = client.request(Method::GET, path).query("actor", self.actor).query("action", self.action);
+        let query = AuditPage { actor: self.actor, action: self.action, before: None, limit: None };
+        let request = client.request(Method::GET, path).query(query);
         request.page("before", self.page).show(&["id", "at", "actor", "action", "subject", "detail"]).await
     }
 }

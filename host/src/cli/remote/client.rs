@@ -2,13 +2,14 @@
 
 use std::io::Write;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use reqwest::{Method, Url, header::HeaderMap};
-use serde_json::Value;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Map, Value};
 
 use super::{Page, table};
-use crate::egress;
+use crate::{egress, protocol::problem::Problem};
 
 #[derive(Args)]
 #[group(id = "connection")]
@@ -45,11 +46,19 @@ pub struct Request<'a> {
     body: Vec<u8>,
 }
 
+/// The answer to a request that has succeeded.
+pub struct Answer {
+    /// The body as the host has sent it, with any fields that this CLI does not know.
+    pub json: Value,
+    pub headers: HeaderMap,
+}
+
 impl Client {
-    pub fn new(Options { url, token, team, json }: Options) -> Result<Self> {
+    pub fn new(options: Options) -> Result<Self> {
+        let Options { url, token, team, json } = options;
         ensure!(matches!(url.scheme(), "http" | "https"), "the host's URL must start with http:// or https://");
-        let token =
-            token.or(std::env::var("TICKHOST_ADMIN_TOKEN").ok()).context("there is no token: set TICKHOST_TOKEN")?;
+        let token = token.or(std::env::var("TICKHOST_ADMIN_TOKEN").ok());
+        let token = token.context("there is no token: set TICKHOST_TOKEN")?;
         egress::use_ring();
         // Plain HTTP needs no certificates, and through a proxy it would show the token.
         let http = reqwest::Client::builder();
@@ -70,14 +79,37 @@ impl Client {
     }
 
     /// Prints an answer: a list as a table of these columns, and anything else field by field.
-    pub fn show(&self, answer: &Value, columns: &[&str]) -> Result<()> {
-        let text = if self.json { format!("{answer:#}\n") } else { table::render(answer, columns) };
+    pub fn show(&self, answer: &impl Serialize, columns: &[&str]) -> Result<()> {
+        let answer = serde_json::to_value(answer)?;
+        let text = if self.json { format!("{answer:#}\n") } else { table::render(&answer, columns) };
         Ok(std::io::stdout().write_all(text.as_bytes())?)
     }
 }
 
+impl Answer {
+    pub fn read<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_value(self.json.clone()).context("cannot read the host's answer: is it of another version?")
+    }
+}
+
 impl Request<'_> {
-    pub fn query(mut self, name: &str, value: Option<impl ToString>) -> Self {
+    /// Adds the fields of one of the protocol's queries, apart from those that are `None` or false.
+    pub fn query(mut self, query: impl Serialize) -> Self {
+        let fields: Map<String, Value> =
+            serde_json::to_value(query).and_then(serde_json::from_value).expect("a query is a struct");
+        for (name, value) in fields {
+            let text = match value {
+                Value::Null | Value::Bool(false) => None,
+                Value::String(text) => Some(text),
+                other => Some(other.to_string()),
+            };
+            self = self.parameter(&name, text);
+        }
+        self
+    }
+
+    /// Adds one parameter as the user has typed it, for the host to check.
+    pub fn parameter(mut self, name: &str, value: Option<impl ToString>) -> Self {
         if let Some(value) = value {
             self.url.query_pairs_mut().append_pair(name, &value.to_string());
         }
@@ -85,12 +117,12 @@ impl Request<'_> {
     }
 
     pub fn flag(self, name: &str, is_set: bool) -> Self {
-        self.query(name, is_set.then_some(true))
+        self.parameter(name, is_set.then_some(true))
     }
 
-    /// `cursor` is what this list calls its position.
+    /// Asks for a page. `cursor` is what this list calls its position.
     pub fn page(self, cursor: &str, page: Page) -> Self {
-        self.query(cursor, page.after).query("limit", page.limit)
+        self.parameter(cursor, page.after).parameter("limit", page.limit)
     }
 
     pub fn header(mut self, name: &'static str, value: Option<&str>) -> Result<Self> {
@@ -104,24 +136,38 @@ impl Request<'_> {
         Self { body, ..self }
     }
 
-    pub fn json(self, body: impl serde::Serialize) -> Self {
+    pub fn json(self, body: impl Serialize) -> Self {
         self.body(serde_json::to_vec(&body).expect("it is plain data"))
     }
 
-    pub async fn send(self) -> Result<(Value, HeaderMap)> {
+    pub async fn send(self) -> Result<Answer> {
         let Self { client, method, url, headers, body } = self;
-        let sent = client.http.request(method, url).bearer_auth(&client.token).headers(headers).body(body).send().await;
+        let request = client.http.request(method, url).bearer_auth(&client.token).headers(headers).body(body);
+        let sent = request.send().await;
         let response = sent.map_err(|error| anyhow!("cannot reach {}: {}", client.url, egress::root_cause(&error)))?;
-        let (status, headers) = (response.status(), response.headers().clone());
+        let status = response.status();
+        let headers = response.headers().clone();
         let bytes = response.bytes().await?;
-        let answer = if bytes.is_empty() { Ok(Value::Null) } else { serde_json::from_slice(&bytes) };
-        let answer = answer.with_context(|| format!("{} answered {status}, and not as a Tickhost does", client.url))?;
-        ensure!(status.is_success(), "{}", answer["detail"].as_str().unwrap_or(status.as_str()));
-        Ok((answer, headers))
+        let json = if bytes.is_empty() { Ok(Value::Null) } else { serde_json::from_slice(&bytes) };
+        let json = json.with_context(|| format!("{} answered {status}, and not as a Tickhost does", client.url))?;
+        if !status.is_success() {
+            match serde_json::from_value::<Problem>(json) {
+                Ok(problem) => bail!("{}", problem.detail),
+                Err(_) => bail!("{}", status.as_str()),
+            }
+        }
+        Ok(Answer { json, headers })
     }
 
+    /// Sends the request, and reads its answer into one of the protocol's types.
+    pub async fn read<T: DeserializeOwned>(self) -> Result<T> {
+        self.send().await?.read()
+    }
+
+    /// Sends the request, and prints its answer as it has come.
     pub async fn show(self, columns: &[&str]) -> Result<()> {
         let client = self.client;
-        client.show(&self.send().await?.0, columns)
+        let answer = self.send().await?;
+        client.show(&answer.json, columns)
     }
 }

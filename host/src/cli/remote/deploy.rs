@@ -4,13 +4,16 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
 use reqwest::Method;
-use serde_json::json;
+use serde::Serialize;
 
 use super::{client::Client, plugin::Approval};
-use crate::cli::{printable, project};
+use crate::{
+    cli::{printable, project},
+    protocol::plugin::{PluginStatus, VersionStatus, Waiting},
+};
 
 const TRIGGERS: &[&str] = &["name", "kind", "policy/paused", "next", "words", "due-rows", "missing-index"];
-const LOOK_EVERY: Duration = Duration::from_millis(300);
+const POLL_EVERY: Duration = Duration::from_millis(300);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -27,6 +30,14 @@ pub struct Options {
     watch: bool,
 }
 
+/// What is amiss with a plugin, or worth knowing. A field that is `None` is not printed.
+#[derive(Serialize)]
+struct Remarks<'a> {
+    problem: Option<&'a str>,
+    cascades: Option<&'a [String]>,
+    disabled: Option<bool>,
+}
+
 impl Options {
     pub async fn run(self, client: &Client) -> Result<()> {
         if !self.watch {
@@ -39,7 +50,7 @@ impl Options {
             }
             eprintln!("Watching for changes");
             while project::fingerprint(&self.plugin) == sources {
-                tokio::time::sleep(LOOK_EVERY).await;
+                tokio::time::sleep(POLL_EVERY).await;
             }
         }
     }
@@ -47,41 +58,52 @@ impl Options {
     async fn deploy(&self, client: &Client) -> Result<()> {
         let component = project::component(&self.plugin)?;
         if self.stage {
-            return client.request(Method::POST, &["teams", &client.team, "versions"]).body(component).show(&[]).await;
+            let request = client.request(Method::POST, &["teams", &client.team, "versions"]);
+            return request.body(component).show(&[]).await;
         }
-        let (status, _) = self.approval.of(client.plugins(Method::POST, &[]).body(component)).send().await?;
+        let request = client.plugins(Method::POST, &[]).body(component);
+        let answer = self.approval.add_to(request).send().await?;
         if client.json {
-            return client.show(&status, &[]);
+            return client.show(&answer.json, &[]);
         }
-        let (name, waiting) = (status["name"].as_str().unwrap_or_default(), &status["waiting"]);
-        let version = &waiting["version"];
-        if waiting.is_null() {
-            println!("Version {} of {name} is active.", status["active"]["version"]);
-        } else if waiting["needs"] == json!({"tables": {}}) {
-            println!(
-                "Version {version} of {name} is waiting: {}",
-                printable(waiting["reason"].as_str().unwrap_or_default())
-            );
-        } else {
-            println!("Version {version} of {name} is waiting for an admin to grant the team this:\n");
-            client.show(&waiting["needs"], &[])?;
-            println!(
-                "\nAn admin approves it with: tickhost plugin activate {name} {version} --approve --team {}",
-                client.team
-            );
-        }
-        let disabled = status["disabled"].as_bool().filter(|&disabled| disabled);
-        let cascades = status["cascades"].as_array().filter(|cascades| !cascades.is_empty());
-        client.show(&json!({"problem": status["problem"], "cascades": cascades, "disabled": disabled}), &[])?;
-        if status["active"].is_null() {
-            return Ok(());
-        }
-        client.show(&status["triggers"], TRIGGERS)?;
-        for trigger in status["triggers"].as_array().into_iter().flatten() {
-            if let (Some(name), Some(detail)) = (trigger["name"].as_str(), trigger["troubles"][0]["detail"].as_str()) {
-                println!("{name}: {}", printable(detail));
-            }
-        }
-        Ok(())
+        let status: PluginStatus = answer.read()?;
+        show_status(client, &status)
     }
+}
+
+fn show_status(client: &Client, status: &PluginStatus) -> Result<()> {
+    if let Some(waiting) = &status.waiting {
+        show_waiting(client, &status.name, waiting)?;
+    } else if let Some(active) = &status.active {
+        println!("Version {} of {} is active.", active.version, status.name);
+    }
+    let remarks = Remarks {
+        problem: status.problem.as_deref(),
+        cascades: (!status.cascades.is_empty()).then_some(status.cascades.as_slice()),
+        disabled: status.disabled.then_some(true),
+    };
+    client.show(&remarks, &[])?;
+    if status.active.is_none() {
+        return Ok(());
+    }
+    client.show(&status.triggers, TRIGGERS)?;
+    for trigger in &status.triggers {
+        if let Some(trouble) = trigger.health.troubles.first() {
+            println!("{}: {}", trigger.name, printable(&trouble.detail));
+        }
+    }
+    Ok(())
+}
+
+fn show_waiting(client: &Client, name: &str, waiting: &Waiting) -> Result<()> {
+    let VersionStatus { version, needs, .. } = &waiting.version;
+    if needs.is_empty() {
+        println!("Version {version} of {name} is waiting: {}", printable(&waiting.reason));
+        return Ok(());
+    }
+    println!("Version {version} of {name} is waiting for an admin to grant the team this:\n");
+    client.show(needs, &[])?;
+    let team = &client.team;
+    println!("\nAn admin approves it with: tickhost plugin activate {name} {version} --approve --team {team}");
+    Ok(())
 }

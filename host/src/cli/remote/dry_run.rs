@@ -3,12 +3,12 @@
 use anyhow::Result;
 use itertools::Itertools;
 use reqwest::Method;
-use serde_json::{Value, value::RawValue};
+use serde_json::value::RawValue;
 
 use super::{client::Client, logs, trigger::Name};
 use crate::{
     domain::{printable, time, time::Timestamp},
-    service::plugins::dry_run::{DryRun, GivenTask},
+    protocol::dry_run::{DryRun, DryRunReport, Effects, FollowUp, GivenTask, Outgoing, RowChange},
 };
 
 #[derive(clap::Args)]
@@ -35,42 +35,49 @@ pub struct Options {
 impl Options {
     pub async fn run(self, client: &Client) -> Result<()> {
         let Self { name, version, at, key, payload, http } = self;
-        let tasks = Vec::from_iter((key.is_some() || payload.is_some()).then_some(GivenTask { key, payload }));
-        let (report, _) =
-            name.request(client, Method::POST, &["dry-runs"]).json(DryRun { version, at, tasks, http }).send().await?;
+        let mut tasks = Vec::new();
+        if key.is_some() || payload.is_some() {
+            tasks.push(GivenTask { key, payload });
+        }
+        let request = name.request(client, Method::POST, &["dry-runs"]).json(DryRun { version, at, tasks, http });
+        let answer = request.send().await?;
         if client.json {
-            return client.show(&report, &[]);
+            return client.show(&answer.json, &[]);
         }
 
-        let list = |name: &str| report[name].as_array().into_iter().flatten();
-        let mut lines = logs::lines(&name.trigger, &report["run"]);
-        for change in list("rows") {
-            for (sign, row) in [('-', &change["before"]), ('+', &change["after"])] {
-                let cells =
-                    row.as_object().map(|row| row.iter().map(|(column, value)| format!("{column}={value}")).join(" "));
-                lines.extend(cells.map(|cells| format!("{sign} {} {cells}", plain(&change["table"]))));
-            }
-        }
-        lines.extend(
-            report["rows-left-out"].as_u64().filter(|&rows| rows > 0).map(|rows| format!("and {rows} more rows")),
-        );
-        let tell = |what: &str, item: &Value, fields: &[&str]| {
-            format!("{what} {}", fields.iter().filter_map(|field| item[field].as_str()).join(" "))
-        };
-        lines.extend(list("functions").map(|function| format!("call {}", plain(function))));
-        lines.extend(list("tasks").map(|task| {
-            tell(if task["at"].is_null() { "cancel" } else { "task" }, task, &["trigger", "key", "at", "payload"])
-        }));
-        lines.extend(list("messages").map(|message| tell("message", message, &["outbox", "method", "url", "body"])));
-        lines.push(format!(
-            "It has been rolled back{}.",
-            if http { ", but any request that it made was real" } else { "" }
-        ));
+        let DryRunReport { run, effects } = answer.read()?;
+        let mut lines = logs::lines(&name.trigger, &run);
+        lines.extend(effect_lines(&effects));
+        let caveat = if http { ", but any request that it made was real" } else { "" };
+        lines.push(format!("It has been rolled back{caveat}."));
         println!("{}", lines.iter().map(|line| printable(line)).join("\n"));
         Ok(())
     }
 }
 
-fn plain(text: &Value) -> &str {
-    text.as_str().unwrap_or_default()
+fn effect_lines(effects: &Effects) -> Vec<String> {
+    let mut lines = Vec::new();
+    for RowChange { table, before, after } in &effects.rows {
+        for (sign, row) in [('-', before), ('+', after)] {
+            let Some(row) = row else { continue };
+            let cells = row.iter().map(|(column, value)| format!("{column}={value}")).join(" ");
+            lines.push(format!("{sign} {table} {cells}"));
+        }
+    }
+    if effects.rows_left_out > 0 {
+        lines.push(format!("and {} more rows", effects.rows_left_out));
+    }
+    for function in &effects.functions {
+        lines.push(format!("call {function}"));
+    }
+    for FollowUp { trigger, key, at, payload } in &effects.tasks {
+        let verb = if at.is_some() { "task" } else { "cancel" };
+        let at = at.map(|at| format!("{at:?}"));
+        let fields = [Some(trigger), key.as_ref(), at.as_ref(), payload.as_ref()].into_iter().flatten().join(" ");
+        lines.push(format!("{verb} {fields}"));
+    }
+    for Outgoing { outbox, method, url, body } in &effects.messages {
+        lines.push(format!("message {outbox} {method} {url} {body}"));
+    }
+    lines
 }

@@ -4,10 +4,12 @@ use std::io::Write;
 
 use anyhow::Result;
 use reqwest::Method;
-use serde_json::Value;
 
 use super::client::Client;
-use crate::domain::printable;
+use crate::{
+    domain::{printable, task::finding::Finding},
+    protocol::search::{Findings, Search},
+};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -26,41 +28,50 @@ pub struct Options {
 
 impl Options {
     pub async fn run(self, client: &Client) -> Result<()> {
-        let (mut findings, mut before) = (Vec::new(), None);
+        let mut search = Search { key: self.key, plugin: self.plugin, trigger: self.trigger, before: None };
+        let mut findings = Vec::new();
         loop {
-            let request = client.request(Method::GET, &["teams", &client.team, "search"]).query("key", Some(&self.key));
-            let request = request.query("plugin", self.plugin.as_ref()).query("trigger", self.trigger.as_ref());
-            let (mut page, _) = request.query("before", before).send().await?;
-            findings.extend(serde_json::from_value::<Vec<Value>>(page["findings"].take())?);
-            page["warnings"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter_map(Value::as_str)
-                .for_each(|warning| eprintln!("warning: {}", printable(warning)));
-            before = page["older"].as_i64();
-            if before.is_none() || findings.len() >= self.limit {
+            let request = client.request(Method::GET, &["teams", &client.team, "search"]).query(&search);
+            let page: Findings = request.read().await?;
+            findings.extend(page.findings);
+            for warning in &page.warnings {
+                eprintln!("warning: {}", printable(warning));
+            }
+            search.before = page.older;
+            if search.before.is_none() || findings.len() >= self.limit {
                 break;
             }
         }
-        if before.is_some() {
+        if search.before.is_some() {
             eprintln!("Older records have not been searched: raise --limit.");
         }
         if client.json {
-            return client.show(&findings.into(), &[]);
+            return client.show(&findings, &[]);
         }
         if findings.is_empty() {
             eprintln!("No task, watched row or record has that key.");
         }
-        Ok(findings.iter().flat_map(lines).try_for_each(|line| writeln!(std::io::stdout(), "{}", printable(&line)))?)
+        for line in findings.iter().flat_map(lines) {
+            writeln!(std::io::stdout(), "{}", printable(&line))?;
+        }
+        Ok(())
     }
 }
 
-fn lines(finding: &Value) -> Vec<String> {
-    let text = |field: &str| finding[field].as_str().unwrap_or_default();
-    let numbers =
-        ["task", "run", "attempts"].map(|field| finding[field].as_i64().map(|number| format!(", {field} {number}")));
-    let head = format!("{} {}/{} {}", text("at"), text("plugin"), text("trigger"), text("status"));
-    let details = text("reason").lines().chain(text("log").lines()).map(|line| format!("  {line}"));
-    [[head].into_iter().chain(numbers.into_iter().flatten()).collect()].into_iter().chain(details).collect()
+/// A finding, for people.
+fn lines(finding: &Finding) -> Vec<String> {
+    let Finding { plugin, trigger, at, .. } = finding;
+    let status = <&str>::from(finding.status);
+    let mut head = format!("{at:?} {plugin}/{trigger} {status}");
+    let numbers = [("task", finding.task), ("run", finding.run), ("attempts", finding.attempts.map(i64::from))];
+    for (name, number) in numbers {
+        if let Some(number) = number {
+            head.push_str(&format!(", {name} {number}"));
+        }
+    }
+    let mut lines = vec![head];
+    for text in [&finding.reason, &finding.log].into_iter().flatten() {
+        lines.extend(text.lines().map(|line| format!("  {line}")));
+    }
+    lines
 }

@@ -100,7 +100,8 @@ pub async fn run(command: Command) -> Result<()> {
 
 /// Reads `NAME=VALUE`.
 fn assignment(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write it as NAME=VALUE")
+    let (name, value) = text.split_once('=').ok_or("write it as NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
 }
 
 /// A value on the command line is JSON if it can be, and otherwise text.
@@ -110,15 +111,16 @@ fn loose_json(text: &str) -> Value {
 
 /// A file's bytes, or standard input's for `-`.
 fn read(file: &std::path::Path) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    match file == "-" {
-        true => std::io::stdin().read_to_end(&mut bytes).map(|_| bytes),
-        false => std::fs::read(file),
-    }
-    .with_context(|| format!("cannot read {}", file.display()))
+    let bytes = if file == "-" {
+        let mut bytes = Vec::new();
+        std::io::stdin().read_to_end(&mut bytes).map(|_| bytes)
+    } else {
+        std::fs::read(file)
+    };
+    bytes.with_context(|| format!("cannot read {}", file.display()))
 }
 
-/// Secrets come this way, because other users of a machine can see arguments.
+/// Reads a secret from standard input, because other users of a machine can see arguments.
 fn secret_from_input() -> Result<String> {
     std::io::read_to_string(std::io::stdin()).context("cannot read the secret from standard input")
 }

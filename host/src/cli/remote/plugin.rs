@@ -5,14 +5,17 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use reqwest::Method;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::{
     Page,
     client::{Client, Request},
     trigger::TRIGGERS,
 };
+use crate::protocol::{plugin::Switch, removal::Deletion};
 
+const PLUGINS: &[&str] = &["name", "active=active/version", "waiting=waiting/version", "disabled", "problem"];
+const VERSIONS: &[&str] = &["version", "uploaded-at", "digest"];
 const SETTINGS: &[&str] = &["name", "secret", "set", "value", "default", "description"];
 
 #[derive(Subcommand)]
@@ -86,7 +89,7 @@ pub struct Approval {
 }
 
 impl Approval {
-    pub fn of(self, request: Request<'_>) -> Request<'_> {
+    pub fn add_to(self, request: Request<'_>) -> Request<'_> {
         request.flag("approve", self.approve).flag("private", self.private)
     }
 }
@@ -95,26 +98,23 @@ impl Command {
     pub async fn run(self, client: &Client) -> Result<()> {
         let get = |path: &[&str]| client.plugins(Method::GET, path);
         let post = |path: &[&str]| client.plugins(Method::POST, path);
-        let switch =
-            |plugin: &str, disabled| client.plugins(Method::PATCH, &[plugin]).json(json!({ "disabled": disabled }));
+        let switch = |plugin: &str, disabled| client.plugins(Method::PATCH, &[plugin]).json(Switch { disabled });
         let (request, columns): (_, &[&str]) = match self {
-            Self::List(page) => (
-                get(&[]).page("after", page),
-                &["name", "active=active/version", "waiting=waiting/version", "disabled", "problem"],
-            ),
+            Self::List(page) => (get(&[]).page("after", page), PLUGINS),
             Self::Show { plugin } => (get(&[&plugin]), TRIGGERS),
-            Self::Upload { file, approval } => (approval.of(post(&[]).body(super::read(&file)?)), TRIGGERS),
-            Self::Versions { plugin, page } => {
-                (get(&[&plugin, "versions"]).page("before", page), &["version", "uploaded-at", "digest"])
+            Self::Upload { file, approval } => {
+                let component = super::read(&file)?;
+                (approval.add_to(post(&[]).body(component)), TRIGGERS)
             }
+            Self::Versions { plugin, page } => (get(&[&plugin, "versions"]).page("before", page), VERSIONS),
             Self::Activate { plugin, version, approval } => {
-                (approval.of(post(&[&plugin, "versions", &version, "activate"])), TRIGGERS)
+                (approval.add_to(post(&[&plugin, "versions", &version, "activate"])), TRIGGERS)
             }
-            Self::Rollback { plugin, approval } => (approval.of(post(&[&plugin, "rollback"])), TRIGGERS),
+            Self::Rollback { plugin, approval } => (approval.add_to(post(&[&plugin, "rollback"])), TRIGGERS),
             Self::Disable { plugin } => (switch(&plugin, true), TRIGGERS),
             Self::Enable { plugin } => (switch(&plugin, false), TRIGGERS),
             Self::Delete { plugin, discard_tasks } => {
-                (client.plugins(Method::DELETE, &[&plugin]).flag("discard-tasks", discard_tasks), &[])
+                (client.plugins(Method::DELETE, &[&plugin]).query(Deletion { discard_tasks }), &[])
             }
             Self::Settings { plugin } => (get(&[&plugin, "settings"]), SETTINGS),
             Self::Set { plugin, values, secret, unset, approval } => {
@@ -123,7 +123,8 @@ impl Command {
                 if let Some(name) = secret {
                     patch.insert(name, super::secret_from_input()?.into());
                 }
-                (approval.of(client.plugins(Method::PATCH, &[&plugin, "settings"]).json(patch)), SETTINGS)
+                let request = client.plugins(Method::PATCH, &[&plugin, "settings"]).json(patch);
+                (approval.add_to(request), SETTINGS)
             }
         };
         request.show(columns).await

@@ -10,14 +10,17 @@ use crate::domain::printable;
 
 const WIDEST_CELL: usize = 100;
 
-/// A column is a JSON pointer without its first slash, after `TITLE=` unless its last step is its title.
-/// A step `*` takes each item of a list. They also serve for a list inside an object.
+/// Lays out a list as a table of these columns, and an object field by field, with a table for each list in it.
+///
+/// A column is a JSON pointer without its first slash, after `TITLE=` unless its last step is its title. A step `*`
+/// takes each item of a list.
 pub fn render(answer: &Value, columns: &[&str]) -> String {
     match answer {
         Value::Null => String::new(),
         Value::Array(rows) => table(rows, columns),
         _ => {
-            let (mut lines, mut lists) = (Vec::new(), Vec::new());
+            let mut lines = Vec::new();
+            let mut lists = Vec::new();
             flatten("", answer, &mut lines, &mut lists);
             let tables = lists.into_iter().map(|rows| table(rows, columns));
             [align(lines)].into_iter().chain(tables).filter(|text| !text.is_empty()).join("\n")
@@ -26,11 +29,14 @@ pub fn render(answer: &Value, columns: &[&str]) -> String {
 }
 
 fn table(rows: &[Value], columns: &[&str]) -> String {
-    let columns = columns
-        .iter()
-        .map(|column| column.split_once('=').unwrap_or((column.rsplit('/').next().unwrap_or(column), column)));
-    let (titles, pointers): (Vec<_>, Vec<_>) =
-        columns.map(|(title, path)| (title.to_uppercase(), format!("/{path}"))).unzip();
+    let mut titles = Vec::new();
+    let mut pointers = Vec::new();
+    for &column in columns {
+        let last_step = column.rsplit('/').next().unwrap_or(column);
+        let (title, path) = column.split_once('=').unwrap_or((last_step, column));
+        titles.push(title.to_uppercase());
+        pointers.push(format!("/{path}"));
+    }
     let shortened = |text: String| match text.char_indices().nth(WIDEST_CELL) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text,
@@ -42,20 +48,26 @@ fn table(rows: &[Value], columns: &[&str]) -> String {
 fn pick(row: &Value, pointer: &str) -> Value {
     match pointer.split_once("/*") {
         Some((list, rest)) => {
-            row.pointer(list).and_then(Value::as_array).into_iter().flatten().map(|item| pick(item, rest)).collect()
+            let items = row.pointer(list).and_then(Value::as_array).into_iter().flatten();
+            items.map(|item| pick(item, rest)).collect()
         }
         None => row.pointer(pointer).cloned().unwrap_or_default(),
     }
 }
 
+/// Makes a line of each plain value, and sets the lists of objects aside for tables.
 fn flatten<'a>(path: &str, value: &'a Value, lines: &mut Vec<String>, lists: &mut Vec<&'a [Value]>) {
     match value {
         Value::Null => {}
         Value::Object(fields) => {
-            fields.iter().for_each(|(name, value)| flatten(&format!("{path}.{name}"), value, lines, lists))
+            for (name, value) in fields {
+                flatten(&format!("{path}.{name}"), value, lines, lists);
+            }
         }
         Value::Array(items) if path.ends_with(".troubles") => {
-            items.iter().for_each(|item| flatten(".trouble", item, lines, lists))
+            for item in items {
+                flatten(".trouble", item, lines, lists);
+            }
         }
         Value::Array(items) if items.iter().any(Value::is_object) => lists.push(items),
         _ => lines.push(format!("{}\t{}", printable(path.trim_start_matches('.')), cell(value))),
@@ -73,7 +85,9 @@ fn cell(value: &Value) -> String {
 
 fn align(lines: impl IntoIterator<Item = String>) -> String {
     let mut writer = TabWriter::new(Vec::new());
-    lines.into_iter().for_each(|line| writeln!(writer, "{line}").expect("writing to memory"));
+    for line in lines {
+        writeln!(writer, "{line}").expect("writing to memory");
+    }
     let aligned = writer.into_inner().expect("writing to memory");
     String::from_utf8_lossy(&aligned).lines().map(|line| format!("{}\n", line.trim_end())).collect()
 }

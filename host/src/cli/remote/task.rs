@@ -9,6 +9,11 @@ use super::{
     client::{Client, Request},
     trigger::Name,
 };
+use crate::protocol::task::{Dead, TaskPage};
+
+const RUNS: &[&str] =
+    &["id", "outcome", "tasks", "succeeded", "scheduled-at", "ended-at", "reason", "failure=failures/0/message"];
+const TASKS: &[&str] = &["id", "key", "state", "due-at", "attempts", "error"];
 
 #[derive(Subcommand)]
 pub enum Runs {
@@ -69,8 +74,9 @@ pub struct Failing {
 }
 
 impl Failing {
+    /// A request about the dead tasks that the options choose.
     fn filtered<'a>(self, client: &'a Client, path: &str) -> Request<'a> {
-        self.name.request(client, Method::POST, &[path]).query("key", self.key).query("error", self.error)
+        self.name.request(client, Method::POST, &[path]).query(Dead { key: self.key, error: self.error })
     }
 }
 
@@ -80,19 +86,8 @@ impl Runs {
             Self::Logs(options) => return options.run(client).await,
             Self::List { name, outcome, page } => (name, outcome, page),
         };
-        let request = name.request(client, Method::GET, &["runs"]).query("outcome", outcome).page("before", page);
-        request
-            .show(&[
-                "id",
-                "outcome",
-                "tasks",
-                "succeeded",
-                "scheduled-at",
-                "ended-at",
-                "reason",
-                "failure=failures/0/message",
-            ])
-            .await
+        let request = name.request(client, Method::GET, &["runs"]).parameter("outcome", outcome).page("before", page);
+        request.show(RUNS).await
     }
 }
 
@@ -100,12 +95,11 @@ impl Tasks {
     pub async fn run(self, client: &Client) -> Result<()> {
         let request = match self {
             Self::Find(options) => return options.run(client).await,
-            Self::List { name, state, key, error, page } => name
-                .request(client, Method::GET, &["tasks"])
-                .query("state", state)
-                .query("key", key)
-                .query("error", error)
-                .page("after", page),
+            Self::List { name, state, key, error, page } => {
+                let query = TaskPage { key, error, state: None, after: None, limit: None };
+                let request = name.request(client, Method::GET, &["tasks"]).query(query);
+                request.parameter("state", state).page("after", page)
+            }
             Self::Retry(Failing { name, id: Some(id), .. }) => {
                 name.request(client, Method::POST, &["tasks", &id, "retry"])
             }
@@ -113,6 +107,6 @@ impl Tasks {
             Self::Discard(Failing { name, id: Some(id), .. }) => name.request(client, Method::DELETE, &["tasks", &id]),
             Self::Discard(dead) => dead.filtered(client, "discards"),
         };
-        request.show(&["id", "key", "state", "due-at", "attempts", "error"]).await
+        request.show(TASKS).await
     }
 }

@@ -1,14 +1,18 @@
 //! `tickhost team`.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use reqwest::Method;
-use serde_json::json;
 
 use super::{Page, client::Client, plugin::Approval};
-use crate::domain::{
-    access::{grant::Grants, origin::Origin},
-    plugin::manifest::Access,
+use crate::{
+    domain::{
+        access::{grant::Grants, origin::Origin},
+        plugin::manifest::Access,
+    },
+    protocol::team::{Notices, Team},
 };
 
 #[derive(Subcommand)]
@@ -59,50 +63,65 @@ impl Teams {
     pub async fn run(self, client: &Client) -> Result<()> {
         let request = match self {
             Self::List(page) => client.request(Method::GET, &["teams"]).page("after", page),
-            Self::Create { name } => client.request(Method::POST, &["teams"]).json(json!({ "name": name })),
+            Self::Create { name } => client.request(Method::POST, &["teams"]).json(Team { name }),
             Self::Delete { name } => client.request(Method::DELETE, &["teams", &name]),
             Self::Grants { name } => client.request(Method::GET, &["teams", &name, "grants"]),
-            Self::Notify { name, approval } => approval
-                .of(client.request(Method::PUT, &["teams", &name, "notices"]))
-                .json(json!({"url": super::secret_from_input()?})),
-            Self::Grant(bound) => return bound.edit(client, true).await,
-            Self::Revoke(bound) => return bound.edit(client, false).await,
+            Self::Notify { name, approval } => {
+                let notices = Notices { url: super::secret_from_input()? };
+                approval.add_to(client.request(Method::PUT, &["teams", &name, "notices"])).json(notices)
+            }
+            Self::Grant(options) => return options.edit(client, true).await,
+            Self::Revoke(options) => return options.edit(client, false).await,
         };
         request.show(&["name"]).await
     }
 }
 
 impl GrantOptions {
-    async fn edit(self, client: &Client, adds: bool) -> Result<()> {
-        let columns = [(Access::Read, self.read), (Access::Insert, self.insert), (Access::Update, self.update)];
-        let accesses = columns
-            .into_iter()
-            .filter(|(_, names)| !names.is_empty())
-            .chain(self.delete.then(|| (Access::Delete, Vec::new())));
-        let named = Grants {
-            tables: self
-                .table
-                .map(|table| (table, accesses.map(|(access, names)| (access, names.into_iter().collect())).collect()))
-                .into_iter()
-                .collect(),
-            functions: self.function.into_iter().collect(),
-            origins: self.origin.into_iter().collect(),
-            private_origins: self.private_origin.into_iter().collect(),
-        };
-        let path = ["teams", &self.name, "grants"];
-        let (before, headers) = client.request(Method::GET, &path).send().await?;
-        let mut grants: Grants = serde_json::from_value(before.clone())?;
-        if adds {
-            grants.extend(named)
-        } else {
-            grants.withdraw(&named)
+    /// The grants that the options name.
+    fn grants(&self) -> Grants {
+        let mut accesses: BTreeMap<Access, BTreeSet<String>> = BTreeMap::new();
+        for (access, columns) in
+            [(Access::Read, &self.read), (Access::Insert, &self.insert), (Access::Update, &self.update)]
+        {
+            if !columns.is_empty() {
+                accesses.insert(access, columns.iter().cloned().collect());
+            }
         }
-        if json!(grants) == before {
+        if self.delete {
+            accesses.insert(Access::Delete, BTreeSet::new());
+        }
+        let mut tables = BTreeMap::new();
+        if let Some(table) = &self.table {
+            tables.insert(table.clone(), accesses);
+        }
+        Grants {
+            tables,
+            functions: self.function.iter().cloned().collect(),
+            origins: self.origin.iter().cloned().collect(),
+            private_origins: self.private_origin.iter().cloned().collect(),
+        }
+    }
+
+    /// Adds the named grants to the team's, or takes them away.
+    async fn edit(self, client: &Client, adds: bool) -> Result<()> {
+        let path = ["teams", &self.name, "grants"];
+        let answer = client.request(Method::GET, &path).send().await?;
+        // Here an unknown field is an error, because writing the grants back without it would take a right away.
+        let before: Grants = answer.read()?;
+        let mut grants = before.clone();
+        if adds {
+            grants.extend(self.grants());
+        } else {
+            grants.withdraw(&self.grants());
+        }
+        if grants == before {
             // A mistyped name must not look as if a right had been taken away.
             anyhow::ensure!(adds, "team `{}` has none of that: `tickhost team grants` shows what it has", self.name);
             eprintln!("That changes nothing.");
         }
-        let tag = headers.get("etag").context("the answer has no ETag")?.to_str()?;
-        client.request(Method::PUT, &path).header("if-match", Some(tag))?.json(json!(grants)).show(&[]).await
+        let tag = answer.headers.get("etag").context("the answer has no ETag")?.to_str()?;
+        let request = client.request(Method::PUT, &path).header("if-match", Some(tag))?;
+        request.json(grants).show(&[]).await
     }
 }

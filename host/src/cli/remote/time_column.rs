@@ -3,9 +3,9 @@
 use anyhow::Result;
 use clap::Subcommand;
 use reqwest::Method;
-use serde_json::json;
 
 use super::client::Client;
+use crate::protocol::unchecked;
 
 #[derive(Subcommand)]
 pub enum TimeColumns {
@@ -22,7 +22,7 @@ impl TimeColumns {
         let request = match self {
             Self::List => client.request(Method::GET, &["time-columns"]),
             Self::Set { table, column, format } => {
-                client.request(Method::PUT, &["time-columns", &table, &column]).json(json!({ "format": format }))
+                client.request(Method::PUT, &["time-columns", &table, &column]).json(unchecked::Format { format })
             }
             Self::Remove { table, column } => client.request(Method::DELETE, &["time-columns", &table, &column]),
         };

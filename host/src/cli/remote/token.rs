@@ -4,10 +4,9 @@ use anyhow::Result;
 use chrono::Utc;
 use clap::Subcommand;
 use reqwest::Method;
-use serde_json::json;
 
 use super::{Page, client::Client};
-use crate::domain::time::Period;
+use crate::{domain::time::Period, protocol::unchecked};
 
 #[derive(Subcommand)]
 pub enum Tokens {
@@ -38,11 +37,10 @@ impl Tokens {
         let request = match self {
             Self::List(page) => client.request(Method::GET, &["tokens"]).page("after", page),
             Self::Create { name, role, plugin, trigger, expires_in } => {
-                let (team, expires_at) = (
-                    (role != "admin" && role != "monitor").then_some(&client.team),
-                    expires_in.map(|life| Utc::now() + life.delta()),
-                );
-                let token = json!({"name": name, "role": role, "team": team, "plugin": plugin, "trigger": trigger, "expires-at": expires_at});
+                let has_team = role != "admin" && role != "monitor";
+                let team = has_team.then(|| client.team.clone());
+                let expires_at = expires_in.map(|life| Utc::now() + life.delta());
+                let token = unchecked::Token { name, role, team, plugin, trigger, expires_at };
                 client.request(Method::POST, &["tokens"]).json(token)
             }
             Self::Revoke { name } => client.request(Method::DELETE, &["tokens", &name]),

@@ -1,19 +1,17 @@
 //! `tickhost trigger`.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use reqwest::Method;
-use serde_json::{
-    Value, json,
-    value::{RawValue, to_raw_value},
-};
+use serde_json::{Map, Value, json, value::RawValue};
 
 use super::{
     client::{Client, Request},
     loose_json,
 };
+use crate::protocol::{plugin::PluginStatus, removal::Deletion, setting::SigningSecret, unchecked};
 
 pub const TRIGGERS: &[&str] = &[
     "name",
@@ -131,48 +129,51 @@ impl Name {
 
 impl Command {
     pub async fn run(self, client: &Client) -> Result<()> {
-        let object = |settings: Vec<(String, String)>| {
-            settings.into_iter().map(|(name, value)| (name, loose_json(&value))).collect::<Value>()
-        };
-        let patch = |name: Name, settings| name.request(client, Method::PATCH, &[]).json(settings);
+        let patch = |name: Name, patch: Value| name.request(client, Method::PATCH, &[]).json(patch);
         let request = match self {
             Self::List { plugin } => {
-                return client.show(&client.plugins(Method::GET, &[&plugin]).send().await?.0["triggers"], TRIGGERS);
+                let status: PluginStatus = client.plugins(Method::GET, &[&plugin]).read().await?;
+                return client.show(&status.triggers, TRIGGERS);
             }
             Self::DryRun(options) => return options.run(client).await,
             Self::Show(name) => name.request(client, Method::GET, &[]),
-            Self::Set { name, settings } => patch(name, object(settings)),
+            Self::Set { name, settings } => patch(name, Value::Object(overrides(settings))),
             Self::Pause(name) => patch(name, json!({"paused": true})),
             Self::Resume(name) => patch(name, json!({"paused": null})),
             Self::Add { name, settings, handler, source } => {
                 let source = source.as_deref().map(loose_json);
                 let addition =
-                    json!({"name": name.trigger, "handler": handler, "source": source, "overrides": object(settings)});
+                    unchecked::Addition { name: name.trigger, handler, source, overrides: overrides(settings) };
                 client.plugins(Method::POST, &[&name.plugin, "triggers"]).json(addition)
             }
             Self::Remove { name, discard_tasks } => {
-                name.request(client, Method::DELETE, &[]).flag("discard-tasks", discard_tasks)
+                name.request(client, Method::DELETE, &[]).query(Deletion { discard_tasks })
             }
             Self::Run(name) => name.request(client, Method::POST, &["runs"]),
             Self::Reset(name) => name.request(client, Method::POST, &["reset"]),
             Self::Backfill { name, from, to, rerun } => {
-                name.request(client, Method::POST, &["backfills"]).json(json!({"from": from, "to": to, "rerun": rerun}))
+                name.request(client, Method::POST, &["backfills"]).json(unchecked::Backfill { from, to, rerun })
             }
             Self::Send { name, file, at, idempotency_key } => {
-                let request = name.request(client, Method::POST, &["events"]).query("at", at).body(super::read(&file)?);
+                let events = super::read(&file)?;
+                let request = name.request(client, Method::POST, &["events"]).parameter("at", at).body(events);
                 request.header("idempotency-key", idempotency_key.as_deref())?
             }
             Self::SetTimer { name, key, at, payload } => {
-                // As raw text, the payload's numbers keep every digit.
-                let timer = BTreeMap::from([("at", Some(to_raw_value(&at)?)), ("payload", payload)]);
-                name.request(client, Method::PUT, &["timers", &key]).json(timer)
+                name.request(client, Method::PUT, &["timers", &key]).json(unchecked::Timer { at, payload })
             }
             Self::CancelTimer { name, key } => name.request(client, Method::DELETE, &["timers", &key]),
-            Self::Sign(name) => name
-                .request(client, Method::PUT, &["signing-secret"])
-                .json(json!({"secret": super::secret_from_input()?})),
+            Self::Sign(name) => {
+                let secret = super::secret_from_input()?;
+                name.request(client, Method::PUT, &["signing-secret"]).json(SigningSecret { secret })
+            }
             Self::Unsign(name) => name.request(client, Method::DELETE, &["signing-secret"]),
         };
         request.show(&[]).await
     }
+}
+
+/// The JSON object that `NAME=VALUE` arguments stand for.
+fn overrides(settings: Vec<(String, String)>) -> Map<String, Value> {
+    settings.into_iter().map(|(name, value)| (name, loose_json(&value))).collect()
 }

@@ -1,6 +1,6 @@
 //! What a stored task or a record says about one key.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
@@ -9,7 +9,7 @@ use super::{
 };
 use crate::domain::{time::Timestamp, trigger::Trigger};
 
-#[derive(Debug, Clone, Serialize, ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Finding {
     pub plugin: String,
     pub trigger: String,
@@ -28,7 +28,7 @@ pub struct Finding {
     pub log: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, strum::IntoStaticStr, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, strum::IntoStaticStr, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Status {
@@ -60,13 +60,16 @@ impl From<Outcome> for Status {
 
 impl Finding {
     fn new(trigger: &Trigger, status: Status, at: Timestamp, reason: Option<String>) -> Self {
-        let (plugin, trigger) = (trigger.owner.plugin.clone(), trigger.name.clone());
+        let plugin = trigger.owner.plugin.clone();
+        let trigger = trigger.name.clone();
         Self { plugin, trigger, status, at, reason, task: None, run: None, attempts: None, log: None }
     }
 
-    /// `holder` is the host that has leased the task, and `problem` is why none can.
+    /// The finding for a stored task. `holder` is the host that has leased it, and `problem` is why no host can.
     pub fn of_task(trigger: &Trigger, task: &Task, holder: Option<&str>, problem: Option<&str>) -> Self {
-        let (standing, timing, say) = (&task.standing, trigger.timing(), |reason: &str| Some(reason.to_owned()));
+        let standing = &task.standing;
+        let timing = trigger.timing();
+        let say = |reason: &str| Some(reason.to_owned());
         let waiting = if standing.attempts > 0 { Status::Retrying } else { Status::Pending };
         let (status, reason) = match (standing.state, holder) {
             (_, Some(host)) => (Status::Running, Some(format!("on {host}"))),
@@ -93,7 +96,7 @@ impl Finding {
         }
     }
 
-    /// Of one that the schedule has not come to yet.
+    /// The finding for an occurrence that the schedule has not come to yet.
     pub fn of_occurrence(trigger: &Trigger, at: Timestamp) -> Self {
         let task = Task::new(None, at, None);
         let mut finding = Self { attempts: None, ..Self::of_task(trigger, &task, None, None) };
@@ -103,7 +106,7 @@ impl Finding {
         finding
     }
 
-    /// What a record says of a key, or else of its one occurrence. The later comes first.
+    /// What a record says of a key, or else of its one occurrence. The latest finding comes first.
     pub fn in_record(trigger: &Trigger, id: i64, record: &Record, key: Option<&str>) -> Vec<Self> {
         let finding = |outcome: Outcome, reason, attempts| Self {
             run: Some(id),
@@ -113,10 +116,16 @@ impl Finding {
         };
         let is_about = |failure: &&TaskFailure| key.is_none() || failure.key.as_deref() == key;
         let failures = record.failures.iter().rev().filter(is_about);
-        let failures =
-            failures.map(|failure| finding(failure.outcome, Some(failure.message.clone()), failure.attempts));
-        let has_ended = key.map_or(record.failures.is_empty(), |key| record.keys.iter().any(|ended| ended == key));
-        let outcome = if record.succeeded > 0 { Outcome::Succeeded } else { record.outcome };
-        failures.chain(has_ended.then(|| finding(outcome, record.reason.clone(), None))).collect()
+        let mut findings: Vec<Self> =
+            failures.map(|failure| finding(failure.outcome, Some(failure.message.clone()), failure.attempts)).collect();
+        let has_ended = match key {
+            Some(key) => record.keys.iter().any(|ended| ended == key),
+            None => record.failures.is_empty(),
+        };
+        if has_ended {
+            let outcome = if record.succeeded > 0 { Outcome::Succeeded } else { record.outcome };
+            findings.push(finding(outcome, record.reason.clone(), None));
+        }
+        findings
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Task, decision::Decision};
 use crate::domain::{schedule::Skip, time::Timestamp, trigger::timing::Timing};
 
-#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct Record {
     pub outcome: Outcome,
@@ -79,7 +79,7 @@ impl Outcome {
         matches!(self, Self::Retrying | Self::Failed | Self::Dead)
     }
 
-    /// By this, one outcome stands for several.
+    /// Orders outcomes from harmless to grave, so that the gravest can stand for several.
     pub fn gravity(self) -> impl Ord {
         (self.is_failure(), self != Self::Repeated, self)
     }
@@ -102,10 +102,11 @@ impl Record {
         }
     }
 
-    fn about(outcome: Outcome, tasks: &[Task], timing: &Timing, now: Timestamp) -> Self {
-        let earliest = tasks.iter().map(|task| task.scheduled_at).min().map(|time| timing.due(time));
+    fn of_tasks(outcome: Outcome, tasks: &[Task], timing: &Timing, now: Timestamp) -> Self {
+        let earliest = tasks.iter().map(|task| task.scheduled_at).min();
+        let scheduled_at = earliest.map_or(now, |time| timing.due(time));
         let due_at = tasks.iter().map(Task::due_at).min().unwrap_or(now);
-        Self { due_at, ..Self::new(outcome, tasks.len() as u64, earliest.unwrap_or(now), now) }
+        Self { due_at, ..Self::new(outcome, tasks.len() as u64, scheduled_at, now) }
     }
 
     pub fn lateness(&self) -> TimeDelta {
@@ -119,7 +120,7 @@ impl Record {
 
     /// The record of a run that ends now. Its outcome is the worst of its tasks' failures, if any.
     pub fn run(tasks: &[Task], timing: &Timing, decisions: &[Decision], now: Timestamp) -> Self {
-        let mut record = Self::about(Outcome::Repeated, tasks, timing, now);
+        let mut record = Self::of_tasks(Outcome::Repeated, tasks, timing, now);
         for (task, Decision { outcome, standing, error }) in tasks.iter().zip(decisions) {
             if *outcome == Outcome::Succeeded {
                 record.succeeded += 1;
@@ -139,7 +140,8 @@ impl Record {
         }
         record.keys.dedup();
         let worst = record.failures.iter().map(|failure| failure.outcome).max();
-        record.outcome = worst.unwrap_or(if record.succeeded > 0 { Outcome::Succeeded } else { Outcome::Repeated });
+        let without_failures = if record.succeeded > 0 { Outcome::Succeeded } else { Outcome::Repeated };
+        record.outcome = worst.unwrap_or(without_failures);
         record
     }
 
@@ -147,7 +149,7 @@ impl Record {
         Self {
             reason: Some(reason.to_owned()),
             keys: tasks.iter().filter_map(|task| task.key.clone()).collect(),
-            ..Self::about(Outcome::Cancelled, tasks, timing, now)
+            ..Self::of_tasks(Outcome::Cancelled, tasks, timing, now)
         }
     }
 

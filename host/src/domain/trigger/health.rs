@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use chrono::TimeDelta;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Trigger;
@@ -13,7 +13,7 @@ use crate::domain::{
 };
 
 /// How long due work may wait before that is a trouble.
-const PATIENCE: TimeDelta = TimeDelta::minutes(1);
+const LATE_AFTER: TimeDelta = TimeDelta::minutes(1);
 /// How long a schedule has to succeed. It leaves room for eight retries at the default backoff.
 const GRACE: TimeDelta = TimeDelta::minutes(5);
 
@@ -35,7 +35,7 @@ pub struct TriggerStats {
     pub due_rows: Option<(u64, Option<Timestamp>)>,
     /// The error in the record of the failed run.
     pub failure: Option<String>,
-    /// Why it cannot run: its plugin cannot, or a table that it needs is not as declared.
+    /// Why the trigger cannot run: its plugin cannot, or a table that it needs is not as declared.
     pub problem: Option<String>,
     /// A deadline's rows that can never be delivered, each with the reason.
     pub unreadable: Vec<String>,
@@ -46,12 +46,12 @@ pub struct TriggerStats {
 pub struct Tally {
     pub state: State,
     pub count: u64,
-    /// Those that have used up an attempt.
+    /// How many of the tasks have used up an attempt.
     pub charged: u64,
-    /// These two may leave out tasks that are not due yet.
+    /// `first_scheduled` and `first_due` may leave out tasks that are not due yet.
     pub first_scheduled: Option<Timestamp>,
     pub first_due: Option<Timestamp>,
-    /// The error of one that has used up an attempt.
+    /// The error of one task that has used up an attempt.
     pub error: Option<String>,
     pub has_other_errors: bool,
 }
@@ -64,13 +64,13 @@ impl Tally {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, Serialize, ToSchema)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, ToSchema)]
 pub struct Progress {
     pub total: u64,
     pub left: u64,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct Health {
     /// The gravest first.
@@ -99,17 +99,28 @@ pub struct Health {
     pub unreadable: Vec<String>,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Trouble {
     pub kind: TroubleKind,
     pub detail: String,
-    /// It stays the same until the trouble is a new one.
+    /// Tells one episode of a trouble from the next: it stays the same until the trouble is a new one.
     #[serde(skip)]
     pub episode: i64,
 }
 
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::IntoStaticStr, strum::VariantArray, ToSchema,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+    ToSchema,
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
@@ -157,11 +168,13 @@ impl TriggerStats {
 
     pub fn judge(self, trigger: &Trigger, now: Timestamp) -> Health {
         let unfinished = || self.tallies.iter().filter(|tally| !matches!(tally.state, State::Dead | State::Spent));
-        // A backfill has not been waiting since its occurrences.
-        let (is_schedule, timing) = (trigger.source().is_schedule(), trigger.timing());
-        let first_scheduled = unfinished()
-            .filter_map(|tally| if is_schedule { tally.first_due } else { Some(timing.due(tally.first_scheduled?)) });
-        let first_scheduled = first_scheduled.chain(self.due_rows.and_then(|(_, first)| first)).fold(now, Ord::min);
+        let is_schedule = trigger.source().is_schedule();
+        let timing = trigger.timing();
+        let waiting_since = |tally: &Tally| {
+            // A backfill has not been waiting since its occurrences.
+            if is_schedule { tally.first_due } else { tally.first_scheduled.map(|at| timing.due(at)) }
+        };
+        let first_scheduled = unfinished().filter_map(waiting_since).chain(self.first_due_row()).fold(now, Ord::min);
         Health {
             troubles: self.troubles(trigger, now),
             running: self.running,
@@ -201,17 +214,24 @@ impl TriggerStats {
             detail: format!("it has not succeeded since it was due at {}", moment(owed)),
             episode: owed.timestamp_micros(),
         });
-        let waiting = self.first_due().filter(|&due| now - due > PATIENCE).and_then(|due| {
-            let detail = format!("work has been due since {}", moment(due));
-            match trigger.policy().rate {
-                Some(rate) => Some(trouble(TroubleKind::BackedUp, format!("{detail}, and its rate is {rate}"))),
-                None if self.running == 0 => Some(trouble(TroubleKind::Late, detail)),
-                // A schedule's one task is as old as its run is long.
-                None => (!trigger.source().is_schedule()).then(|| trouble(TroubleKind::BackedUp, detail)),
-            }
-        });
         let unreadable = self.unreadable.first().map(|row| trouble(TroubleKind::Unreadable, row.clone()));
-        [broken, self.ahead(trigger, now), overdue, dead, failing, unreadable, waiting].into_iter().flatten().collect()
+        let ahead = self.ahead(trigger, now);
+        let waiting = self.waiting(trigger, now);
+        [broken, ahead, overdue, dead, failing, unreadable, waiting].into_iter().flatten().collect()
+    }
+
+    /// The trouble of work that has been due for too long.
+    fn waiting(&self, trigger: &Trigger, now: Timestamp) -> Option<Trouble> {
+        let due = self.first_due().filter(|&due| now - due > LATE_AFTER)?;
+        let detail = format!("work has been due since {}", moment(due));
+        let (kind, detail) = match trigger.policy().rate {
+            Some(rate) => (TroubleKind::BackedUp, format!("{detail}, and its rate is {rate}")),
+            None if self.running == 0 => (TroubleKind::Late, detail),
+            // A schedule's one task is as old as its run is long.
+            None if trigger.source().is_schedule() => return None,
+            None => (TroubleKind::BackedUp, detail),
+        };
+        Some(Trouble { kind, detail, episode: 0 })
     }
 
     fn ahead(&self, trigger: &Trigger, now: Timestamp) -> Option<Trouble> {
@@ -229,22 +249,30 @@ impl TriggerStats {
     }
 
     fn failing(&self) -> Option<String> {
-        let retrying = self
-            .tally(State::Pending)
-            .and_then(|pending| Some(format!("{} being retried{}", tasks(pending.charged), pending.cause()?)));
-        retrying.or_else(|| Some(format!("its last run failed: {}", self.failure.as_ref()?)))
+        if let Some(pending) = self.tally(State::Pending)
+            && let Some(cause) = pending.cause()
+        {
+            return Some(format!("{} being retried{cause}", tasks(pending.charged)));
+        }
+        self.failure.as_ref().map(|failure| format!("its last run failed: {failure}"))
     }
 
     /// The first occurrence since the last success, once its time to succeed is up.
     fn owed(&self, trigger: &Trigger, now: Timestamp) -> Option<Timestamp> {
         let schedule = trigger.schedule()?;
-        schedule.upcoming(self.cursor, self.excused_until).next().filter(|&owed| owed + schedule.jitter + GRACE < now)
+        let first = schedule.upcoming(self.cursor, self.excused_until).next()?;
+        (first + schedule.jitter + GRACE < now).then_some(first)
     }
 
-    /// Withheld events are left out, because what blocks them is a trouble already.
+    /// When the first waiting task or row is due. Withheld events are left out, because what blocks them is a
+    /// trouble already.
     fn first_due(&self) -> Option<Timestamp> {
         let waiting = [State::Pending, State::Queued, State::Delayed].into_iter().filter_map(|state| self.tally(state));
-        waiting.filter_map(|tally| tally.first_due).chain(self.due_rows.and_then(|(_, first)| first)).min()
+        waiting.filter_map(|tally| tally.first_due).chain(self.first_due_row()).min()
+    }
+
+    fn first_due_row(&self) -> Option<Timestamp> {
+        self.due_rows.and_then(|(_, first)| first)
     }
 }
 
@@ -254,7 +282,8 @@ fn tasks(count: u64) -> String {
 
 fn old_rows(trigger: &Trigger, count: u64) -> String {
     format!(
-        "the host has paused it, because {count} of its rows are overdue by more than a day: {} delivers them all, and {} leaves out those before TIME",
+        "the host has paused it, because {count} of its rows are overdue by more than a day: \
+         {} delivers them all, and {} leaves out those before TIME",
         command(trigger, "resume", ""),
         command(trigger, "set", " since=TIME paused=null"),
     )

@@ -109,7 +109,7 @@ pub enum OnDead {
 }
 
 /// The settings that every kind of trigger runs by, with defaults filled in.
-#[derive(Debug, Clone, Copy, Serialize, utoipa::ToSchema)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct Policy {
     pub paused: bool,

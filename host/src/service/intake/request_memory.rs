@@ -13,23 +13,24 @@ use crate::{
 /// Any request may have this much without waiting, so that large ones never hold up small ones.
 const ASSURED: usize = 128 << 10;
 
-/// Clones share it, and the memory goes back with the last.
+/// The memory that one request holds. Clones share it, and it is given back when the last is dropped.
 #[derive(Clone)]
 pub struct RequestMemory {
     used: Arc<Mutex<Used>>,
-    patience: Duration,
+    longest_wait: Duration,
 }
 
 struct Used {
     bytes: usize,
-    /// For what is beyond the assured part.
+    /// The share of the common budget, which covers what is beyond the assured part.
     share: Share,
 }
 
 impl RequestMemory {
     pub fn new(host: &Host) -> Self {
-        let patience = host.config.limits.client_time.duration();
-        Self { used: Arc::new(Mutex::new(Used { bytes: 0, share: host.request_memory.share() })), patience }
+        let used = Used { bytes: 0, share: host.request_memory.share() };
+        let longest_wait = host.config.limits.client_time.duration();
+        Self { used: Arc::new(Mutex::new(used)), longest_wait }
     }
 
     /// Waits until there is room for so many more bytes.
@@ -37,7 +38,7 @@ impl RequestMemory {
         let Used { bytes: total, share } = &mut *self.used.lock().await;
         *total += bytes;
         let more = total.saturating_sub(ASSURED + share.bytes());
-        if more > 0 && timeout(self.patience, share.wait_and_add(more)).await.is_err() {
+        if more > 0 && timeout(self.longest_wait, share.wait_and_add(more)).await.is_err() {
             return Err(Error::Busy("the host's memory for requests is used up: send this again later".into()));
         }
         Ok(())

@@ -3,15 +3,12 @@
 pub mod history;
 pub mod search;
 
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use utoipa::{IntoParams, ToSchema};
 
 use super::{
     Error, Result,
     change::{Caller, Change},
-    triggers,
-    triggers::TriggerName,
+    lookup,
 };
 use crate::{
     db::Conn,
@@ -22,10 +19,14 @@ use crate::{
             Standing, State, Task,
             record::{Outcome, Record},
         },
-        time::Timestamp,
         trigger::Trigger,
     },
     host::Host,
+    protocol::{
+        run::Run,
+        task::{Dead, TaskStatus},
+        trigger::TriggerName,
+    },
     store,
     store::{run::StoredRecord, task::TaskFilter},
 };
@@ -33,44 +34,13 @@ use crate::{
 /// The most dead tasks that one commit retries or discards.
 const AT_ONCE: u32 = 5000;
 
-#[derive(Debug, Serialize, ToSchema)]
-#[serde(rename_all = "kebab-case")]
-pub struct TaskStatus {
-    pub id: Option<i64>,
-    pub key: Option<String>,
-    pub state: State,
-    #[schema(value_type = String, format = DateTime)]
-    pub scheduled_at: Timestamp,
-    #[schema(value_type = Option<String>, format = DateTime)]
-    pub due_at: Option<Timestamp>,
-    /// Attempts used up.
-    pub attempts: u32,
-    /// Why it last failed.
-    pub error: Option<String>,
-    /// Its JSON, as it was sent.
-    pub payload: Option<String>,
-}
-
-/// Some of a trigger's dead tasks. What is left out chooses all.
-#[derive(Debug, Serialize, Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub struct Dead {
-    pub key: Option<String>,
-    /// A part of the error's text. Case counts.
-    pub error: Option<String>,
-}
-
-impl Dead {
-    fn filter(&self, trigger: &Trigger) -> Result<TaskFilter<'_>> {
-        // An unset variable in a script must not choose them all.
-        require!(
-            self.error.as_deref() != Some(""),
-            "`error` is empty, and every error has that: leave it out to choose all"
-        );
-        let (key, error) = (self.key.as_deref(), self.error.as_deref());
-        Ok(TaskFilter { state: Some(State::Dead), key, error, ..TaskFilter::default() }.of(trigger))
-    }
+fn dead_filter<'a>(dead: &'a Dead, trigger: &Trigger) -> Result<TaskFilter<'a>> {
+    let key = dead.key.as_deref();
+    let error = dead.error.as_deref();
+    // An unset variable in a script must not choose every dead task.
+    require!(error != Some(""), "`error` is empty, and every error has that: leave it out to choose all");
+    let filter = TaskFilter { state: Some(State::Dead), key, error, ..TaskFilter::default() };
+    Ok(filter.of(trigger))
 }
 
 pub async fn list(
@@ -80,13 +50,14 @@ pub async fn list(
     after: TaskId,
     limit: u32,
 ) -> Result<Vec<TaskStatus>> {
-    let trigger = triggers::find(host, name).await?;
-    let (timing, tasks) = (
-        trigger.timing(),
-        store::task::list(&mut host.db.read().await?, trigger.id, filter.of(&trigger), after, limit).await?,
-    );
-    let status = |Task { id, key, scheduled_at, payload, standing, .. }| {
-        let (Standing { state, due_at, attempts, error, .. }, scheduled_at) = (standing, timing.due(scheduled_at));
+    let trigger = lookup::trigger(host, name).await?;
+    let timing = trigger.timing();
+    let filter = filter.of(&trigger);
+    let tasks = store::task::list(&mut host.db.read().await?, trigger.id, filter, after, limit).await?;
+    let status = |task: Task| {
+        let Task { id, key, scheduled_at, payload, standing, .. } = task;
+        let Standing { state, due_at, attempts, error, .. } = standing;
+        let scheduled_at = timing.due(scheduled_at);
         TaskStatus { id: id.map(|id| id.0), key, state, scheduled_at, due_at, attempts, error, payload }
     };
     Ok(tasks.into_iter().map(status).collect())
@@ -98,9 +69,17 @@ pub async fn runs(
     outcome: Option<Outcome>,
     before: i64,
     limit: u32,
-) -> Result<Vec<StoredRecord>> {
-    let trigger = triggers::find(host, name).await?;
-    Ok(store::run::list(&mut host.db.read().await?, trigger.id, outcome, before, limit).await?)
+) -> Result<Vec<Run>> {
+    let trigger = lookup::trigger(host, name).await?;
+    let records = store::run::list(&mut host.db.read().await?, trigger.id, outcome, before, limit).await?;
+    Ok(records.into_iter().map(Run::from).collect())
+}
+
+impl From<StoredRecord> for Run {
+    fn from(stored: StoredRecord) -> Self {
+        let StoredRecord { id, version, record } = stored;
+        Self { id, version, record }
+    }
 }
 
 /// Gives a task that is dead, or waiting for a retry, all of its attempts again.
@@ -112,14 +91,14 @@ pub async fn retry(caller: &Caller, name: &TriggerName, id: TaskId) -> Result<()
     change.commit().await
 }
 
-/// Tells how many there were.
+/// Gives dead tasks all of their attempts again, and tells how many there were.
 pub async fn retry_dead(caller: &Caller, name: &TriggerName, dead: &Dead) -> Result<u64> {
-    let (mut retried, mut after) = (0, TaskId(0));
+    let mut retried = 0;
+    let mut after = TaskId(0);
     while let Some((mut change, trigger, tasks)) = next_dead(caller, name, dead, &mut after).await? {
         store::task::revive(&mut change.tx, &tasks, caller.host.db.clock().now()).await?;
-        change
-            .note(trigger.owner.team_id, "task.retry", &trigger, json!({"filter": dead, "retried": tasks.len()}))
-            .await?;
+        let detail = json!({"filter": dead, "retried": tasks.len()});
+        change.note(trigger.owner.team_id, "task.retry", &trigger, detail).await?;
         change.commit().await?;
         retried += tasks.len() as u64;
     }
@@ -133,17 +112,19 @@ pub async fn discard(caller: &Caller, name: &TriggerName, id: TaskId) -> Result<
     cancel(change, &trigger, &[task], detail).await
 }
 
-/// Tells how many there were.
+/// Discards dead tasks, and tells how many there were.
 pub async fn discard_dead(caller: &Caller, name: &TriggerName, dead: &Dead) -> Result<u64> {
-    let (mut discarded, mut after) = (0, TaskId(0));
+    let mut discarded = 0;
+    let mut after = TaskId(0);
     while let Some((change, trigger, tasks)) = next_dead(caller, name, dead, &mut after).await? {
-        cancel(change, &trigger, &tasks, json!({"filter": dead, "discarded": tasks.len()})).await?;
+        let detail = json!({"filter": dead, "discarded": tasks.len()});
+        cancel(change, &trigger, &tasks, detail).await?;
         discarded += tasks.len() as u64;
     }
     Ok(discarded)
 }
 
-/// The page of dead tasks that follows `after`. Each has a change of its own, so that no lock is held for long.
+/// The page of dead tasks that follows `after`. Each page has a change of its own, so that no lock is held for long.
 async fn next_dead<'a>(
     caller: &'a Caller,
     name: &TriggerName,
@@ -152,7 +133,8 @@ async fn next_dead<'a>(
 ) -> Result<Option<(Change<'a>, Trigger, Vec<Task>)>> {
     loop {
         let (mut change, trigger) = lock(caller, name).await?;
-        let mut tasks = store::task::list(&mut change.tx, trigger.id, dead.filter(&trigger)?, *after, AT_ONCE).await?;
+        let filter = dead_filter(dead, &trigger)?;
+        let mut tasks = store::task::list(&mut change.tx, trigger.id, filter, *after, AT_ONCE).await?;
         let Some(last) = tasks.last().and_then(|task| task.id) else { return Ok(None) };
         *after = last;
         let out_of_reach = store::task::out_of_reach(&mut change.tx, &trigger, &tasks).await?;
@@ -168,21 +150,26 @@ async fn cancel(mut change: Change<'_>, trigger: &Trigger, tasks: &[Task], detai
     let record = Record::cancelled(tasks, &trigger.timing(), &reason, change.host.db.clock().now());
     store::run::insert(&mut change.tx, trigger.id, trigger.owner.version, &record).await?;
     let mut changes = store::Changes::new(trigger);
-    tasks.iter().for_each(|task| changes.end(task, true));
+    for task in tasks {
+        changes.end(task, true);
+    }
     changes.store(&mut change.tx).await?;
     change.note(trigger.owner.team_id, "task.discard", trigger, detail).await?;
     change.commit().await
 }
 
+/// Begins a change that holds a trigger's lock.
 async fn lock<'a>(caller: &'a Caller, name: &TriggerName) -> Result<(Change<'a>, Trigger)> {
-    let trigger = triggers::find(&caller.host, name).await?;
+    let trigger = lookup::trigger(&caller.host, name).await?;
     let mut change = caller.change().await?;
     store::trigger::lock(&mut change.tx, trigger.id).await?;
     Ok((change, trigger))
 }
 
+/// Finds a task, which must be dead or waiting for a retry.
 async fn find_failing(tx: &mut Conn, trigger: &Trigger, id: TaskId) -> Result<Task> {
-    let is_leased = store::lease::list(tx, trigger.id, None).await?.iter().any(|lease| lease.held.ids.contains(&id));
+    let leases = store::lease::list(tx, trigger.id, None).await?;
+    let is_leased = leases.iter().any(|lease| lease.held.ids.contains(&id));
     let task = store::task::find(tx, trigger.id, id).await?;
     let task = task.ok_or_else(|| Error::NotFound(format!("trigger `{}` has no task {}", trigger.name, id.0)))?;
     let Standing { state, error, .. } = &task.standing;
@@ -190,7 +177,8 @@ async fn find_failing(tx: &mut Conn, trigger: &Trigger, id: TaskId) -> Result<Ta
     if *state != State::Dead && !is_between_attempts {
         return Err(Error::Conflict(format!("task {} is not dead, nor waiting for a retry", id.0)));
     }
-    if !store::task::out_of_reach(tx, trigger, std::slice::from_ref(&task)).await?.is_empty() {
+    let out_of_reach = store::task::out_of_reach(tx, trigger, std::slice::from_ref(&task)).await?;
+    if !out_of_reach.is_empty() {
         return Err(Error::Conflict(format!("timer {} is being moved or cancelled", id.0)));
     }
     Ok(task)

@@ -1,17 +1,15 @@
 //! Removes triggers without losing a task unasked, whatever is being added to them meanwhile.
 
-use tokio::time::Instant;
-
-use super::Removed;
 use crate::{
     db,
     db::Conn,
     domain::id::TriggerId,
-    service::{Error, Result, intake::group_commit},
+    protocol::removal::Removed,
+    service::{Error, Result, retry},
     store,
 };
 
-/// The caller holds each trigger's lock. Their tasks go only with `discard_tasks`.
+/// Removes triggers whose locks the caller holds. Their tasks go only with `discard_tasks`.
 pub async fn remove_triggers(tx: &mut Conn, ids: &[TriggerId], discard_tasks: bool) -> Result<Removed> {
     // A removal that will be refused does not hold up the application's enqueues.
     if !discard_tasks {
@@ -27,6 +25,7 @@ pub async fn remove_triggers(tx: &mut Conn, ids: &[TriggerId], discard_tasks: bo
     Ok(Removed { cancelled })
 }
 
+/// Counts the tasks that have not ended, and refuses if there are any that may not be discarded.
 async fn count_tasks(tx: &mut Conn, ids: &[TriggerId], discard_tasks: bool) -> Result<u64> {
     let count = store::backlog::unended(tx, ids).await?;
     if count > 0 && !discard_tasks {
@@ -36,8 +35,8 @@ async fn count_tasks(tx: &mut Conn, ids: &[TriggerId], discard_tasks: bool) -> R
 }
 
 /// Tries a removal again for a while, if a transaction that has added tasks is still open.
-pub async fn patiently<F: Future<Output = Result<Removed>>>(attempt: impl Fn() -> F) -> Result<Removed> {
-    match group_commit::patiently(Instant::now(), attempt().await, attempt).await {
+pub async fn with_retries<F: Future<Output = Result<Removed>>>(attempt: impl Fn() -> F) -> Result<Removed> {
+    match retry::while_locked(attempt).await {
         Err(Error::Database(db::Error::Conflict(_))) => {
             Err(Error::Conflict("a transaction that has added tasks to it is still open: try again later".into()))
         }

@@ -2,32 +2,33 @@
 
 use serde_json::json;
 
-use super::TriggerName;
 use crate::{
     domain::{
         access::{signature::SigningKeys, vault::Label},
         plugin::settings::signing_name,
     },
     host::Host,
-    service::{Error, Result, change::Caller, plugins::settings, triggers},
+    protocol::trigger::TriggerName,
+    service::{Error, Result, change::Caller, lookup, secrets},
     store,
 };
 
 /// Sets a trigger's signing secret, or takes it away.
 pub async fn set(caller: &Caller, name: &TriggerName, secret: Option<&str>) -> Result<()> {
     let host = &*caller.host;
-    let trigger = triggers::find(host, name).await?;
+    let trigger = lookup::trigger(host, name).await?;
     if !trigger.is_ordered() {
-        return Err(triggers::wrong_kind(&trigger, "queue or an outbox"));
+        return Err(lookup::wrong_kind(&trigger, "queue or an outbox"));
     }
-    let (plugin, name) = (trigger.owner.plugin_id, signing_name(&trigger.name));
+    let plugin = trigger.owner.plugin_id;
+    let name = signing_name(&trigger.name);
     let mut change = caller.change().await?;
     let tx = &mut change.tx;
     store::team::lock(tx, trigger.owner.team_id).await?;
     match secret {
         Some(secret) => {
             secret.parse::<SigningKeys>()?;
-            settings::put(host, tx, Label(plugin, &name), secret, true).await?;
+            secrets::put(host, tx, Label(plugin, &name), secret, true).await?;
         }
         None => store::setting::remove(tx, plugin, &name).await?,
     }
@@ -41,9 +42,12 @@ pub async fn intake_keys(host: &Host, name: &TriggerName) -> Result<Option<Signi
     find_keys(host, name).await.map_err(Error::for_stranger)
 }
 
-async fn find_keys(host: &Host, TriggerName { team, plugin, trigger }: &TriggerName) -> Result<Option<SigningKeys>> {
-    let (conn, name) = (&mut host.db.read().await?, signing_name(trigger));
+async fn find_keys(host: &Host, name: &TriggerName) -> Result<Option<SigningKeys>> {
+    let TriggerName { team, plugin, trigger } = name;
+    let conn = &mut host.db.read().await?;
+    let name = signing_name(trigger);
     let Some(trigger) = store::trigger::find(conn, team, plugin, trigger).await? else { return Ok(None) };
     let Some(stored) = store::setting::find(conn, trigger.owner.plugin_id, &name).await? else { return Ok(None) };
-    Ok(Some(host.vault.open(Label(stored.plugin, &name), &stored.value)?.text.parse()?))
+    let opened = host.vault.open(Label(stored.plugin, &name), &stored.value)?;
+    Ok(Some(opened.text.parse()?))
 }

@@ -5,19 +5,15 @@ use crate::{
     domain::time::Timestamp,
 };
 
-#[derive(Debug, Clone, serde::Serialize, utoipa::ToSchema)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Debug, Clone)]
 pub struct Presence {
     /// Its machine's name, its process id, and a suffix that is new at each start.
     pub name: String,
-    /// Tickhost's.
+    /// The version of Tickhost that it runs.
     pub version: String,
-    #[schema(value_type = String, format = DateTime)]
     pub started_at: Timestamp,
-    #[schema(value_type = String, format = DateTime)]
     pub seen_at: Timestamp,
-    /// It has let a lease run out since then.
-    #[serde(skip)]
+    /// The host has let a lease run out since `seen_at`.
     pub lapsed: bool,
 }
 
@@ -32,10 +28,12 @@ pub async fn check_in(conn: &mut Conn, name: &str, now: Timestamp) -> Result<()>
     conn.execute(upsert).await.map(drop)
 }
 
-/// It never waits for a lock, because the host may have frozen while it was checking in.
+/// Notes that a host has let a lease run out. This never waits for a lock, because the host may have frozen while
+/// it was checking in.
 pub async fn note_lapse(conn: &mut Conn, name: &str) -> Result<()> {
     let note = sql!(
-        "UPDATE tickhost.host SET lapsed = true WHERE name = (SELECT name FROM tickhost.host WHERE name = {name} {for_update_unless_locked})",
+        "UPDATE tickhost.host SET lapsed = true
+         WHERE name = (SELECT name FROM tickhost.host WHERE name = {name} {for_update_unless_locked})",
         name
     );
     conn.execute(note).await.map(drop)
@@ -45,7 +43,7 @@ pub async fn check_out(conn: &mut Conn, name: &str) -> Result<()> {
     conn.execute(sql!("DELETE FROM tickhost.host WHERE name = {name}", name)).await.map(drop)
 }
 
-/// Forgets those that have not been seen since then.
+/// Forgets the hosts that have not been seen after `since`.
 pub async fn forget(conn: &mut Conn, since: Timestamp) -> Result<()> {
     conn.execute(sql!("DELETE FROM tickhost.host WHERE seen_at <= {since}", since)).await.map(drop)
 }
@@ -60,5 +58,6 @@ pub async fn list(conn: &mut Conn) -> Result<Vec<Presence>> {
             lapsed: row.take()?,
         })
     };
-    conn.all(sql!("SELECT name, version, started_at, seen_at, lapsed FROM tickhost.host ORDER BY name"), read).await
+    let list = sql!("SELECT name, version, started_at, seen_at, lapsed FROM tickhost.host ORDER BY name");
+    conn.all(list, read).await
 }

@@ -8,23 +8,21 @@ use crate::{
 /// The table and the column of the entry that holds `--column-zone`.
 pub const ANY: &str = "*";
 
-#[derive(Debug, serde::Serialize, utoipa::ToSchema)]
+#[derive(Debug)]
 pub struct TimeColumn {
-    /// With its schema, where the database has those.
+    /// The table's name, with its schema where the database has schemas.
     pub table: String,
     pub column: String,
-    #[schema(value_type = String)]
     pub format: TimeFormat,
 }
 
 pub async fn list(conn: &mut Conn) -> Result<Vec<TimeColumn>> {
     let read = |row: &mut Row| {
-        let (table, column) = (row.take()?, row.take()?);
-        Ok(TimeColumn {
-            table,
-            column,
-            format: row.take::<String>()?.parse().map_err(|error| Error::Other(format!("{error}")))?,
-        })
+        let table = row.take()?;
+        let column = row.take()?;
+        let format: String = row.take()?;
+        let format = format.parse::<TimeFormat>().map_err(|error| Error::Other(error.to_string()))?;
+        Ok(TimeColumn { table, column, format })
     };
     conn.all(sql!("SELECT table_name, column_name, format FROM tickhost.time_column ORDER BY 1, 2"), read).await
 }
@@ -40,7 +38,7 @@ pub async fn set(conn: &mut Conn, named: &TimeColumn) -> Result<()> {
     conn.execute(set).await.map(drop)
 }
 
-/// Stores the format of all other columns, unless one is stored. Returns the one that is.
+/// Stores the format of all other columns, unless one is stored. Returns the stored format.
 pub async fn settle_default(conn: &mut Conn, format: &TimeFormat) -> Result<String> {
     let settle = sql!(
         "INSERT INTO tickhost.time_column AS known VALUES ({any}, {any}, {format})
@@ -51,14 +49,9 @@ pub async fn settle_default(conn: &mut Conn, format: &TimeFormat) -> Result<Stri
     conn.one(settle, Row::take).await
 }
 
-/// Tells whether there was one.
+/// Removes a column's format, and tells whether it had one.
 pub async fn remove(conn: &mut Conn, table: &str, column: &str) -> Result<bool> {
-    Ok(conn
-        .execute(sql!(
-            "DELETE FROM tickhost.time_column WHERE table_name = {table} AND column_name = {column}",
-            table,
-            column
-        ))
-        .await?
-        > 0)
+    let remove =
+        sql!("DELETE FROM tickhost.time_column WHERE table_name = {table} AND column_name = {column}", table, column);
+    Ok(conn.execute(remove).await? > 0)
 }

@@ -8,11 +8,9 @@ use crate::{
     domain::{id::TeamId, time::Timestamp},
 };
 
-#[derive(Debug, serde::Serialize, utoipa::ToSchema)]
-#[schema(as = AuditEntry)]
+#[derive(Debug)]
 pub struct Entry {
     pub id: i64,
-    #[schema(value_type = String, format = DateTime)]
     pub at: Timestamp,
     /// A token's name, or `(host)`.
     pub actor: String,
@@ -23,26 +21,21 @@ pub struct Entry {
     pub detail: Value,
 }
 
-#[derive(Debug, serde::Deserialize, utoipa::IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
+/// Chooses entries. A field that is `None` leaves none out.
+#[derive(Debug, Default)]
 pub struct Selection {
     pub actor: Option<String>,
     pub action: Option<String>,
     /// The id of the last entry on the page before.
     pub before: Option<i64>,
-    #[param(default = 100, minimum = 1, maximum = 1000)]
-    pub limit: Option<u32>,
 }
 
-/// The entry's id is the database's to give.
-pub async fn add(
-    conn: &mut Conn,
-    team: Option<TeamId>,
-    Entry { at, actor, action, subject, detail, .. }: Entry,
-) -> Result<()> {
+/// Appends an entry. Its `id` is ignored, because the database gives it one.
+pub async fn add(conn: &mut Conn, team: Option<TeamId>, entry: Entry) -> Result<()> {
+    let Entry { at, actor, action, subject, detail, .. } = entry;
     let add = sql!(
-        "INSERT INTO tickhost.audit (at, actor, action, team_id, subject, detail) VALUES ({at}, {actor}, {action}, {team}, {subject}, {detail})",
+        "INSERT INTO tickhost.audit (at, actor, action, team_id, subject, detail)
+         VALUES ({at}, {actor}, {action}, {team}, {subject}, {detail})",
         at,
         actor,
         action,
@@ -60,10 +53,12 @@ pub async fn list(conn: &mut Conn, team: Option<TeamId>, selection: Selection, l
         selection.actor.map(|actor| Expr::col("actor").eq(actor)),
         selection.action.map(|action| Expr::col("action").eq(action)),
     ];
+    let is_on_page = Expr::col("id").lt(selection.before.unwrap_or(i64::MAX));
+    let chosen = conditions.into_iter().flatten().fold(is_on_page, Expr::and);
     let list = sql!(
-        "SELECT id, at, actor, action, subject, detail FROM tickhost.audit WHERE {chosen} ORDER BY id DESC LIMIT {limit}",
-        chosen =
-            conditions.into_iter().flatten().fold(Expr::col("id").lt(selection.before.unwrap_or(i64::MAX)), Expr::and),
+        "SELECT id, at, actor, action, subject, detail FROM tickhost.audit
+         WHERE {chosen} ORDER BY id DESC LIMIT {limit}",
+        chosen,
         limit,
     );
     let read = |row: &mut Row| {

@@ -15,25 +15,36 @@ use crate::{
     },
 };
 
-#[derive(Debug, serde::Serialize, utoipa::ToSchema)]
-#[schema(as = Run)]
+#[derive(Debug)]
 pub struct StoredRecord {
     pub id: i64,
     /// The version of the plugin that was active.
     pub version: i64,
-    #[serde(flatten)]
     pub record: Record,
 }
 
-/// Returns the record's id.
+/// Stores a record, and returns its id.
 pub async fn insert(conn: &mut Conn, trigger: TriggerId, version: VersionId, record: &Record) -> Result<i64> {
     let Record { outcome, tasks, succeeded, scheduled_at, due_at, started_at, ended_at, .. } = *record;
     let insert = sql!(
-        "INSERT INTO tickhost.run (trigger_id, version_id, outcome, tasks, succeeded, scheduled_at, due_at, started_at, ended_at, reason, keys, failures, log)
-         VALUES ({trigger}, {version}, {outcome}, {tasks}, {succeeded}, {scheduled_at}, {due_at}, {started_at}, {ended_at}, {reason}, {keys}, {failures}, {log})
+        "INSERT INTO tickhost.run (trigger_id, version_id, outcome, tasks, succeeded,
+                                   scheduled_at, due_at, started_at, ended_at, reason, keys, failures, log)
+         VALUES ({trigger}, {version}, {outcome}, {tasks}, {succeeded},
+                 {scheduled_at}, {due_at}, {started_at}, {ended_at}, {reason}, {keys}, {failures}, {log})
          RETURNING id",
-        trigger, version, outcome, tasks, succeeded, scheduled_at, due_at, started_at, ended_at,
-        reason = record.reason.as_deref(), keys = Json(&record.keys), failures = Json(&record.failures), log = record.log.as_deref(),
+        trigger,
+        version,
+        outcome,
+        tasks,
+        succeeded,
+        scheduled_at,
+        due_at,
+        started_at,
+        ended_at,
+        reason = record.reason.as_deref(),
+        keys = Json(&record.keys),
+        failures = Json(&record.failures),
+        log = record.log.as_deref(),
     );
     conn.one(insert.point(), Row::take).await
 }
@@ -95,7 +106,8 @@ pub(in crate::store) fn newest_first(
 /// The columns that [`read`] takes.
 pub(in crate::store) fn columns() -> Expr {
     Expr::cust(
-        "id, version_id, outcome, tasks, succeeded, scheduled_at, due_at, started_at, ended_at, reason, keys, failures, log",
+        "id, version_id, outcome, tasks, succeeded, scheduled_at, due_at, started_at, ended_at, \
+         reason, keys, failures, log",
     )
 }
 
@@ -127,7 +139,8 @@ pub async fn succeeded_between(
     to: Timestamp,
 ) -> Result<Vec<Timestamp>> {
     let times = sql!(
-        "SELECT scheduled_at FROM tickhost.run WHERE trigger_id = {trigger} AND succeeded > 0 AND scheduled_at BETWEEN {from} AND {to}",
+        "SELECT scheduled_at FROM tickhost.run
+         WHERE trigger_id = {trigger} AND succeeded > 0 AND scheduled_at BETWEEN {from} AND {to}",
         trigger,
         from,
         to,

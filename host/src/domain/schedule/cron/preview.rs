@@ -15,7 +15,7 @@ use crate::domain::{
 
 const MAX_COUNT: usize = 1000;
 
-#[derive(Debug, Deserialize, clap::Args, IntoParams)]
+#[derive(Debug, Serialize, Deserialize, clap::Args, IntoParams)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct Question {
@@ -47,7 +47,7 @@ pub struct Question {
     on_repeat: Option<OnRepeat>,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct Preview {
     pub next: Vec<Entry>,
@@ -59,7 +59,7 @@ pub struct Preview {
     pub warnings: Vec<String>,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Entry {
     #[schema(value_type = String, format = DateTime)]
     pub at: Timestamp,
@@ -70,7 +70,7 @@ pub struct Entry {
     pub note: Option<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, strum::Display, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Mark {
@@ -81,7 +81,8 @@ pub enum Mark {
 
 impl Question {
     pub fn answer(self, now: Timestamp) -> Result<Preview, Invalid> {
-        let (after, count) = (self.after.unwrap_or(now), self.count.unwrap_or(5));
+        let after = self.after.unwrap_or(now);
+        let count = self.count.unwrap_or(5);
         require!((1..=MAX_COUNT).contains(&count), "`count` must be from 1 to {MAX_COUNT}");
         let expression = Expression::parse(&self.expr, self.dialect)?;
         let two_zones = expression.check_zone(self.zone.as_ref()).err().map(|Invalid(warning)| warning);
@@ -104,9 +105,10 @@ impl Cron {
             warnings.push(format!("it never fires after {}", after.format("%Y-%m-%dT%H:%M:%SZ")));
         }
         if self.expression.days.disputed {
-            let readings = ["both day fields", "either day field"];
-            let either = usize::from(self.expression.days.either);
-            let (here, there) = (readings[either], readings[1 - either]);
+            let (here, there) = match self.expression.days.either {
+                true => ("either day field", "both day fields"),
+                false => ("both day fields", "either day field"),
+            };
             warnings.push(format!("as in crontab, a day must match {here}; in Kubernetes it must match {there}"));
         }
         warnings
@@ -122,20 +124,19 @@ impl Cron {
         let time = wall.time();
         let marked = match self.zone.resolve(wall) {
             Resolved::Once(_) => None,
-            Resolved::Twice(first, _) => Some((
-                Mark::Repeated,
-                format!(
-                    "the clocks show {time} twice, and this is the {}",
-                    if at == first { "first" } else { "second" }
-                ),
-            )),
-            Resolved::Gap { .. } => match self.expression.wall_time_from(wall + TimeDelta::seconds(1)) {
-                Some(also) if also <= local.naive_local() => Some((
-                    Mark::Merged,
-                    format!("the clocks skip {time}, so it and the next firings up to here are one"),
-                )),
-                _ => Some((Mark::Moved, format!("the clocks skip {time}"))),
-            },
+            Resolved::Twice(first, _) => {
+                let which = if at == first { "first" } else { "second" };
+                Some((Mark::Repeated, format!("the clocks show {time} twice, and this is the {which}")))
+            }
+            Resolved::Gap { .. } => {
+                let following = self.expression.wall_time_from(wall + TimeDelta::seconds(1));
+                if following.is_some_and(|following| following <= local.naive_local()) {
+                    let note = format!("the clocks skip {time}, so it and the next firings up to here are one");
+                    Some((Mark::Merged, note))
+                } else {
+                    Some((Mark::Moved, format!("the clocks skip {time}")))
+                }
+            }
         };
         let (mark, note) = marked.unzip();
         Entry { at, local, mark, note }
