@@ -14,7 +14,7 @@ use chrono::{NaiveDate, TimeDelta};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-pub use self::plan::{Load, Plan, Skip};
+pub use self::plan::{Load, Skip};
 use self::{
     cron::{Cron, Expression},
     rhythm::{Occurrence, Rhythm},
