@@ -7,7 +7,10 @@ use sqlx::{
 };
 use tempfile::TempDir;
 
-use super::guests;
+use super::{
+    guests,
+    postgres::{Server, shared_folder},
+};
 
 const SEOUL: TimeDelta = TimeDelta::hours(9);
 
@@ -219,6 +222,15 @@ impl Database {
             ),
         ))
         .await;
+    }
+}
+
+impl Server {
+    /// A server for one test alone, with an empty database.
+    pub async fn with_database(settings: &[&str]) -> (Self, Database) {
+        let server = Self::start(shared_folder(), settings).expect("PostgreSQL is installed");
+        let db = Database::create(&Engine::Postgres(server.url.clone())).await;
+        (server, db)
     }
 }
 

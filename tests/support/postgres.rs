@@ -1,4 +1,6 @@
 //! A throw-away PostgreSQL server, from the binaries that are installed.
+//!
+//! The contract suite includes this file by its path, so it must use no other part of `support`.
 
 use std::{
     io::Write,
@@ -12,8 +14,6 @@ use std::{
 };
 
 use tempfile::TempDir;
-
-use super::{Database, Engine};
 
 pub const URL_VARIABLE: &str = "TICKHOST_TEST_POSTGRES";
 const NOBODY: u32 = 65534;
@@ -38,13 +38,6 @@ impl Server {
             return Some(Self { url, process: None });
         }
         Self::start(shared_folder(), settings)
-    }
-
-    /// A server for one test alone, with an empty database.
-    pub async fn with_database(settings: &[&str]) -> (Self, Database) {
-        let server = Self::start(shared_folder(), settings).expect("PostgreSQL is installed");
-        let db = Database::create(&Engine::Postgres(server.url.clone())).await;
-        (server, db)
     }
 
     pub fn start(folder: TempDir, settings: &[&str]) -> Option<Self> {
