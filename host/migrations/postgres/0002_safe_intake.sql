@@ -90,8 +90,9 @@ ALTER VIEW tickhost.event ALTER checked SET DEFAULT tickhost.check_session();
 ALTER VIEW tickhost.timer ALTER checked SET DEFAULT tickhost.check_session();
 GRANT EXECUTE ON FUNCTION tickhost.check_session, tickhost.instant TO PUBLIC;
 
--- Checks what events and timers have in common, and wakes the hosts if they sleep (see bell.rs).
--- A trigger that the active version has dropped takes them too, or a rollback would fail the application's transactions.
+-- Checks what events and timers have in common, and wakes the hosts if they sleep (see db/postgres/wake_up.rs).
+-- A trigger that the active version has dropped takes them too, or a rollback would fail the application's
+-- transactions.
 CREATE OR REPLACE FUNCTION tickhost.admit(team text, plugin text, name text, kind text, payload text, at timestamptz)
 RETURNS tickhost.named_trigger LANGUAGE plpgsql AS $$
 DECLARE
@@ -175,7 +176,8 @@ BEGIN
     IF scheduled > now THEN
         joins_at := scheduled;
     ELSE
-        -- The event follows its key's delayed events whose time has come. It locks none of them (see queue.rs).
+        -- The event follows its key's delayed events whose time has come. It locks none of them
+        -- (see store/work/queue.rs).
         SELECT due_at INTO joins_at FROM tickhost.task
         WHERE trigger_id = target.id AND state = 'delayed' AND key >= order_key AND (key, due_at) <= (order_key, now)
         ORDER BY key DESC, due_at DESC LIMIT 1;
@@ -192,7 +194,8 @@ DECLARE
     target tickhost.named_trigger;
     now    bigint := tickhost.micros(clock_timestamp());
 BEGIN
-    SELECT * INTO target FROM tickhost.named_trigger t WHERE (t.team, t.plugin, t.trigger) = (OLD.team, OLD.plugin, OLD.trigger);
+    SELECT * INTO target FROM tickhost.named_trigger t
+    WHERE (t.team, t.plugin, t.trigger) = (OLD.team, OLD.plugin, OLD.trigger);
     IF NOT FOUND OR NOT tickhost.keep_trigger(target.id) THEN
         RETURN NULL;
     END IF;
@@ -200,8 +203,10 @@ BEGIN
     FOR attempt IN 1..2 LOOP
         DELETE FROM tickhost.task WHERE trigger_id = target.id AND is_timer AND key = OLD.key;
         IF FOUND THEN
-            INSERT INTO tickhost.run (trigger_id, version_id, scheduled_at, due_at, started_at, ended_at, tasks, succeeded, outcome, reason, keys, failures)
-            VALUES (target.id, target.active_version, tickhost.micros(OLD.at), tickhost.micros(OLD.at), now, now, 1, 0, 'cancelled', 'the timer was cancelled', json_build_array(OLD.key), '[]');
+            INSERT INTO tickhost.run (trigger_id, version_id, scheduled_at, due_at, started_at, ended_at,
+                                      tasks, succeeded, outcome, reason, keys, failures)
+            VALUES (target.id, target.active_version, tickhost.micros(OLD.at), tickhost.micros(OLD.at), now, now,
+                    1, 0, 'cancelled', 'the timer was cancelled', json_build_array(OLD.key), '[]');
             RETURN OLD;
         END IF;
     END LOOP;

@@ -2,7 +2,7 @@
 -- them afresh after a migration, and whenever a tool of the application's has dropped one.
 --
 -- They run in the application's own SQLite, which may be old, and fails to open a file whose schema
--- it cannot parse. So they use no recent syntax. Each is one line, or drizzle-kit cannot read it, and
+-- it cannot parse. So they use no recent syntax. Each view is one line, or drizzle-kit cannot read it, and
 -- users list their names for that tool (see docs/tools.md).
 
 DROP VIEW IF EXISTS tickhost_event;
@@ -23,7 +23,8 @@ CREATE VIEW tickhost_admitted AS SELECT NULL AS trigger_id, NULL AS is_timer, NU
 
 -- Drivers bind bytes as a blob, which is taken as text.
 CREATE TRIGGER tickhost_add_event INSTEAD OF INSERT ON tickhost_event BEGIN
-    SELECT RAISE(ABORT, 'tickhost: an event must be a JSON object') WHERE json_type(CAST(NEW.payload AS TEXT)) IS NOT 'object';
+    SELECT RAISE(ABORT, 'tickhost: an event must be a JSON object')
+    WHERE json_type(CAST(NEW.payload AS TEXT)) IS NOT 'object';
     -- Of members that have one name the last counts, and SQLite would read the first. So the keys are read from
     -- `document`, which lacks the earlier ones.
     INSERT INTO tickhost_request
@@ -38,7 +39,8 @@ CREATE TRIGGER tickhost_add_event INSTEAD OF INSERT ON tickhost_event BEGIN
                 GROUP BY parent, key HAVING count(*) > 1 ORDER BY length(fullkey) LIMIT 1)), paths
             FROM step WHERE document IS NOT NULL AND paths <> '')
         SELECT document FROM step WHERE document IS NOT NULL ORDER BY number DESC LIMIT 1)
-    FROM (SELECT CAST(NEW.team AS TEXT) AS team, CAST(NEW.plugin AS TEXT) AS plugin, CAST(NEW."trigger" AS TEXT) AS name) given;
+    FROM (SELECT CAST(NEW.team AS TEXT) AS team, CAST(NEW.plugin AS TEXT) AS plugin,
+                 CAST(NEW."trigger" AS TEXT) AS name) given;
 END;
 
 CREATE TRIGGER tickhost_set_timer INSTEAD OF INSERT ON tickhost_timer BEGIN
@@ -47,26 +49,32 @@ CREATE TRIGGER tickhost_set_timer INSTEAD OF INSERT ON tickhost_timer BEGIN
     SELECT RAISE(ABORT, 'tickhost: a timer''s names and key must not be blobs, which a DELETE would not find')
     WHERE 'blob' IN (typeof(NEW.team), typeof(NEW.plugin), typeof(NEW."trigger"), typeof(NEW.key));
     INSERT INTO tickhost_request
-    VALUES (NEW.team, NEW.plugin, NEW."trigger", 'timer', CAST(NEW.key AS TEXT), CAST(NEW.at AS TEXT), CAST(NEW.payload AS TEXT), NULL);
+    VALUES (NEW.team, NEW.plugin, NEW."trigger", 'timer',
+            CAST(NEW.key AS TEXT), CAST(NEW.at AS TEXT), CAST(NEW.payload AS TEXT), NULL);
 END;
 
 CREATE TRIGGER tickhost_admit INSTEAD OF INSERT ON tickhost_request BEGIN
     SELECT CASE
         WHEN t.id IS NULL THEN RAISE(ABORT, 'tickhost: no active plugin has such a trigger of that kind')
-        WHEN length(CAST(NEW.payload AS BLOB)) > 262144 THEN RAISE(ABORT, 'tickhost: a payload may be 262144 bytes long')
+        WHEN length(CAST(NEW.payload AS BLOB)) > 262144
+            THEN RAISE(ABORT, 'tickhost: a payload may be 262144 bytes long')
         -- SQLite's other JSON functions also take JSON5, and stop at a NUL.
         WHEN NEW.payload IS NOT NULL AND (NOT json_valid(NEW.payload) OR instr(NEW.payload, char(0)))
             THEN RAISE(ABORT, 'tickhost: a payload must be JSON')
         WHEN NEW.at NOT GLOB '[0-9][0-9][0-9][0-9]-*' OR NEW.at IS NOT NULL AND julianday(NEW.at) IS NULL
           OR date(substr(NEW.at, 1, 10), '+0 days') <> substr(NEW.at, 1, 10)
             THEN RAISE(ABORT, 'tickhost: `at` must be ISO text, such as 2027-01-01T09:00:00Z')
-        WHEN EXISTS (SELECT 1 FROM (SELECT t.order_path AS path UNION ALL SELECT t.id_path) WHERE path IS NOT NULL AND NOT coalesce(
-            json_type(NEW.document, path) IN ('integer', 'real', 'text')
-            AND NOT instr(replace(json_extract(NEW.document, path, path), '\\', ''), '\u0000'), 0))
-            THEN RAISE(ABORT, 'tickhost: the event needs a string or number of 1 to 512 bytes at its order key and its id')
+        WHEN EXISTS (
+            SELECT 1 FROM (SELECT t.order_path AS path UNION ALL SELECT t.id_path)
+            WHERE path IS NOT NULL AND NOT coalesce(
+                json_type(NEW.document, path) IN ('integer', 'real', 'text')
+                AND NOT instr(replace(json_extract(NEW.document, path, path), '\\', ''), '\u0000'), 0))
+            THEN RAISE(ABORT,
+                'tickhost: the event needs a string or number of 1 to 512 bytes at its order key and its id')
     END
     FROM (SELECT 1) LEFT JOIN tickhost_named_trigger t
-        ON t.team = coalesce(NEW.team, 'default') AND t.plugin = NEW.plugin AND t."trigger" = NEW.name AND t.kind = NEW.kind;
+        ON t.team = coalesce(NEW.team, 'default') AND t.plugin = NEW.plugin
+       AND t."trigger" = NEW.name AND t.kind = NEW.kind;
 
     -- A number is taken as it is spelled, which only an extract of two paths shows: `[1.50,1.50]`.
     -- The time's fraction is read apart, because SQLite's own reading keeps only milliseconds.
@@ -74,23 +82,28 @@ CREATE TRIGGER tickhost_admit INSTEAD OF INSERT ON tickhost_request BEGIN
     SELECT t.id, t.kind = 'timer',
            CASE WHEN t.order_path IS NULL THEN NEW.key
                 WHEN json_type(NEW.document, t.order_path) = 'text' THEN json_extract(NEW.document, t.order_path)
-                ELSE (SELECT substr(pair, 2, instr(pair, ',') - 2) FROM (SELECT json_extract(NEW.document, t.order_path, t.order_path) AS pair))
+                ELSE (SELECT substr(pair, 2, instr(pair, ',') - 2)
+                      FROM (SELECT json_extract(NEW.document, t.order_path, t.order_path) AS pair))
            END,
            CASE WHEN NEW.at IS NULL THEN t.now
                 WHEN NOT instr(NEW.at, '.') THEN strftime('%s', NEW.at) * 1000000
-                ELSE strftime('%s', substr(NEW.at, 1, instr(NEW.at, '.') - 1) || ltrim(substr(NEW.at, instr(NEW.at, '.')), '.0123456789')) * 1000000
+                ELSE strftime('%s', substr(NEW.at, 1, instr(NEW.at, '.') - 1)
+                                    || ltrim(substr(NEW.at, instr(NEW.at, '.')), '.0123456789')) * 1000000
                      + CAST(round(substr(NEW.at, instr(NEW.at, '.')) * 1e6) AS INTEGER)
            END,
            t.now, NEW.payload,
            CASE WHEN t.id_path IS NULL THEN NULL
                 WHEN json_type(NEW.document, t.id_path) = 'text' THEN json_extract(NEW.document, t.id_path)
-                ELSE (SELECT substr(pair, 2, instr(pair, ',') - 2) FROM (SELECT json_extract(NEW.document, t.id_path, t.id_path) AS pair))
+                ELSE (SELECT substr(pair, 2, instr(pair, ',') - 2)
+                      FROM (SELECT json_extract(NEW.document, t.id_path, t.id_path) AS pair))
            END
-    FROM tickhost_named_trigger t WHERE t.team = coalesce(NEW.team, 'default') AND t.plugin = NEW.plugin AND t."trigger" = NEW.name;
+    FROM tickhost_named_trigger t
+    WHERE t.team = coalesce(NEW.team, 'default') AND t.plugin = NEW.plugin AND t."trigger" = NEW.name;
 END;
 
 CREATE TRIGGER tickhost_store INSTEAD OF INSERT ON tickhost_admitted
-WHEN NOT EXISTS (SELECT 1 FROM tickhost_idempotency WHERE scope = 'event' AND owner_id = NEW.trigger_id AND key = NEW.id AND expires_at > NEW.now)
+WHEN NOT EXISTS (SELECT 1 FROM tickhost_idempotency
+                 WHERE scope = 'event' AND owner_id = NEW.trigger_id AND key = NEW.id AND expires_at > NEW.now)
 BEGIN
     -- GLOB reads half a character as U+FFFD, and instr does not.
     SELECT RAISE(ABORT, 'tickhost: an order key, an id and a timer''s key must be text of 1 to 512 bytes, without NUL')
@@ -103,9 +116,10 @@ BEGIN
     SELECT 'event', NEW.trigger_id, NEW.id, NEW.now + 604800000000 WHERE NEW.id IS NOT NULL;
     DELETE FROM tickhost_task WHERE NEW.is_timer AND trigger_id = NEW.trigger_id AND is_timer AND key = NEW.key;
 
-    -- An event follows its key's delayed events whose time has come (see queue.rs).
+    -- An event follows its key's delayed events whose time has come (see store/work/queue.rs).
     INSERT INTO tickhost_task (trigger_id, is_timer, key, scheduled_at, payload, due_at, planned_at, state)
-    SELECT NEW.trigger_id, NEW.is_timer, NEW.key, NEW.due, NEW.payload, due_at, CASE NEW.due WHEN NEW.now THEN NEW.now END,
+    SELECT NEW.trigger_id, NEW.is_timer, NEW.key, NEW.due, NEW.payload, due_at,
+           CASE NEW.due WHEN NEW.now THEN NEW.now END,
            CASE WHEN NEW.is_timer OR NEW.key IS NULL THEN 'pending' WHEN due_at IS NULL THEN 'queued' ELSE 'delayed' END
     FROM (SELECT CASE WHEN NEW.is_timer OR NEW.key IS NULL OR NEW.due > NEW.now THEN NEW.due ELSE (
               SELECT max(due_at) FROM tickhost_task
@@ -115,10 +129,14 @@ BEGIN
 END;
 
 CREATE TRIGGER tickhost_cancel_timer INSTEAD OF DELETE ON tickhost_timer BEGIN
-    INSERT INTO tickhost_run (trigger_id, version_id, scheduled_at, due_at, started_at, ended_at, tasks, succeeded, outcome, reason, keys, failures)
-    SELECT t.id, t.active_version, task.scheduled_at, task.scheduled_at, t.now, t.now, 1, 0, 'cancelled', 'the timer was cancelled', json_array(task.key), '[]'
-    FROM tickhost_named_trigger t JOIN tickhost_task task ON task.trigger_id = t.id AND task.is_timer AND task.key = OLD.key
+    INSERT INTO tickhost_run (trigger_id, version_id, scheduled_at, due_at, started_at, ended_at,
+                              tasks, succeeded, outcome, reason, keys, failures)
+    SELECT t.id, t.active_version, task.scheduled_at, task.scheduled_at, t.now, t.now,
+           1, 0, 'cancelled', 'the timer was cancelled', json_array(task.key), '[]'
+    FROM tickhost_named_trigger t
+    JOIN tickhost_task task ON task.trigger_id = t.id AND task.is_timer AND task.key = OLD.key
     WHERE t.team = OLD.team AND t.plugin = OLD.plugin AND t."trigger" = OLD."trigger";
     DELETE FROM tickhost_task WHERE is_timer AND key = OLD.key
-        AND trigger_id = (SELECT id FROM tickhost_named_trigger WHERE team = OLD.team AND plugin = OLD.plugin AND "trigger" = OLD."trigger");
+        AND trigger_id = (SELECT id FROM tickhost_named_trigger
+                          WHERE team = OLD.team AND plugin = OLD.plugin AND "trigger" = OLD."trigger");
 END;
