@@ -17,7 +17,7 @@ use crate::{config::Limits, domain::time::Period};
 pub trait Backend: Send + Sync {
     fn engine(&self) -> &'static Engine;
 
-    /// A connection for reading, or for a transaction that has this purpose.
+    /// Opens a connection for reading, or for a transaction that has this purpose.
     async fn connect(&self, purpose: Option<Purpose>) -> Result<Box<dyn Connection>>;
 
     /// Calls `wake` whenever the application or another host may have committed work for this one. Never returns.
@@ -84,7 +84,7 @@ pub trait Connection: Send + Sync {
     /// How long to wait for a statement's answer.
     fn answer_time(&self) -> Duration;
 
-    /// The error after that time.
+    /// The error for a statement that was not answered within [`Self::answer_time`].
     fn timed_out(&self) -> Error;
 
     /// Runs SQL that has no parameters, and may be several statements.

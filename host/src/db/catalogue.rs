@@ -32,7 +32,7 @@ pub trait Catalogue: Sync {
     /// The statement that lists every [`Cascade`], with tables named as [`Name`] shows them.
     fn cascades(&self) -> Statement;
 
-    /// The column as one of another kind, where the database lacks a type for that kind.
+    /// Treats the column as one of another kind, where the database lacks a type for that kind.
     fn reinterpret(&self, _column: &LiveColumn, _wanted: Kind) -> Option<LiveColumn> {
         None
     }
@@ -79,11 +79,11 @@ pub struct LiveTable {
     pub may_delete: bool,
     /// Each column whose default comes from a sequence that the role may not use, with that sequence.
     pub barred_sequences: Vec<(String, String)>,
-    /// A trigger runs before each insert, and may fill in columns.
+    /// An SQL trigger runs before each insert, and may fill in columns.
     pub fills_rows: bool,
     /// Row-level security may hide rows from the host's role.
     pub hides_rows: bool,
-    /// It has triggers or refers to itself, so one statement on many rows may differ from one for each.
+    /// The table has SQL triggers or refers to itself, so one statement on many rows may differ from one for each.
     pub is_entangled: bool,
 }
 
@@ -95,12 +95,12 @@ pub struct LiveColumn {
     pub sql_type: String,
     /// An instant whose type does not say how to read it.
     pub zoneless: bool,
-    /// If it is an enum.
+    /// The labels of the column's type, if that is an enum.
     pub labels: Option<Vec<String>>,
     pub is_domain: bool,
     pub generated: bool,
     pub nullable: bool,
-    /// An insert must give it a value.
+    /// An insert must give the column a value.
     pub required: bool,
     /// The most characters of a text, or digits after the point of a decimal or of each in an array.
     pub size: Option<i32>,
@@ -111,15 +111,15 @@ pub struct LiveColumn {
     pub barred_schema: Option<String>,
     /// The digits after the point of an instant's seconds, if its type limits them.
     pub second_digits: Option<u32>,
-    /// What the host's role may do to it.
+    /// What the host's role may do to the column.
     pub privileges: Vec<Access>,
 }
 
 #[derive(Debug, Clone)]
 pub struct Index {
-    /// It holds for the whole table, at the commit if not at once.
+    /// The index keeps its columns unique in the whole table, at the commit if not at once.
     pub unique: bool,
-    /// It can refuse a row at all.
+    /// The index can refuse a row, as a partial unique index or an exclusion constraint can too.
     pub constrains: bool,
     /// The SQL of the condition that a partial index's rows meet.
     pub predicate: String,
@@ -132,7 +132,7 @@ pub struct LiveFunction {
     pub name: Name,
     pub arguments: Vec<LiveColumn>,
     pub result: LiveColumn,
-    /// It returns rows of several columns.
+    /// The function returns rows of several columns.
     pub returns_rows: bool,
     pub may_execute: bool,
 }
@@ -169,7 +169,7 @@ pub fn quote(identifier: &str) -> String {
 pub struct Cascade {
     pub parent: String,
     pub child: String,
-    /// Otherwise it changes the child's rows.
+    /// The child's rows are deleted too. Otherwise they are only changed.
     pub deletes: bool,
 }
 

@@ -17,7 +17,7 @@ use crate::domain::{
 
 /// Converts between the forms. A codec is chosen once, when a plugin is bound to the tables.
 pub trait Codec: Operators + KeyParts + std::fmt::Debug + Send + Sync {
-    /// Takes from a value what means nothing to the column.
+    /// Strips from a value what the column ignores, such as padding.
     fn normalize(&self, value: Value) -> Value {
         value
     }
@@ -34,19 +34,19 @@ pub trait Codec: Operators + KeyParts + std::fmt::Debug + Send + Sync {
 
     fn wire(&self, value: Value) -> Wire;
 
-    /// From the wire to the compared form.
+    /// Converts from the wire to the compared form.
     fn typed(&self, wire: Expr) -> Expr;
 
     /// A value in the compared form.
     fn constant(&self, value: Value) -> Expr;
 
-    /// From the stored form to the compared form.
+    /// Converts from the stored form to the compared form.
     fn compared(&self, stored: Expr) -> Expr;
 
-    /// From the compared form to the stored form.
+    /// Converts from the compared form to the stored form.
     fn stored(&self, compared: Expr) -> Expr;
 
-    /// From the stored form to the wire. A value that is no time arrives as its text.
+    /// Converts from the stored form to the wire. A value that is no time arrives as its text.
     fn output(&self, stored: Expr) -> Expr;
 
     /// Whether the compared form can be null.
@@ -91,17 +91,18 @@ pub trait KeyParts {
         Ok(())
     }
 
-    /// Where a column may hold anything: that its kind can read the value, and that a search for it finds it.
+    /// The condition that the column's kind can read the value, and that a search for the value finds it.
+    /// `None` if the column's type ensures that.
     fn is_readable(&self, _stored: Expr) -> Option<Expr> {
         None
     }
 
-    /// Where a column may hold such as `infinity` and `NaN`: that a plugin's types can hold the value.
+    /// The condition that a plugin's types can hold the value. `None` if the column has no `infinity` or `NaN`.
     fn is_in_range(&self, _stored: Expr) -> Option<Expr> {
         None
     }
 
-    /// Where a time may be so early: that it is before the year 1.
+    /// The condition that a time is before the year 1. `None` if the column cannot hold such a time.
     fn is_too_early(&self, _stored: Expr) -> Option<Expr> {
         None
     }

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{config::Limits, domain::time::Timestamp};
 
-/// A statement under way makes about so many copies of its values.
+/// About how many copies of its values a statement makes while it is under way.
 pub const COPIES: usize = 3;
 
 pub struct Conn {
@@ -174,6 +174,7 @@ impl Conn {
     async fn send(&mut self, statement: Statement, reply: Reply) -> Result<Reply> {
         let query = self.syntax().render(statement);
         tracing::trace!(sql = query.text);
+
         let mut memory = self.db.memory().share();
         if query.target == sql::Target::Application {
             memory.add(query.bytes() * COPIES);

@@ -18,7 +18,7 @@ pub enum Error {
     Crowded,
     #[error("{1}")]
     Constraint(Constraint, String),
-    /// The application's own code in the database has raised it, and its text may hold any value.
+    /// An error that the application's own code in the database has raised. Its text may hold any value.
     #[error("a trigger or function of the application's refused the statement")]
     Raised(String),
     #[error("{0}")]
@@ -42,7 +42,8 @@ impl Error {
 
 /// A message up to where it may start to show a value.
 pub(super) fn unquoted(message: &str) -> &str {
-    message.split(|c: char| c.is_ascii_digit() || "\"'«»„“:(".contains(c)).next().unwrap_or_default().trim_end()
+    let may_start_value = |c: char| c.is_ascii_digit() || "\"'«»„“:(".contains(c);
+    message.split(may_start_value).next().unwrap_or_default().trim_end()
 }
 
 /// Why the host cannot start on a database.

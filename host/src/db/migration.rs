@@ -75,7 +75,7 @@ pub async fn run(db: &Db, accepts_hazard: bool) -> Result<(), OpenError> {
     }
 }
 
-/// Migrates in one transaction, which is right behind any pooler and leaves no lock behind if it fails.
+/// Migrates in one transaction, which works behind any pooler and leaves no lock behind if it fails.
 async fn attempt(db: &Db, accepts_hazard: bool) -> Result<(), OpenError> {
     let migrations = db.engine().migrations;
     let mut tx = db.begin(Purpose::Migration).await?;
@@ -83,7 +83,9 @@ async fn attempt(db: &Db, accepts_hazard: bool) -> Result<(), OpenError> {
     let stored = inspect(&mut tx).await?;
     let applied = if let Stored::Format(format) = stored { format } else { 0 };
     if applied < FORMAT {
-        if let Some(hazard) = migrations.replication_hazard(&mut tx).await?.filter(|_| !accepts_hazard) {
+        if let Some(hazard) = migrations.replication_hazard(&mut tx).await?
+            && !accepts_hazard
+        {
             return Err(hazard.into());
         }
         migrate(&mut tx, &stored, applied).await?;
@@ -97,7 +99,8 @@ pub async fn inspect(conn: &mut Conn) -> Result<Stored, OpenError> {
     let tables = tables(conn).await?;
     let mut filled = Vec::new();
     for table in &tables {
-        let has_rows = sql!("SELECT EXISTS (SELECT 1 FROM {table})", table = Expr::cust(format!("{prefix}{table}")));
+        let full_name = Expr::cust(format!("{prefix}{table}"));
+        let has_rows = sql!("SELECT EXISTS (SELECT 1 FROM {full_name})", full_name);
         if conn.one(has_rows, Row::take).await? {
             filled.push(table.as_str());
         }

@@ -61,7 +61,7 @@ pub struct Options {
     pub clock: Clock,
     /// Counts the statements that are sent.
     pub statements: Counter,
-    /// It is opened only to read, beside any host that is running.
+    /// Opens the database only to read, beside any host that is running.
     pub is_read_only: bool,
     /// Writes the application's tables as if the database had no `RETURNING`.
     pub locks_first: bool,
@@ -143,12 +143,12 @@ impl Db {
         self.engine().transaction_time(self.limits())
     }
 
-    /// A connection for reading, outside any transaction.
+    /// Takes a connection for reading, outside any transaction.
     pub async fn read(&self) -> Result<Conn> {
         Conn::open(self, None).await
     }
 
-    /// A transaction, which rolls back unless [`Conn::commit`] ends it.
+    /// Begins a transaction, which rolls back unless [`Conn::commit`] ends it.
     pub async fn begin(&self, purpose: Purpose) -> Result<Conn> {
         Conn::open(self, Some(purpose)).await
     }

@@ -33,28 +33,27 @@ pub async fn sum(conn: &mut Conn, pages: Vec<SelectStatement>, term: Expr) -> Re
     let mut total = 0;
     for mut page in pages {
         page.expr_as(term.clone(), "term");
-        let sum = Query::select()
-            .expr(Expr::cust("CAST(coalesce(sum(term), 0) AS bigint)"))
-            .from_subquery(page, "page")
-            .take();
+        let sum_of_terms = Expr::cust("CAST(coalesce(sum(term), 0) AS bigint)");
+        let sum = Query::select().expr(sum_of_terms).from_subquery(page, "page").take();
         total += conn.one(Statement::from(sum).on_own_tables(), Row::take::<u64>).await?;
     }
     Ok(total)
 }
 
-/// If the page is full: the columns of the order and their values in its last row, as two tuples.
+/// The columns of the order and their values in the page's last row, as two tuples. `None` unless the page is full.
 async fn last_row(conn: &mut Conn, page: &SelectStatement, order: &[&'static str]) -> Result<Option<(Expr, Expr)>> {
     let last = page.clone().columns(order.iter().copied()).offset(ROWS - 1).limit(1).take();
     let read = |row: &mut Row| {
         let mut columns = Vec::new();
         let mut values = Vec::new();
         for &column in order {
-            values.push(match row.take()? {
+            let value = match row.take()? {
                 Value::Null => continue,
                 Value::Integer(number) => Expr::val(number),
                 Value::Bytes(bytes) => Expr::val(bytes).cast_as("text"),
                 text => Expr::val(text.to_string()),
-            });
+            };
+            values.push(value);
             columns.push(Expr::col(column));
         }
         Ok((Expr::tuple(columns), Expr::tuple(values)))

@@ -15,7 +15,7 @@ pub const ASSURED_BYTES: usize = 1 << 20;
 /// Why a result was not read to its end.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Cut {
-    /// It is longer than was asked for.
+    /// The result is longer than was asked for.
     TooLong,
     /// The runs together have used up their memory.
     Crowded,
@@ -25,7 +25,7 @@ pub struct Reply {
     pub rows: Vec<Row>,
     pub affected: u64,
     pub cut: Option<Cut>,
-    /// For a result that may be long: the most bytes that are wanted, and those read so far.
+    /// The most bytes that are wanted, and those read so far, if the result may be long.
     room: Option<(usize, Share)>,
 }
 
@@ -59,7 +59,10 @@ impl Reply {
 /// every caller's would grow by as much.
 pub(super) fn answered<T, E: Into<Error>>(call: impl Future<Output = Result<T, E>>) -> impl Future<Output = Result<T>> {
     let call = Box::pin(call);
-    async { timeout(LONGEST_WAIT, call).await.map_err(|_| no_reply(LONGEST_WAIT))?.map_err(Into::into) }
+    async {
+        let answer = timeout(LONGEST_WAIT, call).await.map_err(|_| no_reply(LONGEST_WAIT))?;
+        answer.map_err(Into::into)
+    }
 }
 
 pub(super) fn no_reply(limit: Duration) -> Error {

@@ -22,8 +22,8 @@ impl Row {
     }
 
     pub fn json<T: DeserializeOwned>(&mut self) -> Result<T> {
-        serde_json::from_str(&self.take::<String>()?)
-            .map_err(|error| Error::Other(format!("a stored document is unreadable: {error}")))
+        let text: String = self.take()?;
+        serde_json::from_str(&text).map_err(|error| Error::Other(format!("a stored document is unreadable: {error}")))
     }
 }
 

@@ -37,7 +37,7 @@ pub enum Statement {
     Insert(Box<InsertStatement>),
     Update(Box<UpdateStatement>),
     Delete(Box<DeleteStatement>),
-    /// It is about one row, or otherwise such that no value can call for another plan.
+    /// A statement whose best plan does not depend on its values, such as one about a single row.
     Point(Box<Statement>),
     /// A statement whose target is not the usual one for its kind.
     On(Target, Box<Statement>),
@@ -50,7 +50,7 @@ pub enum Target {
     Host,
     /// Something that the application may have locked, without running any code of the application's.
     Shared,
-    /// The application's tables, with their defaults, triggers, views and functions.
+    /// The application's tables, with their defaults, SQL triggers, views and functions.
     Application,
 }
 
@@ -70,13 +70,13 @@ impl Query {
 }
 
 fn bytes(value: &Value) -> usize {
-    size_of::<Value>()
-        + match value {
-            Value::String(Some(text)) => text.len(),
-            Value::Bytes(Some(bytes)) => bytes.len(),
-            Value::Array(_, Some(items)) => items.iter().map(bytes).sum(),
-            _ => 0,
-        }
+    let on_heap: usize = match value {
+        Value::String(Some(text)) => text.len(),
+        Value::Bytes(Some(bytes)) => bytes.len(),
+        Value::Array(_, Some(items)) => items.iter().map(bytes).sum(),
+        _ => 0,
+    };
+    size_of::<Value>() + on_heap
 }
 
 impl Statement {
@@ -117,7 +117,7 @@ impl Statement {
                 // The pieces alternate between SQL and the names of holes.
                 for (index, piece) in text.split(['{', '}']).enumerate() {
                     let is_hole = index % 2 == 1;
-                    if let Some((_, argument)) = arguments.iter().find(|(name, _)| is_hole && *name == piece) {
+                    if is_hole && let Some((_, argument)) = arguments.iter().find(|(name, _)| *name == piece) {
                         builder.prepare_expr(argument, &mut out);
                         continue;
                     }

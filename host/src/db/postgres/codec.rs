@@ -113,7 +113,8 @@ impl Operators for PostgresCodec {
         let other = self.equatable(other);
         match &self.column.operator_schema {
             Some(schema) => {
-                Expr::cust_with_exprs(format!("$1 OPERATOR({schema}.{}) $2", sign(comparator)), [own, other])
+                let comparison = format!("$1 OPERATOR({schema}.{}) $2", sign(comparator));
+                Expr::cust_with_exprs(comparison, [own, other])
             }
             None => codec::apply(comparator, own, other),
         }
@@ -188,13 +189,13 @@ impl KeyParts for PostgresCodec {
 }
 
 impl PostgresCodec {
-    /// `json` has no equality, and `jsonb` has.
+    /// Casts `json`, which has no equality, to `jsonb`, which has.
     fn equatable(&self, compared: Expr) -> Expr {
         if self.column.kind == Kind::Json { cast(compared, "jsonb") } else { compared }
     }
 
-    /// The text of a date or float follows the session's settings, and so may that of any type that the host does
-    /// not know. `tickhost.as_text` has settings of its own.
+    /// Converts a value to text. That of a date or float follows the session's settings, and so may that of any type
+    /// that the host does not know. `tickhost.as_text` has settings of its own.
     fn as_text(&self, stored: Expr) -> Expr {
         let is_plain =
             ["text", "character varying", "bpchar", "citext", "void"].contains(&self.column.sql_type.as_str());
@@ -205,7 +206,7 @@ impl PostgresCodec {
         if follows_settings { Func::cust("tickhost.as_text").arg(stored).into() } else { cast(stored, "text") }
     }
 
-    /// For an instant in a column without a zone: local times that cover a clock change of any size.
+    /// The local times around an instant that cover a clock change of any size, if the column has no zone.
     fn bounds(&self, value: &Value) -> Option<(Expr, Expr)> {
         let (Some(TimeFormat::Local(zone)), &Value::Instant(at)) = (&self.format, value) else { return None };
         let local = |margin: TimeDelta| cast(parameter((zone.local(at) + margin).to_string().into()), "timestamp");

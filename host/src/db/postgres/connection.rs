@@ -1,7 +1,7 @@
 //! One connection to PostgreSQL.
 //!
 //! The driver is tokio-postgres. sqlx's own sets each connection's `TimeZone` and `DateStyle` beyond
-//! recall, and the application's defaults and triggers would then work in another zone for a plugin.
+//! recall, and the application's defaults and SQL triggers would then work in another zone for a plugin.
 
 use std::{
     collections::HashMap,
@@ -21,7 +21,7 @@ const MAX_PREPARED: usize = 256;
 /// The driver's buffers grow to the longest statement or row, and never shrink.
 const LONG_MESSAGE: usize = 2 << 20;
 
-/// Dropping it closes the socket at once, which also ends a statement that is under way.
+/// Dropping a connection closes the socket at once, which also ends a statement that is under way.
 pub struct Connection {
     pub client: Client,
     /// Changes at each notification, and closes with the connection.
@@ -70,7 +70,7 @@ impl Connection {
         })
     }
 
-    /// With `keep`, the statement stays prepared. Otherwise the server plans it for these very values.
+    /// Runs a statement. With `keep`, it stays prepared. Otherwise the server plans it for these very values.
     pub async fn send(&self, query: Query, keep: bool, mut reply: Reply) -> Result<Reply, Error> {
         self.note_message(query.bytes());
         let mut rows = pin!(self.start(query, keep).await?);
@@ -90,7 +90,7 @@ impl Connection {
         }
     }
 
-    /// Whether it holds memory that only closing it gives back.
+    /// Whether the connection holds memory that only closing it gives back.
     pub fn is_bloated(&self) -> bool {
         self.is_bloated.load(Ordering::Relaxed)
     }
@@ -121,7 +121,7 @@ impl Connection {
         prepared.insert(text, statement);
     }
 
-    /// Says goodbye first, so that the server logs no lost client.
+    /// Tells the server before closing the socket, so that the server logs no lost client.
     pub async fn close(self) {
         let Self { client, mut driver, .. } = self;
         drop(client);

@@ -59,9 +59,12 @@ pub async fn check_vacuum(conn: &mut Conn, old: Period, findings: &mut Findings)
                         greatest(age(backend_xmin), age(backend_xid)) > 10000)
          UNION ALL
          SELECT format('the prepared transaction %L', gid), CAST(extract(epoch FROM now() - prepared) AS int8)
-         FROM pg_prepared_xacts WHERE database = current_database() AND prepared < now() - {seconds} * interval '1 s'
+         FROM pg_prepared_xacts
+         WHERE database = current_database() AND prepared < now() - {seconds} * interval '1 s'
          UNION ALL
-         SELECT format('the replication slot %s', slot_name), NULL FROM pg_replication_slots WHERE age(xmin) > 10000",
+         SELECT format('the replication slot %s', slot_name), NULL
+         FROM pg_replication_slots
+         WHERE age(xmin) > 10000",
         seconds = old.delta().num_seconds(),
     );
     let read = |row: &mut Row| Ok((row.take::<String>()?, row.take::<Option<i64>>()?));

@@ -17,7 +17,8 @@ impl From<tokio_postgres::Error> for Error {
 }
 
 fn of_server(error: &DbError) -> Error {
-    let (sqlstate, message) = (error.code().code(), error.message().to_owned());
+    let sqlstate = error.code().code();
+    let message = error.message().to_owned();
     let is_raised = matches!(error.routine(), Some("exec_stmt_raise" | "exec_stmt_assert"));
     match sqlstate {
         // The server has ended the connection or refused it: a time-out, a shutdown, a wrong password.

@@ -31,10 +31,10 @@ pub struct Link {
     conn: Pooled,
     settings: Arc<Settings>,
     is_behind_pooler: bool,
-    /// Empty outside a transaction.
+    /// The purpose of the open transaction, if there is one.
     purpose: Option<Purpose>,
     tuning: Option<Tuning>,
-    /// The application's deferred triggers may run at the commit.
+    /// The application's deferred SQL triggers may run at the commit.
     has_run_application: bool,
     /// When the transaction last looked whether it is in someone's way.
     looked_at: Instant,
@@ -57,7 +57,7 @@ impl Link {
         }
     }
 
-    /// Runs SQL that may set off the application's deferred triggers, such as `COMMIT`.
+    /// Runs SQL that may set off the application's deferred SQL triggers, such as `COMMIT`.
     async fn conclude(&mut self, text: &str) -> Result<()> {
         let prelude = if self.has_run_application { self.prelude(Target::Application) } else { String::new() };
         self.command(&(prelude + text)).await
@@ -67,7 +67,8 @@ impl Link {
     fn prelude(&mut self, target: Target) -> String {
         let mut sql = self.tune(target);
         self.has_run_application |= target == Target::Application;
-        if matches!(self.purpose, Some(Purpose::Run | Purpose::Intake)) && self.looked_at.elapsed() > GIVE_WAY_EVERY {
+        let gives_way = matches!(self.purpose, Some(Purpose::Run | Purpose::Intake));
+        if gives_way && self.looked_at.elapsed() > GIVE_WAY_EVERY {
             self.looked_at = Instant::now();
             sql += GIVE_WAY;
         }
@@ -77,7 +78,8 @@ impl Link {
     fn tune(&mut self, target: Target) -> String {
         let Some(purpose) = self.purpose else { return String::new() };
         let wanted = Tuning::of(purpose, target);
-        wanted.change_from(self.tuning.replace(wanted), purpose)
+        let before = self.tuning.replace(wanted);
+        wanted.change_from(before, purpose)
     }
 }
 
@@ -86,7 +88,9 @@ impl Connection for Link {
     /// Every setting is local to the transaction, so that none can leak through a pooler.
     fn begin_command(&mut self, purpose: Purpose) -> String {
         let common = if self.is_behind_pooler { self.settings.common(true) } else { String::new() };
-        format!("{BEGIN} {common} {} {}", self.settings.time_limits(purpose), self.tune(Target::Host))
+        let time_limits = self.settings.time_limits(purpose);
+        let tuning = self.tune(Target::Host);
+        format!("{BEGIN} {common} {time_limits} {tuning}")
     }
 
     fn limit_command(&mut self, each: Duration, whole: Duration) -> Option<String> {
@@ -116,7 +120,7 @@ impl Connection for Link {
         if prelude.is_empty() {
             return Ok(statement.await?);
         }
-        // Both travel in one round trip, in this order.
+        // The prelude and the statement travel in one round trip, in this order.
         let (prepared, reply) = join(self.conn.client.batch_execute(&prelude), statement).await;
         let ended = if is_wrapped { self.command("ROLLBACK").await } else { Ok(()) };
         let reply = prepared.and(reply)?;

@@ -37,12 +37,15 @@ impl Migrations for PostgresMigrations {
     /// A publication may send a subscriber the rows of tables which it does not have.
     async fn replication_hazard(&self, conn: &mut Conn) -> Result<Option<Invalid>> {
         let find = sql!(
-        "SELECT CAST(pubname AS text) FROM pg_publication WHERE puballtables
-         UNION ALL SELECT CAST(pubname AS text) FROM pg_publication_tables WHERE schemaname = 'tickhost'
-         UNION ALL SELECT split_part((pg_identify_object(classid, objid, objsubid)).identity, ' in publication ', 2)
-                   FROM pg_depend WHERE classid = to_regclass('pg_publication_namespace') AND refobjid = to_regnamespace('tickhost')
-         LIMIT 1"
-    );
+            "SELECT CAST(pubname AS text) FROM pg_publication WHERE puballtables
+             UNION ALL
+             SELECT CAST(pubname AS text) FROM pg_publication_tables WHERE schemaname = 'tickhost'
+             UNION ALL
+             SELECT split_part((pg_identify_object(classid, objid, objsubid)).identity, ' in publication ', 2)
+             FROM pg_depend
+             WHERE classid = to_regclass('pg_publication_namespace') AND refobjid = to_regnamespace('tickhost')
+             LIMIT 1"
+        );
         let Some(name) = conn.optional(find, Row::take::<String>).await? else { return Ok(None) };
         Ok(Some(invalid!(
             "the publication {name} would publish the host's new tables, and a subscriber that lacks them halts: \
@@ -54,9 +57,9 @@ impl Migrations for PostgresMigrations {
     async fn drop_all(&self, tx: &mut Conn, tables: Vec<String>) -> Result<String> {
         let grants = sql!(
             "SELECT format('GRANT %s ON tickhost.%I TO %s;', privilege_type, relname,
-                       CASE grantee WHEN 0 THEN 'PUBLIC' ELSE CAST(CAST(grantee AS regrole) AS text) END)
-         FROM pg_class, aclexplode(relacl)
-         WHERE relnamespace = to_regnamespace('tickhost') AND relname IN ('event', 'timer') AND grantee <> relowner"
+                           CASE grantee WHEN 0 THEN 'PUBLIC' ELSE CAST(CAST(grantee AS regrole) AS text) END)
+             FROM pg_class, aclexplode(relacl)
+             WHERE relnamespace = to_regnamespace('tickhost') AND relname IN ('event', 'timer') AND grantee <> relowner"
         );
         let grants = tx.all(grants, Row::take::<String>).await?.concat();
         tx.script(&format!("{DROP_EMPTY} DROP TABLE {}", tables.join(", "))).await?;
@@ -67,7 +70,7 @@ impl Migrations for PostgresMigrations {
     async fn prepare(&self, tx: &mut Conn) -> Result<(&'static str, &'static str), OpenError> {
         let ask = sql!(
             "SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = 'tickhost'),
-                has_database_privilege(current_database(), 'CREATE')"
+                    has_database_privilege(current_database(), 'CREATE')"
         );
         let read = |row: &mut Row| Ok((row.take::<bool>()?, row.take::<bool>()?));
         let (exists, may_create) = tx.one(ask, read).await?;

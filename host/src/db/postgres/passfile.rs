@@ -11,7 +11,8 @@ pub fn find(file: Option<&str>, config: &Config) -> Option<String> {
     let port = config.get_ports().first().unwrap_or(&5432).to_string();
     let user = config.get_user().map(str::to_owned).or_else(|| std::env::var("USER").ok())?;
     let database = config.get_dbname().unwrap_or(&user);
-    password_in(&std::fs::read_to_string(file).ok()?, [host, &port, database, &user])
+    let text = std::fs::read_to_string(file).ok()?;
+    password_in(&text, [host, &port, database, &user])
 }
 
 fn password_in(text: &str, wanted: [&str; 4]) -> Option<String> {
@@ -19,9 +20,10 @@ fn password_in(text: &str, wanted: [&str; 4]) -> Option<String> {
     text.lines().map(fields).filter(is_match).find_map(|fields| fields.into_iter().nth(wanted.len()))
 }
 
-/// A backslash makes the next character an ordinary one.
+/// Splits a line at its colons. A backslash makes the next character an ordinary one.
 fn fields(line: &str) -> Vec<String> {
-    let (mut fields, mut field) = (Vec::new(), String::new());
+    let mut fields = Vec::new();
+    let mut field = String::new();
     let mut characters = line.chars();
     while let Some(character) = characters.next() {
         match character {

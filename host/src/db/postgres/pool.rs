@@ -24,7 +24,7 @@ const PING_TIME: Duration = Duration::from_secs(2);
 const LONGEST_IDLE: Duration = Duration::from_secs(600);
 /// A server's process grows with its caches.
 const LONGEST_LIFE: Duration = Duration::from_secs(1800);
-/// So many are kept however long they are idle, because the application may use up the server's other places.
+/// How many connections are kept however long they are idle, because the application may use up the server's others.
 const KEPT: usize = 4;
 /// How long the server is left alone after it has had no room.
 const FULL_FOR: Duration = Duration::from_secs(1);
@@ -34,7 +34,7 @@ pub struct Pool {
     /// The SQL that each new connection runs.
     setup: String,
     places: Arc<Semaphore>,
-    /// The last used is at the end.
+    /// The idle connections, with the last used at the end.
     idle: Mutex<Vec<Entry>>,
     open: Arc<AtomicUsize>,
     /// A connection has come back, or has been closed.
@@ -50,7 +50,7 @@ struct Entry {
     _counted: Counted,
 }
 
-/// One of the pool's `open`.
+/// Counts a connection among the pool's `open` until it is dropped.
 struct Counted(Arc<AtomicUsize>);
 
 impl Drop for Counted {
@@ -61,7 +61,7 @@ impl Drop for Counted {
 
 /// A connection that goes back to its pool when this is dropped.
 pub struct Pooled {
-    /// Empty only while it is being dropped.
+    /// The entry is gone only while this is being dropped.
     entry: Option<Entry>,
     pool: Arc<Pool>,
     _place: OwnedSemaphorePermit,
@@ -141,10 +141,9 @@ impl Pool {
     async fn is_sound(&self, Entry { connection, opened_at, used_at, .. }: &Entry) -> bool {
         // While the server has been full of late, an old connection might not be replaced.
         let is_replaceable = self.full_until.lock().elapsed() > LONGEST_LIFE;
-        if connection.client.is_closed()
-            || *opened_at < *self.last_failure.lock()
-            || opened_at.elapsed() > LONGEST_LIFE && is_replaceable
-        {
+        let is_too_old = opened_at.elapsed() > LONGEST_LIFE && is_replaceable;
+        let predates_failure = *opened_at < *self.last_failure.lock();
+        if connection.client.is_closed() || predates_failure || is_too_old {
             return false;
         }
         if used_at.elapsed() < TRUSTED {
@@ -163,7 +162,8 @@ impl Pool {
 }
 
 impl Pooled {
-    /// What has ended one connection has usually ended all, and finding that out can take seconds for each.
+    /// Keeps the pool from reusing any connection that is open now. What has ended one has usually ended all, and
+    /// finding that out can take seconds for each.
     pub fn distrust(&self) {
         self.pool.note_failure();
     }

@@ -16,10 +16,13 @@ pub async fn shares_connections(first: &Connection, address: &Address) -> Result
     let mut backends = [None, None];
     let mut shared = false;
     for client in TURNS {
-        // It has no name, so it is safe whatever the answer.
-        let row = [first, &second][client].client.query_typed_one("SELECT pg_backend_pid()", &[]).await?;
+        let connection = [first, &second][client];
+        // The statement has no name, so it is safe whatever the answer.
+        let row = connection.client.query_typed_one("SELECT pg_backend_pid()", &[]).await?;
         let backend: i32 = row.try_get(0)?;
-        shared |= *backends[client].get_or_insert(backend) != backend || backends[0] == backends[1];
+        let first_backend = *backends[client].get_or_insert(backend);
+        let has_moved = backend != first_backend;
+        shared |= has_moved || backends[0] == backends[1];
     }
     second.close().await;
     Ok(shared)

@@ -39,10 +39,9 @@ impl Scratch {
         let reached: String = Db::inspect(&scratch.url).await?.read().await?.one(ask, Row::take).await?;
         if reached != scratch.name {
             Box::new(scratch).remove().await?;
-            return Err(invalid!(
-                "the URL leads to `{reached}` whichever database it names: connect to the server itself"
-            )
-            .into());
+            let refusal =
+                invalid!("the URL leads to `{reached}` whichever database it names: connect to the server itself");
+            return Err(refusal.into());
         }
         Ok(scratch)
     }
@@ -77,8 +76,8 @@ impl RawTables for PostgresTables {
     async fn save_sequences(&self, conn: &mut Conn) -> Result<String> {
         let statements = sql!(
             "SELECT coalesce(string_agg(format('SELECT setval(%L, %s, %L);', format('%I.%I', schemaname, sequencename),
-                                           coalesce(last_value, start_value), last_value IS NOT NULL), ''), '')
-         FROM pg_sequences WHERE schemaname <> 'tickhost'"
+                                               coalesce(last_value, start_value), last_value IS NOT NULL), ''), '')
+             FROM pg_sequences WHERE schemaname <> 'tickhost'"
         );
         conn.one(statements, Row::take).await
     }

@@ -1,5 +1,5 @@
 //! What the host sets on its connections. All else is as the server gives it to any client of the
-//! host's role, so that the application's defaults, triggers and functions behave as they do for it.
+//! host's role, so that the application's defaults, SQL triggers and functions behave as they do for it.
 
 use std::time::Duration;
 
@@ -11,12 +11,12 @@ use crate::{
 
 /// Makes the server end a statement whose client has gone. Not every platform's server can.
 pub const WATCH_CLIENT: &str = "client_connection_check_interval = '100ms'";
-/// For a claim's statements, and for the pauses in the host's own transactions.
+/// The time limit for a claim's statements, and for the pauses in the host's own transactions.
 const OWN_TIME: Duration = Duration::from_secs(5);
 /// How long the host waits for any lock that the application may hold. The application looks for a
 /// deadlock only after a second, and by then the host has rolled back.
 pub const GIVING_WAY: Duration = Duration::from_millis(100);
-/// For the commit, and for the host's own time-out to come before the watchdog's.
+/// Extra time for the commit, and for the host's own time-out to come before the watchdog's.
 const GRACE: Duration = Duration::from_secs(3);
 /// PostgreSQL keeps 63 bytes of an `application_name`, and the host's own part must fit.
 const MAX_NAME_BYTES: usize = 32;
@@ -50,7 +50,7 @@ impl Settings {
         }
     }
 
-    /// What holds for every statement. It is `local` to a transaction where it could leak through a pooler.
+    /// The SQL of the settings for every statement. They are `local` to a transaction where a pooler could leak them.
     pub fn common(&self, local: bool) -> String {
         let read_time = self.limits.read_time.duration();
         let mut settings = vec![
@@ -70,7 +70,8 @@ impl Settings {
         // application's code may find one of the host's tables.
         format!(
             r#"{settings}
-            SELECT set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'local'), {local}),
+            SELECT set_config('synchronous_commit',
+                              replace(current_setting('synchronous_commit'), 'off', 'local'), {local}),
                    set_config('search_path', array_to_string(ARRAY(
                        SELECT part FROM unnest(string_to_array({path}, ',')) AS part
                        WHERE replace(lower(btrim(part, ' "')), '$user', current_user) <> 'tickhost'), ','), {local});"#,
@@ -115,7 +116,7 @@ impl Settings {
         )
     }
 
-    /// The `application_name` of a transaction that may last so long. `watchdog.rs` reads it.
+    /// The `application_name` of a transaction that may last for `limit`. `watchdog.rs` reads it.
     fn label(&self, limit: Duration) -> String {
         literal(&format!("{}tickhost ({} ms)", self.name, (limit + GRACE).as_millis()))
     }
@@ -124,7 +125,7 @@ impl Settings {
 impl Tuning {
     pub fn of(purpose: Purpose, target: Target) -> Self {
         let lock_timeout = match (purpose, target) {
-            // These wait only for other hosts, which take turns on the rows of triggers and teams.
+            // These wait only for other hosts, which take turns on some rows of the host's own tables.
             (Purpose::Claim, Target::Host) => Duration::from_secs(1),
             (Purpose::Bookkeeping, Target::Host) => Duration::from_secs(10),
             _ => GIVING_WAY,

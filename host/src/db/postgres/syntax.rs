@@ -68,7 +68,7 @@ impl Syntax for PostgresSyntax {
         Func::cust("strpos").args([Expr::col(column), part.into()]).gt(0_i64)
     }
 
-    /// Given an equality, the planner may take an index on the order alone, and go through all of the table.
+    /// Uses a range. Given an equality, the planner may take an index on the order alone, and read the whole table.
     fn pin_for_descent(&self, select: &mut SelectStatement, column: &'static str, value: Expr) {
         select.and_where(Expr::col(column).between(value.clone(), value)).order_by(column, Order::Desc);
     }

@@ -67,8 +67,8 @@ pub fn take_options(options: &mut Options) -> Result<Tls, Invalid> {
         (None, None) => builder.with_no_client_auth(),
         (Some(chain), Some(key)) => {
             let key = PrivateKeyDer::from_pem_file(key).map_err(|error| unreadable("sslkey", error))?;
-            let config = builder.with_client_auth_cert(certificates("sslcert", &chain.into())?, key);
-            config.map_err(|error| unreadable("sslkey", error))?
+            let chain = certificates("sslcert", &chain.into())?;
+            builder.with_client_auth_cert(chain, key).map_err(|error| unreadable("sslkey", error))?
         }
         _ => return Err(invalid!("the database URL must have both `sslcert` and `sslkey`, or neither")),
     };
@@ -96,7 +96,7 @@ fn unreadable(option: &str, cause: impl std::fmt::Display) -> Invalid {
 
 #[derive(Debug)]
 struct Verifier {
-    /// Without it, any server's certificate will do.
+    /// What the server's certificate is checked against. If there is nothing, any certificate will do.
     trust: Option<Trust>,
     checks_name: bool,
     binds_channel: bool,

@@ -104,7 +104,8 @@ fn options_in(url: &str) -> Result<Options, Invalid> {
     let (credentials, servers) = authority.rsplit_once('@').unwrap_or(("", authority));
     let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
     let (hosts, ports): (Vec<_>, Vec<_>) = servers.split(',').map(host_and_port).collect::<Result<_, _>>()?;
-    let (host, port) = (hosts.join(","), ports.join(","));
+    let host = hosts.join(",");
+    let port = ports.join(",");
 
     let mut options = Options::new();
     for (name, part) in [("user", user), ("password", password), ("host", &host), ("port", &port), ("dbname", dbname)] {

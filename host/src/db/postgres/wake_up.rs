@@ -26,7 +26,7 @@ const TAKE_OVER: Duration = Duration::from_secs(5);
 /// How often the host that has the lock checks its own connection. The server ends one that has
 /// been silent for three times as long, so that a frozen host does not keep the lock.
 const HEARTBEAT: Duration = Duration::from_secs(60);
-/// For where `LISTEN` does not work.
+/// The pause between polls where `LISTEN` does not work.
 const POLL: Duration = Duration::from_secs(1);
 
 pub async fn poll(wake: impl Fn()) {
@@ -46,7 +46,7 @@ pub async fn listen(address: &Address, statements: &Counter, wake: impl Fn()) {
 }
 
 async fn relay(address: &Address, statements: &Counter, wake: &impl Fn()) -> Result<Infallible> {
-    // A connection of its own, so that the lock cannot outlive this function on one that is reused.
+    // The listener has a connection of its own, so that the lock cannot outlive this function on one that is reused.
     let mut listener = answered(Connection::open(address)).await?;
     let setup = format!("LISTEN {CHANNEL}; SET idle_session_timeout = {}", (HEARTBEAT * 3).as_millis());
     answered(listener.client.batch_execute(&setup)).await?;
@@ -54,7 +54,8 @@ async fn relay(address: &Address, statements: &Counter, wake: &impl Fn()) -> Res
     let mut awake_until = Instant::now();
     loop {
         let holds_lock = stay_awake(&mut listener, awake_until, statements, wake).await?;
-        match timeout(if holds_lock { HEARTBEAT } else { TAKE_OVER }, listener.notified.changed()).await {
+        let longest_sleep = if holds_lock { HEARTBEAT } else { TAKE_OVER };
+        match timeout(longest_sleep, listener.notified.changed()).await {
             Ok(woken) => woken.map_err(|_| Error::Unavailable("the connection has closed".into()))?,
             Err(_) => continue,
         };
@@ -65,7 +66,7 @@ async fn relay(address: &Address, statements: &Counter, wake: &impl Fn()) -> Res
     }
 }
 
-/// Keeps hinting until `until`, and then until some host holds the lock. Tells whether it is this one.
+/// Keeps calling `wake` until `until`, and then until some host holds the lock. Tells whether it is this one.
 async fn stay_awake(listener: &mut Connection, until: Instant, statements: &Counter, wake: &impl Fn()) -> Result<bool> {
     let holder = format!(
         "SELECT CASE WHEN pg_try_advisory_lock({LOCK}) THEN true

@@ -8,7 +8,8 @@ use sea_query::Expr;
 use crate::db::{Conn, Result, Row, sql};
 
 const OVERDUE: &str = "datname = current_database() AND usename = session_user AND pid <> pg_backend_pid()
-    AND xact_start + CAST(substring(application_name FROM 'tickhost [(]([0-9]{1,12} ms)[)]$') AS interval) < clock_timestamp()";
+    AND xact_start + CAST(substring(application_name FROM 'tickhost [(]([0-9]{1,12} ms)[)]$') AS interval)
+        < clock_timestamp()";
 
 /// Whether any transaction has outlived its limit.
 pub fn is_needed() -> Expr {

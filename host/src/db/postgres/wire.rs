@@ -55,7 +55,7 @@ impl ToSql for Parameter<'_> {
         }
     }
 
-    /// [`type_of`] has chosen it.
+    /// Accepts any type, because [`type_of`] has chosen it.
     fn accepts(_: &Type) -> bool {
         true
     }
@@ -77,7 +77,7 @@ impl FromSql<'_> for Cell {
             Type::INT4 => Value::Integer(i32::from_sql(sql_type, raw)?.into()),
             Type::BOOL => Value::Boolean(bool::from_sql(sql_type, raw)?),
             Type::FLOAT8 => Value::Float(f64::from_sql(sql_type, raw)?),
-            // Through its shortest digits, so that 0.1 does not become 0.10000000149.
+            // The number goes through its shortest digits, so that 0.1 does not become 0.10000000149.
             Type::FLOAT4 => Value::Float(f32::from_sql(sql_type, raw)?.to_string().parse()?),
             Type::BYTEA => Value::Bytes(raw.to_vec()),
             // The server's own text would follow the session's `DateStyle`.

@@ -66,8 +66,9 @@ impl Catalogue for SqliteCatalogue {
 
 async fn table(conn: &mut Conn, name: &str) -> Result<Option<LiveTable>> {
     let find = sql!(
-        "SELECT name, type = 'view' FROM sqlite_schema WHERE type IN ('table', 'view') AND name = {name} COLLATE NOCASE
-         AND lower(name) NOT GLOB 'sqlite_*' AND lower(name) NOT GLOB 'tickhost_*'",
+        "SELECT name, type = 'view' FROM sqlite_schema
+         WHERE type IN ('table', 'view') AND name = {name} COLLATE NOCASE
+           AND lower(name) NOT GLOB 'sqlite_*' AND lower(name) NOT GLOB 'tickhost_*'",
         name,
     );
     let Some((name, is_view)) = conn.optional(find, |row| Ok((row.take::<String>()?, row.take()?))).await? else {
@@ -85,9 +86,11 @@ async fn table(conn: &mut Conn, name: &str) -> Result<Option<LiveTable>> {
         r#"SELECT '', true, true, '', name, pk FROM pragma_table_info({table}) WHERE pk > 0
            UNION ALL
            SELECT i.name, i."unique" AND NOT i.partial, i."unique",
-                  coalesce((SELECT substr(sql, instr(upper(sql), 'WHERE')) FROM sqlite_schema s WHERE s.name = i.name AND i.partial), ''),
+                  coalesce((SELECT substr(sql, instr(upper(sql), 'WHERE'))
+                            FROM sqlite_schema s WHERE s.name = i.name AND i.partial), ''),
                   coalesce(c.name, ''), c.seqno
-           FROM pragma_index_list({table}) i, pragma_index_info(i.name) c ORDER BY 1, 6"#,
+           FROM pragma_index_list({table}) i, pragma_index_info(i.name) c
+           ORDER BY 1, 6"#,
         table,
     );
     let is_entangled = sql!(
@@ -109,13 +112,14 @@ async fn table(conn: &mut Conn, name: &str) -> Result<Option<LiveTable>> {
     }))
 }
 
-/// The SQL of the tables, with their indexes and triggers. A view may depend on any other.
+/// The SQL of the tables, with their indexes and SQL triggers. A view may depend on any other.
 fn fingerprint(tables: &[Name]) -> Expr {
     let names = List::of(tables.iter().map(|table| table.name.as_str()));
     Expr::cust_with_expr(
         "(WITH declared AS ?
           SELECT coalesce(group_concat(sql), '') FROM sqlite_schema
-          WHERE tbl_name COLLATE NOCASE IN declared OR EXISTS (SELECT 1 FROM sqlite_schema WHERE type = 'view' AND name IN declared))
+          WHERE tbl_name COLLATE NOCASE IN declared
+             OR EXISTS (SELECT 1 FROM sqlite_schema WHERE type = 'view' AND name IN declared))
          || (SELECT coalesce(group_concat(table_name || column_name || format), '') FROM tickhost_time_column)",
         ENGINE.syntax.rows([("name", names)]),
     )
@@ -126,13 +130,15 @@ fn cascades() -> Statement {
         r#"SELECT parent.name, child.name, key.on_delete = 'CASCADE'
            FROM sqlite_schema child, pragma_foreign_key_list(child.name) key, sqlite_schema parent
            WHERE child.type = 'table' AND parent.type = 'table' AND parent.name = key."table" COLLATE NOCASE
-             AND key.on_delete IN ('CASCADE', 'SET NULL', 'SET DEFAULT') ORDER BY 1, 2"#
+             AND key.on_delete IN ('CASCADE', 'SET NULL', 'SET DEFAULT')
+           ORDER BY 1, 2"#
     )
 }
 
-/// SQLite takes any words for a type. These are the ones that people and ORMs use.
+/// Reads a column. SQLite takes any words for a type, so its kind comes from those that people and ORMs use.
 fn column(row: &mut Row) -> Result<LiveColumn> {
-    let (name, sql_type): (String, String) = (row.take()?, row.take()?);
+    let name: String = row.take()?;
+    let sql_type: String = row.take()?;
     let has = |words: &[&str]| words.iter().any(|word| sql_type.contains(word));
     let kind = match sql_type.as_str() {
         "" | "ANY" => Kind::Untyped,

@@ -51,7 +51,7 @@ impl SqliteCodec {
         Self { kind: column.kind, is_nullable: column.nullable, format, times, uuids }
     }
 
-    /// For an instant: the least and the most that its stored form can be.
+    /// The least and the most that a value's stored form can be, if it is an instant.
     fn bounds(&self, value: &Value) -> Option<(Expr, Expr)> {
         let &Value::Instant(at) = value else { return None };
         match self.format.as_ref()? {

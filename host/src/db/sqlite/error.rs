@@ -14,7 +14,8 @@ impl From<sqlx::Error> for Error {
             }
             other => return Self::Other(other.to_string()),
         };
-        let (code, message) = (database.code().unwrap_or_default(), database.message().to_owned());
+        let code = database.code().unwrap_or_default();
+        let message = database.message().to_owned();
         match database.kind() {
             ErrorKind::UniqueViolation => Self::Constraint(Constraint::Unique, message),
             ErrorKind::ForeignKeyViolation => Self::Constraint(Constraint::ForeignKey, message),
@@ -29,10 +30,11 @@ fn of_code(extended_code: &str, message: String) -> Error {
     use rusqlite::ffi::{
         SQLITE_BUSY, SQLITE_CANTOPEN, SQLITE_CONSTRAINT_TRIGGER, SQLITE_FULL, SQLITE_IOERR, SQLITE_LOCKED,
     };
-    match extended_code.parse::<i32>().unwrap_or_default() & 0xff {
+    let primary_code = extended_code.parse::<i32>().unwrap_or_default() & 0xff;
+    match primary_code {
         SQLITE_BUSY | SQLITE_LOCKED => Error::Conflict(message),
         SQLITE_IOERR | SQLITE_FULL | SQLITE_CANTOPEN => Error::Unavailable(message),
-        // `ON DELETE RESTRICT` has the code of a trigger's refusal.
+        // `ON DELETE RESTRICT` has the code of an SQL trigger's refusal.
         _ if message == "FOREIGN KEY constraint failed" => Error::Constraint(Constraint::ForeignKey, message),
         _ if extended_code == SQLITE_CONSTRAINT_TRIGGER.to_string() => Error::Raised(message),
         // SQLite quotes the value at fault, which may be from a column that is not granted.

@@ -10,7 +10,7 @@ use crate::{
     domain::invalid,
 };
 
-/// SQLite goes on writing to a file that has been deleted or moved away.
+/// Notices that the file has been deleted or moved away, because SQLite would go on writing to it.
 pub struct OpenFile {
     path: PathBuf,
     identity: Option<(u64, u64)>,
@@ -26,7 +26,7 @@ impl OpenFile {
     }
 }
 
-/// It opens no handle, because closing that would drop SQLite's locks on the file.
+/// The file's device and inode. This opens no handle, because closing that would drop SQLite's locks on the file.
 #[cfg(unix)]
 fn identity(path: &Path) -> Option<(u64, u64)> {
     use std::os::unix::fs::MetadataExt;
@@ -48,8 +48,8 @@ pub fn lock_beside(database: &Path) -> Result<File, OpenError> {
     match file.try_lock() {
         Ok(()) => Ok(file),
         Err(TryLockError::WouldBlock) => {
-            Err(invalid!("another host has {} open: SQLite serves one host, PostgreSQL any number", database.display())
-                .into())
+            let path = database.display();
+            Err(invalid!("another host has {path} open: SQLite serves one host, PostgreSQL any number").into())
         }
         Err(TryLockError::Error(error)) => Err(failed(error)),
     }

@@ -40,10 +40,10 @@ fn format_argument(call: &Context<'_>) -> rusqlite::Result<Arc<TimeFormat>> {
 /// `tickhost_instant(stored, format)`: microseconds, or null for a value that is no time.
 fn instant(call: &mut Context<'_>) -> rusqlite::Result<Option<i64>> {
     let micros = match (&*format_argument(call)?, call.get_raw(0)) {
-        (TimeFormat::Local(zone), StoredRef::Text(text)) => str::from_utf8(text)
-            .ok()
-            .and_then(|text| time_format::read_text(text, zone))
-            .map(|at| at.timestamp_micros()),
+        (TimeFormat::Local(zone), StoredRef::Text(text)) => {
+            let at = str::from_utf8(text).ok().and_then(|text| time_format::read_text(text, zone));
+            at.map(|at| at.timestamp_micros())
+        }
         (TimeFormat::Epoch(unit), StoredRef::Integer(count)) => count.checked_mul(unit.micros()),
         (TimeFormat::Epoch(unit), StoredRef::Real(count)) => Some((count * unit.micros() as f64).round() as i64),
         _ => None,
@@ -51,7 +51,7 @@ fn instant(call: &mut Context<'_>) -> rusqlite::Result<Option<i64>> {
     Ok(micros.filter(|&micros| time::from_micros(micros).is_ok()))
 }
 
-/// `tickhost_stored(micros, format, spelling)`: the inverse.
+/// `tickhost_stored(micros, format, spelling)`: the inverse of `tickhost_instant`.
 fn stored(call: &mut Context<'_>) -> rusqlite::Result<Stored> {
     let at = call.get::<Option<i64>>(0)?.and_then(|micros| time::from_micros(micros).ok());
     Ok(match (&*format_argument(call)?, at) {
@@ -73,15 +73,17 @@ fn add(call: &mut Context<'_>) -> rusqlite::Result<Option<i64>> {
 
 /// `tickhost_add_decimal(a, b)`: the exact sum, or an error if a column cannot hold it.
 fn add_decimal(call: &mut Context<'_>) -> rusqlite::Result<Stored> {
-    let Some((a, b)) = decimal(call.get_raw(0))?.zip(decimal(call.get_raw(1))?) else { return Ok(Stored::Null) };
+    let a = decimal(call.get_raw(0))?;
+    let b = decimal(call.get_raw(1))?;
+    let (Some(a), Some(b)) = (a, b) else { return Ok(Stored::Null) };
     let digits = exact_sum(a, b)?.normalize().to_string();
-    let float = || digits.parse().ok().filter(|float: &f64| float.to_string() == digits).map(Stored::Real);
-    digits
-        .parse()
-        .ok()
-        .map(Stored::Integer)
-        .or_else(float)
-        .ok_or_else(|| refusal("SQLite cannot keep every digit of the sum"))
+    if let Ok(integer) = digits.parse::<i64>() {
+        return Ok(Stored::Integer(integer));
+    }
+    match digits.parse::<f64>() {
+        Ok(float) if float.to_string() == digits => Ok(Stored::Real(float)),
+        _ => Err(refusal("SQLite cannot keep every digit of the sum")),
+    }
 }
 
 /// `tickhost_sum_decimal(column)`: the exact sum, as text.
@@ -117,10 +119,9 @@ fn decimal(value: StoredRef<'_>) -> rusqlite::Result<Option<Decimal>> {
 
 /// The library rounds a sum that needs too many digits, which shows in its scale.
 fn exact_sum(a: Decimal, b: Decimal) -> rusqlite::Result<Decimal> {
-    let sum = a
-        .checked_add(b)
-        .filter(|sum| sum.scale() == a.scale().max(b.scale()) || a.is_zero() || b.is_zero() || sum.is_zero());
-    sum.ok_or_else(|| refusal("a sum may have 28 digits"))
+    let scale = a.scale().max(b.scale());
+    let is_exact = |sum: &Decimal| sum.scale() == scale || a.is_zero() || b.is_zero() || sum.is_zero();
+    a.checked_add(b).filter(is_exact).ok_or_else(|| refusal("a sum may have 28 digits"))
 }
 
 fn refusal(message: &str) -> rusqlite::Error {

@@ -42,7 +42,8 @@ impl Link {
         let mut conn = answered(pool.acquire()).await?;
         let is_abandoned = Arc::<AtomicBool>::default();
         let flag = Arc::clone(&is_abandoned);
-        answered(conn.lock_handle()).await?.set_progress_handler(STEPS, move || !flag.load(Ordering::Relaxed));
+        let may_go_on = move || !flag.load(Ordering::Relaxed);
+        answered(conn.lock_handle()).await?.set_progress_handler(STEPS, may_go_on);
         Ok(Self { conn, is_abandoned, file: Arc::clone(file), statement_time, _turn: turn })
     }
 }

@@ -54,5 +54,6 @@ async fn lacks_views(tx: &mut Conn) -> Result<bool> {
     let list = sql!("SELECT name FROM sqlite_schema WHERE type IN ('view', 'trigger')");
     let present = tx.all(list, Row::take::<String>).await?;
     let mut wanted = VIEWS.lines().filter_map(|line| line.strip_prefix("CREATE ")?.split(' ').nth(1));
-    Ok(wanted.any(|name| !present.iter().any(|found| found == name)))
+    let is_present = |name: &str| present.iter().any(|found| found == name);
+    Ok(!wanted.all(is_present))
 }

@@ -84,9 +84,10 @@ impl Sqlite {
                 .test_before_acquire(false)
                 .after_connect(|conn, _| Box::pin(functions::register(conn)))
         };
+        let must_exist = url.split(['?', '&']).any(|option| option == "mode=rw");
         let writing = options
             .clone()
-            .create_if_missing(!url.split(['?', '&']).any(|option| option == "mode=rw"))
+            .create_if_missing(!must_exist)
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full);
         let writer = pool(1).idle_timeout(None).max_lifetime(None).connect_lazy_with(writing);
@@ -103,7 +104,8 @@ impl Sqlite {
         Ok(Self { writer, readers, turns: Turns::new(), file, read_time, _sole_host: sole_host })
     }
 
-    /// SQLite cannot tell one process of another's commit, but reading one row costs next to nothing.
+    /// Calls `wake` when the application has added work. SQLite cannot tell one process of another's commit, but
+    /// reading one row costs next to nothing.
     async fn poll(&self, wake: impl Fn()) {
         let mut last = None;
         loop {
@@ -124,7 +126,7 @@ impl Sqlite {
             sleep(CHECKPOINT_EVERY).await;
             let _turn = self.turns.hold().await;
             if self.file.check().is_ok() {
-                // This waits for nobody, and what it leaves is moved the next time.
+                // A passive checkpoint waits for nobody, and what it leaves is moved the next time.
                 let _ = answered(self.writer.execute("PRAGMA wal_checkpoint(PASSIVE)")).await;
             }
         }

@@ -26,7 +26,8 @@ pub struct UuidSpelling {
 impl TimeSpelling {
     pub fn of(sample: &str) -> Self {
         let has_offset = sample.get(11..).is_some_and(|time| time.contains(['Z', '+', '-']));
-        match (sample.as_bytes().get(10) == Some(&b'T'), has_offset) {
+        let is_joined = sample.as_bytes().get(10) == Some(&b'T');
+        match (is_joined, has_offset) {
             (false, false) => Self::Spaced,
             (true, false) => Self::Joined,
             (false, true) => Self::SpacedUtc,
@@ -35,15 +36,15 @@ impl TimeSpelling {
     }
 
     pub fn write(self, at: Timestamp, zone: &Zone) -> String {
-        let (separator, local) =
-            (if matches!(self, Self::Spaced | Self::SpacedUtc) { ' ' } else { 'T' }, zone.local(at));
+        let separator = if matches!(self, Self::Spaced | Self::SpacedUtc) { ' ' } else { 'T' };
+        let local = zone.local(at);
         let (shown, mark) = match self {
             Self::JoinedUtc => (at.naive_utc(), "Z".to_owned()),
             // Applications write the last instant of 9999 for "never", and east of Greenwich that has five digits.
             _ if self == Self::SpacedUtc || !(1..=9999).contains(&local.year()) => {
                 (at.naive_utc(), "+00:00".to_owned())
             }
-            // Bare, it would be read back as another instant.
+            // Without an offset, the time would be read back as another instant.
             _ if zone.latest(local) != at => (local, zone.offset(at).to_string()),
             _ => (local, String::new()),
         };
@@ -52,7 +53,7 @@ impl TimeSpelling {
 }
 
 impl UuidSpelling {
-    /// The samples must not be empty. One may have no letters.
+    /// Learns the spelling from at least one sample. The case is that of the first letter, as a UUID may have none.
     pub fn of(samples: &[String]) -> Self {
         let lettered = samples.iter().flat_map(|sample| sample.bytes()).find(u8::is_ascii_alphabetic);
         Self {
@@ -75,14 +76,13 @@ mod tests {
     #[test]
     fn every_spelling_is_kept_and_read_back() {
         let paris = "Europe/Paris".parse().unwrap();
-        for sample in
-            ["2027-01-01 09:00:00", "2027-01-01T09:00", "2027-01-01 09:00:00.000 -05:00", "2027-01-01T09:00:00Z"]
-        {
+        let samples =
+            ["2027-01-01 09:00:00", "2027-01-01T09:00", "2027-01-01 09:00:00.000 -05:00", "2027-01-01T09:00:00Z"];
+        let instants = ["2026-10-25T00:40:00Z", "2026-10-25T01:40:00Z", "9999-12-31T23:59:59Z"];
+        for sample in samples {
             let spelling = TimeSpelling::of(sample);
             assert_eq!(TimeSpelling::of(&spelling.write(Timestamp::UNIX_EPOCH, &paris)), spelling);
-            for at in
-                ["2026-10-25T00:40:00Z", "2026-10-25T01:40:00Z", "9999-12-31T23:59:59Z"].map(|at| at.parse().unwrap())
-            {
+            for at in instants.map(|at| at.parse().unwrap()) {
                 assert_eq!(read_text(&spelling.write(at, &paris), &paris), Some(at), "{sample}");
             }
         }

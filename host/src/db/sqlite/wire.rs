@@ -25,7 +25,8 @@ pub(super) async fn send(conn: &mut SqliteConnection, query: Query, mut reply: R
         match step {
             Either::Left(done) => reply.affected += done.rows_affected(),
             Either::Right(row) => {
-                reply.push((0..row.len()).map(|index| decode(&row, index)).collect::<Result<_, _>>()?)
+                let values = (0..row.len()).map(|index| decode(&row, index)).collect::<Result<_, _>>()?;
+                reply.push(values);
             }
         }
     }
@@ -53,7 +54,9 @@ fn decode(row: &SqliteRow, index: usize) -> sqlx::Result<Value> {
         "REAL" => Value::Float(row.try_get_unchecked(index)?),
         "BLOB" => Value::Bytes(row.try_get_unchecked(index)?),
         // SQLite does not check that text is UTF-8, and one bad row must not fail the statement.
-        _ => String::from_utf8(row.try_get_unchecked(index)?)
-            .map_or_else(|bad| Value::Bytes(bad.into_bytes()), Value::Text),
+        _ => match String::from_utf8(row.try_get_unchecked(index)?) {
+            Ok(text) => Value::Text(text),
+            Err(not_utf8) => Value::Bytes(not_utf8.into_bytes()),
+        },
     })
 }
