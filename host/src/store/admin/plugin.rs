@@ -44,7 +44,10 @@ pub struct Version {
 async fn select(conn: &mut Conn, condition: Expr) -> Result<Vec<Plugin>> {
     let select = sql!(
         "SELECT p.id, team.id, team.name, p.name, active_version, waiting_version, earlier_version, disabled_by
-         FROM tickhost.plugin p JOIN tickhost.team team ON team.id = p.team_id WHERE {condition} ORDER BY team.name, p.name",
+         FROM tickhost.plugin p
+         JOIN tickhost.team team ON team.id = p.team_id
+         WHERE {condition}
+         ORDER BY team.name, p.name",
         condition
     );
     let read = |row: &mut Row| {
@@ -67,36 +70,39 @@ pub async fn list(conn: &mut Conn, team: TeamId) -> Result<Vec<Plugin>> {
 }
 
 pub async fn find(conn: &mut Conn, team: TeamId, name: &str) -> Result<Option<Plugin>> {
-    Ok(select(conn, Expr::col("team_id").eq(team.0).and(Expr::col(("p", "name")).eq(name))).await?.pop())
+    let is_named = Expr::col("team_id").eq(team.0).and(Expr::col(("p", "name")).eq(name));
+    Ok(select(conn, is_named).await?.pop())
 }
 
-/// Those of every team.
+/// Lists the plugins of every team.
 pub async fn all(conn: &mut Conn) -> Result<Vec<Plugin>> {
     select(conn, Expr::Constant(true.into())).await
 }
 
-/// Does nothing if there is one.
+/// Creates a plugin, unless the team has one of that name.
 pub async fn create(conn: &mut Conn, team: TeamId, name: &str) -> Result<()> {
-    conn.execute(sql!(
-        "INSERT INTO tickhost.plugin (team_id, name) VALUES ({team}, {name}) ON CONFLICT DO NOTHING",
-        team,
-        name
-    ))
-    .await
-    .map(drop)
+    let create =
+        sql!("INSERT INTO tickhost.plugin (team_id, name) VALUES ({team}, {name}) ON CONFLICT DO NOTHING", team, name);
+    conn.execute(create).await.map(drop)
 }
 
 pub async fn save(conn: &mut Conn, plugin: &Plugin) -> Result<()> {
     let Plugin { id, active, waiting, earlier, disabled_by, .. } = *plugin;
     let save = sql!(
-        "UPDATE tickhost.plugin SET active_version = {active}, waiting_version = {waiting}, earlier_version = {earlier}, disabled_by = {disabled_by}
+        "UPDATE tickhost.plugin
+         SET active_version = {active}, waiting_version = {waiting}, earlier_version = {earlier},
+             disabled_by = {disabled_by}
          WHERE id = {id}",
-        id, active, waiting, earlier, disabled_by,
+        id,
+        active,
+        waiting,
+        earlier,
+        disabled_by,
     );
     conn.execute(save).await.map(drop)
 }
 
-/// Deletes a plugin that has no triggers, and all that is its.
+/// Deletes a plugin that has no triggers, with its versions, settings and state.
 pub async fn remove(conn: &mut Conn, id: PluginId) -> Result<()> {
     for statement in [
         "DELETE FROM tickhost.setting WHERE plugin_id = {id}",
@@ -110,8 +116,8 @@ pub async fn remove(conn: &mut Conn, id: PluginId) -> Result<()> {
 
 /// The ids of a plugin's versions, the newest first.
 pub async fn versions(conn: &mut Conn, plugin: PluginId) -> Result<Vec<VersionId>> {
-    conn.all(sql!("SELECT id FROM tickhost.version WHERE plugin_id = {plugin} ORDER BY id DESC", plugin), Row::take)
-        .await
+    let select = sql!("SELECT id FROM tickhost.version WHERE plugin_id = {plugin} ORDER BY id DESC", plugin);
+    conn.all(select, Row::take).await
 }
 
 /// Stores a version, or finds the one that has the same bytes.

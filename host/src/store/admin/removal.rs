@@ -42,7 +42,7 @@ pub async fn start(tx: &mut Conn, removed: Removed) -> Result<()> {
     step(tx, removed).await.map(drop)
 }
 
-/// Those that still have rows.
+/// The removed triggers and plugins that still have rows.
 pub async fn unfinished(conn: &mut Conn) -> Result<Vec<Removed>> {
     let read = |row: &mut Row| {
         let is_trigger: bool = row.take()?;
@@ -51,7 +51,7 @@ pub async fn unfinished(conn: &mut Conn) -> Result<Vec<Removed>> {
     conn.all(sql!("SELECT kind = 'trigger', id FROM tickhost.removed"), read).await
 }
 
-/// Tells how many rows it deleted. It leaves them to another host that is at it.
+/// Deletes some of the rows that are left, and tells how many. It does nothing while another host is deleting them.
 pub async fn step(tx: &mut Conn, removed: Removed) -> Result<usize> {
     let (kind, id, deletes) = removed.parts();
     let lock =

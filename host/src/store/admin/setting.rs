@@ -17,11 +17,8 @@ fn read(row: &mut Row) -> Result<Stored> {
 }
 
 pub async fn of_plugin(conn: &mut Conn, plugin: PluginId) -> Result<Vec<Stored>> {
-    conn.all(
-        sql!("SELECT plugin_id, name, value, sealed FROM tickhost.setting WHERE plugin_id = {plugin}", plugin),
-        read,
-    )
-    .await
+    let select = sql!("SELECT plugin_id, name, value, sealed FROM tickhost.setting WHERE plugin_id = {plugin}", plugin);
+    conn.all(select, read).await
 }
 
 pub async fn find(conn: &mut Conn, plugin: PluginId, name: &str) -> Result<Option<Stored>> {
@@ -33,13 +30,11 @@ pub async fn find(conn: &mut Conn, plugin: PluginId, name: &str) -> Result<Optio
     conn.optional(find, read).await
 }
 
-/// Every plugin's secrets, locked.
+/// Locks and reads every plugin's secrets.
 pub async fn lock_sealed(conn: &mut Conn) -> Result<Vec<Stored>> {
-    conn.all(
-        sql!("SELECT plugin_id, name, value, sealed FROM tickhost.setting WHERE sealed ORDER BY 1, 2 {for_update}"),
-        read,
-    )
-    .await
+    let lock =
+        sql!("SELECT plugin_id, name, value, sealed FROM tickhost.setting WHERE sealed ORDER BY 1, 2 {for_update}");
+    conn.all(lock, read).await
 }
 
 pub async fn set(conn: &mut Conn, Stored { plugin, name, value, sealed }: Stored) -> Result<()> {
@@ -55,7 +50,6 @@ pub async fn set(conn: &mut Conn, Stored { plugin, name, value, sealed }: Stored
 }
 
 pub async fn remove(conn: &mut Conn, plugin: PluginId, name: &str) -> Result<()> {
-    conn.execute(sql!("DELETE FROM tickhost.setting WHERE plugin_id = {plugin} AND name = {name}", plugin, name))
-        .await
-        .map(drop)
+    let remove = sql!("DELETE FROM tickhost.setting WHERE plugin_id = {plugin} AND name = {name}", plugin, name);
+    conn.execute(remove).await.map(drop)
 }

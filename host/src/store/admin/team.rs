@@ -22,9 +22,8 @@ pub async fn lock(conn: &mut Conn, id: TeamId) -> Result<Grants> {
 }
 
 pub async fn set_grants(conn: &mut Conn, id: TeamId, grants: &Grants) -> Result<()> {
-    conn.execute(sql!("UPDATE tickhost.team SET grants = {grants} WHERE id = {id}", id, grants = Json(grants)))
-        .await
-        .map(drop)
+    let update = sql!("UPDATE tickhost.team SET grants = {grants} WHERE id = {id}", id, grants = Json(grants));
+    conn.execute(update).await.map(drop)
 }
 
 /// Every team's id and name, by name.
@@ -32,13 +31,10 @@ pub async fn list(conn: &mut Conn) -> Result<Vec<(TeamId, String)>> {
     conn.all(sql!("SELECT id, name FROM tickhost.team ORDER BY name"), |row| Ok((row.take()?, row.take()?))).await
 }
 
-/// `None` if the name is taken.
+/// Creates a team. Returns `None` if the name is taken.
 pub async fn create(conn: &mut Conn, name: &str) -> Result<Option<TeamId>> {
-    conn.optional(
-        sql!("INSERT INTO tickhost.team (name) VALUES ({name}) ON CONFLICT DO NOTHING RETURNING id", name),
-        Row::take,
-    )
-    .await
+    let create = sql!("INSERT INTO tickhost.team (name) VALUES ({name}) ON CONFLICT DO NOTHING RETURNING id", name);
+    conn.optional(create, Row::take).await
 }
 
 /// Deletes a team that has no plugins, and its tokens.
@@ -58,8 +54,8 @@ pub async fn stored_tasks(conn: &mut Conn, id: TeamId) -> Result<u64> {
 
 /// The bytes of a team's state and idempotency keys, with `overhead` for each entry.
 pub async fn stored_state(conn: &mut Conn, id: TeamId, overhead: usize) -> Result<u64> {
-    let plugins: Vec<i64> =
-        conn.all(sql!("SELECT id FROM tickhost.plugin WHERE team_id = {id}", id), Row::take).await?;
+    let plugins = sql!("SELECT id FROM tickhost.plugin WHERE team_id = {id}", id);
+    let plugins: Vec<i64> = conn.all(plugins, Row::take).await?;
     let mut total = 0;
     for plugin in plugins {
         let owns_key = Expr::col("scope").eq("plugin").and(Expr::col("owner_id").eq(plugin));

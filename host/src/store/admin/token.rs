@@ -52,7 +52,7 @@ pub async fn list(conn: &mut Conn) -> Result<Vec<Token>> {
     select(conn, Expr::Constant(true.into())).await
 }
 
-/// Tells whether the name was free.
+/// Stores a token unless its name is taken, and tells whether it did.
 pub async fn create(
     conn: &mut Conn,
     token: &Token,
@@ -62,7 +62,8 @@ pub async fn create(
     now: Timestamp,
 ) -> Result<bool> {
     let create = sql!(
-        "INSERT INTO tickhost.token VALUES ({name}, {hash}, {role}, {team}, {trigger}, {now}, {expires_at}) ON CONFLICT DO NOTHING",
+        "INSERT INTO tickhost.token VALUES ({name}, {hash}, {role}, {team}, {trigger}, {now}, {expires_at})
+         ON CONFLICT DO NOTHING",
         name = token.name.as_str(),
         hash = hash(secret),
         role = token.role,
@@ -74,7 +75,7 @@ pub async fn create(
     Ok(conn.execute(create).await? > 0)
 }
 
-/// Its sign-ins go too, or they would count again if a token with the same secret were made.
+/// Deletes a token and its sign-ins, which would count again if a token with the same secret were made.
 pub async fn remove(conn: &mut Conn, name: &str) -> Result<()> {
     let sign_out = sql!(
         "DELETE FROM tickhost.sign_in WHERE token_hash IN (SELECT hash FROM tickhost.token WHERE name = {name})",
@@ -84,7 +85,7 @@ pub async fn remove(conn: &mut Conn, name: &str) -> Result<()> {
     conn.execute(sql!("DELETE FROM tickhost.token WHERE name = {name}", name)).await.map(drop)
 }
 
-/// Also deletes the sign-ins that have expired.
+/// Stores a sign-in with the named token, and deletes the sign-ins that have expired.
 pub async fn sign_in(conn: &mut Conn, name: &str, secret: &str, term: Range<Timestamp>) -> Result<()> {
     conn.execute(sql!("DELETE FROM tickhost.sign_in WHERE expires_at <= {now}", now = term.start)).await?;
     let add = sql!(
@@ -104,8 +105,8 @@ pub async fn sign_out(conn: &mut Conn, secret: &str) -> Result<()> {
 pub async fn signed_in(conn: &mut Conn, secret: &str, now: Timestamp) -> Result<Option<Token>> {
     let mut hashes = Query::select();
     hashes.column("token_hash").from_as(conn.syntax().own_table("sign_in"), "s");
-    hashes.and_where(
-        Expr::col(("s", "hash")).eq(hash(secret)).and(Expr::col(("s", "expires_at")).gt(now.timestamp_micros())),
-    );
+    let has_secret = Expr::col(("s", "hash")).eq(hash(secret));
+    let is_unexpired = Expr::col(("s", "expires_at")).gt(now.timestamp_micros());
+    hashes.and_where(has_secret.and(is_unexpired));
     Ok(select(conn, Expr::col(("token", "hash")).in_subquery(hashes)).await?.pop())
 }

@@ -26,7 +26,8 @@ pub struct Locked {
 
 async fn select(conn: &mut Conn, condition: Expr, is_one: bool) -> Result<Vec<Trigger>> {
     let select = sql!(
-        "SELECT t.id, t.revision, team.id, team.name, p.id, p.name, p.active_version, p.revision, p.disabled_by IS NOT NULL,
+        "SELECT t.id, t.revision, team.id, team.name, p.id, p.name,
+                p.active_version, p.revision, p.disabled_by IS NOT NULL,
                 t.name, t.declared, t.overrides, t.retired, t.old_rows
          FROM tickhost.trigger t
          JOIN tickhost.plugin p ON p.id = t.plugin_id
@@ -59,7 +60,8 @@ async fn select(conn: &mut Conn, condition: Expr, is_one: bool) -> Result<Vec<Tr
 
 pub async fn find(conn: &mut Conn, team: &str, plugin: &str, name: &str) -> Result<Option<Trigger>> {
     let named = |table: &'static str, name: &str| Expr::col((table, "name")).eq(name);
-    Ok(select(conn, named("team", team).and(named("p", plugin)).and(named("t", name)), true).await?.pop())
+    let is_named = named("team", team).and(named("p", plugin)).and(named("t", name));
+    Ok(select(conn, is_named, true).await?.pop())
 }
 
 pub async fn by_ids(conn: &mut Conn, ids: impl IntoIterator<Item = TriggerId>) -> Result<Vec<Trigger>> {
@@ -71,19 +73,25 @@ pub async fn of_plugin(conn: &mut Conn, plugin: PluginId) -> Result<Vec<Trigger>
     select(conn, Expr::col(("p", "id")).eq(plugin.0), false).await
 }
 
-/// One team's, or every team's.
+/// Lists one team's triggers, or every team's.
 pub async fn of_team(conn: &mut Conn, team: Option<&str>) -> Result<Vec<Trigger>> {
-    select(conn, team.map_or(Expr::Constant(true.into()), |team| Expr::col(("team", "name")).eq(team)), false).await
+    let condition = match team {
+        Some(team) => Expr::col(("team", "name")).eq(team),
+        None => Expr::Constant(true.into()),
+    };
+    select(conn, condition, false).await
 }
 
-/// A queue's order key and id, for the SQL that adds events.
+/// The JSON paths of a queue's order key and id, for the SQL that adds events.
 fn paths(conn: &Conn, declared: &Declaration) -> [Option<String>; 2] {
     let Source::Queue(pointers) = &declared.source else { return [None, None] };
-    [&pointers.order_key, &pointers.id]
-        .map(|pointer| Some(conn.syntax().json_path(event::pointer_tokens(pointer.as_ref()?).collect())))
+    [&pointers.order_key, &pointers.id].map(|pointer| {
+        let steps = event::pointer_tokens(pointer.as_ref()?).collect();
+        Some(conn.syntax().json_path(steps))
+    })
 }
 
-/// A schedule starts from `now`.
+/// Installs a trigger. A schedule starts from `now`.
 pub async fn create(
     conn: &mut Conn,
     plugin: PluginId,
@@ -94,7 +102,8 @@ pub async fn create(
 ) -> Result<TriggerId> {
     let [order_path, id_path] = paths(conn, declared);
     let create = sql!(
-        "INSERT INTO tickhost.trigger (plugin_id, name, declared, overrides, cursor, edited_at, kind, order_path, id_path)
+        "INSERT INTO tickhost.trigger
+             (plugin_id, name, declared, overrides, cursor, edited_at, kind, order_path, id_path)
          VALUES ({plugin}, {name}, {declared}, {overrides}, {now}, {now}, {kind}, {order_path}, {id_path})
          RETURNING id",
         kind = declared.source.to_string(),
@@ -125,7 +134,7 @@ pub async fn close(tx: &mut Conn, id: TriggerId) -> Result<()> {
     tx.execute(sql!("DELETE FROM tickhost.lease WHERE trigger_id = {id}", id)).await.map(drop)
 }
 
-/// Deletes a trigger that has been closed, and all that is its.
+/// Deletes a trigger that has been closed, with its tokens, tasks, records and idempotency keys.
 pub async fn remove(tx: &mut Conn, id: TriggerId) -> Result<()> {
     tx.execute(sql!("DELETE FROM tickhost.token WHERE trigger_id = {id}", id)).await?;
     tx.execute(sql!("DELETE FROM tickhost.trigger WHERE id = {id}", id)).await?;
@@ -136,7 +145,8 @@ pub async fn remove(tx: &mut Conn, id: TriggerId) -> Result<()> {
 pub async fn save(conn: &mut Conn, trigger: &Trigger) -> Result<()> {
     let [order_path, id_path] = paths(conn, &trigger.declared);
     let save = sql!(
-        "UPDATE tickhost.trigger SET revision = revision + 1, declared = {declared}, overrides = {overrides}, retired = {retired},
+        "UPDATE tickhost.trigger
+         SET revision = revision + 1, declared = {declared}, overrides = {overrides}, retired = {retired},
              old_rows = {old_rows}, order_path = {order_path}, id_path = {id_path}
          WHERE id = {id}",
         id = trigger.id,
@@ -154,13 +164,14 @@ pub async fn save(conn: &mut Conn, trigger: &Trigger) -> Result<()> {
 pub async fn lock(conn: &mut Conn, id: TriggerId) -> Result<Option<Locked>> {
     // The subquery makes the database read the time after the wait.
     let lock = sql!(
-        "SELECT t.*, {database_now} FROM (SELECT revision, cursor, rest_until FROM tickhost.trigger WHERE id = {id} {for_update}) AS t",
+        "SELECT t.*, {database_now}
+         FROM (SELECT revision, cursor, rest_until FROM tickhost.trigger WHERE id = {id} {for_update}) AS t",
         id
     );
-    conn.optional(lock.point(), |row| {
+    let read = |row: &mut Row| {
         Ok(Locked { revision: row.take()?, cursor: row.take()?, rest_until: row.take()?, database_now: row.take()? })
-    })
-    .await
+    };
+    conn.optional(lock.point(), read).await
 }
 
 pub async fn note_edit(conn: &mut Conn, id: TriggerId, now: Timestamp) -> Result<()> {
@@ -180,7 +191,8 @@ pub async fn note_backfill(conn: &mut Conn, id: TriggerId) -> Result<()> {
 }
 
 pub async fn cursor(conn: &mut Conn, id: TriggerId) -> Result<Option<Timestamp>> {
-    Ok(conn.optional(sql!("SELECT cursor FROM tickhost.trigger WHERE id = {id}", id), Row::take).await?.flatten())
+    let select = sql!("SELECT cursor FROM tickhost.trigger WHERE id = {id}", id);
+    Ok(conn.optional(select, Row::take).await?.flatten())
 }
 
 pub async fn set_cursor(conn: &mut Conn, id: TriggerId, cursor: Option<Timestamp>) -> Result<()> {

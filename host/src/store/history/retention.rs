@@ -19,7 +19,7 @@ pub type Class = (TriggerId, Outcome);
 #[derive(Debug, Clone, Copy)]
 pub enum Waste {
     RecordsBefore(Timestamp),
-    /// Up to and including this id.
+    /// A class's records up to and including this id.
     RecordsOf(Class, i64),
     KeysExpiredBy(Timestamp),
     LeftBy(Removed),
@@ -32,7 +32,11 @@ pub async fn records_after(conn: &mut Conn, id: i64) -> Result<Vec<(Class, u64, 
     for mut page in pages::split(conn, records, &["id"]).await? {
         page.columns(["id", "trigger_id", "outcome"]);
         let count = sql!("SELECT trigger_id, outcome, count(*), max(id) FROM {page} AS page GROUP BY 1, 2", page);
-        counts.extend(conn.all(count, |row| Ok(((row.take()?, row.take()?), row.take()?, row.take()?))).await?);
+        let read = |row: &mut Row| {
+            let class: Class = (row.take()?, row.take()?);
+            Ok((class, row.take()?, row.take()?))
+        };
+        counts.extend(conn.all(count, read).await?);
     }
     Ok(counts)
 }
@@ -41,7 +45,8 @@ pub async fn records_after(conn: &mut Conn, id: i64) -> Result<Vec<(Class, u64, 
 pub async fn surplus(conn: &mut Conn, class: Class, kept: u32) -> Result<Option<Waste>> {
     let (trigger, outcome) = class;
     let newest = sql!(
-        "SELECT id FROM tickhost.run WHERE trigger_id = {trigger} AND outcome = {outcome} ORDER BY id DESC LIMIT 1 OFFSET {kept}",
+        "SELECT id FROM tickhost.run WHERE trigger_id = {trigger} AND outcome = {outcome}
+         ORDER BY id DESC LIMIT 1 OFFSET {kept}",
         trigger,
         outcome,
         kept
@@ -49,7 +54,7 @@ pub async fn surplus(conn: &mut Conn, class: Class, kept: u32) -> Result<Option<
     Ok(conn.optional(newest, Row::take).await?.map(|id| Waste::RecordsOf(class, id)))
 }
 
-/// Tells how many rows it deleted.
+/// Deletes one step's worth of rows, and tells how many.
 pub async fn step(tx: &mut Conn, waste: Waste) -> Result<usize> {
     match waste {
         Waste::LeftBy(removed) => removal::step(tx, removed).await,
@@ -71,8 +76,8 @@ pub async fn step(tx: &mut Conn, waste: Waste) -> Result<usize> {
     }
 }
 
-/// A backfill tells by the records which occurrences have succeeded, so each schedule notes how far
-/// that has been forgotten.
+/// Deletes the first records that meet the condition. A backfill tells by the records which occurrences have
+/// succeeded, so each schedule notes how far that has been forgotten.
 async fn records(tx: &mut Conn, condition: Expr, order: &'static str) -> Result<usize> {
     let delete = sql!(
         "DELETE FROM tickhost.run WHERE id IN (
@@ -85,10 +90,13 @@ async fn records(tx: &mut Conn, condition: Expr, order: &'static str) -> Result<
     let deleted = tx.all(delete, |row| Ok((row.take::<TriggerId>()?, row.take::<Option<Timestamp>>()?))).await?;
     let latest = deleted.iter().filter_map(|&(trigger, at)| Some((trigger, at?))).into_grouping_map().max();
     if !latest.is_empty() {
+        let triggers = List::of(latest.keys().copied());
+        let times = List::of(latest.values().copied());
         let forget = sql!(
             "UPDATE tickhost.trigger AS t SET forgotten_until = gone.at FROM {rows} AS gone
-             WHERE t.id = gone.id AND t.kind IN ('cron', 'fixed-rate', 'fixed-delay') AND coalesce(t.forgotten_until < gone.at, true)",
-            rows = tx.syntax().rows([("id", List::of(latest.keys().copied())), ("at", List::of(latest.values().copied()))]),
+             WHERE t.id = gone.id AND t.kind IN ('cron', 'fixed-rate', 'fixed-delay')
+               AND coalesce(t.forgotten_until < gone.at, true)",
+            rows = tx.syntax().rows([("id", triggers), ("at", times)]),
         );
         tx.execute(forget).await?;
     }

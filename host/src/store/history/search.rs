@@ -17,11 +17,10 @@ const STEP: u32 = 5000;
 /// The records of one outcome that ended in one slice of time.
 #[derive(Debug)]
 pub struct Sum {
-    /// It is negative for those from before the first.
+    /// The slice's number. It is negative for records from before the first slice.
     pub index: i64,
     pub outcome: Outcome,
     pub records: u64,
-
     pub succeeded: u64,
     pub first_scheduled: Timestamp,
     pub most_late: TimeDelta,
@@ -41,8 +40,7 @@ pub async fn slices(
     newest.expr(Expr::cust("outcome, succeeded, scheduled_at, due_at, started_at, ended_at")).limit(most.into());
     let sums = sql!(
         "SELECT CASE WHEN ended_at < {from} THEN -1 ELSE (ended_at - {from}) / {width} END, outcome, count(*),
-                 CAST(sum(succeeded) AS bigint), min({since}),
-                max(started_at - due_at), max(ended_at - {since})
+                CAST(sum(succeeded) AS bigint), min({since}), max(started_at - due_at), max(ended_at - {since})
          FROM {newest} AS newest GROUP BY 1, 2",
         newest,
         from,
@@ -55,7 +53,6 @@ pub async fn slices(
             index: row.take()?,
             outcome: row.take()?,
             records: row.take()?,
-
             succeeded: row.take()?,
             first_scheduled: row.take()?,
             most_late: TimeDelta::microseconds(row.take()?),
@@ -84,19 +81,22 @@ pub struct SearchTerms<'a> {
     pub by_time: Vec<TriggerId>,
 }
 
-/// The newest records among `ids` that may be about it. Keys have no index, which would cost every task a write.
+/// The newest records among `ids` that may match. Keys have no index, which would cost every task a write.
 pub async fn search(
     conn: &mut Conn,
     subject: &SearchTerms<'_>,
     ids: Range<i64>,
     limit: usize,
 ) -> Result<Vec<(TriggerId, StoredRecord)>> {
-    let (syntax, quoted) = (conn.syntax(), serde_json::json!(subject.key).to_string());
+    let syntax = conn.syntax();
+    let quoted = serde_json::json!(subject.key).to_string();
     let among = |triggers: &[TriggerId]| syntax.one_of(Expr::col("trigger_id"), List::of(triggers.iter().copied()));
     let search = sql!(
-        "SELECT trigger_id, {columns} FROM tickhost.run WHERE id >= {from} AND id < {to}
+        "SELECT trigger_id, {columns} FROM tickhost.run
+         WHERE id >= {from} AND id < {to}
            AND CASE WHEN {by_key} THEN {has_key}
-                    WHEN {by_time} THEN scheduled_at - 1000000 < {second} AND {second} <= CASE outcome WHEN 'skipped' THEN due_at ELSE scheduled_at END
+                    WHEN {by_time} THEN scheduled_at - 1000000 < {second}
+                        AND {second} <= CASE outcome WHEN 'skipped' THEN due_at ELSE scheduled_at END
                END
          ORDER BY id DESC LIMIT {limit}",
         limit,

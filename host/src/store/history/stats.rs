@@ -27,8 +27,10 @@ pub async fn of(conn: &mut Conn, triggers: &[TriggerId], now: Timestamp) -> Resu
         last(value, Outcome::Succeeded).and_where(is_own).take()
     };
     let rows = sql!(
-        "SELECT id, cursor, edited_at, forgotten_until, {own_success}, {last_occurrence}, {last_success}, {last_death},
-                {last_failure}, {own_success_id}, (SELECT count(*) FROM tickhost.lease WHERE trigger_id = t.id), backfilled,
+        "SELECT id, cursor, edited_at, forgotten_until, {own_success}, {last_occurrence},
+                {last_success}, {last_death}, {last_failure}, {own_success_id},
+                (SELECT count(*) FROM tickhost.lease WHERE trigger_id = t.id),
+                backfilled,
                 (SELECT count(*) FROM tickhost.task WHERE trigger_id = t.id AND state = 'pending' AND key = {backfill})
          FROM tickhost.trigger t WHERE {listed}",
         own_success = last_own_success("ended_at"),
@@ -41,18 +43,17 @@ pub async fn of(conn: &mut Conn, triggers: &[TriggerId], now: Timestamp) -> Resu
         listed = syntax.one_of(Expr::col("id"), List::of(triggers.iter().copied())),
     );
     let read = |row: &mut Row| {
-        let (id, cursor) = (row.take()?, row.take()?);
-        let excuses: [Option<Timestamp>; 4] = [row.take()?, row.take()?, row.take()?, row.take()?];
-        let (last_success, last_death) = (row.take()?, row.take()?);
-        let [failure, success]: [Option<i64>; 2] = [row.take()?, row.take()?];
+        let id = row.take()?;
+        let cursor = row.take()?;
+        let excused_times: [Option<Timestamp>; 4] = [row.take()?, row.take()?, row.take()?, row.take()?];
+        let excused_until = excused_times.into_iter().flatten().filter(|&at| !clock::is_ahead(at, now)).max();
+        let last_success = row.take()?;
+        let last_death = row.take()?;
+        let failure: Option<i64> = row.take()?;
+        let success: Option<i64> = row.take()?;
         let stats = TriggerStats {
             cursor,
-            excused_until: excuses
-                .into_iter()
-                .flatten()
-                .filter(|&at| !clock::is_ahead(at, now))
-                .max()
-                .unwrap_or_default(),
+            excused_until: excused_until.unwrap_or_default(),
             last_success,
             last_death,
             failed_run: failure.filter(|_| failure > success),
@@ -75,16 +76,16 @@ pub async fn of(conn: &mut Conn, triggers: &[TriggerId], now: Timestamp) -> Resu
 /// Sums up a page of tasks by trigger and state.
 async fn tallies(conn: &mut Conn, mut page: SelectStatement, now: Timestamp) -> Result<Vec<(TriggerId, Tally)>> {
     page.expr(Expr::cust("trigger_id, state, attempts, scheduled_at, due_at, error"));
+    let is_due = Expr::col("due_at").lte(now.timestamp_micros());
     let tallies = sql!(
-        "SELECT trigger_id, state, count(*), count({charged_error}),
+        "SELECT trigger_id, state, count(*), count({attempt_error}),
                 min(CASE WHEN {has_been_due} THEN scheduled_at END),
                 min(CASE WHEN {has_been_due} THEN coalesce(due_at, scheduled_at) END),
-                max({charged_error}), coalesce(max({charged_error}) <> min({charged_error}), false)
+                max({attempt_error}), coalesce(max({attempt_error}) <> min({attempt_error}), false)
          FROM {page} AS page GROUP BY 1, 2",
         page,
-        charged_error = Expr::cust("CASE WHEN attempts > 0 THEN error END"),
-        has_been_due =
-            Expr::cust("error IS NOT NULL OR due_at IS NULL").or(Expr::col("due_at").lte(now.timestamp_micros())),
+        attempt_error = Expr::cust("CASE WHEN attempts > 0 THEN error END"),
+        has_been_due = Expr::cust("error IS NOT NULL OR due_at IS NULL").or(is_due),
     );
     let read = |row: &mut Row| {
         let trigger = row.take()?;

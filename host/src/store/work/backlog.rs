@@ -19,7 +19,8 @@ pub(in crate::store) async fn pages(conn: &mut Conn, triggers: &[TriggerId]) -> 
             groups.extend(group.chunks(group.len().div_ceil(2)));
         } else {
             for (part, order) in indexed_parts() {
-                found.extend(pages::split(conn, tasks.clone().and_where(part).take(), order).await?);
+                let tasks_in_part = tasks.clone().and_where(part).take();
+                found.extend(pages::split(conn, tasks_in_part, order).await?);
             }
         }
     }

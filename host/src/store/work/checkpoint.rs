@@ -12,9 +12,9 @@ use crate::{
 /// Where a task's cursor is kept.
 #[derive(Debug, Clone, Copy)]
 pub enum Place {
-    /// It ends with the task.
+    /// The cursor ends with the task.
     Task(TaskId),
-    /// It passes from a tick that fails to the next.
+    /// The cursor passes from a tick that fails to the next.
     Trigger(TriggerId),
 }
 
@@ -38,7 +38,8 @@ pub async fn write(conn: &mut Conn, place: Place, cursor: Option<&str>) -> Resul
         Place::Task(id) => sql!("UPDATE tickhost.task SET checkpoint = {cursor} WHERE id = {id}", id, cursor),
         // Most ticks have nothing to clear, and then do not wait for a claim's lock.
         Place::Trigger(id) => sql!(
-            "UPDATE tickhost.trigger SET checkpoint = {cursor} WHERE id = {id} AND checkpoint IS DISTINCT FROM {cursor}",
+            "UPDATE tickhost.trigger SET checkpoint = {cursor}
+             WHERE id = {id} AND checkpoint IS DISTINCT FROM {cursor}",
             id,
             cursor
         ),

@@ -7,7 +7,7 @@ use crate::{
     domain::time::{Timestamp, clock},
 };
 
-/// The pages of timed tasks that have any such.
+/// Finds the pages of timed tasks in which some task was planned while the clock was ahead.
 pub async fn find(conn: &mut Conn, now: Timestamp) -> Result<Vec<SelectStatement>> {
     let timed =
         Query::select().from(conn.syntax().own_table("task")).and_where(Expr::col("due_at").is_not_null()).take();

@@ -42,9 +42,12 @@ pub async fn claim(
     if claims.is_empty() {
         return Ok(Vec::new());
     }
-    // Sorted, so that two transactions cannot each hold a key that the other waits for. The first of equals stays.
+    // The keys are sorted, so that two transactions cannot each hold one that the other waits for.
+    // Of equal keys, the first stays.
     let distinct: BTreeMap<_, _> = claims.iter().rev().copied().collect();
     let (scope, owner) = scope.columns();
+    let keys = List::of(distinct.keys().copied());
+    let digests = List::of(distinct.values().copied());
     let claim = sql!(
         "INSERT INTO tickhost.idempotency AS known (scope, owner_id, key, digest, expires_at)
          SELECT {scope}, {owner}, key, digest, {expires_at} FROM {rows} AS new WHERE true
@@ -55,9 +58,7 @@ pub async fn claim(
         owner,
         expires_at,
         now,
-        rows = conn
-            .syntax()
-            .rows([("key", List::of(distinct.keys().copied())), ("digest", List::of(distinct.values().copied()))]),
+        rows = conn.syntax().rows([("key", keys), ("digest", digests)]),
     );
     let mut new: HashSet<String> = conn.all(claim, Row::take).await?.into_iter().collect();
     Ok(claims.iter().map(|(key, _)| new.remove(*key)).collect())
@@ -73,9 +74,11 @@ pub async fn digests(
     if keys.is_empty() {
         return Ok(HashMap::new());
     }
-    let ((scope, owner), listed) = (scope.columns(), conn.syntax().one_of(Expr::col("key"), List::of(keys)));
+    let (scope, owner) = scope.columns();
+    let listed = conn.syntax().one_of(Expr::col("key"), List::of(keys));
     let digests = sql!(
-        "SELECT key, digest FROM tickhost.idempotency WHERE scope = {scope} AND owner_id = {owner} AND {listed} AND expires_at > {now}",
+        "SELECT key, digest FROM tickhost.idempotency
+         WHERE scope = {scope} AND owner_id = {owner} AND {listed} AND expires_at > {now}",
         now,
         scope,
         owner,

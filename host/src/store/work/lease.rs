@@ -32,19 +32,20 @@ pub struct Lease {
 pub struct Held {
     pub ids: Vec<TaskId>,
     pub keys: Vec<String>,
-    /// If the tasks are a deadline's rows and have no ids: the time of each key, in microseconds.
+    /// The time of each key in microseconds, if the tasks are a deadline's rows and have no ids.
     times: Vec<i64>,
 }
 
 impl Held {
     pub fn of(tasks: &[Task]) -> Self {
         let mut keys: Vec<_> = tasks.iter().filter_map(|task| task.key.clone()).collect();
-        let times: Vec<_> =
-            tasks.iter().filter(|task| task.id.is_none()).map(|task| task.scheduled_at.timestamp_micros()).collect();
+        let unstored = tasks.iter().filter(|task| task.id.is_none());
+        let times: Vec<_> = unstored.map(|task| task.scheduled_at.timestamp_micros()).collect();
         if times.is_empty() {
             keys.dedup();
         }
-        Self { ids: tasks.iter().filter_map(|task| task.id).collect(), keys, times }
+        let ids = tasks.iter().filter_map(|task| task.id).collect();
+        Self { ids, keys, times }
     }
 
     pub fn includes(&self, task: &Task) -> bool {
@@ -84,9 +85,11 @@ pub async fn create(
     conn.one(create.point(), Row::take).await
 }
 
-/// A trigger's leases, by token. Its lock makes tokens rise in the order of their commits.
+/// A trigger's leases, by token. The trigger's lock makes tokens rise in the order of their commits.
 pub async fn list(conn: &mut Conn, trigger: TriggerId, from: Option<LeaseToken>) -> Result<Vec<Lease>> {
-    select(conn, Expr::col("trigger_id").eq(trigger.0).and(Expr::col("token").gte(from.map_or(0, |from| from.0)))).await
+    let first_token = from.map_or(0, |from| from.0);
+    let condition = Expr::col("trigger_id").eq(trigger.0).and(Expr::col("token").gte(first_token));
+    select(conn, condition).await
 }
 
 pub async fn all(conn: &mut Conn) -> Result<Vec<Lease>> {
@@ -95,7 +98,8 @@ pub async fn all(conn: &mut Conn) -> Result<Vec<Lease>> {
 
 async fn select(conn: &mut Conn, condition: Expr) -> Result<Vec<Lease>> {
     let select = sql!(
-        "SELECT token, trigger_id, host, taken_at, expires_at, held, log FROM tickhost.lease WHERE {condition} ORDER BY token",
+        "SELECT token, trigger_id, host, taken_at, expires_at, held, log FROM tickhost.lease
+         WHERE {condition} ORDER BY token",
         condition
     );
     let read = |row: &mut Row| {
@@ -115,14 +119,15 @@ async fn select(conn: &mut Conn, condition: Expr) -> Result<Vec<Lease>> {
 /// The fence: ends the lease, and tells whether it was still there to end. It never waits for a lock.
 pub async fn end(conn: &mut Conn, token: LeaseToken) -> Result<bool> {
     let end = sql!(
-        "DELETE FROM tickhost.lease WHERE token = (SELECT token FROM tickhost.lease WHERE token = {token} {for_delete_unless_locked})",
+        "DELETE FROM tickhost.lease
+         WHERE token = (SELECT token FROM tickhost.lease WHERE token = {token} {for_delete_unless_locked})",
         token
     );
     Ok(conn.execute(end.point()).await? > 0)
 }
 
 /// The fence of a checkpoint: tells whether the lease is still there, and keeps it from being ended
-/// before the commit. From here on it holds the task as it is now stored, and the run's log.
+/// before the commit. From here on the lease holds the task as it is now stored, and the run's log.
 pub async fn pass(conn: &mut Conn, token: LeaseToken, task: &Task, log: &str) -> Result<bool> {
     // This waits only for a renewal, which is one statement.
     let pass = sql!(
@@ -153,7 +158,7 @@ pub async fn exists(conn: &mut Conn, token: LeaseToken) -> Result<bool> {
     conn.one(sql!("SELECT EXISTS (SELECT 1 FROM tickhost.lease WHERE token = {token})", token), Row::take).await
 }
 
-/// Keeps a plugin's runs from committing. Their tasks run again, and are not charged. What they had
+/// Keeps a plugin's runs from committing. Their tasks run again, and use up no attempt. What the runs had
 /// logged by a checkpoint goes on record.
 pub async fn revoke(conn: &mut Conn, plugin: PluginId, now: Timestamp) -> Result<()> {
     let revoke = sql!(
@@ -161,8 +166,8 @@ pub async fn revoke(conn: &mut Conn, plugin: PluginId, now: Timestamp) -> Result
          RETURNING trigger_id, (SELECT active_version FROM tickhost.plugin WHERE id = {plugin}), taken_at, log",
         plugin
     );
-    let revoked = conn.all(revoke, |row| Ok((row.take()?, row.take()?, row.take()?, row.take::<Option<String>>()?)));
-    for (trigger, version, taken_at, log) in revoked.await? {
+    let read = |row: &mut Row| Ok((row.take()?, row.take()?, row.take()?, row.take::<Option<String>>()?));
+    for (trigger, version, taken_at, log) in conn.all(revoke, read).await? {
         if let Some(log) = log {
             run::insert(conn, trigger, version, &Record::stopped(log, taken_at, now)).await?;
         }
@@ -170,7 +175,7 @@ pub async fn revoke(conn: &mut Conn, plugin: PluginId, now: Timestamp) -> Result
     Ok(())
 }
 
-/// For a host that knows that it is the only one.
+/// Makes every lease expire at once. Only a host that knows that it is the only one may do so.
 pub async fn expire_all(conn: &mut Conn) -> Result<()> {
     conn.execute(sql!("UPDATE tickhost.lease SET expires_at = 0")).await.map(drop)
 }

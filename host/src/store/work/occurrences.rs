@@ -31,11 +31,13 @@ pub async fn advance(
     let leased: Vec<_> = leases.iter().flat_map(|lease| &lease.held.ids).copied().collect();
     let (waiting, retrying) = store::task::occurrences(tx, trigger.id, &leased).await?;
     let is_running = leases.iter().any(|lease| lease.held.keys.is_empty());
-    let mut plan = schedule.plan(cursor, Load { busy: is_running || retrying > 0, waiting: waiting as usize }, now);
+    let load = Load { busy: is_running || retrying > 0, waiting: waiting as usize };
+    let mut plan = schedule.plan(cursor, load, now);
 
     if plan.supersedes {
         let times = store::task::remove_occurrences(tx, trigger.id, time::EARLIEST).await?.into_iter().sorted();
-        plan.skips.splice(..0, times.map(|at| Skip { first: at, last: at, count: 1, reason: "missed" }));
+        let missed = times.map(|at| Skip { first: at, last: at, count: 1, reason: "missed" });
+        plan.skips.splice(..0, missed);
     }
     store::task::insert(tx, trigger.id, &plan.tasks).await?;
     for skip in &plan.skips {
@@ -57,7 +59,7 @@ pub async fn is_ahead(tx: &mut Conn, trigger: &Trigger, cursor: Option<Timestamp
     Ok(reached.is_some_and(|reached| clock::is_ahead(reached, now)))
 }
 
-/// Starts such a schedule from now, which it returns. The occurrences that it has planned ahead are
+/// Restarts a schedule that [`is_ahead`] from now, which it returns. The occurrences that it has planned ahead are
 /// skipped, and come again at their time.
 pub async fn rewind(tx: &mut Conn, trigger: &Trigger, now: Timestamp) -> db::Result<Timestamp> {
     let planned = store::task::remove_occurrences(tx, trigger.id, now).await?;

@@ -45,25 +45,25 @@ pub enum Barrier {
 /// Stores events, behind any delayed ones whose time has come. Tells which were not repeats.
 pub async fn enqueue(conn: &mut Conn, trigger: TriggerId, events: &[&Event], now: Timestamp) -> Result<Vec<bool>> {
     let ids = events.iter().filter_map(|event| Some((event.id.as_deref()?, None))).collect_vec();
-    let mut claimed =
-        idempotency::claim(conn, Scope::Event(trigger), &ids, Some(now + IDS_KEPT), now).await?.into_iter();
+    let claimed = idempotency::claim(conn, Scope::Event(trigger), &ids, Some(now + IDS_KEPT), now).await?;
+    let mut claimed = claimed.into_iter();
     let is_new = events.iter().map(|event| event.id.is_none() || claimed.next() == Some(true)).collect_vec();
     let tasks = events.iter().zip(&is_new).filter(|(_, is_new)| **is_new).map(|(event, _)| &event.task).collect_vec();
 
     let unpromoted = unpromoted(conn, trigger, &tasks, now).await?;
-    let place = |task: &Task| {
+    let as_follower = |task: &Task| {
         let due_at = unpromoted.get(task.key.as_ref()?).filter(|_| task.due_at() <= now)?;
         let standing = Standing { state: State::Delayed, due_at: Some(*due_at), ..task.standing.clone() };
         Some(Task { standing, ..task.clone() })
     };
-    let followers = tasks.iter().map(|task| place(task)).collect_vec();
+    let followers = tasks.iter().map(|task| as_follower(task)).collect_vec();
     let tasks =
         tasks.into_iter().zip(&followers).map(|(task, follower)| follower.as_ref().unwrap_or(task)).collect_vec();
     task::insert(conn, trigger, &tasks).await?;
     Ok(is_new)
 }
 
-/// For each of these tasks' keys that has delayed events whose time has come: the last such time.
+/// Finds which of these tasks' keys have delayed events that are due, and the last due time of each.
 async fn unpromoted(
     conn: &mut Conn,
     trigger: TriggerId,
@@ -124,7 +124,9 @@ pub async fn promote(conn: &mut Conn, trigger: TriggerId, now: Timestamp) -> Res
     let copy = sql!(
         "INSERT INTO tickhost.task (trigger_id, scheduled_at, state, key, payload, trace)
          SELECT trigger_id, scheduled_at, 'queued', key, payload, trace
-         FROM {ids} AS listed CROSS JOIN tickhost.task task WHERE task.id = listed.id ORDER BY due_at, task.id",
+         FROM {ids} AS listed CROSS JOIN tickhost.task task
+         WHERE task.id = listed.id
+         ORDER BY due_at, task.id",
         ids = conn.syntax().rows([("id", List::of(ids.iter().copied()))]),
     );
     conn.execute(copy).await?;
@@ -141,26 +143,33 @@ pub async fn barriers(
 ) -> Result<HashMap<String, Barrier>> {
     // A range on the key, here and in `release`, keeps the planner from going through all tasks by id.
     let barriers = sql!(
-        "SELECT key, true, id FROM tickhost.task WHERE trigger_id = {trigger} AND state = 'pending' AND {listed}
+        "SELECT key, true, id FROM tickhost.task
+         WHERE trigger_id = {trigger} AND state = 'pending' AND {listed}
          UNION ALL
-         SELECT key, true, id FROM tickhost.task WHERE trigger_id = {trigger} AND state = 'dead' AND {listed} AND {dead_block}
+         SELECT key, true, id FROM tickhost.task
+         WHERE trigger_id = {trigger} AND state = 'dead' AND {listed} AND {dead_block}
          UNION ALL
          SELECT key, false, (
              SELECT id FROM tickhost.task task
              WHERE trigger_id = {trigger} AND state = 'withheld' AND task.key BETWEEN listed.key AND listed.key
              ORDER BY task.key, id LIMIT 1)
          FROM {keys} AS listed
-         WHERE (SELECT key FROM tickhost.task WHERE trigger_id = {trigger} AND state = 'withheld' ORDER BY key LIMIT 1) IS NOT NULL",
+         WHERE (SELECT key FROM tickhost.task WHERE trigger_id = {trigger} AND state = 'withheld'
+                ORDER BY key LIMIT 1) IS NOT NULL",
         trigger,
         dead_block = Expr::Constant((on_dead == OnDead::Hold).into()),
         listed = conn.syntax().one_of(Expr::col("key"), List::of(keys.iter().copied())),
         keys = as_rows(conn, keys),
     );
     let read = |row: &mut Row| {
-        let (key, is_blocked, first): (String, bool, Option<TaskId>) = (row.take()?, row.take()?, row.take()?);
-        Ok(first.map(|first| (key, if is_blocked { Barrier::Blocked } else { Barrier::WithheldFrom(first) })))
+        let key: String = row.take()?;
+        let is_blocked: bool = row.take()?;
+        let Some(first) = row.take::<Option<TaskId>>()? else { return Ok(None) };
+        let barrier = if is_blocked { Barrier::Blocked } else { Barrier::WithheldFrom(first) };
+        Ok(Some((key, barrier)))
     };
-    Ok(conn.all(barriers, read).await?.into_iter().flatten().into_grouping_map().min())
+    let barriers = conn.all(barriers, read).await?;
+    Ok(barriers.into_iter().flatten().into_grouping_map().min())
 }
 
 pub async fn withhold(conn: &mut Conn, ids: &[TaskId]) -> Result<()> {

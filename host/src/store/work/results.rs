@@ -45,7 +45,8 @@ impl RunNotes {
     }
 }
 
-/// The caller has ended the run's lease. `still_matching` are the rows of a deadline that are due even after the run.
+/// Writes a run's results and its record. The caller has ended the run's lease. `still_matching` are the rows of a
+/// deadline that are due even after the run.
 pub async fn write(
     tx: &mut Conn,
     trigger: &Trigger,
@@ -85,12 +86,13 @@ pub async fn write(
 
 /// Removes a deadline's stored tasks whose rows no longer match. Those that had not ended go on record.
 pub async fn cancel_unmatched(tx: &mut Conn, trigger: &Trigger, tasks: &[Task], now: Timestamp) -> Result<()> {
-    task::remove(tx, &tasks.iter().filter_map(|task| task.id).collect_vec()).await?;
+    let ids = tasks.iter().filter_map(|task| task.id).collect_vec();
+    task::remove(tx, &ids).await?;
     let unended = tasks.iter().filter(|task| task.standing.state != State::Spent).cloned().collect_vec();
     if unended.is_empty() {
         return Ok(());
     }
-    let record =
-        Record::cancelled(&unended, &trigger.timing(), "the row no longer matches, or its time has changed", now);
+    let reason = "the row no longer matches, or its time has changed";
+    let record = Record::cancelled(&unended, &trigger.timing(), reason, now);
     run::insert(tx, trigger.id, trigger.owner.version, &record).await.map(drop)
 }

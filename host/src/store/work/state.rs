@@ -29,31 +29,36 @@ pub async fn get(conn: &mut Conn, plugin: PluginId, keys: &[String]) -> Result<V
 pub async fn swap(conn: &mut Conn, plugin: PluginId, swaps: Vec<Swap>) -> Result<Vec<bool>> {
     let stored = entries(conn, plugin, List::of(swaps.iter().map(|swap| swap.key.as_str())), true).await?;
     let mut changed = BTreeMap::<String, Option<String>>::new();
-    let play = |Swap { key, expected, new }| {
-        let matches = changed.get(&key).map_or(stored.get(&key), Option::as_ref) == expected.as_ref();
-        changed.extend(matches.then_some((key, new)));
-        matches
-    };
-    let made = swaps.into_iter().map(play).collect();
+    let mut made = Vec::with_capacity(swaps.len());
+    for Swap { key, expected, new } in swaps {
+        let current = changed.get(&key).map_or(stored.get(&key), Option::as_ref);
+        let matches = current == expected.as_ref();
+        if matches {
+            changed.insert(key, new);
+        }
+        made.push(matches);
+    }
 
-    let listed = conn
-        .syntax()
-        .one_of(Expr::col("key"), List::of(changed.keys().filter(|key| stored.contains_key(*key)).map(String::as_str)));
+    let syntax = conn.syntax();
     let kept = changed.iter().filter_map(|(key, value)| Some((key.as_str(), value.as_deref()?))).collect_vec();
-    let gone = conn.syntax().none_of(Expr::col("key"), List::of(kept.iter().map(|(key, _)| *key)));
-    conn.execute(sql!(
+    let kept_keys = List::of(kept.iter().map(|(key, _)| *key));
+    let kept_values = List::of(kept.iter().map(|(_, value)| *value));
+    let changed_stored_keys = List::of(changed.keys().filter(|key| stored.contains_key(*key)).map(String::as_str));
+    let delete = sql!(
         "DELETE FROM tickhost.state WHERE plugin_id = {plugin} AND {listed} AND {gone}",
         plugin,
-        listed,
-        gone
-    ))
-    .await?;
+        listed = syntax.one_of(Expr::col("key"), changed_stored_keys),
+        gone = syntax.none_of(Expr::col("key"), kept_keys.clone()),
+    );
+    conn.execute(delete).await?;
+
     let upsert = sql!(
-        "INSERT INTO tickhost.state AS old (plugin_id, key, value) SELECT {plugin}, key, value FROM {rows} AS new WHERE true
+        "INSERT INTO tickhost.state AS old (plugin_id, key, value)
+         SELECT {plugin}, key, value FROM {rows} AS new WHERE true
          ON CONFLICT (plugin_id, key) DO UPDATE SET value = excluded.value WHERE {was_locked}",
         plugin,
-        rows = conn.syntax().rows([("key", List::of(kept.iter().map(|(key, _)| *key))), ("value", List::of(kept.iter().map(|(_, value)| *value)))]),
-        was_locked = conn.syntax().one_of(Expr::col(("old", "key")), List::of(stored.keys().map(String::as_str))),
+        rows = syntax.rows([("key", kept_keys), ("value", kept_values)]),
+        was_locked = syntax.one_of(Expr::col(("old", "key")), List::of(stored.keys().map(String::as_str))),
     );
     if conn.execute(upsert).await? < kept.len() as u64 {
         return Err(Error::Conflict("another run has just made an entry of the state".into()));

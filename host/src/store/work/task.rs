@@ -22,14 +22,14 @@ use crate::{
 /// About the most that one statement stores, so that a large request needs little more memory than its events.
 const INSERTED_BYTES: usize = 4 << 20;
 
-/// Which of a trigger's tasks are meant. What is left out chooses all.
+/// Chooses some of a trigger's tasks. A field that is `None` matches every task.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct TaskFilter<'a> {
     pub state: Option<State>,
     pub key: Option<&'a str>,
     /// A part of the error's text.
     pub error: Option<&'a str>,
-    /// Scheduled in the second that starts here.
+    /// The task is scheduled in the second that starts here.
     pub second: Option<Timestamp>,
 }
 
@@ -89,7 +89,8 @@ pub(in crate::store) fn read(row: &mut Row) -> Result<Task> {
     })
 }
 
-fn starts(tasks: &[&Task]) -> [(&'static str, List); 3] {
+/// The columns that say whether and when each task may run.
+fn start_columns(tasks: &[&Task]) -> [(&'static str, List); 3] {
     let standings = || tasks.iter().map(|task| &task.standing);
     [
         ("state", List::of(standings().map(|standing| standing.state))),
@@ -98,7 +99,8 @@ fn starts(tasks: &[&Task]) -> [(&'static str, List); 3] {
     ]
 }
 
-fn histories(tasks: &[&Task]) -> [(&'static str, List); 4] {
+/// The columns that say how each task's earlier runs went.
+fn history_columns(tasks: &[&Task]) -> [(&'static str, List); 4] {
     let standings = || tasks.iter().map(|task| &task.standing);
     [
         ("attempts", List::of(standings().map(|standing| standing.attempts))),
@@ -116,21 +118,23 @@ pub(in crate::store) fn rows(syntax: &'static dyn Syntax, tasks: &[impl Borrow<T
         ("scheduled_at", List::of(tasks.iter().map(|task| task.scheduled_at))),
         ("payload", List::of(tasks.iter().map(|task| task.payload.as_deref()))),
     ];
-    columns.extend(starts(tasks));
+    columns.extend(start_columns(tasks));
     if tasks.iter().any(|task| task.trace.is_some()) {
         columns.push(("trace", List::of(tasks.iter().map(|task| task.trace.as_deref()))));
     }
     if tasks.iter().any(|task| task.standing.has_history()) {
-        columns.extend(histories(tasks));
+        columns.extend(history_columns(tasks));
     }
-    (Expr::cust(columns.iter().map(|(name, _)| name).join(", ")), syntax.rows(columns))
+    let names = columns.iter().map(|(name, _)| name).join(", ");
+    (Expr::cust(names), syntax.rows(columns))
 }
 
 /// Stores new tasks. Their ids rise in the order given.
 pub async fn insert(conn: &mut Conn, trigger: TriggerId, tasks: &[impl Borrow<Task>]) -> Result<()> {
     let mut rest = tasks;
     while !rest.is_empty() {
-        let (part, later) = rest.split_at(fitting(rest.iter().map(|task| task.borrow().size()), INSERTED_BYTES));
+        let count = fitting(rest.iter().map(|task| task.borrow().size()), INSERTED_BYTES);
+        let (part, later) = rest.split_at(count);
         let (names, rows) = rows(conn.syntax(), part);
         let insert = sql!(
             "INSERT INTO tickhost.task (trigger_id, {names}) SELECT {trigger}, new.* FROM {rows} AS new",
@@ -155,8 +159,8 @@ pub(in crate::store) fn fitting(sizes: impl Iterator<Item = usize>, bytes: usize
     sizes.take_while(has_room).count()
 }
 
-/// Locks a trigger's tasks before their fates are written, and returns the ids of those that cannot
-/// have one. These are timers that have been moved or cancelled, or are being so by an open transaction.
+/// Locks a trigger's tasks before their results are written, and returns the ids of those that cannot have one.
+/// These are timers that have been moved or cancelled, perhaps by a transaction that is still open.
 pub async fn out_of_reach(conn: &mut Conn, trigger: &Trigger, tasks: &[Task]) -> Result<HashSet<TaskId>> {
     if *trigger.source() != Source::Timer {
         return Ok(HashSet::new());
@@ -175,13 +179,15 @@ pub async fn update(conn: &mut Conn, tasks: &[Task]) -> Result<()> {
     if tasks.is_empty() {
         return Ok(());
     }
-    let (ids, tasks) = (List::of(tasks.iter().map(|task| task.id)), &tasks.iter().collect_vec());
+    let ids = List::of(tasks.iter().map(|task| task.id));
+    let tasks = tasks.iter().collect_vec();
+    let columns = [("id", ids)].into_iter().chain(start_columns(&tasks)).chain(history_columns(&tasks));
     let update = sql!(
         "UPDATE tickhost.task AS task
          SET state = new.state, due_at = new.due_at, planned_at = new.planned_at,
              attempts = new.attempts, setbacks = new.setbacks, batch_limit = new.batch_limit, error = new.error
          FROM {rows} AS new WHERE task.id = new.id",
-        rows = conn.syntax().rows([("id", ids)].into_iter().chain(starts(tasks)).chain(histories(tasks))),
+        rows = conn.syntax().rows(columns),
     );
     conn.execute(update).await.map(drop)
 }
@@ -215,8 +221,8 @@ pub async fn remove(conn: &mut Conn, ids: &[TaskId]) -> Result<()> {
 
 pub async fn by_ids(conn: &mut Conn, ids: &[TaskId]) -> Result<Vec<Task>> {
     let listed = conn.syntax().one_of(Expr::col("id"), List::of(ids.iter().copied()));
-    conn.all(sql!("SELECT {columns} FROM tickhost.task WHERE {listed} ORDER BY id", columns = columns(), listed), read)
-        .await
+    let select = sql!("SELECT {columns} FROM tickhost.task WHERE {listed} ORDER BY id", columns = columns(), listed);
+    conn.all(select, read).await
 }
 
 pub async fn find(conn: &mut Conn, trigger: TriggerId, id: TaskId) -> Result<Option<Task>> {
@@ -240,21 +246,31 @@ pub async fn due(
     limit: usize,
 ) -> Result<Page<Task>> {
     let syntax = conn.syntax();
+    let past_the_start = match after {
+        Some((due_at, id)) => {
+            let position = Expr::tuple([Expr::col("due_at"), Expr::col("id")]);
+            let start = Expr::tuple([due_at.timestamp_micros(), id.0].map(Expr::val));
+            position.gt(start)
+        }
+        None => Expr::Constant(true.into()),
+    };
+    // A timer that an open transaction has moved is left until that ends.
+    let is_timer = *trigger.source() == Source::Timer;
+    let unless_moving = if is_timer { syntax.lock_clause(Lock::ForShareUnlessLocked) } else { "" };
     // `state = 'pending'` would tempt the planner to the index on state, and to sort.
     let due = sql!(
         "SELECT {columns} FROM tickhost.task
-         WHERE trigger_id = {trigger} AND due_at <= {now} AND {past_the_start} AND state <> 'delayed' AND {free_id} AND (key IS NULL OR {free_key})
+         WHERE trigger_id = {trigger} AND due_at <= {now} AND {past_the_start} AND state <> 'delayed'
+           AND {free_id} AND (key IS NULL OR {free_key})
          ORDER BY due_at, id LIMIT {limit} {unless_moving}",
-        now, limit,
+        now,
+        limit,
+        past_the_start,
         trigger = trigger.id,
         columns = columns(),
-        past_the_start = after.map_or(Expr::Constant(true.into()), |(due_at, id)| {
-            Expr::tuple([Expr::col("due_at"), Expr::col("id")]).gt(Expr::tuple([due_at.timestamp_micros(), id.0].map(Expr::val)))
-        }),
         free_id = syntax.none_of(Expr::col("id"), List::of(ids.iter().copied())),
         free_key = syntax.none_of(Expr::col("key"), List::of(keys.iter().copied())),
-        // A timer that an open transaction has moved is left until that ends.
-        unless_moving = Expr::cust(if *trigger.source() == Source::Timer { syntax.lock_clause(Lock::ForShareUnlessLocked) } else { "" }),
+        unless_moving = Expr::cust(unless_moving),
     );
     conn.page(due, BATCH_BYTES, read).await
 }
@@ -281,11 +297,9 @@ pub async fn after_key(
 
 /// The first due time after `now`.
 pub async fn next_due(conn: &mut Conn, trigger: TriggerId, now: Timestamp) -> Result<Option<Timestamp>> {
-    conn.one(
-        sql!("SELECT min(due_at) FROM tickhost.task WHERE trigger_id = {trigger} AND due_at > {now}", trigger, now),
-        Row::take,
-    )
-    .await
+    let next =
+        sql!("SELECT min(due_at) FROM tickhost.task WHERE trigger_id = {trigger} AND due_at > {now}", trigger, now);
+    conn.one(next, Row::take).await
 }
 
 /// Counts a schedule's own occurrences that are not leased: those that have yet to start, and
@@ -315,7 +329,8 @@ pub async fn remove_occurrences(conn: &mut Conn, trigger: TriggerId, after: Time
 /// The oldest pending task that has this key, due or not.
 pub async fn first(conn: &mut Conn, trigger: TriggerId, key: Option<&str>) -> Result<Option<Task>> {
     let first = sql!(
-        "SELECT {columns} FROM tickhost.task WHERE trigger_id = {trigger} AND state = 'pending' AND {keyed} ORDER BY key, id LIMIT 1",
+        "SELECT {columns} FROM tickhost.task WHERE trigger_id = {trigger} AND state = 'pending' AND {keyed}
+         ORDER BY key, id LIMIT 1",
         trigger,
         columns = columns(),
         keyed = key.map_or(Expr::col("key").is_null(), |key| Expr::col("key").eq(key)),
@@ -368,7 +383,8 @@ pub async fn list(
             columns = columns(),
             chosen = filter.condition(syntax),
         );
-        let found = conn.page(list, BATCH_BYTES.saturating_sub(tasks.iter().map(Task::size).sum()), read).await?;
+        let bytes_so_far: usize = tasks.iter().map(Task::size).sum();
+        let found = conn.page(list, BATCH_BYTES.saturating_sub(bytes_so_far), read).await?;
         tasks.extend(found.rows);
         if is_few || found.cut.is_some() || tasks.len() == limit as usize {
             return Ok(tasks);

@@ -49,13 +49,8 @@ pub async fn cancel(
         cancelled.extend(remove(conn, trigger, &keys).await?);
     }
     if !cancelled.is_empty() {
-        run::insert(
-            conn,
-            trigger,
-            version,
-            &Record::cancelled(&cancelled, &Timing::default(), "the timer was cancelled", now),
-        )
-        .await?;
+        let record = Record::cancelled(&cancelled, &Timing::default(), "the timer was cancelled", now);
+        run::insert(conn, trigger, version, &record).await?;
     }
     Ok(cancelled.len())
 }
