@@ -1,4 +1,4 @@
-//! `call`.
+//! Calls the application's stored functions.
 
 use std::time::Duration;
 
@@ -69,7 +69,7 @@ pub async fn call(
         fetched => fetched?.remove(0),
     };
     conn.limit_statements(None).await?;
-    // The function has run by now, so this must be an error that dooms the run.
+    // The function has run by now, so this must be an error that keeps the run from committing.
     schema.limits.check_rows(results.len()).map_err(|error| db::Error::Other(error.0))?;
     Ok(results)
 }

@@ -33,7 +33,7 @@ pub const INPUT: &str = "input";
 pub struct ExprBuilder<'a> {
     pub schema: &'a Schema,
     now: Timestamp,
-    /// For a statement that takes rows: how many the call has, and which of them it is about.
+    /// How many rows the call has, and which of them the statement is about, if it takes rows.
     rows: Option<(usize, &'a [usize])>,
     inputs: Vec<List>,
 }
@@ -74,11 +74,10 @@ impl<'a> ExprBuilder<'a> {
                 match operand {
                     Operand::Value(value) => column.compare(row.alias, *comparator, column.fit(value.clone())?),
                     Operand::Now => column.compare(row.alias, *comparator, column.fit(Value::Instant(self.now))?),
-                    _ => column.codec.compare_with(
-                        column.of(row.alias),
-                        *comparator,
-                        self.operand(row, column, operand, Column::fit)?,
-                    ),
+                    _ => {
+                        let other = self.operand(row, column, operand, Column::fit)?;
+                        column.codec.compare_with(column.of(row.alias), *comparator, other)
+                    }
                 }
             }
             Filter::OneOf { column: name, values } => {
@@ -91,21 +90,20 @@ impl<'a> ExprBuilder<'a> {
             Filter::Any(filters) => self.join(row, filters, Expr::or)?.unwrap_or(Expr::Constant(false.into())),
             Filter::Not(filter) => self.condition(row, filter)?.not(),
             Filter::Exists { table, filter } => {
-                let (table, alias) = (self.schema.table(table)?, format!("{}x", row.alias));
+                let table = self.schema.table(table)?;
+                let alias = format!("{}x", row.alias);
                 table.allow(Access::Read)?;
                 let condition = self.condition(RowRef { table, alias: &alias, outer: Some(&row) }, filter)?;
-                Expr::exists(
-                    Query::select().expr(Expr::cust("1")).from(table.reference(&alias)).and_where(condition).take(),
-                )
+                let rows =
+                    Query::select().expr(Expr::cust("1")).from(table.reference(&alias)).and_where(condition).take();
+                Expr::exists(rows)
             }
         })
     }
 
     fn join(&mut self, row: RowRef<'_>, filters: &[Filter], with: fn(Expr, Expr) -> Expr) -> Result<Option<Expr>> {
-        filters
-            .iter()
-            .map(|filter| self.condition(row, filter))
-            .process_results(|conditions| conditions.tree_reduce(with))
+        let conditions = filters.iter().map(|filter| self.condition(row, filter));
+        conditions.process_results(|conditions| conditions.tree_reduce(with))
     }
 
     /// An operand in the compared form of `column`.
@@ -116,7 +114,8 @@ impl<'a> ExprBuilder<'a> {
             Operand::Each(values) => self.input(column, values, fit),
             Operand::Column(name) => sibling(column, row, name),
             Operand::Outer(name) => {
-                sibling(column, *row.outer.ok_or_else(|| invalid!("`outer` is only for use inside `exists`"))?, name)
+                let outer = row.outer.ok_or_else(|| invalid!("`outer` is only for use inside `exists`"))?;
+                sibling(column, *outer, name)
             }
         }
     }
@@ -130,9 +129,9 @@ impl<'a> ExprBuilder<'a> {
             return Ok(column.codec.constant(fit(column, values[only].clone())?));
         }
         let name = input_name(self.inputs.len());
-        self.inputs.push(
-            picked.iter().map(|&row| fit(column, values[row].clone())).process_results(|values| column.list(values))?,
-        );
+        let fitted = picked.iter().map(|&row| fit(column, values[row].clone()));
+        let list = fitted.process_results(|values| column.list(values))?;
+        self.inputs.push(list);
         Ok(column.codec.typed(Expr::col((INPUT, name))))
     }
 
@@ -163,15 +162,15 @@ impl Table {
         if let [column] = columns[..] {
             return Ok(column.one_of(MAIN, fitted.remove(0)));
         }
-        let lists = columns
-            .iter()
-            .zip(fitted)
-            .enumerate()
-            .map(|(index, (column, values))| (input_name(index), column.list(values)));
+        let mut lists = Vec::new();
+        for (index, (column, values)) in columns.iter().zip(fitted).enumerate() {
+            lists.push((input_name(index), column.list(values)));
+        }
         let mut wanted = Query::select();
         wanted.from_subquery(syntax.rows(lists), INPUT);
-        wanted
-            .exprs(columns.iter().enumerate().map(|(index, column)| column.codec.typed(Expr::col(input_name(index)))));
+        for (index, column) in columns.iter().enumerate() {
+            wanted.expr(column.codec.typed(Expr::col(input_name(index))));
+        }
         Ok(Expr::tuple(columns.iter().map(|column| column.compared(MAIN))).in_subquery(wanted))
     }
 }
@@ -181,6 +180,7 @@ fn input_name(index: usize) -> String {
     format!("#{index}")
 }
 
+/// The named column of a row in its compared form, if it can be compared with `column`.
 fn sibling(column: &Column, row: RowRef<'_>, name: &str) -> Result<Expr> {
     let other = row.table.column(name, Access::Read)?;
     let kinds = [column.kind(), other.kind()];
@@ -207,7 +207,7 @@ pub async fn fetch(conn: &mut Conn, statement: impl Into<Statement>, columns: &[
     Ok(write(conn, statement, columns).await?.returned)
 }
 
-/// The same, for a statement whose number of changed rows is wanted too.
+/// Runs a statement that outputs these columns, and also tells how many rows it changed.
 pub async fn write(conn: &mut Conn, statement: impl Into<Statement>, returned: &[&Column]) -> Result<Written> {
     run(conn, statement, &returned.iter().map(|column| column.kind()).collect_vec()).await
 }
@@ -224,7 +224,7 @@ pub async fn run(conn: &mut Conn, statement: impl Into<Statement>, kinds: &[Kind
     let page = conn.page(statement, size.0, add).await?;
     match page.cut {
         None => Ok(Written { count: page.affected, returned }),
-        // The statement may have changed rows, so these must be errors that end or doom the run.
+        // The statement may have changed rows, so these must be errors that keep the run from committing.
         Some(Cut::Crowded) => Err(db::Error::Crowded.into()),
         Some(Cut::TooLong) => Err(db::Error::Other(format!("a call may return {size} at the most")).into()),
     }

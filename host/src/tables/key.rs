@@ -59,6 +59,7 @@ impl<'a> Key<'a> {
         let mut rounds: Vec<Vec<usize>> = Vec::new();
         let mut seen = HashMap::with_capacity(self.texts.len());
         for (row, text) in self.texts.iter().enumerate() {
+            // A row's round is the number of earlier rows that have its key.
             let round = *seen.entry(text).and_modify(|round| *round += 1).or_insert(0);
             match rounds.get_mut(round) {
                 Some(rows) => rows.push(row),
@@ -77,9 +78,8 @@ impl<'a> Key<'a> {
     pub fn find(&self, returned: &Columns, among: &[usize]) -> Result<Vec<usize>> {
         let rows: HashMap<_, _> = among.iter().map(|&row| (&self.texts[row], row)).collect();
         let returned = returned.iter().take(self.columns.len()).map(Vec::as_slice).collect_vec();
-        let found = key_texts(&self.columns, &returned)
-            .ok()
-            .and_then(|texts| texts.iter().map(|text| rows.get(text).copied()).collect());
+        let texts = key_texts(&self.columns, &returned).ok();
+        let found = texts.and_then(|texts| texts.iter().map(|text| rows.get(text).copied()).collect());
         let label = &self.columns[0].label;
         Ok(found.ok_or_else(|| db::Error::Other(format!("a key of `{label}` must be spelled as it is stored")))?)
     }

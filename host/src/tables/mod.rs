@@ -38,7 +38,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
-    /// The manifest does not declare it.
+    /// The manifest does not declare what the call uses.
     #[error("{0}")]
     Denied(String),
     #[error(transparent)]
@@ -49,7 +49,7 @@ pub enum Error {
     /// The host's role lacks these privileges.
     #[error("the host's database role lacks privileges: {}", grants(role, missing))]
     Unprivileged { role: String, missing: Vec<String> },
-    /// It needs a table, column or function that is not as the plugin declares it at present.
+    /// The call needs a table, column or function that is not as the plugin declares it at present.
     #[error("{0}")]
     Waiting(String),
     #[error(transparent)]
@@ -60,7 +60,7 @@ fn grants(role: &str, missing: &[String]) -> String {
     missing.iter().unique().map(|privilege| format!("GRANT {privilege} TO {role};")).join(" ")
 }
 
-/// For the host's own use of a plugin's tables, where a refusal is as much a failure as any other.
+/// This conversion is for the host's own use of a plugin's tables, where a refusal is as much a failure as any other.
 impl From<Error> for db::Error {
     fn from(error: Error) -> Self {
         match error {

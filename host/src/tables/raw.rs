@@ -27,7 +27,7 @@ pub async fn insert(conn: &mut Conn, table: &str, row: Vec<(String, Value)>) -> 
     conn.execute(insert).await.map(drop)
 }
 
-/// Every row, as an object of these columns.
+/// Reads every row, as an object of these columns.
 pub async fn rows(conn: &mut Conn, table: &str, columns: &[String]) -> Result<Vec<serde_json::Value>> {
     let raw = conn.engine().raw_tables;
     let mut select = Query::select();

@@ -1,4 +1,4 @@
-//! `select`.
+//! Carries out a guest's `select`.
 
 use itertools::Itertools;
 use sea_query::{
@@ -43,16 +43,13 @@ pub async fn select(conn: &mut Conn, schema: &Schema, now: Timestamp, selection:
     let plain = selection.outputs.iter().filter_map(Output::plain).cloned().collect_vec();
     let plain = table.readable(&plain)?;
     let grouped = plain.len() < selection.outputs.len();
-    let ways = [grouped, selection.lock, !selection.first_per.is_empty()];
-    require!(
-        ways.into_iter().filter(|&way| way).count() <= 1,
-        "a selection may have aggregates, a lock or `first-per`, but only one of them"
-    );
+    let features = [grouped, selection.lock, !selection.first_per.is_empty()];
+    let features_used = features.into_iter().filter(|&is_used| is_used).count();
+    require!(features_used <= 1, "a selection may have aggregates, a lock or `first-per`, but only one of them");
 
+    let condition = ExprBuilder::new(schema, now).condition(RowRef::main(table), &selection.filter)?;
     let mut select = Query::select();
-    select
-        .from(table.reference(MAIN))
-        .and_where(ExprBuilder::new(schema, now).condition(RowRef::main(table), &selection.filter)?);
+    select.from(table.reference(MAIN)).and_where(condition);
     if !selection.first_per.is_empty() {
         let needed = plain.iter().chain(order.iter().map(|(column, _)| column)).map(|column| column.name()).unique();
         select.columns(needed.map(|name| (MAIN, name)));
@@ -74,9 +71,9 @@ pub async fn select(conn: &mut Conn, schema: &Schema, now: Timestamp, selection:
     let (outputs, kinds): (Vec<_>, Vec<_>) =
         selection.outputs.iter().map(|output| output_of(table, output, grouped)).collect::<Result<_>>()?;
     // One row more than is allowed shows that there are too many.
-    select
-        .exprs(outputs)
-        .limit(Ord::min(selection.limit.map_or(u64::MAX, u64::from), u64::from(schema.limits.call_rows) + 1));
+    let most_rows = u64::from(schema.limits.call_rows) + 1;
+    let wanted_rows = selection.limit.map_or(u64::MAX, u64::from);
+    select.exprs(outputs).limit(Ord::min(wanted_rows, most_rows));
 
     let select = Statement::from(select).point_if(table.is_pinpointed(&selection.filter));
     let rows = expression::run(conn, select, &kinds).await?.returned;
@@ -89,7 +86,8 @@ fn output_of(table: &Table, output: &Output, grouped: bool) -> Result<(Expr, Kin
         return Ok((Expr::cust("count(*)"), Kind::Integer));
     };
     let column = table.column(name, Access::Read)?;
-    let (compared, kind) = (column.compared(MAIN), column.kind());
+    let compared = column.compared(MAIN);
+    let kind = column.kind();
     let is_ordered = kind.is_number() || matches!(kind, Kind::Text | Kind::Date | Kind::Instant);
     let value = match output {
         Output::Column(_) if !grouped => return Ok((column.output(MAIN), kind)),
@@ -99,13 +97,15 @@ fn output_of(table: &Table, output: &Output, grouped: bool) -> Result<(Expr, Kin
         Output::Max(_) if is_ordered => Func::max(compared).into(),
         _ => return Err(invalid!("column `{}` holds {kind} values, which have no such aggregate", column.label).into()),
     };
-    Ok((if column.format.is_some() { value } else { column.codec.output(value) }, kind))
+    let value = if column.format.is_some() { value } else { column.codec.output(value) };
+    Ok((value, kind))
 }
 
-/// Says "nulls last" only where there can be nulls, because it can keep an index from serving.
+/// Adds an order. It says "nulls last" only where there can be nulls, because that can keep an index from serving.
 fn sort(statement: &mut impl OrderedStatement, order: &[Sort<'_>]) {
     for &(column, descending) in order {
-        let (by, direction) = (column.compared(MAIN), if descending { Order::Desc } else { Order::Asc });
+        let by = column.compared(MAIN);
+        let direction = if descending { Order::Desc } else { Order::Asc };
         match column.codec.may_be_null() {
             true => statement.order_by_expr_with_nulls(by, direction, NullOrdering::Last),
             false => statement.order_by_expr(by, direction),
@@ -116,7 +116,8 @@ fn sort(statement: &mut impl OrderedStatement, order: &[Sort<'_>]) {
 /// Whether a row sorts after one that has these values.
 fn beyond(order: &[Sort<'_>], last: &[Value]) -> Result<Expr> {
     require!(order.len() == last.len(), "`after` needs a value for each of the {} columns of the order", order.len());
-    // Built from the last column outwards: not before in this column, and past it here or in the rest.
+    // The condition grows from the last column outwards: a row is not before the value in this column, and is
+    // past it either here or in the rest.
     let mut rest = Expr::Constant(false.into());
     for (&(column, descending), value) in order.iter().zip(last).rev() {
         let is_null = || column.compared(MAIN).is_null();
@@ -125,7 +126,9 @@ fn beyond(order: &[Sort<'_>], last: &[Value]) -> Result<Expr> {
             value => {
                 let (from, past) =
                     if descending { (Comparator::Le, Comparator::Lt) } else { (Comparator::Ge, Comparator::Gt) };
-                let later = column.compare(MAIN, from, value.clone()).and(column.compare(MAIN, past, value).or(rest));
+                let is_not_before = column.compare(MAIN, from, value.clone());
+                let is_past = column.compare(MAIN, past, value);
+                let later = is_not_before.and(is_past.or(rest));
                 if column.codec.may_be_null() { later.or(is_null()) } else { later }
             }
         };

@@ -29,11 +29,12 @@ use crate::{
     },
 };
 
-/// Within the number of columns that every database allows in a result.
-const MAX_LOOKS: usize = 500;
+/// The most deadlines that one statement checks, which keeps its columns within what every database allows.
+const MAX_CHECKS: usize = 500;
+/// The most unreadable rows that are reported for one trigger.
 const MAX_REPORTED: u64 = 10;
 
-/// What a look has found.
+/// What [`DeadlineRows::look`] has found for one deadline.
 pub struct DueCheck {
     pub due: Option<Timestamp>,
     /// The tables are not as they were bound, so the time may have been misread.
@@ -62,7 +63,8 @@ pub struct DeadlineRows<'a> {
 impl<'a> DeadlineRows<'a> {
     pub fn new(schema: &'a Schema, deadline: &Deadline, settings: &Settings, now: Timestamp) -> Result<Self> {
         let table = schema.table(&deadline.table)?;
-        let (time, key) = (table.column(&deadline.column, Access::Read)?, table.key()?);
+        let time = table.column(&deadline.column, Access::Read)?;
+        let key = table.key()?;
         let label = &time.label;
         match time.kind() {
             Kind::Instant => {
@@ -105,9 +107,10 @@ impl<'a> DeadlineRows<'a> {
         })
     }
 
-    /// The watch of a trigger that is a deadline.
+    /// The rows of a trigger, or `None` if it is no deadline.
     pub fn of(trigger: &Trigger, schema: &'a Schema, now: Timestamp) -> Result<Option<Self>> {
-        trigger.source().deadline().map(|deadline| Self::new(schema, deadline, &trigger.settings(), now)).transpose()
+        let Some(deadline) = trigger.source().deadline() else { return Ok(None) };
+        Self::new(schema, deadline, &trigger.settings(), now).map(Some)
     }
 
     /// Due rows, from `floor` on, that are neither leased nor stored as tasks. The longest due come first.
@@ -126,7 +129,8 @@ impl<'a> DeadlineRows<'a> {
             .order_by_expr(self.time.of(MAIN), Order::Asc)
             .limit(limit as u64);
         let select = self.scan(self.with_outputs(select));
-        Ok(self.distinct(conn.page(select, BATCH_BYTES, |row| self.read(row)).await?.rows))
+        let page = conn.page(select, BATCH_BYTES, |row| self.read(row)).await?;
+        Ok(self.distinct(page.rows))
     }
 
     /// The rows of these tasks as they are now, where they still match the filter.
@@ -134,14 +138,18 @@ impl<'a> DeadlineRows<'a> {
         self.fetch(conn, self.by_key(self.keys(tasks))?).await
     }
 
-    /// The same, but it locks the rows, and leaves out any that someone else has locked.
+    /// Locks and reads the rows of these tasks that still match the filter. Leaves out any that someone else has locked.
     pub async fn lock(&self, conn: &mut Conn, tasks: &[&Task]) -> Result<Vec<Task>> {
         let lock = |mut select: SelectStatement| {
             select.lock_with_behavior(LockType::NoKeyUpdate, LockBehavior::SkipLocked).take()
         };
-        let Some(base) = self.base else { return self.fetch(conn, lock(self.by_key(self.keys(tasks))?)).await };
+        let Some(base) = self.base else {
+            let select = self.by_key(self.keys(tasks))?;
+            return self.fetch(conn, lock(select)).await;
+        };
         // Locking through the view would lock the rows of every table that it joins.
-        let (key, mut select) = (base.key()?, Query::select());
+        let key = base.key()?;
+        let mut select = Query::select();
         select
             .exprs(key.iter().map(|column| column.output(MAIN)))
             .from(base.reference(MAIN))
@@ -152,38 +160,37 @@ impl<'a> DeadlineRows<'a> {
 
     /// The first due time after now, up to `horizon`.
     pub async fn next(&self, conn: &mut Conn, horizon: Timestamp) -> Result<Option<Timestamp>> {
-        let select = self.first(self.between(Some(self.now + TimeDelta::microseconds(1)), horizon));
+        let floor = self.now + TimeDelta::microseconds(1);
+        let select = self.first(self.between(Some(floor), horizon));
         Ok(conn.one(self.scan(select), |row| self.take_due_time(row)).await?)
     }
 
-    /// For each watch, looks from its floor up to `horizon` for a row that is not stored as a task.
+    /// For each deadline, looks from its floor up to `horizon` for a row that is not stored as a task.
     /// One statement serves them all.
     pub async fn look(
         conn: &mut Conn,
-        watches: &[(TriggerId, Self, Option<Timestamp>)],
+        deadlines: &[(TriggerId, Self, Option<Timestamp>)],
         horizon: Timestamp,
     ) -> Result<Vec<DueCheck>> {
-        let mut looks = Vec::new();
-        for chunk in watches.chunks(MAX_LOOKS) {
+        let mut checks = Vec::new();
+        for chunk in deadlines.chunks(MAX_CHECKS) {
             let mut select = Query::select();
-            for (trigger, watch, floor) in chunk {
-                select.expr(watch.first(watch.between(*floor, horizon).and_where(watch.is_new(*trigger)).take()));
-                select.expr(watch.schema.fingerprint.0.clone());
+            for (trigger, rows, floor) in chunk {
+                let new_rows = rows.between(*floor, horizon).and_where(rows.is_new(*trigger)).take();
+                select.expr(rows.first(new_rows));
+                select.expr(rows.schema.fingerprint.0.clone());
             }
-            let look = |watch: &Self, row: &mut Row| {
-                Ok(DueCheck {
-                    due: watch.take_due_time(row)?,
-                    schema_changed: row.take::<String>()? != watch.schema.fingerprint.1,
-                })
-            };
-            looks.extend(
-                conn.one(select, |row| {
-                    chunk.iter().map(|(_, watch, _)| look(watch, row)).collect::<db::Result<Vec<_>>>()
-                })
-                .await?,
-            );
+            let read =
+                |row: &mut Row| chunk.iter().map(|(_, rows, _)| rows.take_check(row)).collect::<db::Result<Vec<_>>>();
+            checks.extend(conn.one(select, read).await?);
         }
-        Ok(looks)
+        Ok(checks)
+    }
+
+    fn take_check(&self, row: &mut Row) -> db::Result<DueCheck> {
+        let due = self.take_due_time(row)?;
+        let fingerprint: String = row.take()?;
+        Ok(DueCheck { due, schema_changed: fingerprint != self.schema.fingerprint.1 })
     }
 
     /// Says which matching rows are never delivered, because their time or key cannot be used.
@@ -191,18 +198,18 @@ impl<'a> DeadlineRows<'a> {
         let mut reports = Vec::new();
         for (column, mut select, fault) in self.faults(conn).await? {
             let room = MAX_REPORTED.saturating_sub(reports.len() as u64);
-            select
-                .exprs([
-                    self.key_text(),
-                    column.codec.spelling(column.of(MAIN)),
-                    self.time.codec.spelling(self.time.of(MAIN)),
-                ])
-                .limit(room);
+            let spelled_value = column.codec.spelling(column.of(MAIN));
+            let spelled_time = self.time.codec.spelling(self.time.of(MAIN));
+            select.exprs([self.key_text(), spelled_value, spelled_time]).limit(room);
             let say = |row: &mut Row| {
                 let mut text = || row.take::<Option<String>>().map(|text| text.map(|text| excerpt(&text, 80)));
-                let (key, value, time) = (text()?, text()?.unwrap_or("NULL".into()), text()?.unwrap_or_default());
-                let row =
-                    key.map_or_else(|| format!("a row with the time {time}"), |key| format!("the row with key {key}"));
+                let key = text()?;
+                let value = text()?.unwrap_or("NULL".into());
+                let time = text()?.unwrap_or_default();
+                let row = match key {
+                    Some(key) => format!("the row with key {key}"),
+                    None => format!("a row with the time {time}"),
+                };
                 Ok(format!("{row} is never due: its `{}` is {value}, which is {fault}", column.label))
             };
             reports.extend(conn.all(select, say).await?);
@@ -218,11 +225,10 @@ impl<'a> DeadlineRows<'a> {
                 Kind::Uuid => "not spelled as the column's other UUIDs are".into(),
                 kind => format!("no {kind}"),
             };
-            let is_misspelt = column
-                .codec
-                .is_readable(column.of(MAIN))
-                .map(|is_readable| column.of(MAIN).is_not_null().and(is_readable.not()));
-            faults.extend(is_misspelt.map(|condition| (column, self.matching().and_where(condition).take(), words)));
+            if let Some(is_readable) = column.codec.is_readable(column.of(MAIN)) {
+                let is_misspelt = column.of(MAIN).is_not_null().and(is_readable.not());
+                faults.push((column, self.matching().and_where(is_misspelt).take(), words));
+            }
         }
         let demands = self.demands_on_key();
         let spans = if demands.is_empty() { Vec::new() } else { self.due_spans(conn).await? };
@@ -242,18 +248,16 @@ impl<'a> DeadlineRows<'a> {
             if column.codec.may_be_null_in_key() {
                 demands.push((column, column.of(MAIN).is_not_null(), "no key".into()));
             }
-            demands.extend(
-                column
-                    .codec
-                    .is_in_range(column.of(MAIN))
-                    .map(|demand| (column, demand, "out of range for a key".into())),
-            );
+            if let Some(is_in_range) = column.codec.is_in_range(column.of(MAIN)) {
+                demands.push((column, is_in_range, "out of range for a key".into()));
+            }
         }
-        let may_be_long =
-            |column: &&&Column| matches!(column.kind(), Kind::Text | Kind::Bytes | Kind::Json | Kind::Decimal);
-        if let Some(column) = self.key.iter().find(may_be_long).filter(|_| self.schema.limits_key_length) {
-            let fits =
-                Func::cust("octet_length").arg(self.key_text()).lte(Expr::Constant((MAX_ROW_KEY_BYTES as i64).into()));
+        let may_be_long = |kind: Kind| matches!(kind, Kind::Text | Kind::Bytes | Kind::Json | Kind::Decimal);
+        if self.schema.limits_key_length
+            && let Some(&column) = self.key.iter().find(|column| may_be_long(column.kind()))
+        {
+            let most = Expr::Constant((MAX_ROW_KEY_BYTES as i64).into());
+            let fits = Func::cust("octet_length").arg(self.key_text()).lte(most);
             demands.push((column, fits, format!("part of a key of over {MAX_ROW_KEY_BYTES} bytes")));
         }
         demands
@@ -301,7 +305,7 @@ impl<'a> DeadlineRows<'a> {
         Query::select().from(self.table.reference(MAIN)).and_where(self.filter.clone()).take()
     }
 
-    /// Those of [`Self::matching_between`] whose keys can become a task's.
+    /// A selection of the rows of [`Self::matching_between`] whose keys can become a task's.
     fn between(&self, floor: Option<Timestamp>, ceiling: Timestamp) -> SelectStatement {
         let mut select = self.matching_between(floor, ceiling);
         let readable = self.key.iter().filter_map(|column| column.codec.is_readable(column.of(MAIN)));
@@ -316,6 +320,7 @@ impl<'a> DeadlineRows<'a> {
         self.time.compare(MAIN, comparator, value)
     }
 
+    /// Adds to a selection the earliest time among its rows.
     fn first(&self, mut rows: SelectStatement) -> SelectStatement {
         let first = Func::min(self.time.compared(MAIN)).into();
         rows.expr(if self.time.format.is_some() { first } else { self.time.codec.output(first) }).take()
@@ -334,13 +339,11 @@ impl<'a> DeadlineRows<'a> {
     }
 
     fn by_key(&self, keys: Columns) -> Result<SelectStatement> {
-        Ok(Query::select()
-            .from(self.table.reference(MAIN))
-            .and_where(self.table.has_key(keys)?)
-            .and_where(self.filter.clone())
-            .take())
+        let has_key = self.table.has_key(keys)?;
+        Ok(Query::select().from(self.table.reference(MAIN)).and_where(has_key).and_where(self.filter.clone()).take())
     }
 
+    /// Parses the keys of tasks into the values of the key's columns.
     fn keys(&self, tasks: &[&Task]) -> Columns {
         let mut keys = vec![Vec::with_capacity(tasks.len()); self.key.len()];
         for text in tasks.iter().filter_map(|task| task.key.as_deref()) {
@@ -348,12 +351,11 @@ impl<'a> DeadlineRows<'a> {
                 1 => vec![text.to_owned()],
                 _ => serde_json::from_str(text).unwrap_or_default(),
             };
-            // A key from before the table's key was changed matches no row.
             let values: Option<Vec<_>> =
                 self.key.iter().zip(&parts).map(|(column, part)| column.kind().parse(part).ok()).collect();
-            for (column, value) in
-                keys.iter_mut().zip(values.filter(|values| values.len() == self.key.len()).unwrap_or_default())
-            {
+            // A key from before the table's key was changed matches no row.
+            let Some(values) = values.filter(|values| values.len() == self.key.len()) else { continue };
+            for (column, value) in keys.iter_mut().zip(values) {
                 column.push(value);
             }
         }
@@ -367,9 +369,9 @@ impl<'a> DeadlineRows<'a> {
 
     /// Whether no task is stored for the row's key and time.
     ///
-    /// Scalar subqueries, because a planner with stale statistics turns `NOT EXISTS` into a join
-    /// that reads every task for every row, and does the same for a list of states. The first is run
-    /// once, and usually settles it.
+    /// It uses scalar subqueries, because a planner with stale statistics turns `NOT EXISTS` into a join
+    /// that reads every task for every row, and does the same for a list of states. The first subquery is run
+    /// once, and usually settles the matter.
     fn is_new(&self, trigger: TriggerId) -> Expr {
         let mut tasks = Query::select();
         tasks.expr(Expr::cust("1")).from_as(self.syntax.own_table("task"), "k").limit(1);
@@ -391,7 +393,8 @@ impl<'a> DeadlineRows<'a> {
     }
 
     async fn fetch(&self, conn: &mut Conn, select: SelectStatement) -> Result<Vec<Task>> {
-        Ok(self.distinct(conn.all(self.with_outputs(select), |row| self.read(row)).await?))
+        let tasks = conn.all(self.with_outputs(select), |row| self.read(row)).await?;
+        Ok(self.distinct(tasks))
     }
 
     /// Adds the columns that [`Self::read`] takes.
@@ -405,12 +408,13 @@ impl<'a> DeadlineRows<'a> {
         let Some(time) = self.take_time(row)? else { return Ok(None) };
         let mut task = Task::new(Some(key), time, None);
         task.standing.due_at = Some(self.timing.due(time));
-        task.row =
-            self.columns.iter().map(|column| row.take().map(|value| column.kind().decode(value))).try_collect()?;
+        for column in &self.columns {
+            task.row.push(column.kind().decode(row.take()?));
+        }
         Ok(Some(task))
     }
 
-    /// Nothing keeps a view from showing a row twice.
+    /// Leaves out unreadable rows and repeats, because nothing keeps a view from showing a row twice.
     fn distinct(&self, tasks: Vec<Option<Task>>) -> Vec<Task> {
         let tasks = tasks.into_iter().flatten();
         if self.base.is_some() {

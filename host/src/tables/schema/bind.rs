@@ -34,7 +34,7 @@ use crate::{
 /// What an admin has said about reading all tables.
 #[derive(Clone, Copy)]
 pub struct Reading<'a> {
-    /// That of the zone-less time columns which have no format of their own.
+    /// The zone of the zone-less time columns which have no format of their own.
     pub zone: Option<&'a Zone>,
     pub accepts_hidden_rows: bool,
 }
@@ -53,14 +53,14 @@ struct Binder<'a> {
 }
 
 impl Schema {
-    /// A table, column or function that is not as the manifest declares it is no error here. It is among
-    /// the schema's problems, and keeps only what uses it waiting.
+    /// Matches a manifest with the database. A table, column or function that is not as declared is no error here.
+    /// It is among the schema's problems, and keeps only what uses it waiting.
     pub async fn bind(conn: &mut Conn, manifest: &Manifest, reading: Reading<'_>) -> db::Result<Self> {
         let syntax = conn.syntax();
         let limits = conn.limits();
         let limits_key_length = conn.engine().limits_key_length;
         let expression = fingerprint(conn, manifest).await?;
-        // Taken before anything is read for good, so that a change in between shows as a change.
+        // The fingerprint is taken before anything is read for good, so that a change in between shows as a change.
         let fingerprint = schema::evaluate(conn, &expression).await?;
 
         let mut binder = Binder {
@@ -73,7 +73,8 @@ impl Schema {
             problems: Vec::new(),
             missing: Vec::new(),
         };
-        let (mut tables, mut functions) = (HashMap::new(), HashMap::new());
+        let mut tables = HashMap::new();
+        let mut functions = HashMap::new();
         for declared in &manifest.tables {
             let table = binder.table(declared).await;
             tables.insert(declared.name.clone(), binder.note(table)?);
@@ -83,7 +84,7 @@ impl Schema {
             functions.insert(declared.name.clone(), binder.note(function)?);
         }
         let Binder { unsampled, problems, missing, .. } = binder;
-        let (fingerprint, bound_at) = ((expression, fingerprint), Instant::now());
+
         Ok(Self {
             syntax,
             limits,
@@ -92,8 +93,8 @@ impl Schema {
             functions,
             problems,
             missing,
-            bound_at,
-            fingerprint,
+            bound_at: Instant::now(),
+            fingerprint: (expression, fingerprint),
             unsampled,
         })
     }
@@ -103,22 +104,23 @@ impl Schema {
         let mut faults = self.problems.clone();
         // One message has the statements for all tables.
         faults.retain(|fault| !matches!(fault, Error::Unprivileged { .. }));
-        faults.extend(unless_transient(need(conn, &self.missing).await)?.err());
+        let privileges = need(conn, &self.missing).await;
+        faults.extend(unless_transient(privileges)?.err());
         if faults.is_empty() {
-            faults.extend(unless_transient(self.try_deadlines(conn, manifest).await)?.err());
+            let deadlines = self.try_deadlines(conn, manifest).await;
+            faults.extend(unless_transient(deadlines)?.err());
         }
         faults.sort_by_key(|fault| matches!(fault, Error::NeedsAdmin(_)));
         Ok(faults)
     }
 
-    /// Only the database knows whether it accepts a filter.
+    /// Sends each deadline's query, because only the database knows whether it accepts a filter.
     async fn try_deadlines(&self, conn: &mut Conn, manifest: &Manifest) -> Result<()> {
         for trigger in &manifest.triggers {
             let Some(deadline) = trigger.source.deadline() else { continue };
             let tried = async {
-                DeadlineRows::new(self, deadline, &trigger.settings, Timestamp::UNIX_EPOCH)?
-                    .due(conn, TriggerId(0), None, &[], 0)
-                    .await
+                let rows = DeadlineRows::new(self, deadline, &trigger.settings, Timestamp::UNIX_EPOCH)?;
+                rows.due(conn, TriggerId(0), None, &[], 0).await
             };
             unless_transient(tried.await)?.map_err(|error| invalid!("trigger `{}`: {error}", trigger.name))?;
         }
@@ -136,12 +138,15 @@ fn unless_transient<T>(result: Result<T>) -> db::Result<Result<T>> {
 
 /// The fingerprint's expression, for the tables and functions that can be found.
 async fn fingerprint(conn: &mut Conn, manifest: &Manifest) -> db::Result<Expr> {
-    let (mut tables, mut functions) = (Vec::new(), Vec::new());
+    let mut tables = Vec::new();
     for declared in &manifest.tables {
-        tables.extend(unless_transient(reach_table(conn, &declared.name).await)?.map(|table| table.name));
+        let table = usable_table(conn, &declared.name).await;
+        tables.extend(unless_transient(table)?.map(|table| table.name));
     }
+    let mut functions = Vec::new();
     for declared in &manifest.functions {
-        functions.extend(unless_transient(reach_function(conn, &declared.name).await)?.map(|function| function.name));
+        let function = usable_function(conn, &declared.name).await;
+        functions.extend(unless_transient(function)?.map(|function| function.name));
     }
     Ok(conn.catalogue().fingerprint(&tables, &functions))
 }
@@ -160,24 +165,28 @@ pub async fn full_name(conn: &mut Conn, table: &str) -> db::Result<Option<String
 }
 
 async fn find_table(conn: &mut Conn, name: &str) -> Result<LiveTable> {
-    Ok(conn.catalogue().table(conn, name).await?.ok_or_else(|| invalid!("the application has no table `{name}`"))?)
+    let table = conn.catalogue().table(conn, name).await?;
+    Ok(table.ok_or_else(|| invalid!("the application has no table `{name}`"))?)
 }
 
 fn find_column<'a>(table: &'a LiveTable, name: &str) -> Result<&'a LiveColumn> {
     let column = table.columns.iter().find(|column| column.name == name);
-    // It lists none, because they may not be granted.
+    // The message lists no other columns, because they may not be granted.
     Ok(column.ok_or_else(|| invalid!("table `{}` has no column `{name}`; case counts", table.name.name))?)
 }
 
-async fn reach_table(conn: &mut Conn, name: &str) -> Result<LiveTable> {
+/// Finds a table, and fails unless the host's role may use its schema.
+async fn usable_table(conn: &mut Conn, name: &str) -> Result<LiveTable> {
     let table = find_table(conn, name).await?;
     if !table.reachable {
-        need(conn, &[format!("USAGE ON SCHEMA {}", quote(table.name.schema.as_deref().unwrap_or_default()))]).await?;
+        let schema = quote(table.name.schema.as_deref().unwrap_or_default());
+        need(conn, &[format!("USAGE ON SCHEMA {schema}")]).await?;
     }
     Ok(table)
 }
 
-async fn reach_function(conn: &mut Conn, name: &str) -> Result<LiveFunction> {
+/// Finds the one function of this name, and fails unless the host's role may execute it.
+async fn usable_function(conn: &mut Conn, name: &str) -> Result<LiveFunction> {
     let database = conn.engine().name;
     let found = conn.catalogue().functions(conn, name).await?;
     let found =
@@ -212,11 +221,13 @@ impl Binder<'_> {
     }
 
     async fn table(&mut self, declared: &manifest::Table) -> Result<Table> {
-        let live = reach_table(self.conn, &declared.name).await?;
-        let (mut columns, mut checked) = (Vec::new(), Vec::new());
+        let live = usable_table(self.conn, &declared.name).await?;
+        let mut columns = Vec::new();
+        let mut checked = Vec::new();
         for column in &declared.columns {
             let bound = self.column(declared, column, &live).await;
-            checked.push((Part::Column(column.name.clone()), bound.map(|column| columns.push(column))));
+            let result = bound.map(|column| columns.push(column));
+            checked.push((Part::Column(column.name.clone()), result));
         }
         checked.extend([
             (Part::Whole, checks::check_writable(declared, &live)),
@@ -228,7 +239,9 @@ impl Binder<'_> {
 
         let mut obstacles = Vec::new();
         for (part, result) in checked {
-            obstacles.extend(self.note(result)?.err().map(|problem| (part, problem.to_string())));
+            if let Err(problem) = self.note(result)? {
+                obstacles.push((part, problem.to_string()));
+            }
         }
         self.missing.extend(checks::missing_for_some(declared, &live));
         let manifest::Table { name, key, delete, .. } = declared.clone();
@@ -236,14 +249,15 @@ impl Binder<'_> {
     }
 
     async fn check_privileges(&mut self, declared: &manifest::Table, live: &LiveTable) -> Result<()> {
-        let is_watched = self.deadlines().any(|deadline| *deadline.locked_table() == declared.name);
-        need(self.conn, &checks::missing_privileges(declared, live, is_watched)).await
+        let is_locked_by_deadline = self.deadlines().any(|deadline| *deadline.locked_table() == declared.name);
+        need(self.conn, &checks::missing_privileges(declared, live, is_locked_by_deadline)).await
     }
 
     fn check_hidden_rows(&self, declared: &manifest::Table, live: &LiveTable) -> Result<()> {
         if live.hides_rows && !self.reading.accepts_hidden_rows {
             return Err(Error::NeedsAdmin(format!(
-                "row-level security may hide rows of `{}`, which a plugin would take for absent: give the host's role BYPASSRLS, or start the hosts with --accept-row-security",
+                "row-level security may hide rows of `{}`, which a plugin would take for absent: \
+                 give the host's role BYPASSRLS, or start the hosts with --accept-row-security",
                 declared.name
             )));
         }
@@ -264,11 +278,12 @@ impl Binder<'_> {
 
         let is_deadline =
             self.deadlines().any(|deadline| deadline.table == table.name && deadline.column == declared.name);
-        let wanted = declared
-            .kind
-            .or(declared.machine.as_ref().map(|_| Kind::Text))
-            .or((is_deadline && found.kind != Kind::Date).then_some(Kind::Instant));
-        let wanted = wanted.unwrap_or(found.kind);
+        let wanted = match declared.kind {
+            Some(kind) => kind,
+            None if declared.machine.is_some() => Kind::Text,
+            None if is_deadline && found.kind != Kind::Date => Kind::Instant,
+            None => found.kind,
+        };
         let served = checks::serve(catalogue, found, wanted).ok_or_else(|| {
             invalid!("the plugin takes `{label}` for {wanted} values, but its type is {}", found.sql_type)
         })?;
@@ -276,7 +291,9 @@ impl Binder<'_> {
         let mut sample = Sample::default();
         if catalogue.needs_sample(served.kind) {
             sample = Sample::take(self.conn, &live.name, found).await?;
-            self.unsampled.extend(sample.is_empty().then(|| sample::has_value(&live.name, found)));
+            if sample.is_empty() {
+                self.unsampled.push(sample::has_value(&live.name, found));
+            }
         }
         // Some ORMs write numbers into columns that they declare as `DATETIME`.
         let is_numeric = matches!(found.kind, Kind::Integer | Kind::Float | Kind::Decimal) || !sample.is_empty();
@@ -301,7 +318,8 @@ impl Binder<'_> {
         Ok(column)
     }
 
-    /// A database may convert by zone rules of its own. If those or the host's are out of date, a time may be read too early.
+    /// The named format, or else the default. A database may convert by zone rules of its own, so they are compared
+    /// with the host's: if either is out of date, a time may be read too early.
     async fn format(&mut self, label: &str, named: Option<TimeFormat>) -> Result<TimeFormat> {
         let format = named.map_or_else(|| self.default_format(label), Ok)?;
         let database = self.conn.engine().name;
@@ -319,7 +337,7 @@ impl Binder<'_> {
         Ok(format)
     }
 
-    /// The host never guesses a zone.
+    /// The format of a column that has none of its own. The host never guesses a zone.
     fn default_format(&self, label: &str) -> Result<TimeFormat> {
         if let Some(stored) = self.formats.iter().find(|named| named.table == time_column::ANY) {
             return Ok(stored.format.clone());
@@ -327,16 +345,18 @@ impl Binder<'_> {
         let zone = self.reading.zone.cloned().or(self.conn.catalogue().default_zone());
         zone.map(TimeFormat::Local).ok_or_else(|| {
             Error::NeedsAdmin(format!(
-                "`{label}` is a timestamp without a time zone: say which zone the application writes, with `tickhost serve --column-zone` or `tickhost time-column set`"
+                "`{label}` is a timestamp without a time zone: say which zone the application writes, \
+                 with `tickhost serve --column-zone` or `tickhost time-column set`"
             ))
         })
     }
 
     async fn function(&mut self, declared: &manifest::Function) -> Result<Function> {
-        let live = reach_function(self.conn, &declared.name).await?;
+        let live = usable_function(self.conn, &declared.name).await?;
         let mut arguments = Vec::new();
         for argument in live.arguments {
-            arguments.push(self.parameter(format!("{}, argument {}", declared.name, argument.name), argument).await?);
+            let label = format!("{}, argument {}", declared.name, argument.name);
+            arguments.push(self.parameter(label, argument).await?);
         }
         let result = if live.returns_rows { LiveColumn { kind: Kind::Json, ..live.result } } else { live.result };
         Ok(Function {
@@ -362,7 +382,8 @@ fn unknown_unit(table: &str, column: &str, sample: &Sample) -> Error {
         Some(format!("{unit}`, if {count} means {at:?}"))
     });
     Error::NeedsAdmin(format!(
-        "column `{table}.{column}` holds times as numbers: say their unit with `tickhost time-column set {table} {column} {}",
+        "column `{table}.{column}` holds times as numbers: \
+         say their unit with `tickhost time-column set {table} {column} {}",
         likely.as_deref().unwrap_or("UNIT`, which is seconds, milliseconds or microseconds")
     ))
 }

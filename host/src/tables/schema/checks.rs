@@ -64,19 +64,18 @@ pub fn check_states(column: &Column) -> Result<()> {
 pub fn check_inserts(declared: &manifest::Table, live: &LiveTable) -> Result<()> {
     let is_unfilled = |column: &&LiveColumn| column.required && !declared.allows_on(&column.name, Access::Insert);
     match live.columns.iter().find(is_unfilled) {
-        Some(column) if declared.allows(Access::Insert) && !live.fills_rows => Err(invalid!(
-            "the plugin's inserts leave out `{}.{}`, which cannot be null and has no default",
-            declared.name,
-            column.name
-        )
-        .into()),
+        Some(column) if declared.allows(Access::Insert) && !live.fills_rows => {
+            let label = format!("{}.{}", declared.name, column.name);
+            Err(invalid!("the plugin's inserts leave out `{label}`, which cannot be null and has no default").into())
+        }
         _ => Ok(()),
     }
 }
 
 /// What the host's role must be granted to use a table at all. `watched` says that a deadline locks its rows.
 pub fn missing_privileges(declared: &manifest::Table, live: &LiveTable, watched: bool) -> Vec<String> {
-    let (quoted, mut missing) = (live.name.quoted(), Vec::new());
+    let quoted = live.name.quoted();
+    let mut missing = Vec::new();
     for (access, privilege) in [(Access::Read, "SELECT"), (Access::Insert, "INSERT"), (Access::Update, "UPDATE")] {
         let lacks = |(column, live): &(&manifest::Column, &LiveColumn)| {
             column.access.contains(&access) && !live.privileges.contains(&access)
@@ -85,9 +84,13 @@ pub fn missing_privileges(declared: &manifest::Table, live: &LiveTable, watched:
     }
     for (column, sequence) in &live.barred_sequences {
         let takes_default = declared.allows(Access::Insert) && !declared.allows_on(column, Access::Insert);
-        missing.extend(takes_default.then(|| format!("USAGE ON SEQUENCE {sequence}")));
+        if takes_default {
+            missing.push(format!("USAGE ON SEQUENCE {sequence}"));
+        }
     }
-    missing.extend((declared.delete && !live.may_delete).then(|| format!("DELETE ON {quoted}")));
+    if declared.delete && !live.may_delete {
+        missing.push(format!("DELETE ON {quoted}"));
+    }
     // A role may lock rows only if it may update one of their columns.
     let may_lock = live.columns.iter().any(|column| column.privileges.contains(&Access::Update));
     if (watched || declared.delete) && !may_lock && !declared.allows(Access::Update) {
@@ -97,7 +100,7 @@ pub fn missing_privileges(declared: &manifest::Table, live: &LiveTable, watched:
     missing
 }
 
-/// What only some operations need beside that. An increase and an upsert count as reads
+/// What only some operations need beside [`missing_privileges`]. An increase and an upsert count as reads
 /// of their columns, and a value's cast as a use of its type's schema.
 pub fn missing_for_some(declared: &manifest::Table, live: &LiveTable) -> Vec<String> {
     let is_read_by_write = |(column, live): &(&manifest::Column, &LiveColumn)| {
@@ -115,10 +118,10 @@ fn paired<'a>(
     declared: &'a manifest::Table,
     live: &'a LiveTable,
 ) -> impl Iterator<Item = (&'a manifest::Column, &'a LiveColumn)> {
-    declared
-        .columns
-        .iter()
-        .filter_map(|column| Some((column, live.columns.iter().find(|live| live.name == column.name)?)))
+    declared.columns.iter().filter_map(|column| {
+        let found = live.columns.iter().find(|live| live.name == column.name)?;
+        Some((column, found))
+    })
 }
 
 fn on_columns<'a>(
@@ -130,30 +133,34 @@ fn on_columns<'a>(
     (!names.is_empty()).then(|| format!("{privilege} ({names}) ON {}", table.name.quoted()))
 }
 
-/// Fails with the statements that grant them, if there are any.
+/// Fails if any privileges are missing, with the statements that grant them.
 pub async fn need(conn: &mut Conn, missing: &[String]) -> Result<()> {
     if missing.is_empty() {
         return Ok(());
     }
-    let role = quote(&conn.one(sql!("SELECT CAST(current_user AS text)"), Row::take::<String>).await?);
-    Err(Error::Unprivileged { role, missing: missing.to_vec() })
+    let role: String = conn.one(sql!("SELECT CAST(current_user AS text)"), Row::take).await?;
+    Err(Error::Unprivileged { role: quote(&role), missing: missing.to_vec() })
 }
 
 impl Schema {
     /// The statement that creates the index that every look at a deadline needs, if there is none.
     pub fn missing_index(&self, deadline: &Deadline) -> Option<String> {
-        let (table, column) = (&self.tables.get(&deadline.table)?.as_ref().ok()?.live, &deadline.column);
+        let table = &self.tables.get(&deadline.table)?.as_ref().ok()?.live;
+        let column = &deadline.column;
         let pinned = deadline.filter.pinned();
         let serves = |index: &Index| {
             let is_pinned = |name: &&String| pinned.iter().any(|(pinned, _)| pinned == *name);
             // A partial index must name each text that the filter asks of a column in its condition.
             let mut conditioned = pinned.iter().filter(|(name, _)| index.predicate.contains(name)).peekable();
-            let is_named =
-                |value: &Value| !matches!(value, Value::Text(text) if !index.predicate.contains(&format!("'{text}'")));
+            let is_named = |value: &Value| match value {
+                Value::Text(text) => index.predicate.contains(&format!("'{text}'")),
+                _ => true,
+            };
             let has_the_rows = index.predicate.is_empty()
                 || index.predicate.contains(column)
                 || conditioned.peek().is_some() && conditioned.all(|(_, values)| values.iter().all(is_named));
-            has_the_rows && index.columns.iter().find(|name| !is_pinned(name)) == Some(column)
+            let first_unpinned = index.columns.iter().find(|name| !is_pinned(name));
+            has_the_rows && first_unpinned == Some(column)
         };
         let indexed = table.is_view || table.indexes.iter().any(serves);
         let name = quote(&format!("{}_{column}_idx", table.name.name));

@@ -44,12 +44,12 @@ impl Column {
         Expr::col((alias.to_owned(), self.name()))
     }
 
-    /// The same column in its compared form.
+    /// The column of the row that has this alias, in its compared form.
     pub fn compared(&self, alias: &str) -> Expr {
         self.codec.compared(self.of(alias))
     }
 
-    /// The same column on its way to the host.
+    /// The column of the row that has this alias, in the form that the host reads.
     pub fn output(&self, alias: &str) -> Expr {
         self.codec.output(self.of(alias))
     }
@@ -64,7 +64,7 @@ impl Column {
         self.codec.one_of(self.of(alias), self.list(values))
     }
 
-    /// Fitted values, for the wire.
+    /// Turns fitted values into one parameter.
     pub fn list(&self, values: impl IntoIterator<Item = Value>) -> List {
         let element = self.codec.wire(Value::Null).array_type();
         List { element, values: values.into_iter().map(|value| self.codec.wire(value)).collect() }

@@ -52,7 +52,7 @@ pub struct Schema {
 #[derive(Debug)]
 pub struct Table {
     pub syntax: &'static dyn Syntax,
-    /// As the manifest spells it.
+    /// The table's name, as the manifest spells it.
     pub name: String,
     pub live: LiveTable,
     pub key: Vec<String>,
@@ -127,9 +127,10 @@ impl Schema {
 }
 
 fn usable<'a, T>(declared: &'a HashMap<String, Result<T>>, what: &str, name: &str) -> Result<&'a T> {
-    let found =
-        declared.get(name).ok_or_else(|| Error::Denied(format!("the manifest does not declare {what} `{name}`")));
-    found?.as_ref().map_err(|problem| Error::Waiting(problem.to_string()))
+    let Some(found) = declared.get(name) else {
+        return Err(Error::Denied(format!("the manifest does not declare {what} `{name}`")));
+    };
+    found.as_ref().map_err(|problem| Error::Waiting(problem.to_string()))
 }
 
 pub async fn evaluate(conn: &mut Conn, fingerprint: &Expr) -> db::Result<String> {
@@ -180,13 +181,15 @@ impl Table {
         } else {
             self.columns.iter().any(|column| column.access.contains(&access))
         };
-        match self.obstacles.first().filter(|_| access != Access::Delete) {
-            _ if allowed => Ok(()),
-            // The columns that give this access may be among those that cannot be used.
-            Some((_, reason)) => Err(Error::Waiting(reason.clone())),
-            None => {
-                Err(Error::Denied(format!("the manifest does not declare {access} access to table `{}`", self.name)))
-            }
+        if allowed {
+            return Ok(());
         }
+        // The columns that give this access may be among those that cannot be used.
+        if access != Access::Delete
+            && let Some((_, reason)) = self.obstacles.first()
+        {
+            return Err(Error::Waiting(reason.clone()));
+        }
+        Err(Error::Denied(format!("the manifest does not declare {access} access to table `{}`", self.name)))
     }
 }

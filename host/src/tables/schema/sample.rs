@@ -44,9 +44,8 @@ impl Sample {
 /// Whether a column that had nothing to learn from has a value now.
 pub fn has_value(table: &Name, column: &LiveColumn) -> Expr {
     let rows = Query::select().expr(of(column)).from(table.reference(MAIN)).limit(ROWS).take();
-    Expr::exists(
-        Query::select().expr(Expr::cust("1")).from_subquery(rows, MAIN).and_where(of(column).is_not_null()).take(),
-    )
+    let has_value = of(column).is_not_null();
+    Expr::exists(Query::select().expr(Expr::cust("1")).from_subquery(rows, MAIN).and_where(has_value).take())
 }
 
 fn of(column: &LiveColumn) -> Expr {

@@ -32,7 +32,7 @@ pub(super) struct TableChange<'a> {
     /// The columns' new values, in the stored form. Without any, the rows are deleted.
     pub set: Vec<(String, Expr)>,
     pub condition: Expr,
-    /// For a change by key: that a row has one of the call's keys.
+    /// The condition that a row has one of the call's keys, if the change is by key.
     pub has_key: Option<Expr>,
     /// The table of per-row values that the expressions refer to, if they do.
     pub inputs: Option<SelectStatement>,
@@ -61,7 +61,7 @@ pub async fn change_where(
     change.is_point = table.is_pinpointed(&mutation.filter);
 
     let written = strategy(conn).change(conn, change, &returned).await?;
-    // The rows have changed by now, so this must be an error that dooms the run.
+    // The rows have changed by now, so this must be an error that keeps the run from committing.
     let rows = written.returned.first().map_or(0, Vec::len);
     schema.limits.check_rows(rows).map_err(|error| db::Error::Other(error.0))?;
     Ok(written)
@@ -218,10 +218,9 @@ fn new_value(builder: &mut ExprBuilder<'_>, row: RowRef<'_>, column: &Column, ch
 }
 
 pub fn refuse_machine(column: &Column) -> Result<()> {
-    match column.machine {
-        Some(_) => {
-            Err(Error::Denied(format!("`{}` has a state machine, so only a transition can change it", column.label)))
-        }
-        None => Ok(()),
+    if column.machine.is_some() {
+        let label = &column.label;
+        return Err(Error::Denied(format!("`{label}` has a state machine, so only a transition can change it")));
     }
+    Ok(())
 }

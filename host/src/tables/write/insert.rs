@@ -1,4 +1,4 @@
-//! `insert`.
+//! Checks a guest's `insert`, and builds its statement.
 
 use sea_query::{Expr, InsertStatement, Query};
 
@@ -33,7 +33,8 @@ pub(super) struct NewRows<'a> {
 pub async fn insert(conn: &mut Conn, schema: &Schema, now: Timestamp, insertion: &Insertion) -> Result<Written> {
     let table = schema.table(&insertion.table)?;
     let returned = table.readable(&insertion.returning)?;
-    let rows = NewRows { schema, now, table, series: &insertion.rows, count: row_count(&insertion.rows)? };
+    let count = row_count(&insertion.rows)?;
+    let rows = NewRows { schema, now, table, series: &insertion.rows, count };
     strategy(conn).insert(conn, &rows, insertion.ignore_conflicts, &returned).await
 }
 
@@ -61,7 +62,8 @@ impl NewRows<'_> {
                     return Err(Error::Denied(format!("`{state}` is not an initial state of `{}`", column.label)));
                 }
             }
-            select.expr(column.codec.stored(builder.input(column, values, Column::fit_to_store)?));
+            let value = builder.input(column, values, Column::fit_to_store)?;
+            select.expr(column.codec.stored(value));
         }
         if let Some(inputs) = builder.into_inputs() {
             select.from_subquery(inputs, INPUT);

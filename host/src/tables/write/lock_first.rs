@@ -73,9 +73,8 @@ impl Strategy for LockFirst {
 
         if !written.is_empty() {
             let mut insert = rows.statement(&written)?;
-            insert.on_conflict(
-                OnConflict::columns(key.columns.iter().map(|column| column.name())).do_nothing().to_owned(),
-            );
+            let key_names = key.columns.iter().map(|column| column.name()).collect_vec();
+            insert.on_conflict(OnConflict::columns(key_names).do_nothing().to_owned());
             if conn.execute(insert).await? != written.len() as u64 {
                 return Err(raced().into());
             }
@@ -149,15 +148,8 @@ fn replacement<'a>(upsert: &Upsert<'a>, known: &[usize]) -> Result<TableChange<'
     }
     let condition = upsert.is_not_newer(given(version)?);
     let has_key = key_matches.into_iter().reduce(Expr::and);
-    Ok(TableChange {
-        table: rows.table,
-        set,
-        condition,
-        has_key,
-        inputs: builder.into_inputs(),
-        limit: None,
-        is_point: false,
-    })
+    let inputs = builder.into_inputs();
+    Ok(TableChange { table: rows.table, set, condition, has_key, inputs, limit: None, is_point: false })
 }
 
 /// Reads the stored rows that have the keys of the rows at these indexes, in the order of the call.
@@ -178,7 +170,8 @@ async fn read_in_order(
     Ok(stored[key.columns.len()..].iter().map(reorder).collect())
 }
 
-/// A key that is null finds no row, and a trigger of the application's may skip a row or change its key.
+/// Fails unless a write has changed as many rows as expected. A key that is null finds no row, and an SQL trigger
+/// of the application's may skip a row or change its key.
 fn check_count(table: &Table, written: u64, expected: usize) -> db::Result<()> {
     if written != expected as u64 {
         let name = &table.name;

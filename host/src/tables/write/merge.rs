@@ -1,6 +1,6 @@
 //! Makes one statement of consecutive writes that differ only in their values, and return nothing.
 //!
-//! Only where nothing can tell the difference: each row must be independent of the others.
+//! Writes are merged only if the result is the same as one by one, so each row must be independent of the others.
 
 use super::insert::insert;
 use crate::{
@@ -49,19 +49,16 @@ impl Merged {
         Self::new(Shape::Insert(insertion), values)
     }
 
-    /// If it is an update whose filter names one row by its key, and looks at no other.
+    /// Starts from an update. `None` unless its filter names one row by its key, and looks at no other.
     pub fn of_mutation(schema: &Schema, mutation: &Mutation) -> Option<Self> {
         let table = schema.table(&mutation.table).ok().filter(|table| !table.live.is_entangled)?;
         let Action::Update { set, step } = &mutation.action else { return None };
-        if set
-            .iter()
-            .map(|set| &set.column)
-            .chain(step.iter().map(|step| &step.column))
-            .any(|column| is_contested(table, column))
-        {
+        let mut changed_columns = set.iter().map(|set| &set.column).chain(step.iter().map(|step| &step.column));
+        if changed_columns.any(|column| is_contested(table, column)) {
             return None;
         }
-        let (key, mut conditions) = (table.key().ok()?, Vec::new());
+        let key = table.key().ok()?;
+        let mut conditions = Vec::new();
         flatten(&mutation.filter, &mut conditions)?;
         let mut values = Vec::new();
         for column in key.iter().map(|column| (&column.live.name, column.kind())) {
@@ -87,13 +84,16 @@ impl Merged {
 
     /// Takes a later write, or gives it back if it has another shape or there is no room.
     pub fn absorb(&mut self, later: Self, max_rows: u32) -> Option<Self> {
-        let fits =
-            self.bytes + later.bytes <= MAX_BYTES && self.values[0].len() + later.values[0].len() <= max_rows as usize;
+        let bytes = self.bytes + later.bytes;
+        let rows = self.values[0].len() + later.values[0].len();
+        let fits = bytes <= MAX_BYTES && rows <= max_rows as usize;
         if !fits || self.shape != later.shape {
             return Some(later);
         }
-        self.bytes += later.bytes;
-        self.values.iter_mut().zip(later.values).for_each(|(values, more)| values.extend(more));
+        self.bytes = bytes;
+        for (values, more) in self.values.iter_mut().zip(later.values) {
+            values.extend(more);
+        }
         None
     }
 
@@ -101,14 +101,18 @@ impl Merged {
         let mut values = self.values.into_iter();
         match self.shape {
             Shape::Insert(mut insertion) => {
-                insertion.rows.iter_mut().zip(values).for_each(|(series, values)| series.values = values);
+                for (series, values) in insertion.rows.iter_mut().zip(values) {
+                    series.values = values;
+                }
                 insert(conn, schema, now, &insertion).await.map(drop)
             }
             Shape::Change(mut mutation) => {
                 let key = schema.table(&mutation.table)?.key.iter().cloned();
                 let key: Vec<_> = key.zip(&mut values).map(|(column, values)| Series { column, values }).collect();
                 let holes = operands(&mut mutation).filter(|operand| matches!(operand, Operand::Value(_)));
-                holes.zip(values).for_each(|(operand, values)| *operand = Operand::Each(values));
+                for (operand, values) in holes.zip(values) {
+                    *operand = Operand::Each(values);
+                }
                 change_if(conn, schema, now, &mutation, &key).await.map(drop)
             }
         }
@@ -139,11 +143,11 @@ fn pins(condition: &Filter, (name, kind): (&String, Kind)) -> Option<Value> {
     let Filter::Compare { column, comparator: Comparator::Eq, operand: Operand::Value(value) } = condition else {
         return None;
     };
-    (column == name && *value != Value::Null && matches!(kind, Kind::Integer | Kind::Uuid | Kind::Date))
-        .then(|| value.clone())
+    let has_one_spelling = matches!(kind, Kind::Integer | Kind::Uuid | Kind::Date);
+    (column == name && *value != Value::Null && has_one_spelling).then(|| value.clone())
 }
 
-/// Those of a mutation whose filter has been flattened.
+/// The operands of a mutation whose filter has been flattened.
 fn operands(mutation: &mut Mutation) -> impl Iterator<Item = &mut Operand> {
     let conditions = if let Filter::All(conditions) = &mut mutation.filter { &mut conditions[..] } else { &mut [] };
     let set = if let Action::Update { set, .. } = &mut mutation.action { &mut set[..] } else { &mut [] };

@@ -65,11 +65,12 @@ impl Strategy for Returning {
 
         let mut insert = rows.statement(picked)?;
         insert.on_conflict(on_conflict).returning(clause(&key.columns).expect("a key has a column"));
-        key.find(&expression::fetch(conn, insert, &key.columns).await?, picked)
+        let written = expression::fetch(conn, insert, &key.columns).await?;
+        key.find(&written, picked)
     }
 }
 
-/// The same change, with all that chooses its rows moved into a subquery of their keys.
+/// Rewrites a change so that all that chooses its rows is in a subquery of their keys.
 fn by_subquery(mut change: TableChange<'_>) -> Result<TableChange<'_>> {
     let TableChange { table, is_point, .. } = change;
     let set = std::mem::take(&mut change.set);

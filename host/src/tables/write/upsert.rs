@@ -1,4 +1,4 @@
-//! `upsert-if-newer`.
+//! Carries out a guest's `upsert-if-newer`.
 //!
 //! A statement can change a row only once, so of a key's rows only the one that would be left
 //! standing is written: the newest, and of equals the last.
@@ -63,10 +63,11 @@ pub async fn upsert_if_newer(
     for (row, text) in key.texts.iter().enumerate() {
         let winner = winners.entry(text).or_insert(row);
         if !is_older(&versions[row], &versions[*winner]) {
-            (*winner, fresh[row]) = (row, true);
+            *winner = row;
+            fresh[row] = true;
         }
     }
-    // In key order, so that two runs do not each hold a row that the other waits for.
+    // The rows are written in key order, so that two runs do not each hold a row that the other waits for.
     let picked = winners.values().copied().sorted_by_key(|&row| &key.texts[row]).collect_vec();
     let rows = NewRows { schema, now, table, series, count: total };
     let upsert = Upsert { rows, key: &key, picked, updated, version };
@@ -105,14 +106,13 @@ fn versions(column: &Column, rows: &[Series]) -> Result<Vec<Value>> {
     let series = rows.iter().find(|series| series.column == column.live.name);
     let values = &series.ok_or_else(|| invalid!("the rows lack `{label}`, their version"))?.values;
     require!(!values.contains(&Value::Null), "the version `{label}` cannot be null");
-    // Rounded, it could not be told from an older one.
+    // A version that the column rounds could not be told from an older one.
     let step = match &column.format {
         Some(TimeFormat::Epoch(unit)) => unit.micros(),
         _ => column.live.second_digits.map_or(1, |digits| 10_i64.pow(6_u32.saturating_sub(digits))),
     };
-    if let Some(at) =
-        values.iter().find(|value| matches!(value, Value::Instant(at) if at.timestamp_micros() % step != 0))
-    {
+    let is_too_precise = |value: &Value| matches!(value, Value::Instant(at) if at.timestamp_micros() % step != 0);
+    if let Some(at) = values.iter().find(|value| is_too_precise(value)) {
         return Err(invalid!("`{label}` cannot hold the version {at} exactly: give the column more precision").into());
     }
     values.iter().try_for_each(|version| column.codec.check_version(version, label))?;
