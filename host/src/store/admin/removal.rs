@@ -23,7 +23,8 @@ const OF_PLUGIN: [&str; 2] = [
     "DELETE FROM tickhost.state WHERE (plugin_id, key) IN (
          SELECT plugin_id, key FROM tickhost.state WHERE plugin_id = {id} LIMIT {step})",
     "DELETE FROM tickhost.idempotency WHERE (scope, owner_id, key) IN (
-         SELECT scope, owner_id, key FROM tickhost.idempotency WHERE scope = 'plugin' AND owner_id = {id} LIMIT {step})",
+         SELECT scope, owner_id, key FROM tickhost.idempotency
+         WHERE scope = 'plugin' AND owner_id = {id} LIMIT {step})",
 ];
 
 impl Removed {
