@@ -23,7 +23,8 @@ const OF_PLUGIN: [&str; 2] = [
     "DELETE FROM tickhost.state WHERE (plugin_id, key) IN (
          SELECT plugin_id, key FROM tickhost.state WHERE plugin_id = {id} LIMIT {step})",
     "DELETE FROM tickhost.idempotency WHERE (scope, owner_id, key) IN (
-         SELECT scope, owner_id, key FROM tickhost.idempotency WHERE scope = 'plugin' AND owner_id = {id} LIMIT {step})",
+         SELECT scope, owner_id, key FROM tickhost.idempotency
+         WHERE scope = 'plugin' AND owner_id = {id} LIMIT {step})",
 ];
 
 impl Removed {
@@ -42,7 +43,7 @@ pub async fn start(tx: &mut Conn, removed: Removed) -> Result<()> {
     step(tx, removed).await.map(drop)
 }
 
-/// Those that still have rows.
+/// The removed triggers and plugins that still have rows.
 pub async fn unfinished(conn: &mut Conn) -> Result<Vec<Removed>> {
     let read = |row: &mut Row| {
         let is_trigger: bool = row.take()?;
@@ -51,7 +52,7 @@ pub async fn unfinished(conn: &mut Conn) -> Result<Vec<Removed>> {
     conn.all(sql!("SELECT kind = 'trigger', id FROM tickhost.removed"), read).await
 }
 
-/// Tells how many rows it deleted. It leaves them to another host that is at it.
+/// Deletes some of the rows that are left, and tells how many. It does nothing while another host is deleting them.
 pub async fn step(tx: &mut Conn, removed: Removed) -> Result<usize> {
     let (kind, id, deletes) = removed.parts();
     let lock =
