@@ -23,12 +23,7 @@ use crate::{
     quota::Quotas,
     runtime::Runtime,
     scheduler, service,
-    service::{
-        access::tokens,
-        change::HOST,
-        plugins::{install, settings},
-        triggers::time_columns,
-    },
+    service::{access::tokens, change::HOST, plugins::activation, secrets, triggers::time_columns},
     signals::Signals,
     telemetry::Metrics,
 };
@@ -127,8 +122,8 @@ async fn prepare(host: &Host) -> anyhow::Result<()> {
     time_columns::keep_zone(host).await?;
     presence::arrive(host).await?;
     host.signals.pulse(true);
-    settings::reseal(host).await?;
-    install::activate_waiting(host, HOST).await;
+    secrets::reseal(host).await?;
+    activation::activate_waiting(host, HOST).await;
     tokens::provide_first(host, |token| hand_over(token, &host.config.new_token_file)).await?;
     Ok(())
 }

@@ -43,4 +43,8 @@ mod scenario;
 
 pub mod cli;
 
+#[cfg(test)]
+#[path = "../../tests/contract/mod.rs"]
+mod contract;
+
 pub use crate::{app::Server, config::Config, domain::time::clock::Clock};

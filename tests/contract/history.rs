@@ -185,7 +185,7 @@ async fn stats_tell_how_a_trigger_is_doing(fixture: Fixture) -> Result {
     let tally = |state: State| found.tallies.iter().find(|tally| tally.state == state).unwrap();
     assert_eq!(tally(State::Pending).first_due, Some(at(2)));
     assert!(!tally(State::Pending).has_other_errors);
-    assert_eq!(tally(State::Dead).charged, 2);
+    assert_eq!(tally(State::Dead).attempted, 2);
     assert!(tally(State::Dead).has_other_errors);
     Ok(())
 }

@@ -84,7 +84,7 @@ async fn a_lease_ends_once(fixture: Fixture) -> Result {
     let mut tx = fixture.begin().await?;
     assert!(!lease::exists(&mut tx, token).await?);
     assert!(!lease::end(&mut tx, token).await?);
-    assert!(!lease::pass(&mut tx, token, &new_task("a", NOW), "").await?);
+    assert!(!lease::keep(&mut tx, token, &new_task("a", NOW), "").await?);
     assert_eq!(lease::renew(&mut tx, token, at(30)).await?, None);
     assert!(add_lease(&mut tx, trigger).await? > token);
     Ok(())
@@ -96,10 +96,10 @@ async fn a_revoked_lease_leaves_its_log(fixture: Fixture) -> Result {
     let other = add_plugin(&mut tx, "other").await?;
     let logged = add_lease(&mut tx, trigger.id).await?;
     let silent = add_lease(&mut tx, trigger.id).await?;
-    assert!(lease::pass(&mut tx, logged, &new_task("a", NOW), "half way").await?);
-    assert!(lease::pass(&mut tx, silent, &new_task("b", NOW), "").await?);
+    assert!(lease::keep(&mut tx, logged, &new_task("a", NOW), "half way").await?);
+    assert!(lease::keep(&mut tx, silent, &new_task("b", NOW), "").await?);
     // A write that changes no value must still find its lease.
-    assert!(lease::pass(&mut tx, silent, &new_task("b", NOW), "").await?);
+    assert!(lease::keep(&mut tx, silent, &new_task("b", NOW), "").await?);
 
     lease::revoke(&mut tx, other.id, at(5)).await?;
     let leases = lease::all(&mut tx).await?;

@@ -31,12 +31,12 @@ async fn a_locked_lease_is_skipped(fixture: Fixture) -> Result {
     let task = new_task("a", NOW);
     let mut holder = fixture.begin().await?;
     assert!(lease::end(&mut holder, ending).await?);
-    assert!(lease::pass(&mut holder, passing, &task, "").await?);
+    assert!(lease::keep(&mut holder, passing, &task, "").await?);
 
     let mut rival = fixture.db.begin(Purpose::Claim).await?;
     assert!(!lease::end(&mut rival, ending).await?);
     assert!(!lease::end(&mut rival, passing).await?);
-    assert!(!lease::pass(&mut rival, ending, &task, "").await?);
+    assert!(!lease::keep(&mut rival, ending, &task, "").await?);
     assert_eq!(lease::renew(&mut rival, ending, at(30)).await?, Some(false));
 
     holder.rollback().await;
@@ -58,7 +58,7 @@ async fn a_timer_that_is_moving_is_skipped(fixture: Fixture) -> Result {
     let mut claim = fixture.db.begin(Purpose::Claim).await?;
     let due = task::due(&mut claim, &trigger, (&[], &[]), None, NOW, 10).await?.rows;
     assert_eq!(keys(&due), ["still"]);
-    assert_eq!(task::out_of_reach(&mut claim, &trigger, &timers).await?, HashSet::from([ids(&timers)[0]]));
+    assert_eq!(task::lock_and_find_moved(&mut claim, &trigger, &timers).await?, HashSet::from([ids(&timers)[0]]));
 
     mover.commit().await?;
     let due = task::due(&mut claim, &trigger, (&[], &[]), None, NOW, 10).await?.rows;

@@ -21,7 +21,7 @@ use crate::{
         idempotency::{self, Scope},
         lease, plugin,
         removal::{self, Removed},
-        retention::{self, STEP, Waste},
+        retention::{self, Deletable, STEP},
         setting, state, task, token, trigger,
     },
 };
@@ -54,7 +54,7 @@ async fn old_and_surplus_records_are_deleted(fixture: Fixture) -> Result {
     assert_eq!(retention::forgotten_until(&mut tx, cron.id).await?, Some(at(3)));
 
     // Neither an earlier success nor a later failure moves what is forgotten.
-    assert_eq!(retention::step(&mut tx, Waste::RecordsBefore(at(5))).await?, 2);
+    assert_eq!(retention::step(&mut tx, Deletable::RecordsBefore(at(5))).await?, 2);
     assert_eq!(retention::forgotten_until(&mut tx, cron.id).await?, Some(at(3)));
     let left = stored_records(&mut tx, cron.id).await?;
     assert_eq!(left.iter().map(|record| record.ended_at).collect_vec(), [at(5)]);
@@ -71,7 +71,7 @@ async fn only_expired_keys_are_deleted(fixture: Fixture) -> Result {
     idempotency::claim(&mut tx, scope, &[("forever", None)], None, NOW).await?;
 
     for expected in [STEP, 1, 0] {
-        assert_eq!(retention::step(&mut tx, Waste::KeysExpiredBy(at(10))).await?, expected);
+        assert_eq!(retention::step(&mut tx, Deletable::KeysExpiredBy(at(10))).await?, expected);
     }
     let claims = [("0", None), ("later", None), ("forever", None)];
     assert_eq!(idempotency::claim(&mut tx, scope, &claims, None, NOW).await?, [true, false, false]);
@@ -100,7 +100,7 @@ async fn a_removed_trigger_leaves_nothing(fixture: Fixture) -> Result {
 
     let unfinished = removal::unfinished(&mut tx).await?;
     assert!(matches!(unfinished[..], [Removed::Trigger(id)] if id == removed.id), "{unfinished:?}");
-    assert_eq!(retention::step(&mut tx, Waste::LeftBy(unfinished[0])).await?, 10);
+    assert_eq!(retention::step(&mut tx, Deletable::LeftBy(unfinished[0])).await?, 10);
     assert!(removal::unfinished(&mut tx).await?.is_empty());
     assert_eq!(removal::step(&mut tx, unfinished[0]).await?, 0);
 

@@ -17,7 +17,7 @@ use crate::{
         time::{Period, Timestamp},
         trigger::Source,
     },
-    store::{clock_jump, occurrences, outlook, task, timer, trigger},
+    store::{clock_jump, occurrences, task, timer, trigger, trigger_poll},
 };
 
 pub fn cases() -> Vec<Case> {
@@ -112,7 +112,7 @@ type Polled = (TriggerId, Option<Timestamp>, bool);
 
 /// Returns the triggers' edition, and those that the poll reports, by id.
 async fn poll(tx: &mut Conn, known: &str) -> Result<(String, Vec<Polled>)> {
-    let found = outlook::take(tx, known).await?;
+    let found = trigger_poll::take(tx, known).await?;
     let triggers = found.outlooks.iter().map(|one| (one.id, one.due, one.has_ended_tasks)).sorted().collect();
     Ok((found.edition, triggers))
 }

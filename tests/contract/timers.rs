@@ -30,7 +30,7 @@ async fn a_moved_timer_starts_afresh(fixture: Fixture) -> Result {
     timer::set(&mut tx, trigger.id, &LOOKALIKES.map(|key| new_task(key, at(10)))).await?;
     let mut before = stored_tasks(&mut tx, trigger.id).await?;
     assert_eq!(keys(&before), LOOKALIKES);
-    assert!(task::out_of_reach(&mut tx, &trigger, &before).await?.is_empty());
+    assert!(task::lock_and_find_moved(&mut tx, &trigger, &before).await?.is_empty());
 
     let old_id = ids(&before)[1];
     before[1].standing = dead_task("e", "broken").standing;
@@ -46,7 +46,7 @@ async fn a_moved_timer_starts_afresh(fixture: Fixture) -> Result {
     assert_eq!(moved.standing, Standing::new(State::Pending, Some(at(20))));
     assert_eq!(checkpoint::read(&mut tx, Place::Task(moved.id.unwrap())).await?, None);
 
-    assert_eq!(task::out_of_reach(&mut tx, &trigger, &before).await?, HashSet::from([old_id]));
+    assert_eq!(task::lock_and_find_moved(&mut tx, &trigger, &before).await?, HashSet::from([old_id]));
     assert_eq!(task::save(&mut tx, &trigger, &before[1]).await?, None);
     Ok(())
 }

@@ -121,6 +121,21 @@ RETURN CAST(regexp_replace(
     E'\\\\u' || code_point,
     'gi') AS json);
 
+-- Follows a path one step at a time. `#>` alone would look inside the earlier of two members of one name,
+-- and would count a negative index from an array's end.
+CREATE FUNCTION tickhost.follow(document json, steps text[]) RETURNS json LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    step text;
+BEGIN
+    FOREACH step IN ARRAY steps LOOP
+        IF json_typeof(document) = 'array' AND step !~ '^[+]?[0-9]+$' THEN
+            RETURN NULL;
+        END IF;
+        document := document #> ARRAY[step];
+    END LOOP;
+    RETURN document;
+END $$;
+
 CREATE OR REPLACE FUNCTION tickhost.key_at(payload json, path text, what text) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     document text := payload;
@@ -130,11 +145,11 @@ BEGIN
     IF path IS NULL THEN
         RETURN NULL;
     ELSIF document !~* E'\\\\u(0000|d[89a-f])' THEN
-        part := payload #> steps;
+        part := tickhost.follow(payload, steps);
     ELSE
         -- Following a path fails on such an escape anywhere. If the key itself has one, the two readings differ.
-        part := tickhost.replace_non_text(document, 'fffe') #> steps;
-        IF part #>> '{}' <> tickhost.replace_non_text(document, 'ffff') #>> steps THEN
+        part := tickhost.follow(tickhost.replace_non_text(document, 'fffe'), steps);
+        IF part #>> '{}' <> tickhost.follow(tickhost.replace_non_text(document, 'ffff'), steps) #>> '{}' THEN
             part := NULL;
         END IF;
     END IF;

@@ -5,7 +5,8 @@ use std::{collections::HashMap, ops::Range, sync::Arc, time::Duration};
 use super::{DryRunState, ImportError, http::HttpCalls, row_counts::RowCounts};
 use crate::{
     config::Limits,
-    db::{self, Conn},
+    db,
+    db::Conn,
     domain::{invalid, require, task::Task, time::Timestamp},
     run::{Abort, BoundPlugin, RunTransaction},
     tables::Merged,

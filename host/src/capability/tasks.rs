@@ -61,7 +61,7 @@ impl Session {
         let limits = *self.limits();
         match self.tx.follow_ups.reserve(limits, count, tasks) {
             Err(_) if !self.is_first_task() => Err(Abort::NeedsOwnRun.into()),
-            Ok(()) if self.tx.follow_ups.is_crowded() => Err(db::Error::Crowded.into()),
+            Ok(()) if self.tx.follow_ups.exhausts_memory() => Err(db::Error::MemoryExhausted.into()),
             reserved => Ok(reserved?),
         }
     }

@@ -177,7 +177,7 @@ impl Session {
         self.row_counts.note(Some(count));
         if let Some(diff) = self.row_diff() {
             let for_diff = returned.split_off(guest_columns);
-            diff.note_marks(&plugin.schema, &mutation.table, for_diff, Given::Update(&mutation.action))?;
+            diff.note_returned(&plugin.schema, &mutation.table, for_diff, Given::Update(&mutation.action))?;
         }
         Ok(bindings::columns(returned))
     }
@@ -197,7 +197,7 @@ impl Session {
         self.row_counts.note(Some(count));
         if let Some(diff) = self.row_diff() {
             let for_diff = returned.split_off(guest_columns);
-            diff.note_marks(&plugin.schema, &insertion.table, for_diff, Given::Rows(&insertion.rows))?;
+            diff.note_returned(&plugin.schema, &insertion.table, for_diff, Given::Rows(&insertion.rows))?;
         }
         Ok(bindings::columns(returned))
     }
@@ -209,7 +209,7 @@ impl Session {
         let mut share = self.tx.db.memory().share();
         share.add(bytes * (1 + COPIES));
         if share.is_too_much(ASSURED_BYTES * (1 + COPIES)) {
-            return Err(db::Error::Crowded.into());
+            return Err(db::Error::MemoryExhausted.into());
         }
         share.shrink_to(bytes);
         Ok(share)
@@ -217,7 +217,11 @@ impl Session {
 
     /// The columns that a write must return, beside the guest's, for a dry run's row diff.
     fn columns_for_diff(&self, table: &str) -> tables::Result<Vec<String>> {
-        if self.dry_run.is_some() { RowDiff::marks(&self.tx.plugin.schema, table) } else { Ok(Vec::new()) }
+        if self.dry_run.is_some() {
+            RowDiff::identifying_columns(&self.tx.plugin.schema, table)
+        } else {
+            Ok(Vec::new())
+        }
     }
 
     /// Where a dry run notes the rows that it writes. Other runs have none.

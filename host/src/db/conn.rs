@@ -180,7 +180,7 @@ impl Conn {
             memory.add(query.bytes() * COPIES);
         }
         if memory.is_too_much(ASSURED_BYTES * COPIES) {
-            return Err(Error::Crowded);
+            return Err(Error::MemoryExhausted);
         }
         let reply = self.exchange(Call::Send(query, reply)).await?;
         self.is_busy = reply.cut.is_some();

@@ -15,7 +15,7 @@ pub enum Error {
     #[error("the database's file has been replaced or deleted: restart the host")]
     Replaced,
     #[error("the host's runs together have used up their memory")]
-    Crowded,
+    MemoryExhausted,
     #[error("{1}")]
     Constraint(Constraint, String),
     /// An error that the application's own code in the database has raised. Its text may hold any value.
@@ -36,7 +36,7 @@ pub enum Constraint {
 impl Error {
     /// Whether the same work may well succeed if it is simply tried again.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Conflict(_) | Self::Unavailable(_) | Self::Replaced | Self::Crowded)
+        matches!(self, Self::Conflict(_) | Self::Unavailable(_) | Self::Replaced | Self::MemoryExhausted)
     }
 }
 

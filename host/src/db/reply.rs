@@ -18,7 +18,7 @@ pub enum Cut {
     /// The result is longer than was asked for.
     TooLong,
     /// The runs together have used up their memory.
-    Crowded,
+    MemoryExhausted,
 }
 
 pub struct Reply {
@@ -48,7 +48,7 @@ impl Reply {
             if share.bytes() > *most {
                 self.cut = Some(Cut::TooLong);
             } else if share.is_too_much(ASSURED_BYTES) {
-                self.cut = Some(Cut::Crowded);
+                self.cut = Some(Cut::MemoryExhausted);
             }
         }
         self.rows.push(Row::new(values));

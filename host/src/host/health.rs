@@ -33,7 +33,7 @@ pub async fn of(host: &Host, triggers: Vec<Trigger>) -> Result<Vec<(Trigger, Hea
     for trigger in triggers {
         let mut stats = stored.remove(&trigger.id).unwrap_or_default();
         add_details(host, &trigger, &mut stats).await?;
-        let health = stats.judge(&trigger, host.db.clock().now());
+        let health = stats.health(&trigger, host.db.clock().now());
         all.push((trigger, health));
     }
     Ok(all)

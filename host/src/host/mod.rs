@@ -11,13 +11,15 @@ use futures_util::FutureExt;
 use self::plugin_cache::PluginCache;
 use crate::{
     config::Config,
-    db::{self, Conn, Db},
+    db,
+    db::{Conn, Db},
     domain::{Invalid, access::vault::Vault, budget::Budget, plugin::manifest::Manifest},
     egress::Egress,
     quota::Quotas,
     runtime::{LoadError, Runtime},
     signals::Signals,
-    tables::{self, Reading, Schema},
+    tables,
+    tables::{Reading, Schema},
     telemetry::Metrics,
 };
 

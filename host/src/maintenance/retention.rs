@@ -11,7 +11,7 @@ use crate::{
     store,
     store::{
         retention,
-        retention::{Class, STEP, Waste},
+        retention::{Class, Deletable, STEP},
     },
 };
 
@@ -60,10 +60,10 @@ async fn run_once(host: &Host, counts: &mut RecordCounts) -> db::Result<()> {
     let kept = host.config.keep_runs;
     let removals = store::removal::unfinished(&mut host.db.read().await?).await?;
     for removed in removals {
-        clear(host, Waste::LeftBy(removed)).await?;
+        clear(host, Deletable::LeftBy(removed)).await?;
     }
-    clear(host, Waste::KeysExpiredBy(now)).await?;
-    clear(host, Waste::RecordsBefore(now - host.config.keep_for.delta())).await?;
+    clear(host, Deletable::KeysExpiredBy(now)).await?;
+    clear(host, Deletable::RecordsBefore(now - host.config.keep_for.delta())).await?;
 
     let added = retention::records_after(&mut host.db.read().await?, counts.last_id).await?;
     for (class, count, last_id) in added {
@@ -75,8 +75,8 @@ async fn run_once(host: &Host, counts: &mut RecordCounts) -> db::Result<()> {
             continue;
         }
         let surplus = retention::surplus(&mut host.db.read().await?, class, kept).await?;
-        if let Some(waste) = surplus {
-            clear(host, waste).await?;
+        if let Some(deletable) = surplus {
+            clear(host, deletable).await?;
         }
         *count = u64::from(kept);
     }
@@ -84,11 +84,11 @@ async fn run_once(host: &Host, counts: &mut RecordCounts) -> db::Result<()> {
 }
 
 /// Deletes rows in steps. It pauses after each for as long as that took, and gives way to any lock as a run does.
-async fn clear(host: &Host, waste: Waste) -> db::Result<()> {
+async fn clear(host: &Host, deletable: Deletable) -> db::Result<()> {
     loop {
         let mut tx = host.db.begin(Purpose::Run).await?;
         let began = Instant::now();
-        let deleted = retention::step(&mut tx, waste).await?;
+        let deleted = retention::step(&mut tx, deletable).await?;
         tx.commit().await?;
         if deleted < STEP {
             return Ok(());

@@ -7,7 +7,8 @@ use itertools::Itertools;
 
 use crate::{
     config::Limits,
-    db::{self, ASSURED_BYTES, Conn},
+    db,
+    db::{ASSURED_BYTES, Conn},
     domain::{
         Invalid,
         budget::{Budget, Share},
@@ -62,7 +63,7 @@ impl FollowUps {
     }
 
     /// Whether the payloads take more than their share of the memory that all runs have.
-    pub fn is_crowded(&self) -> bool {
+    pub fn exhausts_memory(&self) -> bool {
         self.memory.is_too_much(ASSURED_BYTES)
     }
 

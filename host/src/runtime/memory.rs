@@ -25,7 +25,7 @@ impl MemoryLimit {
         ensure!(needed <= limit.0, "it needs more than its {limit} of memory");
         self.share.add(bytes);
         if self.share.is_too_much(ASSURED) {
-            return Err(Abort::Database(db::Error::Crowded).into());
+            return Err(Abort::Database(db::Error::MemoryExhausted).into());
         }
         Ok(true)
     }

@@ -16,12 +16,10 @@ use super::{DeadlineDue, PollResult};
 use crate::{
     db,
     domain::{id::TriggerId, time::Timestamp, trigger::Trigger},
-    host::{
-        Host,
-        plugin_cache::{self, LoadedPlugin},
-    },
+    host::{Host, plugin_cache, plugin_cache::LoadedPlugin},
     maintenance::ActiveDeadline,
-    tables::{self, DeadlineRows, DueCheck},
+    tables,
+    tables::{DeadlineRows, DueCheck},
     telemetry::about,
 };
 
@@ -139,7 +137,7 @@ async fn scan(
     if scans.is_empty() {
         return Ok(Vec::new());
     }
-    let checks = DeadlineRows::look(&mut host.db.read().await?, &scans, host.config.horizon(now)).await?;
+    let checks = DeadlineRows::check_due(&mut host.db.read().await?, &scans, host.config.horizon(now)).await?;
     let mut found = Vec::new();
     for (LoadedDeadline { trigger, .. }, DueCheck { due, schema_changed }) in deadlines.iter().zip(checks) {
         if schema_changed {

@@ -13,7 +13,8 @@ use crate::{
         time::{Timestamp, clock},
         trigger::Trigger,
     },
-    host::{self, Host},
+    host,
+    host::Host,
     telemetry::about,
     worker::{Batch, Claim, RunFeedback, ScanPosition, Worker},
 };

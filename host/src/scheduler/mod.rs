@@ -22,7 +22,8 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     domain::{id::TriggerId, time::Timestamp, trigger::Trigger},
     host::{Host, supervise},
-    maintenance::{self, ActiveDeadline},
+    maintenance,
+    maintenance::ActiveDeadline,
 };
 
 /// What the pollers tell the dispatcher.

@@ -11,7 +11,8 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{PollResult, Subscribers, TriggerDue};
 use crate::{
-    db::{self, Conn},
+    db,
+    db::Conn,
     domain::{
         id::TriggerId,
         time::{Timestamp, clock},
@@ -19,7 +20,8 @@ use crate::{
     },
     host::{Host, plugin_cache},
     maintenance::ActiveDeadline,
-    store::{self, outlook::PolledTrigger},
+    store,
+    store::trigger_poll::PolledTrigger,
 };
 
 const INTERVAL: Duration = Duration::from_secs(6);
@@ -61,7 +63,7 @@ pub async fn run(host: &Arc<Host>, subscribers: &Subscribers) {
 /// Polls and publishes the result. Tells whether any trigger had been added, edited or removed.
 async fn run_once(host: &Arc<Host>, known: &mut KnownTriggers, subscribers: &Subscribers) -> db::Result<bool> {
     let mut conn = host.db.read().await?;
-    let poll = store::outlook::poll(&mut conn, &known.fingerprint).await?;
+    let poll = store::trigger_poll::poll(&mut conn, &known.fingerprint).await?;
     let now = host.db.clock().observe(poll.database_now);
     let has_edits = poll.fingerprint != known.fingerprint;
     if poll.has_overdue_transactions {

@@ -9,7 +9,7 @@ pub use self::{
     admin::{deployment, host, plugin, removal, setting, team, time_column, token, trigger},
     history::{audit, retention, run, search, stats},
     work::{
-        backlog, changes::Changes, checkpoint, clock_jump, idempotency, lease, occurrences, outlook, queue, results,
-        state, task, timer,
+        backlog, changes::Changes, checkpoint, clock_jump, idempotency, lease, occurrences, queue, results, state,
+        task, timer, trigger_poll,
     },
 };

@@ -225,7 +225,7 @@ pub async fn run(conn: &mut Conn, statement: impl Into<Statement>, kinds: &[Kind
     match page.cut {
         None => Ok(Written { count: page.affected, returned }),
         // The statement may have changed rows, so these must be errors that keep the run from committing.
-        Some(Cut::Crowded) => Err(db::Error::Crowded.into()),
+        Some(Cut::MemoryExhausted) => Err(db::Error::MemoryExhausted.into()),
         Some(Cut::TooLong) => Err(db::Error::Other(format!("a call may return {size} at the most")).into()),
     }
 }

@@ -73,13 +73,13 @@ impl Given<'_> {
 
 impl RowDiff {
     /// What a write must return to be followed: the table's key, or else all that may be read.
-    pub fn marks(schema: &Schema, table: &str) -> Result<Vec<String>> {
+    pub fn identifying_columns(schema: &Schema, table: &str) -> Result<Vec<String>> {
         let table = schema.table(table)?;
         Ok(if table.key.is_empty() { readable(table) } else { table.key.clone() })
     }
 
-    /// Takes the [`marks`](Self::marks) that a write has returned.
-    pub fn note_marks(&mut self, schema: &Schema, table: &str, marks: Columns, given: Given<'_>) -> Result<()> {
+    /// Takes the [`Self::identifying_columns`] that a write has returned.
+    pub fn note_returned(&mut self, schema: &Schema, table: &str, marks: Columns, given: Given<'_>) -> Result<()> {
         let table = schema.table(table)?;
         let offered = match given {
             Given::Rows(rows) => rows.first().map(|series| series.values.len()),

@@ -5,7 +5,8 @@ use tokio_util::sync::CancellationToken;
 use super::{ScanPosition, claim::batch_finder::BatchFinder, execute::execute, result::RunResult};
 use crate::{
     capability::{DryRunState, Effects},
-    db::{self, Purpose},
+    db,
+    db::Purpose,
     domain::{
         task::{Task, decision, record::Record},
         time::Timestamp,
@@ -13,7 +14,8 @@ use crate::{
     },
     host::{Host, plugin_cache::LoadedPlugin},
     run::{Abort, Run},
-    store::{self, results::RunNotes},
+    store,
+    store::results::RunNotes,
 };
 
 /// The batch that a claim would take at this time. Whatever finding it changes is rolled back.

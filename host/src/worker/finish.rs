@@ -5,14 +5,12 @@ use itertools::Itertools;
 use super::{Worker, result::RunResult};
 use crate::{
     capability::Report,
-    db::{self, Conn, Purpose},
+    db,
+    db::{Conn, Purpose},
     domain::{task::decision::Ending, time::Timestamp},
     run::{Abort, Run, RunTransaction},
-    store::{
-        self,
-        results::{self, RunNotes},
-        run::StoredRecord,
-    },
+    store,
+    store::{results, results::RunNotes, run::StoredRecord},
     tables::Schema,
 };
 

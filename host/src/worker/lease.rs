@@ -10,7 +10,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::Worker;
 use crate::{
-    db::{self, Conn, Purpose},
+    db,
+    db::{Conn, Purpose},
     domain::{
         id::{LeaseToken, TriggerId},
         task::{
@@ -20,8 +21,8 @@ use crate::{
         time::{Timestamp, clock},
         trigger::Trigger,
     },
+    store,
     store::{
-        self,
         lease::{Held, Lease},
         results::RunNotes,
     },

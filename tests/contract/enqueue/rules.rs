@@ -1,13 +1,4 @@
 //! The tables of events and timers, each with what must become of it.
-//!
-//! Four rules are left out, because some database's SQL does not keep them yet:
-//!
-//! | Input | Result in Rust |
-//! |---|---|
-//! | `/a/b` in `{"a": {"b": "first"}, "a": {}}` | refused |
-//! | `/a/-1` in `{"a": ["x"]}` | refused |
-//! | `/a/0` in `{"a": {"0": "x"}}` | the key `x` |
-//! | A time in the year 0 | refused |
 
 use super::{
     Due::{At, Never, Now},
@@ -22,6 +13,7 @@ use crate::domain::{
 const FUTURE: Timestamp = Timestamp::from_timestamp(4_000_000_000, 999_999_000).unwrap();
 const LATEST: Timestamp = Timestamp::from_timestamp(253_402_300_799, 0).unwrap();
 const YEAR_10000: Timestamp = Timestamp::from_timestamp(253_402_300_800, 0).unwrap();
+const YEAR_0: Timestamp = Timestamp::from_timestamp(-62_135_596_801, 0).unwrap();
 const KEY_BYTES: usize = 512;
 const PAYLOAD_BYTES: usize = 256 * 1024;
 
@@ -77,6 +69,8 @@ pub(super) fn events() -> Vec<Rule> {
         keyed_at("/a/0/b", r#"{"a": [{"b": "first"}, {"b": "second"}]}"#).gives(queued("first")),
         keyed_at("/a/2", r#"{"a": ["first", "second"]}"#).gives(Refused),
         keyed_at("/a/-", r#"{"a": ["first"]}"#).gives(Refused),
+        keyed_at("/a/-1", r#"{"a": ["first"]}"#).gives(Refused),
+        keyed_at("/a/0", r#"{"a": {"0": "named"}}"#).gives(queued("named")),
         // Of members that have one name, the last counts.
         keyed(r#"{"key": "first", "key": [], "key": 2.50}"#).gives(queued("2.50")),
         keyed(r#"{"key": "first", "key": null}"#).gives(Refused),
@@ -84,7 +78,9 @@ pub(super) fn events() -> Vec<Rule> {
         keyed_at("/a/b", r#"{"a": {"b": 1, "b": 2}, "a": {"b": 3, "b": 4}}"#).gives(queued("4")),
         keyed(r#"{"key": "first", "k\u0065y": "last"}"#).gives(queued("last")),
         keyed_at("/a/1/b", r#"{"a": [{"b": 1, "b": 2}, {"b": 3, "b": 4}]}"#).gives(queued("4")),
+        keyed_at("/a/b", r#"{"a": {"b": "first"}, "a": {}}"#).gives(Refused),
         // Times
+        unordered("{}").at(YEAR_0).gives(Refused),
         unordered("{}").at(PAST).gives(stored(None, Pending, At(PAST))),
         unordered("{}").at(FUTURE).gives(stored(None, Pending, At(FUTURE))),
         unordered("{}").at(EARLIEST).gives(stored(None, Pending, At(EARLIEST))),

@@ -76,7 +76,7 @@ async fn matching_rows_are_due_once(fixture: Fixture) -> Result {
     changes.store(&mut tx).await?;
     assert_eq!(keys(&rows.due(&mut tx, trigger.id, None, &[], 10).await?), ["1"]);
 
-    let checks = DeadlineRows::look(&mut tx, &[(trigger.id, rows, None)], at(60)).await?;
+    let checks = DeadlineRows::check_due(&mut tx, &[(trigger.id, rows, None)], at(60)).await?;
     assert_eq!(checks[0].due, Some(NOW));
     assert!(!checks[0].schema_changed);
     Ok(())

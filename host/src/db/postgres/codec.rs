@@ -11,7 +11,8 @@ use crate::{
     db::{
         List, cast,
         catalogue::LiveColumn,
-        codec::{self, Codec, KeyParts, Operators},
+        codec,
+        codec::{Codec, KeyParts, Operators},
         syntax::literal,
     },
     domain::{

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::settings::{Setting, Values};
 use crate::domain::{
     Invalid,
-    access::origin::{self, Origin},
+    access::{origin, origin::Origin},
     check_name,
     data::value::Kind,
     invalid, require,

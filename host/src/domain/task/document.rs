@@ -7,7 +7,10 @@ use itertools::Either;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::event::{self, Event, Pointers};
+use super::{
+    event,
+    event::{Event, Pointers},
+};
 use crate::domain::{Invalid, invalid, time::Timestamp};
 
 const MAX_EVENTS: usize = 100_000;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::event::{Event, check_key};
 use crate::domain::{
     Invalid,
-    access::origin::{self, Origin},
+    access::{origin, origin::Origin},
     invalid,
     plugin::settings::Values,
     require,

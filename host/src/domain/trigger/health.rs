@@ -47,7 +47,7 @@ pub struct Tally {
     pub state: State,
     pub count: u64,
     /// How many of the tasks have used up an attempt.
-    pub charged: u64,
+    pub attempted: u64,
     /// `first_scheduled` and `first_due` may leave out tasks that are not due yet.
     pub first_scheduled: Option<Timestamp>,
     pub first_due: Option<Timestamp>,
@@ -159,14 +159,14 @@ impl TriggerStats {
         let earlier = |one: Option<Timestamp>, other| one.into_iter().chain(other).min();
         let errors_differ = tally.error.is_some() && more.error.is_some() && tally.error != more.error;
         tally.count += more.count;
-        tally.charged += more.charged;
+        tally.attempted += more.attempted;
         tally.first_scheduled = earlier(tally.first_scheduled, more.first_scheduled);
         tally.first_due = earlier(tally.first_due, more.first_due);
         tally.error = tally.error.take().max(more.error);
         tally.has_other_errors |= more.has_other_errors || errors_differ;
     }
 
-    pub fn judge(self, trigger: &Trigger, now: Timestamp) -> Health {
+    pub fn health(self, trigger: &Trigger, now: Timestamp) -> Health {
         let unfinished = || self.tallies.iter().filter(|tally| !matches!(tally.state, State::Dead | State::Spent));
         let is_schedule = trigger.source().is_schedule();
         let timing = trigger.timing();
@@ -252,7 +252,7 @@ impl TriggerStats {
         if let Some(pending) = self.tally(State::Pending)
             && let Some(cause) = pending.cause()
         {
-            return Some(format!("{} being retried{cause}", tasks(pending.charged)));
+            return Some(format!("{} being retried{cause}", tasks(pending.attempted)));
         }
         self.failure.as_ref().map(|failure| format!("its last run failed: {failure}"))
     }

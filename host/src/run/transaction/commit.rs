@@ -10,12 +10,8 @@ use crate::{
     domain::task::{Standing, Task, decision::Ending},
     quota::Admitted,
     run::{Abort, Run},
-    store::{
-        self,
-        checkpoint::Place,
-        results::{self, RunNotes},
-        run::StoredRecord,
-    },
+    store,
+    store::{checkpoint::Place, results, results::RunNotes, run::StoredRecord},
     tables::DeadlineRows,
 };
 

@@ -4,7 +4,8 @@
 //! that: only this file can make a [`Fence`], and [`Unfenced::commit`] takes one.
 
 use crate::{
-    db::{self, Conn, Db, Purpose},
+    db,
+    db::{Conn, Db, Purpose},
     domain::{id::LeaseToken, task::Task},
     run::Abort,
     store,
@@ -34,7 +35,7 @@ impl Unfenced {
     /// Passes the fence at a checkpoint, by updating the lease. From here on the lease holds the task as it is now
     /// stored, and the run's log.
     pub async fn keep_lease(&mut self, token: LeaseToken, task: &Task, log: &str) -> Result<Fence, Abort> {
-        let was_there = store::lease::pass(&mut self.0, token, task, log).await?;
+        let was_there = store::lease::keep(&mut self.0, token, task, log).await?;
         was_there.then_some(Fence(())).ok_or(Abort::LeaseLost)
     }
 

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use self::fence::Unfenced;
 use super::{Abort, BoundPlugin, FollowUps, Run, stopwatch::Stopwatch};
 use crate::{
-    db::{self, Conn, Db},
+    db,
+    db::{Conn, Db},
     quota::Admitted,
     signals::Signals,
     tables::Merged,

@@ -3,7 +3,6 @@
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-pub use super::activation::activate_waiting;
 use super::{activation, versions};
 use crate::{
     domain::{

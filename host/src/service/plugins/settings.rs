@@ -4,7 +4,6 @@ use itertools::Itertools;
 use serde_json::{Map, Value};
 
 use super::activation;
-pub use crate::service::secrets::reseal;
 use crate::{
     db::Conn,
     domain::{

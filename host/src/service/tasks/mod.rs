@@ -137,8 +137,8 @@ async fn next_dead<'a>(
         let mut tasks = store::task::list(&mut change.tx, trigger.id, filter, *after, AT_ONCE).await?;
         let Some(last) = tasks.last().and_then(|task| task.id) else { return Ok(None) };
         *after = last;
-        let out_of_reach = store::task::out_of_reach(&mut change.tx, &trigger, &tasks).await?;
-        tasks.retain(|task| task.id.is_none_or(|id| !out_of_reach.contains(&id)));
+        let moved = store::task::lock_and_find_moved(&mut change.tx, &trigger, &tasks).await?;
+        tasks.retain(|task| task.id.is_none_or(|id| !moved.contains(&id)));
         if !tasks.is_empty() {
             return Ok(Some((change, trigger, tasks)));
         }
@@ -177,8 +177,8 @@ async fn find_failing(tx: &mut Conn, trigger: &Trigger, id: TaskId) -> Result<Ta
     if *state != State::Dead && !is_between_attempts {
         return Err(Error::Conflict(format!("task {} is not dead, nor waiting for a retry", id.0)));
     }
-    let out_of_reach = store::task::out_of_reach(tx, trigger, std::slice::from_ref(&task)).await?;
-    if !out_of_reach.is_empty() {
+    let moved = store::task::lock_and_find_moved(tx, trigger, std::slice::from_ref(&task)).await?;
+    if !moved.is_empty() {
         return Err(Error::Conflict(format!("timer {} is being moved or cancelled", id.0)));
     }
     Ok(task)

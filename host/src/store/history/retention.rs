@@ -17,7 +17,7 @@ pub type Class = (TriggerId, Outcome);
 
 /// What a step deletes some of.
 #[derive(Debug, Clone, Copy)]
-pub enum Waste {
+pub enum Deletable {
     RecordsBefore(Timestamp),
     /// A class's records up to and including this id.
     RecordsOf(Class, i64),
@@ -42,7 +42,7 @@ pub async fn records_after(conn: &mut Conn, id: i64) -> Result<Vec<(Class, u64, 
 }
 
 /// The records of a class that are not among its `kept` newest.
-pub async fn surplus(conn: &mut Conn, class: Class, kept: u32) -> Result<Option<Waste>> {
+pub async fn surplus(conn: &mut Conn, class: Class, kept: u32) -> Result<Option<Deletable>> {
     let (trigger, outcome) = class;
     let newest = sql!(
         "SELECT id FROM tickhost.run WHERE trigger_id = {trigger} AND outcome = {outcome}
@@ -51,19 +51,21 @@ pub async fn surplus(conn: &mut Conn, class: Class, kept: u32) -> Result<Option<
         outcome,
         kept
     );
-    Ok(conn.optional(newest, Row::take).await?.map(|id| Waste::RecordsOf(class, id)))
+    Ok(conn.optional(newest, Row::take).await?.map(|id| Deletable::RecordsOf(class, id)))
 }
 
 /// Deletes one step's worth of rows, and tells how many.
-pub async fn step(tx: &mut Conn, waste: Waste) -> Result<usize> {
-    match waste {
-        Waste::LeftBy(removed) => removal::step(tx, removed).await,
-        Waste::RecordsBefore(time) => records(tx, Expr::col("ended_at").lt(time.timestamp_micros()), "ended_at").await,
-        Waste::RecordsOf((trigger, outcome), last) => {
+pub async fn step(tx: &mut Conn, deletable: Deletable) -> Result<usize> {
+    match deletable {
+        Deletable::LeftBy(removed) => removal::step(tx, removed).await,
+        Deletable::RecordsBefore(time) => {
+            records(tx, Expr::col("ended_at").lt(time.timestamp_micros()), "ended_at").await
+        }
+        Deletable::RecordsOf((trigger, outcome), last) => {
             let class = Expr::col("trigger_id").eq(trigger.0).and(Expr::col("outcome").eq(<&str>::from(outcome)));
             records(tx, class.and(Expr::col("id").lte(last)), "id").await
         }
-        Waste::KeysExpiredBy(now) => {
+        Deletable::KeysExpiredBy(now) => {
             let delete = sql!(
                 "DELETE FROM tickhost.idempotency WHERE (scope, owner_id, key) IN (
                      SELECT scope, owner_id, key FROM tickhost.idempotency WHERE expires_at <= {now}

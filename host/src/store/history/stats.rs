@@ -92,7 +92,7 @@ async fn tallies(conn: &mut Conn, mut page: SelectStatement, now: Timestamp) -> 
         let tally = Tally {
             state: row.take()?,
             count: row.take()?,
-            charged: row.take()?,
+            attempted: row.take()?,
             first_scheduled: row.take()?,
             first_due: row.take()?,
             error: row.take()?,

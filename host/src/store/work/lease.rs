@@ -128,7 +128,7 @@ pub async fn end(conn: &mut Conn, token: LeaseToken) -> Result<bool> {
 
 /// The fence of a checkpoint: tells whether the lease is still there, and keeps it from being ended
 /// before the commit. From here on the lease holds the task as it is now stored, and the run's log.
-pub async fn pass(conn: &mut Conn, token: LeaseToken, task: &Task, log: &str) -> Result<bool> {
+pub async fn keep(conn: &mut Conn, token: LeaseToken, task: &Task, log: &str) -> Result<bool> {
     // This waits only for a renewal, which is one statement.
     let pass = sql!(
         "UPDATE tickhost.lease SET held = {held}, log = nullif({log}, '')

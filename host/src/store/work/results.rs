@@ -8,18 +8,14 @@ use crate::{
     db::{Conn, Result},
     domain::{
         task::{
-            State, Task,
-            decision::{self, Decision, Ending},
+            State, Task, decision,
+            decision::{Decision, Ending},
             record::{Outcome, Record},
         },
         time::Timestamp,
         trigger::Trigger,
     },
-    store::{
-        Changes,
-        run::{self, StoredRecord},
-        task,
-    },
+    store::{Changes, run, run::StoredRecord, task},
 };
 
 /// What goes on a run's record beside its tasks' results.
@@ -56,10 +52,10 @@ pub async fn write(
     notes: RunNotes,
     now: Timestamp,
 ) -> Result<WrittenResults> {
-    let out_of_reach = task::out_of_reach(tx, trigger, tasks).await?;
+    let moved = task::lock_and_find_moved(tx, trigger, tasks).await?;
     let mut has_lost_timer = false;
     for (task, ending) in tasks.iter().zip(&mut endings) {
-        if task.id.is_some_and(|id| out_of_reach.contains(&id)) {
+        if task.id.is_some_and(|id| moved.contains(&id)) {
             has_lost_timer |= *ending == Ending::Done;
             *ending = Ending::Unfinished;
         }

@@ -18,7 +18,7 @@ use crate::{
 /// The most deadlines that one statement checks, which keeps its columns within what every database allows.
 const MAX_CHECKS: usize = 500;
 
-/// What [`DeadlineRows::look`] has found for one deadline.
+/// What [`DeadlineRows::check_due`] has found for one deadline.
 pub struct DueCheck {
     pub due: Option<Timestamp>,
     /// The tables are not as they were bound, so the time may have been misread.
@@ -55,7 +55,7 @@ impl DeadlineRows<'_> {
 
     /// For each deadline, looks from its floor up to `horizon` for a row that is not stored as a task.
     /// One statement serves them all.
-    pub async fn look(
+    pub async fn check_due(
         conn: &mut Conn,
         deadlines: &[(TriggerId, Self, Option<Timestamp>)],
         horizon: Timestamp,

@@ -5,7 +5,8 @@ use sea_query::{DeleteStatement, Expr, ExprTrait, LockType, Query, SelectStateme
 
 use super::strategy;
 use crate::{
-    db::{self, Conn},
+    db,
+    db::Conn,
     domain::{
         data::{
             filter::{Comparator, Operand},

@@ -8,11 +8,12 @@ use sea_query::{Expr, ExprTrait, LockType, OnConflict};
 
 use super::{Strategy, change::TableChange, insert::NewRows, upsert::Upsert};
 use crate::{
-    db::{self, Conn},
+    db,
+    db::Conn,
     domain::data::{filter::Comparator, operation::Columns},
     tables::{
-        Result,
-        expression::{self, MAIN, Written},
+        Result, expression,
+        expression::{MAIN, Written},
         key::Key,
         schema::{Table, column::Column},
     },

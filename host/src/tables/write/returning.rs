@@ -8,8 +8,8 @@ use super::{Strategy, change::TableChange, insert::NewRows, upsert::Upsert};
 use crate::{
     db::{Conn, Statement},
     tables::{
-        Result,
-        expression::{self, MAIN, Written},
+        Result, expression,
+        expression::{MAIN, Written},
         schema::column::Column,
     },
 };

@@ -13,21 +13,18 @@ use chrono::TimeDelta;
 use self::{batch_finder::BatchFinder, scan_position::ScanPosition};
 use super::{Batch, Worker, lease::LiveLease};
 use crate::{
-    db::{self, Conn, Purpose},
+    db,
+    db::{Conn, Purpose},
     domain::{
         task::Task,
-        time::{
-            Timestamp,
-            clock::{self, RunClock},
-        },
+        time::{Timestamp, clock, clock::RunClock},
         trigger::{Trigger, rate::Rate},
     },
-    host::{
-        self,
-        plugin_cache::{self, LoadedPlugin},
-    },
+    host,
+    host::{plugin_cache, plugin_cache::LoadedPlugin},
     run::Run,
-    store::{self, occurrences},
+    store,
+    store::occurrences,
     telemetry::traces::RunSpans,
 };
 

@@ -10,7 +10,7 @@ pub(in crate::store) use self::write::{fitting, rows};
 pub use self::{
     due::{after_key, due, first, next_due, occurrences},
     list::{TaskFilter, list, scheduled_between},
-    write::{insert, out_of_reach, remove, remove_occurrences, revive, save, update},
+    write::{insert, lock_and_find_moved, remove, remove_occurrences, revive, save, update},
 };
 use crate::{
     db::{Conn, List, Result, Row, sql},

@@ -90,7 +90,7 @@ pub(in crate::store) fn fitting(sizes: impl Iterator<Item = usize>, bytes: usize
 
 /// Locks a trigger's tasks before their results are written, and returns the ids of those that cannot have one.
 /// These are timers that have been moved or cancelled, perhaps by a transaction that is still open.
-pub async fn out_of_reach(conn: &mut Conn, trigger: &Trigger, tasks: &[Task]) -> Result<HashSet<TaskId>> {
+pub async fn lock_and_find_moved(conn: &mut Conn, trigger: &Trigger, tasks: &[Task]) -> Result<HashSet<TaskId>> {
     if *trigger.source() != Source::Timer {
         return Ok(HashSet::new());
     }
@@ -103,7 +103,7 @@ pub async fn out_of_reach(conn: &mut Conn, trigger: &Trigger, tasks: &[Task]) ->
     Ok(ids)
 }
 
-/// Stores the standing of tasks that have ids, and are not [`out_of_reach`].
+/// Stores the standing of tasks that have ids, and are not [`lock_and_find_moved`].
 pub async fn update(conn: &mut Conn, tasks: &[Task]) -> Result<()> {
     if tasks.is_empty() {
         return Ok(());
@@ -121,10 +121,10 @@ pub async fn update(conn: &mut Conn, tasks: &[Task]) -> Result<()> {
     conn.execute(update).await.map(drop)
 }
 
-/// Stores one task, new or not, and returns its id. `None` if it is [`out_of_reach`].
+/// Stores one task, new or not, and returns its id. `None` if it is [`lock_and_find_moved`].
 pub async fn save(conn: &mut Conn, trigger: &Trigger, task: &Task) -> Result<Option<TaskId>> {
     let one = std::slice::from_ref(task);
-    if !out_of_reach(conn, trigger, one).await?.is_empty() {
+    if !lock_and_find_moved(conn, trigger, one).await?.is_empty() {
         return Ok(None);
     }
     if task.id.is_some() {

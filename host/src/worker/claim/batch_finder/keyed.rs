@@ -9,10 +9,8 @@ use crate::{
         task::{State, Task},
         trigger::Source,
     },
-    store::{
-        self,
-        queue::{self, Barrier},
-    },
+    store,
+    store::{queue, queue::Barrier},
 };
 
 /// The most events that one claim withholds before it lets others have a turn.

@@ -21,7 +21,8 @@ use crate::{
         time::Timestamp,
         trigger::{Source, Trigger},
     },
-    store::{self, lease::Lease},
+    store,
+    store::lease::Lease,
     tables::{DeadlineRows, Schema},
 };
 
