@@ -14,7 +14,7 @@ use walkdir::WalkDir;
 use super::{describe, project};
 use crate::{
     domain::task::document,
-    scenario::{Cast, Interrupted, Scenario},
+    scenario::{Interrupted, Runner, Scenario},
 };
 
 static CONFORMANCE: Dir = include_dir!("$CARGO_MANIFEST_DIR/conformance");
@@ -50,13 +50,13 @@ pub async fn run(options: Options) -> Result<()> {
         options.scenarios.unwrap_or_else(|| project.join("scenarios"))
     };
     let files = list(&place)?;
-    let cast = Cast { component: &component, server: options.database.as_deref(), faults: options.faults };
+    let runner = Runner { component: &component, server: options.database.as_deref(), faults: options.faults };
 
     let mut failed = 0;
     for file in &files {
         let name = file.file_name().unwrap_or_default().display();
         let began = Instant::now();
-        match play(&cast, file).await {
+        match run_file(&runner, file).await {
             Ok(()) => println!("ok      {name} ({:.1} s)", began.elapsed().as_secs_f32()),
             Err(error) if error.is::<Interrupted>() => return Err(error),
             Err(error) => {
@@ -77,14 +77,14 @@ fn list(place: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-async fn play(cast: &Cast<'_>, file: &Path) -> Result<()> {
+async fn run_file(runner: &Runner<'_>, file: &Path) -> Result<()> {
     let scenario = Scenario::read(&fs::read(file)?)?;
     let mut schema = String::new();
     for name in &scenario.schema {
-        let part = file.with_file_name(name.replace("{database}", cast.dialect()));
+        let part = file.with_file_name(name.replace("{database}", runner.dialect()));
         let bytes = fs::read(&part).with_context(|| format!("cannot read {}", part.display()))?;
         schema += &document::decode(&bytes)?;
         schema += "\n;\n";
     }
-    Box::pin(cast.play(&scenario, &schema)).await
+    Box::pin(runner.run(&scenario, &schema)).await
 }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 use toml::Table;
 
-use super::{file::Expectations, pattern, stage::Stage};
+use super::{file::Expectations, pattern, test_host::TestHost};
 use crate::{
     domain::{
         id::{TaskId, TriggerId},
@@ -20,41 +20,44 @@ use crate::{
     tables::raw,
 };
 
-/// How many of a step's last runs a failure tells of.
-const TOLD: usize = 5;
+/// How many of a step's last runs a failure shows for each trigger.
+const RUNS_SHOWN: usize = 5;
 
-/// Each trigger's last record before a step.
-pub struct Mark(HashMap<TriggerId, i64>);
+/// The id of each trigger's last run record before a step.
+pub struct Baseline(HashMap<TriggerId, i64>);
 
-impl Mark {
-    pub async fn set(stage: &Stage) -> Result<Self> {
-        stage.stubs.requests.lock().clear();
+impl Baseline {
+    /// Notes where a step begins, and forgets the requests of earlier steps.
+    pub async fn capture(test_host: &TestHost) -> Result<Self> {
+        test_host.stubs.requests.lock().clear();
         let mut last = HashMap::new();
-        for trigger in stage.triggers().await? {
+        for trigger in test_host.triggers().await? {
             let newest =
-                store::run::list(&mut stage.admin.host.db.read().await?, trigger.id, None, i64::MAX, 1).await?;
+                store::run::list(&mut test_host.admin.host.db.read().await?, trigger.id, None, i64::MAX, 1).await?;
             last.extend(newest.first().map(|run| (trigger.id, run.id)));
         }
         Ok(Self(last))
     }
 
-    /// The records since then, the newest first.
-    async fn runs(&self, stage: &Stage, trigger: TriggerId) -> Result<Vec<StoredRecord>> {
+    /// Returns a trigger's run records since the baseline, the newest first.
+    async fn runs_since(&self, test_host: &TestHost, trigger: TriggerId) -> Result<Vec<StoredRecord>> {
         let mut runs =
-            store::run::list(&mut stage.admin.host.db.read().await?, trigger, None, i64::MAX, u32::MAX).await?;
-        runs.retain(|run| Some(&run.id) > self.0.get(&trigger));
+            store::run::list(&mut test_host.admin.host.db.read().await?, trigger, None, i64::MAX, u32::MAX).await?;
+        if let Some(&last) = self.0.get(&trigger) {
+            runs.retain(|run| run.id > last);
+        }
         Ok(runs)
     }
 }
 
 impl Expectations {
-    pub async fn check(&self, stage: &Stage, mark: Mark) -> Result<()> {
-        let (host, mut wrong) = (&stage.admin.host, Vec::new());
+    pub async fn check(&self, test_host: &TestHost, baseline: Baseline) -> Result<()> {
+        let host = &test_host.admin.host;
+        let mut mismatches = Vec::new();
         let mut compare = |place: String, patterns: &[Table], items: &[Value]| {
-            wrong.extend(
-                pattern::difference(patterns, items)
-                    .map(|lines| format!("expect.{place} (- expected, + found){lines}")),
-            );
+            if let Some(lines) = pattern::difference(patterns, items) {
+                mismatches.push(format!("expect.{place} (- expected, + found){lines}"));
+            }
         };
         for (table, patterns) in &self.rows {
             let columns = patterns.iter().flat_map(Table::keys).unique().cloned().collect_vec();
@@ -64,63 +67,67 @@ impl Expectations {
             compare(format!("rows.{table}"), patterns, &rows);
         }
         for (trigger, patterns) in &self.tasks {
-            let stored = tasks::list(host, &stage.name(trigger), Default::default(), TaskId(0), u32::MAX).await?;
+            let name = test_host.trigger_name(trigger);
+            let stored = tasks::list(host, &name, Default::default(), TaskId(0), u32::MAX).await?;
             let unended = stored.iter().filter(|task| task.state != State::Spent);
-            compare(format!("tasks.{trigger}"), patterns, &unended.map(|task| json!(task)).collect_vec());
+            let unended = unended.map(|task| json!(task)).collect_vec();
+            compare(format!("tasks.{trigger}"), patterns, &unended);
         }
         for (trigger, patterns) in &self.runs {
-            let runs = mark.runs(stage, lookup::trigger(host, &stage.name(trigger)).await?.id).await?;
+            let trigger_id = lookup::trigger(host, &test_host.trigger_name(trigger)).await?.id;
+            let runs = baseline.runs_since(test_host, trigger_id).await?;
             let runs = runs.into_iter().map(|run| json!(Run::from(run))).collect_vec();
             compare(format!("runs.{trigger}"), patterns, &runs);
         }
         if let Some(patterns) = &self.requests {
-            compare("requests".into(), patterns, &stage.stubs.requests.lock());
+            compare("requests".into(), patterns, &test_host.stubs.requests.lock());
         }
         for (table, &expected) in &self.count {
-            let found = raw::rows(&mut host.db.read().await?, table, &[])
+            let rows = raw::rows(&mut host.db.read().await?, table, &[])
                 .await
-                .with_context(|| format!("expect.count.{table}"))?
-                .len();
-            wrong.extend(
-                (found != expected).then(|| format!("expect.count.{table}: expected {expected}, found {found}")),
-            );
+                .with_context(|| format!("expect.count.{table}"))?;
+            let found = rows.len();
+            if found != expected {
+                mismatches.push(format!("expect.count.{table}: expected {expected}, found {found}"));
+            }
         }
-        for trigger in stage.triggers().await? {
-            let has_failed = mark.runs(stage, trigger.id).await?.iter().any(|run| !run.record.failures.is_empty());
-            if has_failed && !self.runs.contains_key(&trigger.name) && !self.tasks.contains_key(&trigger.name) {
-                wrong.push(format!(
+        for trigger in test_host.triggers().await? {
+            let runs = baseline.runs_since(test_host, trigger.id).await?;
+            let has_failed = runs.iter().any(|run| !run.record.failures.is_empty());
+            let is_expected = self.runs.contains_key(&trigger.name) || self.tasks.contains_key(&trigger.name);
+            if has_failed && !is_expected {
+                mismatches.push(format!(
                     "a task of `{}` has failed: if it should, say so with expect.runs or expect.tasks",
                     trigger.name
                 ));
             }
         }
-        if !wrong.is_empty() {
-            bail!("at {:?}\n{}\n{}", stage.clock().now(), wrong.join("\n"), story(stage, &mark).await?);
+        if !mismatches.is_empty() {
+            let now = test_host.clock().now();
+            let last_runs = describe_last_runs(test_host, &baseline).await?;
+            bail!("at {now:?}\n{}\n{last_runs}", mismatches.join("\n"));
         }
         Ok(())
     }
 }
 
-/// What ran during a step, as a hint at why it went wrong.
-async fn story(stage: &Stage, mark: &Mark) -> Result<String> {
+/// Describes what ran during a step, as a hint at why the step failed.
+async fn describe_last_runs(test_host: &TestHost, baseline: &Baseline) -> Result<String> {
     let mut lines = Vec::new();
-    for trigger in stage.triggers().await? {
-        for StoredRecord { id, record, .. } in mark.runs(stage, trigger.id).await?.into_iter().take(TOLD) {
+    for trigger in test_host.triggers().await? {
+        let runs = baseline.runs_since(test_host, trigger.id).await?;
+        for StoredRecord { id, record, .. } in runs.into_iter().take(RUNS_SHOWN) {
             let reason = record.failures.first().map(|failure| &failure.message).or(record.reason.as_ref());
-            let details =
-                reason.into_iter().chain(&record.log).flat_map(|text| text.lines()).map(|line| format!("\n    {line}"));
-            lines.push((
-                id,
-                format!(
-                    "\n  {:?} {} {}{}",
-                    record.started_at,
-                    trigger.name,
-                    <&str>::from(record.outcome),
-                    details.format("")
-                ),
-            ));
+            let texts = reason.into_iter().chain(&record.log);
+            let details = texts.flat_map(|text| text.lines()).map(|line| format!("\n    {line}")).join("");
+            let outcome = <&str>::from(record.outcome);
+            let line = format!("\n  {:?} {} {outcome}{details}", record.started_at, trigger.name);
+            lines.push((id, line));
         }
     }
+    if lines.is_empty() {
+        return Ok("nothing ran in this step".into());
+    }
     let lines = lines.into_iter().sorted().map(|(_, line)| line).join("");
-    Ok(if lines.is_empty() { "nothing ran in this step".into() } else { format!("the last runs of this step:{lines}") })
+    Ok(format!("the last runs of this step:{lines}"))
 }

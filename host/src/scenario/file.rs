@@ -15,7 +15,7 @@ use crate::domain::{
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Scenario {
-    /// Files of SQL, from the scenario's folder. `{database}` stands for `sqlite` or `postgres`.
+    /// The paths of SQL files, from the scenario's folder. `{database}` stands for the kind of database.
     #[serde(default)]
     pub schema: Vec<String>,
     pub(super) start: Option<Moment>,
@@ -24,7 +24,7 @@ pub struct Scenario {
     pub(super) steps: Vec<Step>,
 }
 
-/// Its parts are taken in this order.
+/// One step of a scenario. Its fields take effect in this order.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Step {
@@ -48,7 +48,7 @@ pub(super) struct Step {
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Stub {
-    /// It answers every URL that starts with this.
+    /// The stub answers every URL that starts with this.
     pub url: String,
     pub status: Option<u16>,
     #[serde(default)]
@@ -60,7 +60,7 @@ pub(super) struct Stub {
 #[serde(deny_unknown_fields)]
 pub(super) struct Timer {
     pub key: String,
-    /// Without it, the timer is cancelled.
+    /// When the timer fires. Without a time, the timer is cancelled.
     pub at: Option<Moment>,
     pub payload: Option<Value>,
 }
@@ -75,34 +75,37 @@ pub(super) struct Expectations {
     pub requests: Option<Vec<Table>>,
 }
 
-/// One of TOML's own times, or the same in quotes.
+/// A time, written as a TOML date-time or as a string.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Moment(pub Timestamp);
 
 impl<'de> Deserialize<'de> for Moment {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        time::parse(&text(&Value::deserialize(deserializer)?)).map(Self).map_err(D::Error::custom)
+        let value = Value::deserialize(deserializer)?;
+        time::parse(&text(&value)).map(Self).map_err(D::Error::custom)
     }
 }
 
 impl Scenario {
     pub fn read(bytes: &[u8]) -> Result<Self> {
         let scenario: Self = toml::from_str(&document::decode(bytes)?)?;
-        anyhow::ensure!(
-            scenario.steps.iter().any(|step| !step.expect.is_empty()),
-            "it expects nothing: give a step an `expect`"
-        );
+        let expects_something = scenario.steps.iter().any(|step| !step.expect.is_empty());
+        anyhow::ensure!(expects_something, "it expects nothing: give a step an `expect`");
         Ok(scenario)
     }
 }
 
 impl Expectations {
     fn is_empty(&self) -> bool {
-        self.rows.len() + self.count.len() + self.tasks.len() + self.runs.len() == 0 && self.requests.is_none()
+        self.rows.is_empty()
+            && self.count.is_empty()
+            && self.tasks.is_empty()
+            && self.runs.is_empty()
+            && self.requests.is_none()
     }
 }
 
-/// TOML has no null, so `{}` stands for it.
+/// Converts a value to JSON. TOML has no null, so `{}` stands for it.
 pub(super) fn json(value: &Value) -> serde_json::Value {
     match value {
         Value::Table(table) if table.is_empty() => serde_json::Value::Null,
@@ -112,7 +115,7 @@ pub(super) fn json(value: &Value) -> serde_json::Value {
     }
 }
 
-/// Text as it is, and anything else as JSON.
+/// Returns a string as it is, and anything else as JSON.
 pub(super) fn text(value: &Value) -> String {
     match json(value) {
         serde_json::Value::String(text) => text,
@@ -121,7 +124,7 @@ pub(super) fn text(value: &Value) -> String {
     }
 }
 
-/// The text in a table such as `{ hex = "00ff" }`.
-pub(super) fn sole<'a>(value: &'a Value, name: &str) -> Option<&'a str> {
+/// Returns the text in a table whose only key is `name`, such as `{ hex = "00ff" }`.
+pub(super) fn tagged_text<'a>(value: &'a Value, name: &str) -> Option<&'a str> {
     value.as_table().filter(|table| table.len() == 1)?.get(name)?.as_str()
 }

@@ -1,5 +1,5 @@
-//! Holds what a scenario expects against what there is. Each database spells values in its own way,
-//! so the expected value's type says how to read the other.
+//! Compares what a scenario expects with what it finds. Each database spells values in its own way,
+//! so the expected value's type says how to read the actual one.
 
 use itertools::Itertools;
 use rust_decimal::Decimal;
@@ -12,26 +12,32 @@ use crate::domain::{data::time_format, time::zone::Zone};
 /// The most items that a difference shows on each side.
 const SHOWN: usize = 20;
 
-/// The patterns that nothing fits, and the items that are left over. Order does not count.
+/// Lists the patterns that no item fits, and the items that are left over. Order does not count.
 pub fn difference(patterns: &[Table], items: &[Actual]) -> Option<String> {
     let mut owners = vec![None; items.len()];
-    let missing = (0..patterns.len())
-        .filter(|&index| !assign(index, patterns, items, &mut owners, &mut vec![false; items.len()]));
-    let missing =
-        missing.map(|index| format!("- {}", file::json(&patterns[index].clone().into()))).take(SHOWN).collect_vec();
+    let unmatched = (0..patterns.len()).filter(|&index| {
+        let mut tried = vec![false; items.len()];
+        !assign(index, patterns, items, &mut owners, &mut tried)
+    });
+    let as_json = |index: usize| file::json(&patterns[index].clone().into());
+    let missing = unmatched.take(SHOWN).map(|index| format!("- {}", as_json(index))).collect_vec();
 
-    // Only the fields that some pattern names, unless one of those is misspelled.
+    // A leftover item shows only the fields that some pattern names, unless one of those is misspelled.
     let names = patterns.iter().flat_map(Table::keys).collect_vec();
-    let surplus = items.iter().zip(owners).filter(|(_, owner)| owner.is_none()).take(SHOWN).map(|(item, _)| {
+    let leftover = items.iter().zip(owners).filter(|(_, owner)| owner.is_none());
+    let surplus = leftover.take(SHOWN).map(|(item, _)| {
         let shows_all = names.is_empty() || names.iter().any(|name| item.get(name).is_none());
         let fields = item.as_object().into_iter().flatten().filter(|(name, _)| shows_all || names.contains(name));
-        format!("+ {}", fields.map(|(name, value)| (name.clone(), value.clone())).collect::<Actual>())
+        let shown: Actual = fields.map(|(name, value)| (name.clone(), value.clone())).collect();
+        format!("+ {shown}")
     });
-    Some(missing.into_iter().chain(surplus).map(|line| format!("\n  {line}")).join(""))
-        .filter(|lines| !lines.is_empty())
+    let lines = missing.into_iter().chain(surplus).map(|line| format!("\n  {line}")).join("");
+    if lines.is_empty() { None } else { Some(lines) }
 }
 
-/// Finds an item for a pattern, if need be by finding another for the pattern that has it.
+/// Finds an item for a pattern, if need be by moving the item's owner to another item.
+///
+/// This is the search for an augmenting path in a bipartite matching. `owners` has each item's pattern.
 fn assign(
     pattern: usize,
     patterns: &[Table],
@@ -39,15 +45,18 @@ fn assign(
     owners: &mut [Option<usize>],
     tried: &mut [bool],
 ) -> bool {
-    (0..items.len()).any(|item| {
-        let is_free = has_fields(&patterns[pattern], &items[item])
-            && !std::mem::replace(&mut tried[item], true)
-            && owners[item].is_none_or(|owner| assign(owner, patterns, items, owners, tried));
+    for item in 0..items.len() {
+        if tried[item] || !has_fields(&patterns[pattern], &items[item]) {
+            continue;
+        }
+        tried[item] = true;
+        let is_free = owners[item].is_none_or(|owner| assign(owner, patterns, items, owners, tried));
         if is_free {
             owners[item] = Some(pattern);
+            return true;
         }
-        is_free
-    })
+    }
+    false
 }
 
 fn has_fields(pattern: &Table, actual: &Actual) -> bool {
@@ -61,7 +70,9 @@ fn fits(expected: &Value, actual: &Actual) -> bool {
     let instant = |text: &str| time_format::read_text(text, &Zone::UTC);
     let is_instant = |time: &str| instant(time).is_some_and(|time| instant(&text) == Some(time));
     let document = || if actual.is_string() { serde_json::from_str(&text).unwrap_or_default() } else { actual.clone() };
-    match (expected, file::sole(expected, "contains"), file::sole(expected, "hex")) {
+    let substring = file::tagged_text(expected, "contains");
+    let hex_digits = file::tagged_text(expected, "hex");
+    match (expected, substring, hex_digits) {
         (Value::Table(table), ..) if table.is_empty() => actual.is_null(),
         _ if actual.is_null() => false,
         (_, Some(part), _) => text.contains(part),
@@ -72,8 +83,8 @@ fn fits(expected: &Value, actual: &Actual) -> bool {
         }),
         (Value::String(expected), ..) => {
             *expected == text
-                || expected.contains('.') && is_number(expected)
-                || expected.contains(':') && is_instant(expected)
+                || (expected.contains('.') && is_number(expected))
+                || (expected.contains(':') && is_instant(expected))
         }
         (Value::Integer(number), ..) => is_number(&number.to_string()),
         (Value::Float(number), ..) => text.parse() == Ok(*number),

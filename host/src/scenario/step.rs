@@ -1,14 +1,14 @@
-//! Takes one step of a scenario, through the operations that the API has.
+//! Executes one step of a scenario, through the operations that the API has.
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, value::to_raw_value};
 use toml::{Table, Value};
 
 use super::{
-    expect::Mark,
+    expect::Baseline,
     file,
     file::Step,
-    stage::{APPROVAL, Stage},
+    test_host::{APPROVAL, TestHost},
 };
 use crate::{
     db::Purpose,
@@ -25,24 +25,25 @@ use crate::{
 };
 
 impl Step {
-    pub async fn take(&self, stage: &mut Stage) -> Result<()> {
-        let mark = Mark::set(stage).await?;
-        self.configure(stage).await?;
-        self.write(stage).await?;
-        self.give_tasks(stage).await?;
+    pub async fn execute(&self, test_host: &mut TestHost) -> Result<()> {
+        let baseline = Baseline::capture(test_host).await?;
+        self.configure(test_host).await?;
+        self.write_tables(test_host).await?;
+        self.submit_tasks(test_host).await?;
 
-        let clock = stage.clock();
+        let clock = test_host.clock();
         let downtime = self.downtime.unwrap_or_default();
         ensure!(downtime >= Period::default(), "`downtime` cannot be negative");
         ensure!(self.until.is_none() || self.advance.is_none(), "a step takes `until` or `advance`, and not both");
         clock.set(clock.now() + downtime.delta());
-        let end = self.until.map_or(clock.now() + self.advance.unwrap_or_default().delta(), |until| until.0);
-        stage.run_until(end).await?;
-        self.expect.check(stage, mark).await
+        let advanced = clock.now() + self.advance.unwrap_or_default().delta();
+        let end = self.until.map_or(advanced, |until| until.0);
+        test_host.run_until(end).await?;
+        self.expect.check(test_host, baseline).await
     }
 
-    async fn configure(&self, stage: &Stage) -> Result<()> {
-        let Stage { admin, plugin, stubs, .. } = stage;
+    async fn configure(&self, test_host: &TestHost) -> Result<()> {
+        let TestHost { admin, plugin, stubs, .. } = test_host;
         let object = |table: &Table| -> Map<_, _> {
             table.iter().map(|(name, value)| (name.clone(), file::json(value))).collect()
         };
@@ -51,65 +52,63 @@ impl Step {
         }
         for addition in &self.add {
             let name = PluginName { team: plugin.team.clone(), plugin: plugin.plugin.clone() };
-            additions::add(admin, name, serde_json::from_value(file::json(addition)).context("add")?)
-                .await
-                .context("add")?;
+            let addition = serde_json::from_value(file::json(addition)).context("add")?;
+            additions::add(admin, name, addition).await.context("add")?;
         }
         for (trigger, overrides) in &self.triggers {
-            triggers::patch(admin, &stage.name(trigger), object(overrides))
-                .await
-                .with_context(|| format!("triggers.{trigger}"))?;
+            let name = test_host.trigger_name(trigger);
+            triggers::patch(admin, &name, object(overrides)).await.with_context(|| format!("triggers.{trigger}"))?;
         }
         stubs.stubs.lock().extend(self.stub.iter().cloned());
         Ok(())
     }
 
-    async fn write(&self, stage: &Stage) -> Result<()> {
-        let mut tx = stage.admin.host.db.begin(Purpose::Bookkeeping).await?;
+    async fn write_tables(&self, test_host: &TestHost) -> Result<()> {
+        let mut tx = test_host.admin.host.db.begin(Purpose::Bookkeeping).await?;
         for (table, rows) in &self.insert {
             let place = || format!("insert.{table}");
             let rows: Vec<Table> = rows.clone().try_into().with_context(place)?;
             for row in rows {
-                let cells = row.into_iter().map(|(column, value)| Ok((column, cell(&value)?))).collect::<Result<_>>();
-                raw::insert(&mut tx, table, cells.with_context(place)?).await.with_context(place)?;
+                let cells = row.into_iter().map(|(column, value)| Ok((column, cell(&value)?)));
+                let cells = cells.collect::<Result<Vec<_>>>().with_context(place)?;
+                raw::insert(&mut tx, table, cells).await.with_context(place)?;
             }
         }
         tx.script(self.sql.as_deref().unwrap_or_default()).await.context("sql")?;
         Ok(tx.commit().await?)
     }
 
-    async fn give_tasks(&self, stage: &Stage) -> Result<()> {
-        let host = &stage.admin.host;
+    async fn submit_tasks(&self, test_host: &TestHost) -> Result<()> {
+        let host = &test_host.admin.host;
         for (queue, events) in &self.send {
             let lines: String = events.iter().map(|event| file::text(event) + "\n").collect();
             let submission =
                 Submission { body: lines.into(), memory: RequestMemory::new(host), key: None, at: None, trace: None };
-            intake::enqueue(&GroupCommit::default(), host, &stage.name(queue), submission)
+            intake::enqueue(&GroupCommit::default(), host, &test_host.trigger_name(queue), submission)
                 .await
                 .with_context(|| format!("send.{queue}"))?;
         }
-        for (trigger, timer) in
-            self.timers.iter().flat_map(|(trigger, timers)| timers.iter().map(move |timer| (trigger, timer)))
-        {
-            let (name, payload) = (
-                stage.name(trigger),
-                timer.payload.as_ref().map(|payload| to_raw_value(&file::json(payload))).transpose()?,
-            );
-            let done = match timer.at {
-                Some(at) => intake::set_timer(host, &name, timer.key.clone(), at.0, payload.as_deref()).await,
-                None => intake::cancel_timer(host, &name, &timer.key).await,
-            };
-            done.with_context(|| format!("timers.{trigger}"))?;
+        for (trigger, timers) in &self.timers {
+            let name = test_host.trigger_name(trigger);
+            for timer in timers {
+                let payload = timer.payload.as_ref().map(|payload| to_raw_value(&file::json(payload))).transpose()?;
+                let result = match timer.at {
+                    Some(at) => intake::set_timer(host, &name, timer.key.clone(), at.0, payload.as_deref()).await,
+                    None => intake::cancel_timer(host, &name, &timer.key).await,
+                };
+                result.with_context(|| format!("timers.{trigger}"))?;
+            }
         }
         for trigger in &self.run {
-            schedule::run_now(&stage.admin, &stage.name(trigger)).await.context("run")?;
+            schedule::run_now(&test_host.admin, &test_host.trigger_name(trigger)).await.context("run")?;
         }
         Ok(())
     }
 }
 
+/// Converts a TOML value to a column's value. `{}` is null, and `{ hex = "00ff" }` is bytes.
 fn cell(value: &Value) -> Result<value::Value> {
-    Ok(match (value, file::sole(value, "hex")) {
+    Ok(match (value, file::tagged_text(value, "hex")) {
         (_, Some(digits)) => value::Value::Bytes(hex::decode(digits)?),
         (Value::Table(table), _) if table.is_empty() => value::Value::Null,
         (&Value::Boolean(flag), _) => value::Value::Boolean(flag),

@@ -1,4 +1,4 @@
-//! Answers a scenario's HTTP requests, and keeps them.
+//! Answers a scenario's HTTP requests, and records them.
 
 use http::{HeaderMap, Method};
 use parking_lot::Mutex;
@@ -13,9 +13,10 @@ use crate::{
 
 #[derive(Default)]
 pub struct Stubs {
-    /// The last that fits answers.
+    /// The stubs so far. The last one that fits a request answers it.
     pub stubs: Mutex<Vec<Stub>>,
     pub requests: Mutex<Vec<Value>>,
+    /// Why a request got no answer, which fails the step.
     pub unanswered: Mutex<Option<Invalid>>,
 }
 
@@ -29,7 +30,12 @@ impl StandIn for Stubs {
     ) -> Result<http::Response<String>, Invalid> {
         let headers: Value =
             headers.iter().map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value.as_bytes()))).collect();
-        let request = json!({"method": method.as_str(), "url": url.as_str(), "headers": headers, "body": String::from_utf8_lossy(body)});
+        let request = json!({
+            "method": method.as_str(),
+            "url": url.as_str(),
+            "headers": headers,
+            "body": String::from_utf8_lossy(body),
+        });
         self.requests.lock().push(request);
 
         let stubs = self.stubs.lock();
@@ -37,12 +43,16 @@ impl StandIn for Stubs {
             .iter()
             .rfind(|stub| url.as_str().starts_with(&stub.url))
             .ok_or_else(|| invalid!("no stub answers {method} {url}"));
-        let response = stub.and_then(|stub| {
-            let head = http::Response::builder().status(stub.status.unwrap_or(200));
-            let head = stub.headers.iter().fold(head, |head, (name, value)| head.header(name, value));
-            head.body(stub.body.as_ref().map(file::text).unwrap_or_default())
-                .map_err(|error| invalid!("the stub for {}: {error}", stub.url))
-        });
+        let response = stub.and_then(build_response);
         response.inspect_err(|error| *self.unanswered.lock() = Some(error.clone()))
     }
+}
+
+fn build_response(stub: &Stub) -> Result<http::Response<String>, Invalid> {
+    let mut builder = http::Response::builder().status(stub.status.unwrap_or(200));
+    for (name, value) in &stub.headers {
+        builder = builder.header(name, value);
+    }
+    let body = stub.body.as_ref().map(file::text).unwrap_or_default();
+    builder.body(body).map_err(|error| invalid!("the stub for {}: {error}", stub.url))
 }

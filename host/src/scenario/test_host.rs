@@ -32,28 +32,31 @@ use crate::{
 
 pub const APPROVAL: Approval = Approval { approve: true, private: true };
 const START: &str = "2030-01-01T00:00:00Z";
-/// A year of an hourly schedule is well within it.
+/// The most rounds of claims in one step. A year of an hourly schedule needs far fewer.
 const MAX_ROUNDS: u32 = 50_000;
 
-pub struct Stage {
+pub struct TestHost {
     pub admin: Caller,
     pub plugin: PluginName,
     pub stubs: Arc<Stubs>,
     worker: Worker,
+    /// Whether each run is rolled back once before it runs for good.
     aborts: bool,
 }
 
-impl Stage {
-    pub async fn set(
+impl TestHost {
+    /// Opens a host on `database`, creates the tables and uploads the plugin.
+    pub async fn start(
         database: &str,
         scenario: &Scenario,
         schema: &str,
         component: &[u8],
         aborts: bool,
     ) -> Result<Self> {
-        // Jitter is the same each time.
+        // A fixed seed makes jitter the same each time.
         fastrand::seed(1);
-        // A claim then tells of a deadline's next row however far off it is.
+        let secret_key = "0".repeat(64);
+        // With so long a poll interval, a claim reports a deadline's next row however far off it is.
         let mut config = Config::try_parse_from([
             "test",
             "--database",
@@ -61,18 +64,20 @@ impl Stage {
             "--look-every",
             "36500d",
             "--secret-key",
-            &"0".repeat(64),
+            &secret_key,
         ])?;
         config.database.column_zone = scenario.column_zone.as_deref().map(time_format::column_zone).transpose()?;
-        let (clock, stubs) =
-            (Clock::manual(scenario.start.map_or(time::parse(START)?, |start| start.0)), Arc::<Stubs>::default());
+        let start = scenario.start.map_or(time::parse(START)?, |start| start.0);
+        let clock = Clock::manual(start);
+        let stubs = Arc::<Stubs>::default();
         let host = app::open(config, clock, Egress::new(Some(stubs.clone()))).await?;
 
         let mut tx = host.db.begin(Purpose::Bookkeeping).await?;
-        // Idempotency keys are the same each time too.
+        // A fixed deployment id makes idempotency keys the same each time.
         store::deployment::set_id(&mut tx, "scenario").await?;
         tx.script(schema).await.context("the schema")?;
         tx.commit().await?;
+
         let token = Token {
             name: "scenario".into(),
             role: Role::Admin,
@@ -93,7 +98,7 @@ impl Stage {
         self.admin.host.db.clock()
     }
 
-    pub fn name(&self, trigger: &str) -> TriggerName {
+    pub fn trigger_name(&self, trigger: &str) -> TriggerName {
         TriggerName { team: self.plugin.team.clone(), plugin: self.plugin.plugin.clone(), trigger: trigger.to_owned() }
     }
 
@@ -106,17 +111,21 @@ impl Stage {
     /// Runs all that comes due up to `end`, each at its time.
     pub async fn run_until(&self, end: Timestamp) -> Result<()> {
         ensure!(end >= self.clock().now(), "the clock is at {:?} already", self.clock().now());
-        let triggers =
-            self.triggers().await?.into_iter().filter(|trigger| !trigger.policy().paused).map(Arc::new).collect_vec();
-        let mut busiest = "";
+        let triggers = self.triggers().await?;
+        let unpaused = triggers.into_iter().filter(|trigger| !trigger.policy().paused).map(Arc::new).collect_vec();
+        let mut last_busy = "";
         for _ in 0..MAX_ROUNDS {
-            let (now, mut next) = (self.clock().now(), Timestamp::MAX_UTC);
-            for trigger in &triggers {
+            let now = self.clock().now();
+            let mut next = Timestamp::MAX_UTC;
+            for trigger in &unpaused {
                 let claim = self.worker.claim(Arc::clone(trigger), &mut ScanPosition::default()).await?;
-                next = next.min(claim.next.unwrap_or(next));
+                if let Some(due) = claim.next {
+                    next = next.min(due);
+                }
                 if let Some(batch) = claim.batch {
-                    (busiest, next) = (&trigger.name, now);
-                    self.run(batch).await?;
+                    last_busy = &trigger.name;
+                    next = now;
+                    self.run_batch(batch).await?;
                 }
             }
             self.clock().set(next.clamp(now, end));
@@ -125,13 +134,15 @@ impl Stage {
             }
         }
         bail!(
-            "it is still busy at {:?}, lately with `{busiest}`: pause that trigger, or take a shorter step",
+            "it is still busy at {:?}, lately with `{last_busy}`: pause that trigger, or take a shorter step",
             self.clock().now()
         )
     }
 
-    async fn run(&self, batch: Batch) -> Result<()> {
-        let (requests, db) = (&self.stubs.requests, &self.admin.host.db);
+    /// Runs a batch. If runs are to be aborted, it first runs the batch and rolls it back.
+    async fn run_batch(&self, batch: Batch) -> Result<()> {
+        let requests = &self.stubs.requests;
+        let db = &self.admin.host.db;
         let earlier = requests.lock().len();
         let mut aborted = Vec::new();
         if self.aborts {
@@ -144,26 +155,29 @@ impl Stage {
         if let Some(error) = self.stubs.unanswered.lock().take() {
             bail!(error);
         }
-        let sent = &requests.lock()[earlier..];
-        // Those after a checkpoint were not sent by the aborted run, but may be repeated all the same.
-        aborted.iter().chain(sent.iter().filter(|_| self.aborts)).try_for_each(|request| check_repeat(request, sent))
+        if self.aborts {
+            let sent = &requests.lock()[earlier..];
+            // The aborted run did not send the requests after a checkpoint, but they may be repeated all the same.
+            for request in aborted.iter().chain(sent) {
+                check_repeat(request, sent)?;
+            }
+        }
+        Ok(())
     }
 
-    /// The tables, in the columns that the plugin writes. Others may have a default that differs each time.
-    pub async fn end(self) -> Result<Vec<String>> {
-        let (mut conn, mut rows) = (self.admin.host.db.read().await?, Vec::new());
+    /// Closes the database, and returns the final rows of the plugin's tables.
+    ///
+    /// The rows have only the columns that the plugin writes, since others may have a default that differs each time.
+    pub async fn finish(self) -> Result<Vec<String>> {
+        let mut conn = self.admin.host.db.read().await?;
+        let mut rows = Vec::new();
         let version = lookup::plugin(&mut conn, &self.plugin).await?.active.context("the plugin is not active")?;
         for table in store::plugin::version(&mut conn, version).await?.manifest.tables {
             let written =
                 table.columns.into_iter().filter(|column| column.access.iter().any(|&access| access != Access::Read));
             let columns = written.map(|column| column.name).collect_vec();
-            rows.extend(
-                raw::rows(&mut conn, &table.name, &columns)
-                    .await?
-                    .iter()
-                    .map(|row| format!("{} {row}", table.name))
-                    .sorted(),
-            );
+            let table_rows = raw::rows(&mut conn, &table.name, &columns).await?;
+            rows.extend(table_rows.iter().map(|row| format!("{} {row}", table.name)).sorted());
         }
         drop(conn);
         self.admin.host.db.close().await;
@@ -171,9 +185,10 @@ impl Stage {
     }
 }
 
-/// A request that an aborted run has sent must be one that its receiver can tell for a repeat.
+/// Checks that the receiver of an aborted run's request can recognise the repeat of that request.
 fn check_repeat(aborted: &Value, repeated: &[Value]) -> Result<()> {
-    let (method, key) = (aborted["method"].as_str().unwrap_or_default(), &aborted["headers"]["idempotency-key"]);
+    let method = aborted["method"].as_str().unwrap_or_default();
+    let key = &aborted["headers"]["idempotency-key"];
     if matches!(method, "POST" | "PATCH") {
         let url = aborted["url"].as_str().unwrap_or_default();
         ensure!(
