@@ -1,14 +1,14 @@
-//! `tickhost demo`: plays the part of an application, its customers and its partners.
+//! `tickhost demo`: simulates an application, its customers and its partners.
 
-mod script;
-mod stage;
+mod driver;
+mod steps;
 
 use std::net::SocketAddr;
 
 use anyhow::ensure;
 use clap::Parser;
 
-use self::stage::Stage;
+use self::driver::Driver;
 use super::checkout::Checkout;
 use crate::{Clock, Config, Server, domain::access::token};
 
@@ -28,29 +28,34 @@ pub struct Options {
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let checkout = Checkout::find()?;
     println!("Building the plugins");
-    let built = checkout.build(&PLUGINS.map(|plugin| ["-p", plugin]).concat())?;
+    let packages = PLUGINS.map(|plugin| ["-p", plugin]).concat();
+    let built = checkout.build(&packages)?;
 
     let stop = super::stop_signal()?;
     let scratch = tempfile::tempdir()?;
-    let (file, token) = (scratch.path().join("demo.db"), token::secret());
+    let file = scratch.path().join("demo.db");
+    let token = token::secret();
     let database = format!("sqlite://{}", file.display());
-    // Named here, so that no TICKHOST_ variable can point the demo at a real database.
+    // These options are given here, so that no TICKHOST_ variable can point the demo at a real database.
     let config =
         Config::try_parse_from(["demo", "--database", &database, "--column-zone", "UTC", "--admin-token", &token])?;
     let server = Server::start(Config { listen: options.listen, ..config }, Clock::database()).await?;
     let url = format!("http://{}", server.address());
     println!("Started a host at {url}, on the scratch database {}", file.display());
 
-    let mut stage = Stage::new(&database, &url, &token).await?;
-    let show = async {
+    let mut driver = Driver::new(&database, &url, &token).await?;
+    let demo = async {
         for plugin in PLUGINS {
-            stage
-                .sql(&std::fs::read_to_string(checkout.root.join("plugins").join(plugin).join("schema/sqlite.sql"))?)
-                .await?;
-            stage.upload(std::fs::read(built.join(plugin.replace('-', "_")).with_extension("wasm"))?).await?;
+            let schema_path = checkout.root.join("plugins").join(plugin).join("schema/sqlite.sql");
+            let schema = std::fs::read_to_string(schema_path)?;
+            driver.sql(&schema).await?;
+
+            let component_path = built.join(plugin.replace('-', "_")).with_extension("wasm");
+            let component = std::fs::read(component_path)?;
+            driver.upload(component).await?;
         }
-        let wrong = stage.play().await?;
-        ensure!(wrong.is_empty(), "the end state is wrong:\n{}", wrong.join("\n"));
+        let mismatches = driver.run_steps().await?;
+        ensure!(mismatches.is_empty(), "the end state is wrong:\n{}", mismatches.join("\n"));
         println!("\nThe end state is right: every effect committed once.");
         if options.keep {
             println!("\nThe host runs on until Ctrl-C. Its console is at {url}/#token={token}, or try:");
@@ -59,16 +64,15 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         Ok(())
     };
     let mut stop = std::pin::pin!(stop);
-    let shown = tokio::select! {
-        shown = show => shown,
+    let result = tokio::select! {
+        result = demo => result,
         () = &mut stop => Err(anyhow::anyhow!("interrupted")),
     };
-    server
-        .run_until(async {
-            if options.keep && shown.is_ok() {
-                stop.await
-            }
-        })
-        .await?;
-    shown
+    let shutdown = async {
+        if options.keep && result.is_ok() {
+            stop.await
+        }
+    };
+    server.run_until(shutdown).await?;
+    result
 }
