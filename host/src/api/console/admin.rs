@@ -27,8 +27,8 @@ use crate::{
 const PAGE: u32 = 50;
 
 pub async fn tokens(caller: Caller) -> Result<Markup> {
-    let (all, teams) =
-        (tokens::list(&caller.host, &ByName::default()).await?, teams::list(&caller, &ByName::default()).await?);
+    let all = tokens::list(&caller.host, &ByName::default()).await?;
+    let teams = teams::list(&caller, &ByName::default()).await?;
     let row = |Token { name, role, team, plugin, trigger, expires_at }| {
         let revoke = Action {
             confirm: Some("Revoke this token at once?"),
@@ -99,28 +99,29 @@ pub struct View {
     before: Option<i64>,
 }
 
-/// One team's entries, or all.
+/// The page of the audit log: one team's entries if the path names a team, and otherwise all.
 pub async fn audit(
     caller: Caller,
     Path(Resource { team, .. }): Path<Resource>,
     Query(view): Query<View>,
 ) -> Result<Markup> {
-    let [actor, action] =
-        [&view.actor, &view.action].map(|text| Some(text.trim().to_owned()).filter(|text| !text.is_empty()));
+    let non_blank = |text: &str| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
+    let actor = non_blank(&view.actor);
+    let action = non_blank(&view.action);
     let selection = AuditPage { actor: actor.clone(), action: action.clone(), before: view.before, limit: Some(PAGE) };
     let entries = audit::list(&caller.host, team.as_deref(), selection).await?;
     let row = |AuditEntry { id, at, actor, action, subject, detail }: &AuditEntry| {
-        let short = detail.to_string();
+        let compact = detail.to_string();
         let detail = html! {
-            @if short.len() > 80 {
+            @if compact.len() > 80 {
                 details id={ "entry-" (id) } {
                     summary {
-                        code { (excerpt(&short, 60)) "…" }
+                        code { (excerpt(&compact, 60)) "…" }
                     }
                     pre { (format!("{detail:#}")) }
                 }
             } @else if !detail.is_null() {
-                code { (short) }
+                code { (compact) }
             }
         };
         [time(*at), actor.render(), action.render(), subject.render(), detail]
@@ -142,22 +143,15 @@ pub async fn audit(
                 }
                 button { "Filter" }
             }
-            ({
-                table(
-                    ["When", "By", "Action", "Subject", "Detail"],
-                    entries.iter().map(row),
-                    "No change fits. Each upload, edit and grant shows here.",
-                )
-            })
+            (table(
+                ["When", "By", "Action", "Subject", "Detail"],
+                entries.iter().map(row),
+                "No change fits. Each upload, edit and grant shows here.",
+            ))
             @if let Some(last) = entries.get(PAGE as usize - 1) {
+                @let older = query([("actor", actor), ("action", action), ("before", Some(last.id.to_string()))]);
                 p {
-                    a href=({
-                        query([
-                            ("actor", actor),
-                            ("action", action),
-                            ("before", Some(last.id.to_string())),
-                        ])
-                    }) { "Older entries" }
+                    a href=(older) { "Older entries" }
                 }
             }
         }

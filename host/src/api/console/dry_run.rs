@@ -22,9 +22,9 @@ use crate::{
     service::{change::Caller, plugins::dry_run},
 };
 
-/// The payload comes as text, so that its numbers keep every digit.
+/// The fields of a dry run's form. The payload comes as text, so that its numbers keep every digit.
 #[derive(Deserialize)]
-pub struct Asked {
+pub struct Fields {
     version: Option<i64>,
     at: Option<String>,
     key: Option<String>,
@@ -73,13 +73,18 @@ pub fn form(trigger: &Trigger) -> Markup {
     }
 }
 
-pub async fn report(caller: Caller, Path(name): Path<TriggerName>, JsonBody(asked): JsonBody<Asked>) -> Result<Markup> {
-    let Asked { version, at, key, payload, http } = asked;
+pub async fn report(
+    caller: Caller,
+    Path(name): Path<TriggerName>,
+    JsonBody(fields): JsonBody<Fields>,
+) -> Result<Markup> {
+    let Fields { version, at, key, payload, http } = fields;
     let payload =
         payload.map(RawValue::from_string).transpose().map_err(|error| invalid!("the payload is not JSON: {error}"))?;
-    let tasks = Vec::from_iter((key.is_some() || payload.is_some()).then_some(GivenTask { key, payload }));
-    let asked = DryRun { version, at: at.as_deref().map(time::parse).transpose()?, tasks, http };
-    let DryRunReport { run, effects } = dry_run::run(&caller, name, asked).await?;
+    let tasks = if key.is_some() || payload.is_some() { vec![GivenTask { key, payload }] } else { Vec::new() };
+    let at = at.as_deref().map(time::parse).transpose()?;
+    let request = DryRun { version, at, tasks, http };
+    let DryRunReport { run, effects } = dry_run::run(&caller, name, request).await?;
     let tasks = effects.tasks.iter().map(|task| {
         [
             task.trigger.render(),
@@ -89,15 +94,8 @@ pub async fn report(caller: Caller, Path(name): Path<TriggerName>, JsonBody(aske
         ]
     });
     let messages = effects.messages.iter().map(|sent| {
-        [
-            sent.outbox.render(),
-            html! {
-                (sent.method)
-                " "
-                (sent.url)
-            },
-            sent.body.render(),
-        ]
+        let request = html! { (sent.method) " " (sent.url) };
+        [sent.outbox.render(), request, sent.body.render()]
     });
     Ok(html! {
         p {
@@ -114,13 +112,7 @@ pub async fn report(caller: Caller, Path(name): Path<TriggerName>, JsonBody(aske
             pre { (log) }
         }
         h3 { "Rows" }
-        ({
-            table(
-                ["Table", "Change", "Columns"],
-                effects.rows.iter().map(difference),
-                "It would change no row.",
-            )
-        })
+        (table(["Table", "Change", "Columns"], effects.rows.iter().map(row_diff), "It would change no row."))
         @if effects.rows_left_out > 0 {
             p.quiet { "And " (number(effects.rows_left_out as u64)) " more." }
         }
@@ -138,7 +130,7 @@ pub async fn report(caller: Caller, Path(name): Path<TriggerName>, JsonBody(aske
     })
 }
 
-fn difference(RowChange { table, before, after }: &RowChange) -> [Markup; 3] {
+fn row_diff(RowChange { table, before, after }: &RowChange) -> [Markup; 3] {
     let change = match (before, after) {
         (Some(_), Some(_)) => "updated",
         (None, _) => "written",
@@ -147,11 +139,12 @@ fn difference(RowChange { table, before, after }: &RowChange) -> [Markup; 3] {
     let columns = [before, after].into_iter().flatten().flat_map(|row| row.keys()).unique();
     let cells = html! {
         @for column in columns {
-            @let [old, new] = [before, after]
-                .map(|row| row.as_ref().and_then(|row| row.get(column)));
+            @let [old, new] = [before, after].map(|row| row.as_ref().and_then(|row| row.get(column)));
             span.cell {
                 span.quiet { (column) " " }
-                @if old == new { (text(old.map(ToString::to_string))) } @else {
+                @if old == new {
+                    (text(old.map(ToString::to_string)))
+                } @else {
                     @if let Some(old) = old {
                         del { (old) }
                         " "
@@ -163,11 +156,5 @@ fn difference(RowChange { table, before, after }: &RowChange) -> [Markup; 3] {
             }
         }
     };
-    [
-        html! {
-            code { (table) }
-        },
-        change.render(),
-        cells,
-    ]
+    [html! { code { (table) } }, change.render(), cells]
 }

@@ -20,19 +20,24 @@ use crate::{
     service::{change::Caller, lookup},
 };
 
+/// How many of the next firings a preview shows.
 const FIRINGS: usize = 5;
-/// What says when it fires comes first.
+/// The settings that say when a trigger fires, which are listed first.
 const LEADING: [&str; 3] = ["cron", "every", "zone"];
 
-/// Anyone may see them, and an admin may override them.
+/// The section with a trigger's settings. Anyone may see them, and an admin may override them.
 pub fn form(caller: &Caller, trigger: &Trigger, cursor: Option<Timestamp>) -> Markup {
-    let (declared, overrides, policy) =
-        (trigger.declared.settings.to_map(), trigger.overrides.to_map(), json!(trigger.policy()));
+    let declared = trigger.declared.settings.to_map();
+    let overrides = trigger.overrides.to_map();
+    let policy = json!(trigger.policy());
     let names = Settings::names().filter(|name| name != "paused" && Settings::applies(name, trigger.source()));
+    let names = names.sorted_by_key(|name| LEADING.iter().position(|leading| leading == name).unwrap_or(usize::MAX));
     let row = |name: String| {
-        let (declared, overridden) = (declared.get(&name).map(plain), overrides.get(&name).map(plain));
-        let default = policy.get(&name).filter(|value| !value.is_null()).map(plain);
-        let default = default.or(choices(&name).first().map(ToString::to_string)).filter(|_| overridden.is_none());
+        let declared = declared.get(&name).map(plain);
+        let overridden = overrides.get(&name).map(plain);
+        let in_effect = policy.get(&name).filter(|value| !value.is_null()).map(plain);
+        let first_choice = choices(&name).first().map(ToString::to_string);
+        let default = if overridden.is_none() { in_effect.or(first_choice) } else { None };
         [
             html! {
                 label for={ "setting-" (name) } { (name) }
@@ -48,7 +53,8 @@ pub fn form(caller: &Caller, trigger: &Trigger, cursor: Option<Timestamp>) -> Ma
             if caller.is_admin() { input(&name, overridden.as_deref()) } else { text(overridden) },
         ]
     };
-    let (page, schedule) = (trigger_page(trigger), trigger.schedule());
+    let page = trigger_page(trigger);
+    let schedule = trigger.schedule();
     let preview = schedule.is_some().then(|| format!("POST {page}/preview"));
     html! {
         section #settings {
@@ -65,20 +71,7 @@ pub fn form(caller: &Caller, trigger: &Trigger, cursor: Option<Timestamp>) -> Ma
                     data-into="#preview"
                     data-done="The overrides are saved."
                 {
-                    ({
-                        table(
-                            ["Setting", "Declared", "Override"],
-                            names
-                                .sorted_by_key(|name| {
-                                    LEADING
-                                        .iter()
-                                        .position(|one| one == name)
-                                        .unwrap_or(usize::MAX)
-                                })
-                                .map(row),
-                            "",
-                        )
-                    })
+                    (table(["Setting", "Declared", "Override"], names.map(row), ""))
                     @if caller.is_admin() {
                         button.primary { "Save" }
                         (output())
@@ -95,6 +88,7 @@ pub fn form(caller: &Caller, trigger: &Trigger, cursor: Option<Timestamp>) -> Ma
     }
 }
 
+/// Formats a setting's value as it is typed in a field, without quotes or brackets.
 fn plain(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
@@ -103,7 +97,7 @@ fn plain(value: &Value) -> String {
     }
 }
 
-/// The default comes first.
+/// The values that a setting may have, the default first. The list is empty if the value is typed freely.
 fn choices(name: &str) -> &'static [&'static str] {
     match name {
         "on-dead" => &["hold", "continue"],
@@ -149,44 +143,46 @@ fn input(name: &str, value: Option<&str>) -> Markup {
     }
 }
 
-/// The firings that a patch would give. It stores nothing.
+/// Shows the firings that a patch would give, without storing the patch.
 pub async fn preview(
     host: State,
     Path(name): Path<TriggerName>,
     JsonBody(patch): JsonBody<Map<String, Value>>,
 ) -> Result<Markup> {
     let mut trigger = lookup::trigger(&host, &name).await?;
-    let rhythm = trigger.schedule().map(|schedule| schedule.rhythm);
+    let old_rhythm = trigger.schedule().map(|schedule| schedule.rhythm);
     trigger.overrides = trigger.overrides.patched(patch)?;
     trigger.validate()?;
     let Some(schedule) = trigger.schedule() else { return Ok(html! {}) };
-    let cursor = lookup::cursor(&host, &trigger).await?.filter(|_| rhythm.as_ref() == Some(&schedule.rhythm));
+    let is_same_rhythm = old_rhythm.as_ref() == Some(&schedule.rhythm);
+    let cursor = lookup::cursor(&host, &trigger).await?.filter(|_| is_same_rhythm);
     Ok(firings(&schedule, cursor, host.db.clock().now()))
 }
 
-/// The next ones, and then those that the next two clock changes move, merge or repeat.
+/// Lists the next firings, and then those that the next two clock changes move, merge or repeat.
 fn firings(schedule: &Schedule, cursor: Option<Timestamp>, now: Timestamp) -> Markup {
     let cron = if let Rhythm::Cron(cron) = &schedule.rhythm { Some(cron) } else { None };
     let marked = |at| cron?.entry_at(at).and_then(|entry| entry.mark.zip(entry.note));
     let after = if let Rhythm::Delay(_) = schedule.rhythm { cursor.unwrap_or(now) } else { now };
     let next = schedule.upcoming(cursor, after).take(FIRINGS).collect_vec();
-    let changes =
-        std::iter::successors(schedule.zone.next_change(now), |&last| schedule.zone.next_change(last)).take(2);
-    let touched = changes.filter(|_| cron.is_some()).flat_map(|change| {
-        let near = schedule
-            .upcoming(cursor, change - TimeDelta::hours(2))
-            .take_while(move |&at| at < change + TimeDelta::hours(2));
-        near.filter(|&at| next.last() < Some(&at) && marked(at).is_some()).take(2)
-    });
+
+    let clock_changes = std::iter::successors(schedule.zone.next_change(now), |&last| schedule.zone.next_change(last));
+    let mut affected = Vec::new();
+    if cron.is_some() {
+        let margin = TimeDelta::hours(2);
+        for change in clock_changes.take(2) {
+            let near = schedule.upcoming(cursor, change - margin).take_while(|&at| at < change + margin);
+            let unlisted = near.filter(|at| next.last().is_none_or(|last| at > last));
+            affected.extend(unlisted.filter(|&at| marked(at).is_some()).take(2));
+        }
+    }
+
     let list = |times: &[Timestamp]| {
         html! {
             ol.firings {
                 @for &at in times {
                     li {
-                        ({
-                            at.with_timezone(&schedule.zone.offset(at))
-                                .format("%a %Y-%m-%d %H:%M:%S %:z")
-                        })
+                        (at.with_timezone(&schedule.zone.offset(at)).format("%a %Y-%m-%d %H:%M:%S %:z"))
                         small { (time(at)) }
                         @if let Some((mark, note)) = marked(at) {
                             small {
@@ -199,7 +195,6 @@ fn firings(schedule: &Schedule, cursor: Option<Timestamp>, now: Timestamp) -> Ma
             }
         }
     };
-    let touched = touched.collect_vec();
     html! {
         p {
             @if let Some(cron) = cron { (cron) } @else { "In " (schedule.zone) }
@@ -209,10 +204,12 @@ fn firings(schedule: &Schedule, cursor: Option<Timestamp>, now: Timestamp) -> Ma
         }
         @if next.is_empty() {
             p.empty { "It never fires again." }
-        } @else { (list(&next)) }
-        @if !touched.is_empty() {
+        } @else {
+            (list(&next))
+        }
+        @if !affected.is_empty() {
             h3 { "When the clocks change" }
-            (list(&touched))
+            (list(&affected))
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What has happened to one key.
+//! The page that shows what has happened to one key.
 
 use axum::http::StatusCode;
 use maud::{Markup, html};
@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::{
     Problem, Result, parts,
     parts::{badge, may_develop, plugin_page, query, table, text, when},
-    records::task_actions,
+    tasks::task_actions,
 };
 use crate::{
     api::extract::Query,
@@ -28,14 +28,19 @@ pub struct View {
 }
 
 pub async fn page(caller: Caller, Query(View { team, key, before }): Query<View>) -> Result<Markup> {
-    let (host, teams) = (&*caller.host, teams::list(&caller, &ByName::default()).await?);
+    let host = &*caller.host;
+    let teams = teams::list(&caller, &ByName::default()).await?;
     let team = team.or(caller.token.team.clone()).unwrap_or("default".into());
     if !parts::may_view(&caller, &team) {
         return Err(Problem::new(StatusCode::FORBIDDEN, "the token is for another team"));
     }
     let search = Search { key: key.trim().to_owned(), plugin: None, trigger: None, before };
     let found = if search.key.is_empty() { None } else { Some(search::run(host, &team, &search).await?) };
-    let (now, may_act) = (host.db.clock().now(), may_develop(&caller, &team));
+    let now = host.db.clock().now();
+    let may_act = may_develop(&caller, &team);
+    let older_page = |older: i64| {
+        query([("team", Some(team.clone())), ("key", Some(key.clone())), ("before", Some(older.to_string()))])
+    };
     let content = html! {
         h1 { "Find by key" }
         section {
@@ -55,7 +60,8 @@ pub async fn page(caller: Caller, Query(View { team, key, before }): Query<View>
                 button.primary { "Find" }
             }
             p.quiet {
-                "A row's key, such as an auction's id; a timer's key; an event's order key; or the time of a schedule's occurrence, such as "
+                "A row's key, such as an auction's id; a timer's key; an event's order key; \
+                 or the time of a schedule's occurrence, such as "
                 code { (now.format("%Y-%m-%dT02:00:00Z")) }
                 "."
             }
@@ -64,7 +70,8 @@ pub async fn page(caller: Caller, Query(View { team, key, before }): Query<View>
             @let empty = match found.older {
                 Some(_) => "Nothing so far.",
                 None => {
-                    "No task or record has that key, and no row with it fits a deadline's filter. Check the team, and the row itself."
+                    "No task or record has that key, and no row with it fits a deadline's filter. \
+                     Check the team, and the row itself."
                 }
             };
             // A later page has only records, which do not change.
@@ -72,23 +79,11 @@ pub async fn page(caller: Caller, Query(View { team, key, before }): Query<View>
                 @for warning in &found.warnings {
                     p { (badge("warning")) (warning) }
                 }
-                ({
-                    table(
-                        ["Trigger", "Status", "When", "Attempts", "Reason", ""],
-                        found.findings.iter().map(|one| row(one, &team, may_act, now)),
-                        empty,
-                    )
-                })
+                @let rows = found.findings.iter().map(|finding| row(finding, &team, may_act, now));
+                (table(["Trigger", "Status", "When", "Attempts", "Reason", ""], rows, empty))
                 @if let Some(older) = found.older {
                     p {
-                        a   href=({
-                                query([
-                                    ("team", Some(team.clone())),
-                                    ("key", Some(key)),
-                                    ("before", Some(older.to_string())),
-                                ])
-                            })
-                        { "Search older records" }
+                        a href=(older_page(older)) { "Search older records" }
                     }
                 }
             }
@@ -99,7 +94,8 @@ pub async fn page(caller: Caller, Query(View { team, key, before }): Query<View>
 
 fn row(finding: &Finding, team: &str, may_act: bool, now: Timestamp) -> [Markup; 6] {
     let page = format!("{}/triggers/{}", plugin_page(team, &finding.plugin), finding.trigger);
-    let failing = finding.task.filter(|_| may_act && matches!(finding.status, Status::Dead | Status::Retrying));
+    let is_failing = matches!(finding.status, Status::Dead | Status::Retrying);
+    let actions = finding.task.filter(|_| may_act && is_failing).map(|id| task_actions(&format!("/v1{page}"), id));
     [
         html! {
             a href=(page) { (finding.plugin) "/" (finding.trigger) }
@@ -116,6 +112,6 @@ fn row(finding: &Finding, team: &str, may_act: bool, now: Timestamp) -> [Markup;
             (text(finding.reason.as_ref()))
             (text(finding.run.map(|run| parts::log(run, finding.log.as_deref()))))
         },
-        text(failing.map(|id| task_actions(&format!("/v1{page}"), id))),
+        text(actions),
     ]
 }

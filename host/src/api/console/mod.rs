@@ -4,13 +4,14 @@ mod admin;
 mod dry_run;
 mod editor;
 mod find;
-mod machine;
 mod overview;
 mod page;
 mod parts;
 mod plots;
 mod plugin;
-mod records;
+mod runs;
+mod state_machine;
+mod tasks;
 mod team;
 mod trigger;
 
@@ -32,8 +33,9 @@ use crate::{
     service::{access::tokens, change::Caller},
 };
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
-                      form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+                                       connect-src 'self'; form-action 'self'; base-uri 'none'; \
+                                       frame-ancestors 'none'";
 
 pub fn router(host: &Arc<Host>) -> Router<Arc<Host>> {
     const TRIGGER: &str = "/teams/{team}/plugins/{plugin}/triggers/{trigger}";
@@ -52,26 +54,27 @@ pub fn router(host: &Arc<Host>) -> Router<Arc<Host>> {
     let file = |content_type, text: &'static str| get(([(header::CONTENT_TYPE, content_type)], text));
     let post_at = |need, path: &str, handler| guard(host, need, need, Routes::new().route(path, handler));
     Router::from(pages)
-        .layer(middleware::map_response(as_page))
+        .layer(middleware::map_response(render_error))
         .merge(post_at(Need::Nothing, "/sign-in", post(sign_in).delete(sign_out)))
         .merge(post_at(Need::View, &format!("{TRIGGER}/preview"), post(editor::preview)))
         .merge(post_at(Need::Develop, &format!("{TRIGGER}/dry-run"), post(dry_run::report)))
         .route("/console.css", file("text/css; charset=utf-8", include_str!("../../../console/console.css")))
         .route("/console.js", file("text/javascript; charset=utf-8", include_str!("../../../console/console.js")))
         .route("/icon.svg", file("image/svg+xml", include_str!("../../../console/icon.svg")))
-        .layer(middleware::map_response(protect))
+        .layer(middleware::map_response(add_security_headers))
 }
 
-/// A page's refusal is a page too.
-async fn as_page(mut response: Response) -> Response {
+/// Turns the error of a page's request into a page: the sign-in form, or one that shows the problem.
+async fn render_error(mut response: Response) -> Response {
     let Some(problem) = response.extensions_mut().remove::<Problem>() else { return response };
     let status = response.status();
-    (status, if status == StatusCode::UNAUTHORIZED { page::sign_in() } else { page::refusal(&problem) }).into_response()
+    let body = if status == StatusCode::UNAUTHORIZED { page::sign_in() } else { page::error(&problem) };
+    (status, body).into_response()
 }
 
-async fn protect(mut response: Response) -> Response {
+async fn add_security_headers(mut response: Response) -> Response {
     let headers = [
-        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::REFERRER_POLICY, "same-origin"),
         (header::CACHE_CONTROL, "no-store"),
@@ -84,7 +87,8 @@ async fn sign_in(caller: Caller, headers: HeaderMap) -> Result<impl IntoResponse
     if auth::bearer(&headers).is_none() {
         return Err(Problem::new(StatusCode::FORBIDDEN, "a sign-in cannot prolong itself: it needs the token"));
     }
-    Ok(set_cookie(&headers, tokens::sign_in(&caller).await?, tokens::SIGN_IN_LASTS.num_seconds()))
+    let secret = tokens::sign_in(&caller).await?;
+    Ok(set_cookie(&headers, secret, tokens::SIGN_IN_LASTS.num_seconds()))
 }
 
 async fn sign_out(host: State, headers: HeaderMap) -> Result<impl IntoResponse> {
@@ -95,8 +99,11 @@ async fn sign_out(host: State, headers: HeaderMap) -> Result<impl IntoResponse> 
 fn set_cookie(request: &HeaderMap, secret: String, seconds: i64) -> impl IntoResponse + use<> {
     // Behind a proxy, only the browser knows that it speaks TLS.
     let is_tls = request.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
-    let cookie =
-        Cookie::build((auth::COOKIE, secret)).path("/").http_only(true).same_site(SameSite::Lax).secure(is_tls);
-    let cookie = cookie.max_age(cookie::time::Duration::seconds(seconds));
+    let cookie = Cookie::build((auth::COOKIE, secret))
+        .path("/")
+        .http_only(true)
+        .same_site(SameSite::Lax)
+        .secure(is_tls)
+        .max_age(cookie::time::Duration::seconds(seconds));
     (StatusCode::NO_CONTENT, [(header::SET_COOKIE, cookie.to_string())])
 }

@@ -1,4 +1,4 @@
-//! What needs attention, what has run and will, and on which hosts.
+//! The overview page: what needs attention, what has run and will, and on which hosts.
 
 use chrono::TimeDelta;
 use itertools::Itertools;
@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{
     Result,
-    parts::{badge, length, number, plugin_page, standing, table, text, trigger_page, when},
+    parts::{badge, length, number, plugin_page, table, text, trigger_badges, trigger_page, when},
     plots,
     plots::Last,
 };
@@ -19,13 +19,16 @@ use crate::{
         trigger::{Source, Trigger, health::Health},
     },
     host::health,
-    protocol::{host::HostStatus, plugin::Waiting},
+    protocol::{
+        host::{HostStatus, LeaseStatus},
+        plugin::Waiting,
+    },
     service::{change::Caller, hosts, plugins, tasks::history},
     store::plugin::Plugin,
 };
 
-const TIMELINES: usize = 20;
-const MOST_TROUBLES: usize = 50;
+const TIMELINES_PER_PAGE: usize = 20;
+const MAX_TROUBLES: usize = 50;
 
 #[derive(Deserialize)]
 pub struct View {
@@ -36,19 +39,27 @@ pub struct View {
 }
 
 pub async fn page(caller: Caller, Query(View { last, skip }): Query<View>) -> Result<Markup> {
-    let (host, team) = (&*caller.host, caller.token.team.as_deref());
-    let (mut triggers, waiting) = (health::of_team(host, team).await?, plugins::waiting(host, team).await?);
-    triggers
-        .retain(|(trigger, health)| *trigger.source() != Source::Open && !(trigger.retired && health.tasks.is_empty()));
+    let host = &*caller.host;
+    let team = caller.token.team.as_deref();
+    let mut triggers = health::of_team(host, team).await?;
+    let waiting = plugins::waiting(host, team).await?;
+    triggers.retain(|(trigger, health)| {
+        let is_finished = trigger.retired && health.tasks.is_empty();
+        *trigger.source() != Source::Open && !is_finished
+    });
+    // Triggers that have troubles come first.
     triggers.sort_by_cached_key(|(trigger, health)| (health.troubles.is_empty(), trigger.to_string()));
 
-    let (now, mut timelines) = (host.db.clock().now(), Vec::new());
-    for (trigger, health) in triggers.iter().skip(skip).take(TIMELINES) {
+    let now = host.db.clock().now();
+    let mut timelines = Vec::new();
+    for (trigger, health) in triggers.iter().skip(skip).take(TIMELINES_PER_PAGE) {
         let history = history::of(host, trigger, last.span(), TimeDelta::zero()).await?;
-        timelines.push(timeline(trigger, health, plots::timeline(trigger, health, &history), now));
+        let drawing = plots::timeline(trigger, health, &history);
+        timelines.push(timeline(trigger, health, drawing, now));
     }
     let hosts = if caller.is_admin() { Some(hosts::list(host).await?) } else { None };
-    let (shown, total) = (skip.saturating_add(timelines.len()), triggers.len());
+    let shown = skip.saturating_add(timelines.len());
+    let total = triggers.len();
     let content = html! {
         h1 { "Overview" }
         section #attention data-live {
@@ -80,10 +91,10 @@ pub async fn page(caller: Caller, Query(View { last, skip }): Query<View>) -> Re
                 @for timeline in timelines { (timeline) }
                 (plots::legend())
             }
-            @if total > TIMELINES {
+            @if total > TIMELINES_PER_PAGE {
                 nav.pages aria-label="Pages" {
                     @if skip > 0 {
-                        a href={ "?last=" (last) "&skip=" (skip.saturating_sub(TIMELINES)) } { "Previous" }
+                        a href={ "?last=" (last) "&skip=" (skip.saturating_sub(TIMELINES_PER_PAGE)) } { "Previous" }
                     }
                     span.quiet { (shown.min(total)) " of " (total) }
                     @if shown < total {
@@ -111,15 +122,15 @@ fn attention(triggers: &[(Trigger, Health)], waiting: &[(Plugin, Waiting)]) -> M
             p.empty { "Nothing is late, failing, backed up or waiting for approval." }
         }
         ul.troubles {
-            @for (trigger, trouble) in troubles.iter().take(MOST_TROUBLES) {
+            @for (trigger, trouble) in troubles.iter().take(MAX_TROUBLES) {
                 li {
                     (badge(trouble.kind))
                     a href=(trigger_page(trigger)) { (trigger) }
                     span { (excerpt(&trouble.detail, 300)) }
                 }
             }
-            @if troubles.len() > MOST_TROUBLES {
-                li.quiet { "And " (troubles.len() - MOST_TROUBLES) " more. Their triggers come first below." }
+            @if troubles.len() > MAX_TROUBLES {
+                li.quiet { "And " (troubles.len() - MAX_TROUBLES) " more. Their triggers come first below." }
             }
             @for (plugin, Waiting { version, reason }) in waiting {
                 li {
@@ -137,7 +148,8 @@ fn attention(triggers: &[(Trigger, Health)], waiting: &[(Plugin, Waiting)]) -> M
 }
 
 fn timeline(trigger: &Trigger, health: &Health, drawing: Markup, now: Timestamp) -> Markup {
-    let (paused, backlog) = (trigger.policy().paused, health.outstanding());
+    let paused = trigger.policy().paused;
+    let backlog = health.outstanding();
     html! {
         div.lane {
             div {
@@ -145,16 +157,20 @@ fn timeline(trigger: &Trigger, health: &Health, drawing: Markup, now: Timestamp)
                     span.quiet { (trigger.owner.team) "/" (trigger.owner.plugin) "/" }
                     (trigger.name)
                 }
-                small { (standing(trigger.retired, paused, &health.troubles)) (trigger.source()) }
+                small { (trigger_badges(trigger.retired, paused, &health.troubles)) (trigger.source()) }
             }
             (drawing)
             div data-label="Last success" {
-                @if let Some(at) = health.last_success { (when(at, now)) } @else {
+                @if let Some(at) = health.last_success {
+                    (when(at, now))
+                } @else {
                     span.quiet { "none" }
                 }
             }
             div data-label="Next" {
-                @if let Some(at) = health.next.filter(|_| !paused) { (when(at, now)) } @else if backlog > 0 {
+                @if let Some(at) = health.next.filter(|_| !paused) {
+                    (when(at, now))
+                } @else if backlog > 0 {
                     (number(backlog))
                     " waiting"
                 } @else {
@@ -171,43 +187,30 @@ fn hosts(hosts: &[HostStatus], now: Timestamp) -> Markup {
             @if leases.is_empty() {
                 span.quiet { "none" }
             }
-            @for lease in leases {
-                div {
-                    (lease.trigger)
-                    ": "
-                    (number(lease.tasks as u64))
-                    (if lease.tasks == 1 { " task for " } else { " tasks for " })
-                    (length(now - lease.taken_at))
-                    ({
-                        text(
-                            lease
-                                .expires_at
-                                .map(|end| {
-                                    if end > now {
-                                        format!(", {} left", length(end - now))
-                                    } else {
-                                        ", run out".into()
-                                    }
-                                }),
-                        )
-                    })
-                }
-            }
+            @for lease in leases { (lease_line(lease, now)) }
         };
         let name = html! {
             (presence.name)
             " "
             (badge(if *silent { "silent" } else { "ok" }))
         };
-        [
-            name,
-            html! {
-                (presence.version)
-            },
-            when(presence.started_at, now),
-            when(presence.seen_at, now),
-            leases,
-        ]
+        let version = html! { (presence.version) };
+        [name, version, when(presence.started_at, now), when(presence.seen_at, now), leases]
     };
     table(["Host", "Version", "Started", "Checked in", "Leases"], hosts.iter().map(row), "No host has checked in.")
+}
+
+fn lease_line(lease: &LeaseStatus, now: Timestamp) -> Markup {
+    html! {
+        div {
+            (lease.trigger)
+            ": "
+            (number(lease.tasks as u64))
+            @if lease.tasks == 1 { " task for " } @else { " tasks for " }
+            (length(now - lease.taken_at))
+            @if let Some(end) = lease.expires_at {
+                @if end > now { ", " (length(end - now)) " left" } @else { ", run out" }
+            }
+        }
+    }
 }

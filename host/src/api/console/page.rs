@@ -1,11 +1,11 @@
-//! What is around every page.
+//! The frame around every page, and the pages for signing in and for errors.
 
 use maud::{DOCTYPE, Markup, html};
 
 use super::{Problem, parts::output};
 use crate::service::change::Caller;
 
-/// `path` is the pages above it, each with its address.
+/// Puts `content` in the frame, with the menu. `path` has the name and address of each page above this one.
 pub fn page(caller: &Caller, path: &[(&str, &str)], title: &str, content: Markup) -> Markup {
     let audit = caller.token.team.as_ref().map_or("/audit".into(), |team| format!("/teams/{team}/audit"));
     let menu = html! {
@@ -50,7 +50,8 @@ pub fn sign_in() -> Markup {
                 (output())
             }
             p.quiet {
-                "A host makes the admin token at its first start, and says where it is. An admin makes others under Tokens, or with "
+                "A host makes the admin token at its first start, and says where it is. \
+                 An admin makes others under Tokens, or with "
                 code { "tickhost token create" }
                 "."
             }
@@ -62,20 +63,17 @@ pub fn sign_in() -> Markup {
     frame("Sign in", html! {}, content)
 }
 
-pub fn refusal(Problem { title, detail, .. }: &Problem) -> Markup {
-    frame(
-        title,
-        html! {},
-        html! {
-            section.narrow {
-                h1 { (title) }
-                p { (detail) }
-                p {
-                    a href="/" { "Go to the overview" }
-                }
+pub fn error(Problem { title, detail, .. }: &Problem) -> Markup {
+    let content = html! {
+        section.narrow {
+            h1 { (title) }
+            p { (detail) }
+            p {
+                a href="/" { "Go to the overview" }
             }
-        },
-    )
+        }
+    };
+    frame(title, html! {}, content)
 }
 
 fn frame(title: &str, menu: Markup, content: Markup) -> Markup {

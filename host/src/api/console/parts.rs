@@ -20,28 +20,30 @@ pub fn plugin_page(team: &str, plugin: &str) -> String {
     format!("/teams/{team}/plugins/{plugin}")
 }
 
-/// With `/v1` before it, a page's address is that of its subject in the API.
+/// The path of a trigger's page. With `/v1` before it, a page's path is that of its subject in the API.
 pub fn trigger_page(Trigger { owner, name, .. }: &Trigger) -> String {
     format!("{}/triggers/{name}", plugin_page(&owner.team, &owner.plugin))
 }
 
-/// A query with the parameters that have a value.
+/// Builds a query string from the parameters that have a value.
 pub fn query<const N: usize>(pairs: [(&str, Option<String>); N]) -> String {
     let given = pairs.into_iter().filter_map(|(name, value)| Some((name, value?)));
-    format!("?{}", url::form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish())
+    let encoded = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
+    format!("?{encoded}")
 }
 
 pub fn may_view(caller: &Caller, team: &str) -> bool {
     may(caller, Need::View, team)
 }
 
-/// It only decides what to show. The API decides what is done.
+/// Whether to show a developer's controls. The API still checks each request that they make.
 pub fn may_develop(caller: &Caller, team: &str) -> bool {
     may(caller, Need::Develop, team)
 }
 
 fn may(caller: &Caller, need: Need, team: &str) -> bool {
-    caller.token.allows(need, &Resource { team: Some(team.to_owned()), ..Resource::default() })
+    let resource = Resource { team: Some(team.to_owned()), ..Resource::default() };
+    caller.token.allows(need, &resource)
 }
 
 pub fn time(at: Timestamp) -> Markup {
@@ -50,7 +52,7 @@ pub fn time(at: Timestamp) -> Markup {
     }
 }
 
-/// How far from now it is, with the time itself below that.
+/// Shows how far `at` is from now, with the time itself below that.
 pub fn when(at: Timestamp, now: Timestamp) -> Markup {
     let distance = length((at - now).abs().max(TimeDelta::seconds(1)));
     html! {
@@ -61,7 +63,7 @@ pub fn when(at: Timestamp, now: Timestamp) -> Markup {
     }
 }
 
-/// In its largest unit that leaves a number of two or more.
+/// Formats a duration in the largest unit that leaves a number of two or more.
 pub fn length(delta: TimeDelta) -> String {
     let units = [(delta.num_days(), "d"), (delta.num_hours(), "h"), (delta.num_minutes(), "min")];
     match units.into_iter().find(|(count, _)| *count >= 2) {
@@ -71,11 +73,14 @@ pub fn length(delta: TimeDelta) -> String {
     }
 }
 
+/// Formats a count with commas between its thousands.
 pub fn number(count: u64) -> String {
-    count.to_string().as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).join(",")
+    let digits = count.to_string();
+    let groups = digits.as_bytes().rchunks(3).rev();
+    groups.map(String::from_utf8_lossy).join(",")
 }
 
-/// One of the host's own words, which the style sheet gives its colour.
+/// A badge with a status word. The word is also its class, by which the style sheet colours it.
 pub fn badge(word: impl Into<&'static str>) -> Markup {
     let word = word.into();
     html! {
@@ -83,17 +88,21 @@ pub fn badge(word: impl Into<&'static str>) -> Markup {
     }
 }
 
-/// What is the matter with a trigger, in a word or a few.
-pub fn standing(retired: bool, paused: bool, troubles: &[Trouble]) -> Markup {
+/// The badges for a trigger's state and for each of its troubles.
+pub fn trigger_badges(retired: bool, paused: bool, troubles: &[Trouble]) -> Markup {
     html! {
-        @if retired { (badge("retired")) } @else if paused { (badge("paused")) } @else if troubles.is_empty() {
+        @if retired {
+            (badge("retired"))
+        } @else if paused {
+            (badge("paused"))
+        } @else if troubles.is_empty() {
             (badge("ok"))
         }
         @for trouble in troubles { (badge(trouble.kind)) }
     }
 }
 
-/// On a phone each row becomes a card. Without rows it says what to do instead.
+/// A table, or the text `empty` if there are no rows. On a phone each row becomes a card.
 pub fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [Markup; N]>, empty: &str) -> Markup {
     let mut rows = rows.into_iter().peekable();
     html! {
@@ -131,7 +140,7 @@ pub fn text(text: Option<impl Render>) -> Markup {
     }
 }
 
-/// Where a form shows why it was refused.
+/// The element in which a form shows why it was refused.
 pub fn output() -> Markup {
     html! {
         output role="alert" {}
@@ -144,6 +153,7 @@ pub struct Action<'a> {
     /// A method and a path.
     pub request: String,
     pub body: Option<&'a str>,
+    /// The message to show on success.
     pub done: &'a str,
     /// A question to ask first.
     pub confirm: Option<&'a str>,
@@ -190,26 +200,19 @@ pub fn private_network() -> Markup {
     }
 }
 
-/// A line for each right.
+/// A table of grants, with a row for each right.
 pub fn grants(grants: &Grants, empty: &str) -> Markup {
     let tables = grants.tables.iter().flat_map(|(table, accesses)| {
         accesses.iter().map(move |(access, columns)| (access.to_string(), table.clone(), columns.iter().join(", ")))
     });
     let plain = |right: &str, name: String| (right.to_owned(), name, String::new());
-    let rights = tables
-        .chain(grants.functions.iter().map(|name| plain("call", name.clone())))
-        .chain(grants.origins.iter().map(|origin| plain("reach", origin.to_string())))
-        .chain(
-            grants.private_origins.iter().map(|origin| plain("reach, at private addresses too", origin.to_string())),
-        );
+    let functions = grants.functions.iter().map(|name| plain("call", name.clone()));
+    let origins = grants.origins.iter().map(|origin| plain("reach", origin.to_string()));
+    let private_origins =
+        grants.private_origins.iter().map(|origin| plain("reach, at private addresses too", origin.to_string()));
+    let rights = tables.chain(functions).chain(origins).chain(private_origins);
     let row = |(right, subject, columns): (String, String, String)| {
-        [
-            right.render(),
-            html! {
-                code { (subject) }
-            },
-            columns.render(),
-        ]
+        [right.render(), html! { code { (subject) } }, columns.render()]
     };
     table(["May", "What", "Columns"], rights.map(row), empty)
 }

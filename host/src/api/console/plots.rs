@@ -1,4 +1,4 @@
-//! Timelines and plots. They stretch with the page, so their words are outside the drawings.
+//! Timelines and plots. They stretch with the page, so their labels are outside the drawings.
 
 use chrono::TimeDelta;
 use maud::{Markup, html};
@@ -14,8 +14,8 @@ use crate::{
     service::tasks::history::{History, SLICES, Slice},
 };
 
-/// The slices that a timeline has of the future.
-const AHEAD: usize = SLICES / 2;
+/// How many slices of a timeline lie in the future.
+const FUTURE_SLICES: usize = SLICES / 2;
 
 /// How far back a page looks.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, strum::Display, VariantArray)]
@@ -49,7 +49,7 @@ impl Last {
         }
     }
 
-    /// The words above a column of timelines.
+    /// The labels above a column of timelines.
     pub fn axis(self) -> Markup {
         html! {
             div.axis.ahead {
@@ -77,26 +77,23 @@ fn unread(history: &History) -> Markup {
     }
 }
 
-/// Past runs, with failures taller, and then the coming firings.
+/// Draws past runs, with failures taller, and then the coming firings.
 pub fn timeline(trigger: &Trigger, health: &Health, history: &History) -> Markup {
-    let past = history
-        .slices
-        .iter()
-        .enumerate()
-        .filter_map(|(index, slice)| Some((index, slice.as_ref()?, slice.as_ref()?.outcome?)));
+    let past = history.slices.iter().enumerate().filter_map(|(index, slice)| {
+        let slice = slice.as_ref()?;
+        Some((index, slice, slice.outcome?))
+    });
     html! {
         svg .timeline
-            viewBox={ "0 0 " (SLICES + AHEAD) " 100" }
+            viewBox={ "0 0 " (SLICES + FUTURE_SLICES) " 100" }
             preserveAspectRatio="none"
             role="img"
             aria-label="Past runs and coming firings"
         {
             (unread(history))
             @for (index, slice, outcome) in past {
-                @let (word, top) = (
-                    <&str>::from(outcome),
-                    if outcome.is_failure() { 0 } else { 35 },
-                );
+                @let word = <&str>::from(outcome);
+                @let top = if outcome.is_failure() { 0 } else { 35 };
                 rect.(word) x={ (index) ".1" } y=(top) width="0.8" height=(100 - top) {
                     title { (moment(start_of(history, index))) ": " (word) ", " (number(slice.runs)) " runs" }
                 }
@@ -112,7 +109,7 @@ pub fn timeline(trigger: &Trigger, health: &Health, history: &History) -> Markup
 }
 
 pub fn legend() -> Markup {
-    let tones = [
+    let entries = [
         ("succeeded", "succeeded"),
         ("retrying", "retrying"),
         ("failed", "failed or dead"),
@@ -121,7 +118,7 @@ pub fn legend() -> Markup {
     ];
     html! {
         p.legend {
-            @for (class, meaning) in tones {
+            @for (class, meaning) in entries {
                 span.(class) { (meaning) }
             }
         }
@@ -136,7 +133,7 @@ fn coming(trigger: &Trigger, health: &Health, history: &History) -> Vec<(usize, 
     let first_after = |after| {
         let at = schedule.upcoming(health.cursor, after).next()?;
         let index = ((at - history.from).as_seconds_f64() / history.width.as_seconds_f64()) as usize;
-        Some((index.max(SLICES), at)).filter(|_| index < SLICES + AHEAD)
+        (index < SLICES + FUTURE_SLICES).then_some((index.max(SLICES), at))
     };
     let first = first_after(health.cursor.unwrap_or(start_of(history, SLICES)));
     std::iter::successors(first, |&(index, _)| first_after(start_of(history, index + 1))).collect()
@@ -148,60 +145,36 @@ pub fn plots(history: &History) -> Markup {
     let per_slice = format!("Tasks each {}", length(history.width));
     html! {
         div.plots {
-            ({
-                plot(
-                    history,
-                    &per_slice,
-                    "succeeded",
-                    |slice| [slice.succeeded, slice.failed_runs],
-                    number,
-                )
-            })
-            ({
-                plot(
-                    history,
-                    "Lateness",
-                    "measure",
-                    |slice| millis(slice.lateness),
-                    as_length,
-                )
-            })
-            ({
-                plot(
-                    history,
-                    "Backlog age",
-                    "measure",
-                    |slice| millis(slice.backlog_age),
-                    as_length,
-                )
-            })
+            (plot(history, &per_slice, "succeeded", |slice| [slice.succeeded, slice.failed_runs], number))
+            (plot(history, "Lateness", "measure", |slice| millis(slice.lateness), as_length))
+            (plot(history, "Backlog age", "measure", |slice| millis(slice.backlog_age), as_length))
         }
         p.quiet { "From " (time(history.from)) " to now. Runs that had a failure are red." }
     }
 }
 
-/// Bars of two parts, of which the upper is failures.
+/// Draws a bar for each slice. `measure` gives the two parts of a bar, of which the upper is failures.
 fn plot(
     history: &History,
     name: &str,
     class: &str,
     measure: impl Fn(&Slice) -> [u64; 2],
-    say: impl Fn(u64) -> String,
+    label: impl Fn(u64) -> String,
 ) -> Markup {
     let bars: Vec<_> = history.slices.iter().map(|slice| slice.as_ref().map(&measure).unwrap_or_default()).collect();
-    let most = bars.iter().map(|[lower, upper]| lower + upper).max().unwrap_or(0);
-    // What is there at all stays visible.
-    let height = |amount: u64| (amount * 96).div_ceil(most.max(1)) + amount.min(1);
+    let tallest = bars.iter().map(|[lower, upper]| lower + upper).max().unwrap_or(0);
+    // Any amount above zero gets one more unit of height, so that it stays visible.
+    let height = |amount: u64| (amount * 96).div_ceil(tallest.max(1)) + amount.min(1);
     html! {
         figure {
             figcaption {
                 (name)
-                span.quiet { "up to " (say(most)) }
+                span.quiet { "up to " (label(tallest)) }
             }
             svg viewBox={ "0 0 " (SLICES) " 100" }
                 preserveAspectRatio="none"
                 role="img"
-                aria-label={ (name) ", up to " (say(most)) }
+                aria-label={ (name) ", up to " (label(tallest)) }
             {
                 (unread(history))
                 @for (index, &[lower, upper]) in bars.iter().enumerate().filter(|(_, bar)| **bar != [0, 0]) {
@@ -209,8 +182,8 @@ fn plot(
                         title {
                             (moment(start_of(history, index)))
                             ": "
-                            (say(lower))
-                            @if upper > 0 { ", and " (say(upper)) " runs with a failure" }
+                            (label(lower))
+                            @if upper > 0 { ", and " (label(upper)) " runs with a failure" }
                         }
                         rect.(class) x={ (index) ".1" } y=(100 - height(lower)) width="0.8" height=(height(lower)) {}
                         rect

@@ -3,11 +3,11 @@
 use maud::{Markup, Render, html};
 
 use super::{
-    Result, machine, parts,
+    Result, parts,
     parts::{
         Action, approval, badge, may_develop, number, output, plugin_page, private_network, table, text, time, when,
     },
-    team,
+    state_machine, team,
 };
 use crate::{
     api::extract::Path,
@@ -20,35 +20,44 @@ use crate::{
     service::{change::Caller, plugins, plugins::settings},
 };
 
+/// How many versions the page lists.
 const VERSIONS: u32 = 20;
 
 pub async fn page(caller: Caller, Path(name): Path<PluginName>) -> Result<Markup> {
-    let (host, page) = (&*caller.host, plugin_page(&name.team, &name.plugin));
-    let (plugin, api, now) = (plugins::show(host, &name).await?, format!("/v1{page}"), host.db.clock().now());
-    let (versions, settings) =
-        (plugins::versions(host, &name, i64::MAX, VERSIONS).await?, settings::list(host, &name).await?);
-    let (may_develop, has_code) = (may_develop(&caller, &name.team), name.plugin != BUILT_IN_PLUGIN);
-    let trigger = |TriggerStatus { name, kind, retired, policy, health, .. }: &TriggerStatus| {
+    let host = &*caller.host;
+    let page = plugin_page(&name.team, &name.plugin);
+    let api = format!("/v1{page}");
+    let plugin = plugins::show(host, &name).await?;
+    let now = host.db.clock().now();
+    let versions = plugins::versions(host, &name, i64::MAX, VERSIONS).await?;
+    let settings = settings::list(host, &name).await?;
+    let machines = plugins::machines(host, &name).await?;
+    let may_develop = may_develop(&caller, &name.team);
+    let has_code = name.plugin != BUILT_IN_PLUGIN;
+
+    let trigger_row = |TriggerStatus { name, kind, retired, policy, health, .. }: &TriggerStatus| {
         [
             html! {
                 a href={ (page) "/triggers/" (name) } { (name) }
             },
             kind.render(),
-            parts::standing(*retired, policy.paused, &health.troubles),
+            parts::trigger_badges(*retired, policy.paused, &health.troubles),
             number(health.outstanding()).render(),
             text(health.last_success.map(|at| when(at, now))),
             text(health.next.filter(|_| !policy.paused).map(|at| when(at, now))),
         ]
     };
     let active = plugin.active.as_ref().map(|active| active.version);
-    let version = |VersionStatus { version, digest, uploaded_at, needs }: &VersionStatus| {
+    let version_row = |VersionStatus { version, digest, uploaded_at, needs }: &VersionStatus| {
         let activate =
             Action::new("Activate", format!("POST {api}/versions/{version}/activate"), "The version is chosen.");
         [
             html! {
                 (version)
                 " "
-                @if Some(*version) == active { (badge("active")) } @else if !needs.is_empty() {
+                @if Some(*version) == active {
+                    (badge("active"))
+                } @else if !needs.is_empty() {
                     (badge("needs-approval"))
                 }
             },
@@ -61,7 +70,7 @@ pub async fn page(caller: Caller, Path(name): Path<PluginName>) -> Result<Markup
     };
     let content = html! {
         div.heading {
-            h1 { (plugin.name) " " (team::standing(&plugin)) }
+            h1 { (plugin.name) " " (team::plugin_badges(&plugin)) }
             @if may_develop { (actions(&api, plugin.disabled, versions.len() > 1 && active.is_some())) }
         }
         ul.troubles {
@@ -81,39 +90,31 @@ pub async fn page(caller: Caller, Path(name): Path<PluginName>) -> Result<Markup
         @if let Some(waiting) = &plugin.waiting { (self::waiting(&caller, &api, waiting)) }
         section #triggers data-live {
             h2 { "Triggers" }
-            ({
-                table(
-                    ["Trigger", "Kind", "State", "Backlog", "Last success", "Next"],
-                    plugin.triggers.iter().map(trigger),
-                    "Its triggers show here once a version is active.",
-                )
-            })
+            (table(
+                ["Trigger", "Kind", "State", "Backlog", "Last success", "Next"],
+                plugin.triggers.iter().map(trigger_row),
+                "Its triggers show here once a version is active.",
+            ))
         }
         @if !settings.is_empty() { (self::settings(&caller, &api, &settings, may_develop)) }
-        @let machines = plugins::machines(host, &name).await?;
         @if !machines.is_empty() {
             section {
                 h2 { "State machines" }
                 div.machines {
-                    @for (column, machine) in &machines { (machine::draw(column, machine)) }
+                    @for (column, machine) in &machines { (state_machine::draw(column, machine)) }
                 }
             }
         }
         @if has_code {
             section #versions {
                 h2 { "Versions" }
-                ({
-                    table(
-                        ["Version", "Uploaded", "SHA-256", ""],
-                        versions.iter().map(version),
-                        "",
-                    )
-                })
+                (table(["Version", "Uploaded", "SHA-256", ""], versions.iter().map(version_row), ""))
             }
             @if may_develop { (team::upload(&caller, &name.team)) }
         }
     };
-    Ok(super::page::page(&caller, &[(&name.team, &format!("/teams/{}", name.team))], &name.plugin, content))
+    let team_page = format!("/teams/{}", name.team);
+    Ok(super::page::page(&caller, &[(&name.team, &team_page)], &name.plugin, content))
 }
 
 fn actions(api: &str, disabled: bool, has_other_version: bool) -> Markup {
@@ -121,23 +122,12 @@ fn actions(api: &str, disabled: bool, has_other_version: bool) -> Markup {
         true => ("Enable", r#"{"disabled":false}"#, "It is enabled."),
         false => ("Disable", r#"{"disabled":true}"#, "It is disabled."),
     };
+    let roll_back = Action::new("Roll back", format!("POST {api}/rollback"), "The version before is chosen.");
+    let toggle = Action { body: Some(body), ..Action::new(label, format!("PATCH {api}"), done) };
     html! {
         div.actions {
-            @if has_other_version {
-                ({
-                    Action::new(
-                        "Roll back",
-                        format!("POST {api}/rollback"),
-                        "The version before is chosen.",
-                    )
-                })
-            }
-            ({
-                Action {
-                    body: Some(body),
-                    ..Action::new(label, format!("PATCH {api}"), done)
-                }
-            })
+            @if has_other_version { (roll_back) }
+            (toggle)
         }
     }
 }
@@ -169,8 +159,11 @@ fn waiting(caller: &Caller, api: &str, Waiting { version, reason }: &Waiting) ->
 
 fn settings(caller: &Caller, api: &str, settings: &[SettingStatus], may_set: bool) -> Markup {
     let row = |SettingStatus { name, description, secret, set, value, default }: &SettingStatus| {
-        let hint =
-            if !secret { default.as_deref() } else { Some(if *set { "set, and never shown" } else { "not set" }) };
+        let hint = match (*secret, *set) {
+            (false, _) => default.as_deref(),
+            (true, true) => Some("set, and never shown"),
+            (true, false) => Some("not set"),
+        };
         let value = html! {
             @if may_set {
                 input
@@ -180,7 +173,9 @@ fn settings(caller: &Caller, api: &str, settings: &[SettingStatus], may_set: boo
                     value=[value]
                     placeholder=[hint]
                     autocomplete="off";
-            } @else { (text(value.as_deref().or(hint))) }
+            } @else {
+                (text(value.as_deref().or(hint)))
+            }
         };
         [
             html! {

@@ -18,6 +18,7 @@ use crate::{
 };
 
 pub async fn list(caller: Caller) -> Result<Markup> {
+    let teams = teams::list(&caller, &ByName::default()).await?;
     let row = |Team { name }| {
         let delete = Action {
             confirm: Some("Delete this team and its tokens?"),
@@ -32,13 +33,7 @@ pub async fn list(caller: Caller) -> Result<Markup> {
     };
     let content = html! {
         h1 { "Teams" }
-        section { ({
-            table(
-                ["Team", ""],
-                teams::list(&caller, &ByName::default()).await?.into_iter().map(row),
-                "",
-            )
-        }) }
+        section { (table(["Team", ""], teams.into_iter().map(row), "")) }
         @if caller.is_admin() {
             section {
                 h2 { "New team" }
@@ -58,14 +53,15 @@ pub async fn list(caller: Caller) -> Result<Markup> {
 
 pub async fn page(caller: Caller, Path(team): Path<String>) -> Result<Markup> {
     let plugins = plugins::list(&caller.host, &team, &ByName::default()).await?;
-    let (grants, may_develop) = (grants::of_team(&caller.host, &team).await?, may_develop(&caller, &team));
+    let grants = grants::of_team(&caller.host, &team).await?;
+    let may_develop = may_develop(&caller, &team);
     let row = |plugin: &PluginStatus| {
         let name = html! {
             a href=(plugin_page(&team, &plugin.name)) { (plugin.name) }
         };
         [
             name,
-            standing(plugin),
+            plugin_badges(plugin),
             text(plugin.active.as_ref().map(|active| active.version)),
             plugin.triggers.len().render(),
         ]
@@ -77,23 +73,19 @@ pub async fn page(caller: Caller, Path(team): Path<String>) -> Result<Markup> {
         }
         section {
             h2 { "Plugins" }
-            ({
-                table(
-                    ["Plugin", "State", "Version", "Triggers"],
-                    plugins.iter().map(row),
-                    "The team has no plugin yet. Upload a component here, or run `tickhost deploy`.",
-                )
-            })
+            (table(
+                ["Plugin", "State", "Version", "Triggers"],
+                plugins.iter().map(row),
+                "The team has no plugin yet. Upload a component here, or run `tickhost deploy`.",
+            ))
         }
         @if may_develop { (upload(&caller, &team)) }
         section {
             h2 { "Grants" }
-            ({
-                parts::grants(
-                    &grants,
-                    "Its plugins may reach nothing yet. An admin grants what a plugin needs by approving it.",
-                )
-            })
+            (parts::grants(
+                &grants,
+                "Its plugins may reach nothing yet. An admin grants what a plugin needs by approving it.",
+            ))
             @if caller.is_admin() { (grants_editor(&team, &grants)) }
         }
         section {
@@ -123,12 +115,20 @@ pub async fn page(caller: Caller, Path(team): Path<String>) -> Result<Markup> {
     Ok(super::page::page(&caller, &[("Teams", "/teams")], &team, content))
 }
 
-pub fn standing(plugin: &PluginStatus) -> Markup {
+pub fn plugin_badges(plugin: &PluginStatus) -> Markup {
     html! {
-        @if plugin.disabled { (badge("disabled")) } @else if plugin.problem.is_some() { (badge("broken")) } @else if plugin.active.is_some() {
+        @if plugin.disabled {
+            (badge("disabled"))
+        } @else if plugin.problem.is_some() {
+            (badge("broken"))
+        } @else if plugin.active.is_some() {
             (badge("active"))
         }
-        @if plugin.waiting.is_some() { (badge("waiting")) } @else if plugin.active.is_none() { (badge("staged")) }
+        @if plugin.waiting.is_some() {
+            (badge("waiting"))
+        } @else if plugin.active.is_none() {
+            (badge("staged"))
+        }
     }
 }
 

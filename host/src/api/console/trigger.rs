@@ -6,10 +6,10 @@ use serde::Deserialize;
 
 use super::{
     Result, dry_run, editor,
-    parts::{Action, badge, length, may_develop, number, output, plugin_page, standing, trigger_page, when},
+    parts::{Action, badge, length, may_develop, number, output, plugin_page, trigger_badges, trigger_page, when},
     plots,
     plots::Last,
-    records,
+    runs, tasks,
 };
 use crate::{
     api::extract::{Path, Query},
@@ -43,20 +43,23 @@ pub async fn page(
     caller: Caller,
     Path(name): Path<TriggerName>,
     Query(view): Query<View>,
-    allowance: RequestMemory,
+    memory: RequestMemory,
 ) -> Result<Markup> {
-    allowance.take(crate::api::memory::PAGE).await?;
-    let (host, may_develop) = (&*caller.host, may_develop(&caller, &name.team));
+    memory.take(crate::api::memory::PAGE).await?;
+    let host = &*caller.host;
+    let may_develop = may_develop(&caller, &name.team);
     let trigger = lookup::trigger(host, &name).await?;
-    let (status, now) = (triggers::status(host, trigger.clone()).await?, host.db.clock().now());
-    let age = TimeDelta::milliseconds((status.health.backlog_age_seconds * 1000.0) as i64);
-    let history = history::of(host, &trigger, view.last.span(), age).await?;
-    let (api, is_schedule) = (format!("/v1{}", trigger_page(&trigger)), trigger.source().is_schedule());
+    let status = triggers::status(host, trigger.clone()).await?;
+    let now = host.db.clock().now();
+    let backlog_age = TimeDelta::milliseconds((status.health.backlog_age_seconds * 1000.0) as i64);
+    let history = history::of(host, &trigger, view.last.span(), backlog_age).await?;
+    let api = format!("/v1{}", trigger_page(&trigger));
+    let is_schedule = trigger.source().is_schedule();
     let may_run = may_develop && is_schedule && !trigger.retired && !status.policy.paused;
     let is_ahead = status.health.troubles.iter().any(|trouble| trouble.kind == TroubleKind::Ahead);
     let content = html! {
         div #head.heading data-live {
-            h1 { (trigger.name) " " (standing(trigger.retired, status.policy.paused, &status.health.troubles)) }
+            h1 { (trigger.name) " " (trigger_badges(trigger.retired, status.policy.paused, &status.health.troubles)) }
             div.actions {
                 @if caller.is_admin() && !trigger.owner.disabled { (pause(&api, status.policy.paused)) }
                 @if caller.is_admin() && is_ahead {
@@ -70,7 +73,7 @@ pub async fn page(
             a href="#runs" { "Runs" }
             a href="#settings" { "Settings" }
         }
-        section #summary data-live { (summary(&trigger, &status, age, now)) }
+        section #summary data-live { (summary(&trigger, &status, backlog_age, now)) }
         section #plots data-live {
             div.heading {
                 h2 { "Activity" }
@@ -78,14 +81,16 @@ pub async fn page(
             }
             (plots::plots(&history))
         }
-        (records::tasks(host, &name, &api, &status.health, &view, may_develop).await?)
-        (records::runs(host, &name, &view).await?)
+        (tasks::section(host, &name, &api, &status.health, &view, may_develop).await?)
+        (runs::section(host, &name, &view).await?)
         @if may_run { (backfill(&api, now)) }
         @if may_develop && !matches!(trigger.source(), Source::Outbox | Source::Open) { (dry_run::form(&trigger)) }
         (editor::form(&caller, &trigger, status.health.cursor))
     };
-    let (team, plugin) = (format!("/teams/{}", name.team), plugin_page(&name.team, &name.plugin));
-    Ok(super::page::page(&caller, &[(&name.team, &team), (&name.plugin, &plugin)], &trigger.to_string(), content))
+    let team_page = format!("/teams/{}", name.team);
+    let plugin_page = plugin_page(&name.team, &name.plugin);
+    let path = [(name.team.as_str(), team_page.as_str()), (name.plugin.as_str(), plugin_page.as_str())];
+    Ok(super::page::page(&caller, &path, &trigger.to_string(), content))
 }
 
 fn pause(api: &str, paused: bool) -> Action<'static> {
@@ -96,9 +101,9 @@ fn pause(api: &str, paused: bool) -> Action<'static> {
     Action { body: Some(body), ..Action::new(label, format!("PATCH {api}"), done) }
 }
 
-fn summary(trigger: &Trigger, status: &TriggerStatus, age: TimeDelta, now: Timestamp) -> Markup {
+fn summary(trigger: &Trigger, status: &TriggerStatus, backlog_age: TimeDelta, now: Timestamp) -> Markup {
     let health = &status.health;
-    let is_no_trouble = |warning: &&String| health.troubles.iter().all(|trouble| trouble.detail != **warning);
+    let is_not_a_trouble = |warning: &&String| health.troubles.iter().all(|trouble| trouble.detail != **warning);
     html! {
         ul.troubles {
             @for trouble in &health.troubles {
@@ -107,7 +112,7 @@ fn summary(trigger: &Trigger, status: &TriggerStatus, age: TimeDelta, now: Times
                     span { (trouble.detail) }
                 }
             }
-            @for warning in status.warnings.iter().filter(is_no_trouble) {
+            @for warning in status.warnings.iter().filter(is_not_a_trouble) {
                 li {
                     (badge("warning"))
                     span { (warning) }
@@ -162,8 +167,8 @@ fn summary(trigger: &Trigger, status: &TriggerStatus, age: TimeDelta, now: Times
                 dt { "Backlog" }
                 dd {
                     (number(health.outstanding()))
-                    @if !age.is_zero() {
-                        small { (length(age)) " old" }
+                    @if !backlog_age.is_zero() {
+                        small { (length(backlog_age)) " old" }
                     }
                 }
             }
