@@ -201,7 +201,7 @@ async fn audit_entries_are_listed_newest_first(fixture: Fixture) -> Result {
         audit::add(&mut tx, team, entry).await?;
     }
 
-    let all = || Selection { actor: None, action: None, before: None, limit: None };
+    let all = || Selection { actor: None, action: None, before: None };
     let newest = audit::list(&mut tx, None, all(), 1).await?;
     assert_eq!(newest.len(), 1);
     assert_eq!(newest[0].at, NOW);

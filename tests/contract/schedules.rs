@@ -112,9 +112,9 @@ type Polled = (TriggerId, Option<Timestamp>, bool);
 
 /// Returns the triggers' edition, and those that the poll reports, by id.
 async fn poll(tx: &mut Conn, known: &str) -> Result<(String, Vec<Polled>)> {
-    let found = trigger_poll::take(tx, known).await?;
-    let triggers = found.outlooks.iter().map(|one| (one.id, one.due, one.has_ended_tasks)).sorted().collect();
-    Ok((found.edition, triggers))
+    let found = trigger_poll::poll(tx, known).await?;
+    let triggers = found.triggers.iter().map(|one| (one.id, one.due, one.has_ended_tasks)).sorted().collect();
+    Ok((found.fingerprint, triggers))
 }
 
 async fn the_poll_tells_when_each_trigger_is_due(fixture: Fixture) -> Result {

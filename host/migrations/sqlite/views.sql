@@ -18,7 +18,7 @@ CREATE VIEW tickhost_event AS SELECT t.team, t.plugin, t."trigger", task.payload
 CREATE VIEW tickhost_timer AS SELECT t.team, t.plugin, t."trigger", task.key, strftime('%Y-%m-%dT%H:%M:%fZ', task.scheduled_at / 1e6, 'unixepoch') AS at, task.payload FROM tickhost_task task JOIN tickhost_named_trigger t ON t.id = task.trigger_id WHERE task.is_timer;
 
 -- A trigger has no variables, so each step passes what it has worked out to the next through a view.
-CREATE VIEW tickhost_request AS SELECT NULL AS team, NULL AS plugin, NULL AS name, NULL AS kind, NULL AS key, NULL AS at, NULL AS payload, NULL AS document WHERE 0;
+CREATE VIEW tickhost_request AS SELECT NULL AS team, NULL AS plugin, NULL AS name, NULL AS kind, NULL AS key, NULL AS at, NULL AS payload, NULL AS document, NULL AS order_path, NULL AS id_path WHERE 0;
 CREATE VIEW tickhost_admitted AS SELECT NULL AS trigger_id, NULL AS is_timer, NULL AS key, NULL AS due, NULL AS now, NULL AS payload, NULL AS id WHERE 0;
 
 -- Drivers bind bytes as a blob, which is taken as text.
@@ -26,21 +26,30 @@ CREATE TRIGGER tickhost_add_event INSTEAD OF INSERT ON tickhost_event BEGIN
     SELECT RAISE(ABORT, 'tickhost: an event must be a JSON object')
     WHERE json_type(CAST(NEW.payload AS TEXT)) IS NOT 'object';
     -- Of members that have one name the last counts, and SQLite would read the first. So the keys are read from
-    -- `document`, which lacks the earlier ones.
+    -- `document`, which lacks the earlier ones. A step that is a number names a member if it finds no array.
     INSERT INTO tickhost_request
-    SELECT team, plugin, name, 'queue', NULL, CAST(NEW.at AS TEXT), CAST(NEW.payload AS TEXT), (
-        WITH RECURSIVE step (number, document, paths) AS (
-            SELECT 0, CAST(NEW.payload AS TEXT), coalesce(t.order_path, '') || coalesce(t.id_path, '')
-            FROM tickhost_named_trigger t
-            WHERE t.team = coalesce(given.team, 'default') AND t.plugin = given.plugin AND t."trigger" = given.name
-            UNION ALL
-            SELECT number + 1, json_remove(document, (
-                SELECT fullkey FROM json_tree(document) WHERE instr(paths, json_quote(key))
-                GROUP BY parent, key HAVING count(*) > 1 ORDER BY length(fullkey) LIMIT 1)), paths
-            FROM step WHERE document IS NOT NULL AND paths <> '')
-        SELECT document FROM step WHERE document IS NOT NULL ORDER BY number DESC LIMIT 1)
-    FROM (SELECT CAST(NEW.team AS TEXT) AS team, CAST(NEW.plugin AS TEXT) AS plugin,
-                 CAST(NEW."trigger" AS TEXT) AS name) given;
+    SELECT team, plugin, name, 'queue', NULL, CAST(NEW.at AS TEXT), CAST(NEW.payload AS TEXT), document,
+           CASE WHEN json_type(document, order_path) IS NULL THEN replace(replace(order_path, '[', '."'), ']', '"')
+                ELSE order_path END,
+           CASE WHEN json_type(document, id_path) IS NULL THEN replace(replace(id_path, '[', '."'), ']', '"')
+                ELSE id_path END
+    FROM (
+        SELECT given.*, t.order_path, t.id_path, (
+            WITH RECURSIVE step (number, document, paths) AS (
+                SELECT 0, CAST(NEW.payload AS TEXT), coalesce(t.order_path, '') || coalesce(t.id_path, '')
+                UNION ALL
+                SELECT number + 1, json_remove(document, (
+                    SELECT fullkey FROM json_tree(document)
+                    WHERE instr(paths, json_quote(key)) OR instr(paths, '[' || key || ']')
+                    GROUP BY parent, key HAVING count(*) > 1 ORDER BY length(fullkey) LIMIT 1)), paths
+                FROM step WHERE document IS NOT NULL AND paths <> '')
+            SELECT document FROM step WHERE document IS NOT NULL ORDER BY number DESC LIMIT 1) AS document
+        FROM (SELECT CAST(NEW.team AS TEXT) AS team, CAST(NEW.plugin AS TEXT) AS plugin,
+                     CAST(NEW."trigger" AS TEXT) AS name) given
+        LEFT JOIN tickhost_named_trigger t
+            ON t.team = coalesce(given.team, 'default') AND t.plugin = given.plugin AND t."trigger" = given.name
+        -- The limit keeps `document` from being worked out once for each use.
+        LIMIT 1 OFFSET 0);
 END;
 
 CREATE TRIGGER tickhost_set_timer INSTEAD OF INSERT ON tickhost_timer BEGIN
@@ -50,7 +59,7 @@ CREATE TRIGGER tickhost_set_timer INSTEAD OF INSERT ON tickhost_timer BEGIN
     WHERE 'blob' IN (typeof(NEW.team), typeof(NEW.plugin), typeof(NEW."trigger"), typeof(NEW.key));
     INSERT INTO tickhost_request
     VALUES (NEW.team, NEW.plugin, NEW."trigger", 'timer',
-            CAST(NEW.key AS TEXT), CAST(NEW.at AS TEXT), CAST(NEW.payload AS TEXT), NULL);
+            CAST(NEW.key AS TEXT), CAST(NEW.at AS TEXT), CAST(NEW.payload AS TEXT), NULL, NULL, NULL);
 END;
 
 CREATE TRIGGER tickhost_admit INSTEAD OF INSERT ON tickhost_request BEGIN
@@ -61,11 +70,12 @@ CREATE TRIGGER tickhost_admit INSTEAD OF INSERT ON tickhost_request BEGIN
         -- SQLite's other JSON functions also take JSON5, and stop at a NUL.
         WHEN NEW.payload IS NOT NULL AND (NOT json_valid(NEW.payload) OR instr(NEW.payload, char(0)))
             THEN RAISE(ABORT, 'tickhost: a payload must be JSON')
-        WHEN NEW.at NOT GLOB '[0-9][0-9][0-9][0-9]-*' OR NEW.at IS NOT NULL AND julianday(NEW.at) IS NULL
+        WHEN NEW.at NOT GLOB '[0-9][0-9][0-9][0-9]-*' OR NEW.at GLOB '0000*'
+          OR NEW.at IS NOT NULL AND julianday(NEW.at) IS NULL
           OR date(substr(NEW.at, 1, 10), '+0 days') <> substr(NEW.at, 1, 10)
             THEN RAISE(ABORT, 'tickhost: `at` must be ISO text, such as 2027-01-01T09:00:00Z')
         WHEN EXISTS (
-            SELECT 1 FROM (SELECT t.order_path AS path UNION ALL SELECT t.id_path)
+            SELECT 1 FROM (SELECT NEW.order_path AS path UNION ALL SELECT NEW.id_path)
             WHERE path IS NOT NULL AND NOT coalesce(
                 json_type(NEW.document, path) IN ('integer', 'real', 'text')
                 AND NOT instr(replace(json_extract(NEW.document, path, path), '\\', ''), '\u0000'), 0))
@@ -80,10 +90,10 @@ CREATE TRIGGER tickhost_admit INSTEAD OF INSERT ON tickhost_request BEGIN
     -- The time's fraction is read apart, because SQLite's own reading keeps only milliseconds.
     INSERT INTO tickhost_admitted
     SELECT t.id, t.kind = 'timer',
-           CASE WHEN t.order_path IS NULL THEN NEW.key
-                WHEN json_type(NEW.document, t.order_path) = 'text' THEN json_extract(NEW.document, t.order_path)
+           CASE WHEN NEW.order_path IS NULL THEN NEW.key
+                WHEN json_type(NEW.document, NEW.order_path) = 'text' THEN json_extract(NEW.document, NEW.order_path)
                 ELSE (SELECT substr(pair, 2, instr(pair, ',') - 2)
-                      FROM (SELECT json_extract(NEW.document, t.order_path, t.order_path) AS pair))
+                      FROM (SELECT json_extract(NEW.document, NEW.order_path, NEW.order_path) AS pair))
            END,
            CASE WHEN NEW.at IS NULL THEN t.now
                 WHEN NOT instr(NEW.at, '.') THEN strftime('%s', NEW.at) * 1000000
@@ -92,10 +102,10 @@ CREATE TRIGGER tickhost_admit INSTEAD OF INSERT ON tickhost_request BEGIN
                      + CAST(round(substr(NEW.at, instr(NEW.at, '.')) * 1e6) AS INTEGER)
            END,
            t.now, NEW.payload,
-           CASE WHEN t.id_path IS NULL THEN NULL
-                WHEN json_type(NEW.document, t.id_path) = 'text' THEN json_extract(NEW.document, t.id_path)
+           CASE WHEN NEW.id_path IS NULL THEN NULL
+                WHEN json_type(NEW.document, NEW.id_path) = 'text' THEN json_extract(NEW.document, NEW.id_path)
                 ELSE (SELECT substr(pair, 2, instr(pair, ',') - 2)
-                      FROM (SELECT json_extract(NEW.document, t.id_path, t.id_path) AS pair))
+                      FROM (SELECT json_extract(NEW.document, NEW.id_path, NEW.id_path) AS pair))
            END
     FROM tickhost_named_trigger t
     WHERE t.team = coalesce(NEW.team, 'default') AND t.plugin = NEW.plugin AND t."trigger" = NEW.name;

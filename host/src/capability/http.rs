@@ -79,7 +79,7 @@ impl Call {
     fn reserve_memory(&mut self, bytes: usize) -> Result<(), Invalid> {
         self.memory.shrink_to(0);
         self.memory.add(bytes);
-        require!(!self.memory.is_too_much(db::ASSURED_BYTES), "{}", db::Error::Crowded);
+        require!(!self.memory.is_too_much(db::ASSURED_BYTES), "{}", db::Error::MemoryExhausted);
         Ok(())
     }
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{
     Result,
-    parts::{badge, length, number, plugin_page, table, text, trigger_badges, trigger_page, when},
+    parts::{badge, length, number, plugin_page, table, trigger_badges, trigger_page, when},
     plots,
     plots::Last,
 };

@@ -3,7 +3,7 @@
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::{activation, versions};
+use super::{activation, activation::activate_waiting, versions};
 use crate::{
     domain::{
         access::grant::Approval,

@@ -103,7 +103,7 @@ pub async fn lock_and_find_moved(conn: &mut Conn, trigger: &Trigger, tasks: &[Ta
     Ok(ids)
 }
 
-/// Stores the standing of tasks that have ids, and are not [`lock_and_find_moved`].
+/// Stores the standing of tasks that have ids, and that [`lock_and_find_moved`] has locked.
 pub async fn update(conn: &mut Conn, tasks: &[Task]) -> Result<()> {
     if tasks.is_empty() {
         return Ok(());
@@ -121,7 +121,7 @@ pub async fn update(conn: &mut Conn, tasks: &[Task]) -> Result<()> {
     conn.execute(update).await.map(drop)
 }
 
-/// Stores one task, new or not, and returns its id. `None` if it is [`lock_and_find_moved`].
+/// Stores one task, new or not, and returns its id. Returns `None` for a timer that has been moved or cancelled.
 pub async fn save(conn: &mut Conn, trigger: &Trigger, task: &Task) -> Result<Option<TaskId>> {
     let one = std::slice::from_ref(task);
     if !lock_and_find_moved(conn, trigger, one).await?.is_empty() {
