@@ -26,7 +26,8 @@ CREATE TRIGGER tickhost_add_event INSTEAD OF INSERT ON tickhost_event BEGIN
     SELECT RAISE(ABORT, 'tickhost: an event must be a JSON object')
     WHERE json_type(CAST(NEW.payload AS TEXT)) IS NOT 'object';
     -- Of members that have one name the last counts, and SQLite would read the first. So the keys are read from
-    -- `document`, which lacks the earlier ones. A step that is a number names a member if it finds no array.
+    -- `document`, which lacks the earlier ones on the keys' paths. Each costs a pass over the event, so there is
+    -- no `document` if there are more than 16. A step that is a number names a member if it finds no array.
     INSERT INTO tickhost_request
     SELECT team, plugin, name, 'queue', NULL, CAST(NEW.at AS TEXT), CAST(NEW.payload AS TEXT), document,
            CASE WHEN json_type(document, order_path) IS NULL THEN replace(replace(order_path, '[', '."'), ']', '"')
@@ -40,10 +41,14 @@ CREATE TRIGGER tickhost_add_event INSTEAD OF INSERT ON tickhost_event BEGIN
                 UNION ALL
                 SELECT number + 1, json_remove(document, (
                     SELECT fullkey FROM json_tree(document)
-                    WHERE instr(paths, json_quote(key)) OR instr(paths, '[' || key || ']')
+                    WHERE (instr(paths, json_quote(key)) OR instr(paths, '[' || key || ']'))
+                      AND (instr(replace(replace(replace(paths, '"', ''), '[', '.'), ']', ''),
+                                 replace(replace(replace(path, '"', ''), '[', '.'), ']', '') || '.')
+                           OR instr(path, '\u'))
                     GROUP BY parent, key HAVING count(*) > 1 ORDER BY length(fullkey) LIMIT 1)), paths
-                FROM step WHERE document IS NOT NULL AND paths <> '')
-            SELECT document FROM step WHERE document IS NOT NULL ORDER BY number DESC LIMIT 1) AS document
+                FROM step WHERE document IS NOT NULL AND paths <> '' AND number <= 16)
+            SELECT CASE WHEN number <= 16 THEN document END FROM step
+            WHERE document IS NOT NULL ORDER BY number DESC LIMIT 1) AS document
         FROM (SELECT CAST(NEW.team AS TEXT) AS team, CAST(NEW.plugin AS TEXT) AS plugin,
                      CAST(NEW."trigger" AS TEXT) AS name) given
         LEFT JOIN tickhost_named_trigger t
@@ -70,6 +75,8 @@ CREATE TRIGGER tickhost_admit INSTEAD OF INSERT ON tickhost_request BEGIN
         -- SQLite's other JSON functions also take JSON5, and stop at a NUL.
         WHEN NEW.payload IS NOT NULL AND (NOT json_valid(NEW.payload) OR instr(NEW.payload, char(0)))
             THEN RAISE(ABORT, 'tickhost: a payload must be JSON')
+        WHEN NEW.kind = 'queue' AND NEW.document IS NULL
+            THEN RAISE(ABORT, 'tickhost: the members on the way to an order key or id may be repeated 16 times')
         WHEN NEW.at NOT GLOB '[0-9][0-9][0-9][0-9]-*' OR NEW.at GLOB '0000*'
           OR NEW.at IS NOT NULL AND julianday(NEW.at) IS NULL
           OR date(substr(NEW.at, 1, 10), '+0 days') <> substr(NEW.at, 1, 10)

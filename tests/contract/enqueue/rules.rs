@@ -77,6 +77,10 @@ pub(super) fn events() -> Vec<Rule> {
         keyed_at("/a/b", r#"{"a": {"b": "first", "b": "last"}}"#).gives(queued("last")),
         keyed_at("/a/b", r#"{"a": {"b": 1, "b": 2}, "a": {"b": 3, "b": 4}}"#).gives(queued("4")),
         keyed(r#"{"key": "first", "k\u0065y": "last"}"#).gives(queued("last")),
+        keyed(r#"{"key": 1, "m": {}, "m": {"key": 2, "key": 3}}"#).gives(queued("1")),
+        keyed(r#"{"key": 1, "a\"b": {"key": 2, "key": 3}}"#).gives(queued("1")),
+        keyed(&format!(r#"{{"key": 1, "list": [{}0]}}"#, r#"{"key": 2, "key": 3}, "#.repeat(5000))).gives(queued("1")),
+        keyed(&format!(r#"{{{}"key": 2}}"#, r#""key": 1, "#.repeat(16))).gives(queued("2")),
         keyed_at("/a/1/b", r#"{"a": [{"b": 1, "b": 2}, {"b": 3, "b": 4}]}"#).gives(queued("4")),
         keyed_at("/a/b", r#"{"a": {"b": "first"}, "a": {}}"#).gives(Refused),
         // Times
