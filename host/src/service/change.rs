@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Error, Result};
 use crate::{
-    db::{Conn, Purpose},
+    db::{Conn, Purpose, catalogue},
     domain::{
         access::{
-            grant::Approval,
+            grant::{Approval, Grants},
             token::{Role, Token},
         },
         id::TeamId,
+        require,
     },
     host::Host,
     store,
@@ -85,5 +86,29 @@ impl<'a> Change<'a> {
         self.tx.commit().await?;
         self.host.signals.changed();
         Ok(())
+    }
+
+    /// Stores a team's grants, once it is locked. If anything is taken away, no run that started before
+    /// can commit.
+    pub async fn set_grants(&mut self, id: TeamId, team: &str, grants: &Grants) -> Result<()> {
+        let tx = &mut self.tx;
+        let before = store::team::grants(tx, id).await?;
+        if before == *grants {
+            return Ok(());
+        }
+        for table in grants.tables.keys() {
+            require!(
+                !catalogue::is_reserved(tx.engine(), table),
+                "`{table}` is the host's or the database's own, and cannot be granted"
+            );
+        }
+        store::team::set_grants(tx, id, grants).await?;
+        for plugin in store::plugin::list(tx, id).await? {
+            store::plugin::touch(tx, plugin.id).await?;
+            if !grants.includes(&before) {
+                store::lease::revoke(tx, plugin.id, self.host.db.clock().now()).await?;
+            }
+        }
+        self.note(id, "team.grant", team, json!({"before": before, "after": grants})).await
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Error, Result,
-    access::{grants, teams},
+    access::teams,
     change::{Caller, Change},
     lookup,
     plugins::{activation, settings},
@@ -120,7 +120,7 @@ async fn apply_team(
         None => teams::add(change, team).await?,
     };
     if let Some(wanted_grants) = &wanted.grants {
-        grants::set(change, id, team, wanted_grants).await?;
+        change.set_grants(id, team, wanted_grants).await?;
     }
     for (name, setup) in wanted.plugins {
         let plugin = store::plugin::find(&mut change.tx, id, &name).await?;

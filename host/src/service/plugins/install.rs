@@ -15,7 +15,6 @@ use crate::{
     runtime::Program,
     service::{
         Error, Result,
-        access::grants,
         change::{Caller, Change},
         lookup,
     },
@@ -149,7 +148,7 @@ impl<'a> Candidate<'a> {
         let mut grants = store::team::grants(&mut change.tx, plugin.team_id).await?;
         if let Some(network) = self.approval.network() {
             grants.approve(self.manifest, network);
-            grants::set(&mut change, plugin.team_id, &plugin.team, &grants).await?;
+            change.set_grants(plugin.team_id, &plugin.team, &grants).await?;
         }
         let installed = if plugin.active == Some(id) {
             // Asking for the active version is how a team takes back one that is waiting.

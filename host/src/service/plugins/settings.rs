@@ -25,7 +25,6 @@ use crate::{
     protocol::{plugin::PluginName, setting::SettingStatus},
     service::{
         Error, Result,
-        access::grants,
         change::{Caller, Change},
         lookup, secrets,
     },
@@ -130,7 +129,7 @@ pub async fn set(
         audited.insert(name, shown.into());
     }
     store::plugin::touch(tx, plugin.id).await?;
-    grants::set(change, plugin.team_id, &plugin.team, &grants).await?;
+    change.set_grants(plugin.team_id, &plugin.team, &grants).await?;
     change.note(plugin.team_id, "plugin.set", plugin, audited.into()).await
 }
 

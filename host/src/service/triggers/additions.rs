@@ -19,7 +19,6 @@ use crate::{
     },
     service::{
         Error, Result,
-        access::grants,
         change::{Caller, Change},
         lookup, triggers,
     },
@@ -95,7 +94,7 @@ async fn grant_table(change: &mut Change<'_>, added: &Trigger, installed: &[Trig
     }
     let mut grants = store::team::grants(tx, owner.team_id).await?;
     grants.approve(&alone, Network::Public);
-    grants::set(change, owner.team_id, &owner.team, &grants).await
+    change.set_grants(owner.team_id, &owner.team, &grants).await
 }
 
 /// Removes a trigger that an admin has added, or that the active version no longer declares. Its tasks go only with
