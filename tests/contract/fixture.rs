@@ -42,6 +42,12 @@ pub struct Dialect {
     /// A column type for each kind of values that the database has.
     pub types: &'static [(Kind, &'static str)],
     pub time_literal: fn(Timestamp) -> String,
+    /// The `sql!` text that adds an event, with the holes `plugin`, `name`, `payload` and `at`.
+    pub add_event: &'static str,
+    /// The same for a timer, which also has a `key`.
+    pub set_timer: &'static str,
+    /// The same for cancelling one, with the holes `plugin`, `name` and `key`.
+    pub cancel_timer: &'static str,
 }
 
 impl Fixture {

@@ -7,7 +7,10 @@
 // The end-to-end tests use the rest of this file.
 #[allow(dead_code)]
 #[path = "../support/postgres.rs"]
-mod postgres_server;
+mod postgres;
+
+#[path = "../support/mysql.rs"]
+mod mysql_server;
 
 mod fixture;
 mod suite;
@@ -34,12 +37,18 @@ use std::io::Write;
 
 use self::{
     fixture::Dialect,
-    postgres_server::{Server, URL_VARIABLE},
+    mysql_server::Flavour,
+    postgres::{Server, URL_VARIABLE},
     suite::Case,
 };
 use crate::domain::data::value::Kind;
 
 const ISO_TIME: &str = "%Y-%m-%dT%H:%M:%S%.6fZ";
+const INTO_EVENT_VIEW: &str = "INSERT INTO tickhost.event (plugin, trigger, payload, at)
+                               VALUES ({plugin}, {name}, {payload}, {at})";
+const INTO_TIMER_VIEW: &str = "INSERT INTO tickhost.timer (plugin, trigger, key, payload, at)
+                               VALUES ({plugin}, {name}, {key}, {payload}, {at})";
+const FROM_TIMER_VIEW: &str = "DELETE FROM tickhost.timer WHERE plugin = {plugin} AND trigger = {name} AND key = {key}";
 
 fn all_cases() -> Vec<Case> {
     let areas = [
@@ -81,12 +90,15 @@ async fn sqlite() {
             (Kind::Untyped, ""),
         ],
         time_literal: |at| format!("'{}'", at.format(ISO_TIME)),
+        add_event: INTO_EVENT_VIEW,
+        set_timer: INTO_TIMER_VIEW,
+        cancel_timer: FROM_TIMER_VIEW,
     };
     suite::run(all_cases(), None, dialect).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn postgres() {
+async fn postgresql() {
     let Some(server) = Server::find_or_start(&["fsync=off"]) else {
         return report_not_run(&format!("a PostgreSQL server's binaries, or a URL in {URL_VARIABLE}"));
     };
@@ -104,6 +116,44 @@ async fn postgres() {
             (Kind::Instant, "timestamptz"),
         ],
         time_literal: |at| format!("timestamptz '{}'", at.format(ISO_TIME)),
+        add_event: INTO_EVENT_VIEW,
+        set_timer: INTO_TIMER_VIEW,
+        cancel_timer: FROM_TIMER_VIEW,
+    };
+    suite::run(all_cases(), Some(server.url.as_str()), dialect).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn mysql() {
+    mysql_or_mariadb(Flavour::MySql).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn mariadb() {
+    mysql_or_mariadb(Flavour::MariaDb).await;
+}
+
+async fn mysql_or_mariadb(flavour: Flavour) {
+    let Some(server) = mysql_server::Server::find_or_start(flavour) else {
+        return report_not_run(&flavour.need());
+    };
+    let dialect = Dialect {
+        types: &[
+            (Kind::Boolean, "bit(1)"),
+            (Kind::Integer, "bigint"),
+            (Kind::Float, "double"),
+            (Kind::Decimal, "decimal(12, 2)"),
+            (Kind::Text, "varchar(255)"),
+            (Kind::Bytes, "blob"),
+            (Kind::Uuid, "binary(16)"),
+            (Kind::Json, "json"),
+            (Kind::Date, "date"),
+            (Kind::Instant, "datetime(6)"),
+        ],
+        time_literal: |at| format!("'{}'", at.format(ISO_TIME)),
+        add_event: "CALL tickhost_add_event(NULL, {plugin}, {name}, {payload}, {at})",
+        set_timer: "CALL tickhost_set_timer(NULL, {plugin}, {name}, {key}, {at}, {payload})",
+        cancel_timer: "CALL tickhost_cancel_timer(NULL, {plugin}, {name}, {key})",
     };
     suite::run(all_cases(), Some(server.url.as_str()), dialect).await;
 }

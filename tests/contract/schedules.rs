@@ -88,11 +88,13 @@ async fn occurrences_become_tasks_and_skips(fixture: Fixture) -> Result {
 async fn what_was_planned_ahead_is_planned_again(fixture: Fixture) -> Result {
     let mut tx = fixture.begin().await?;
     let trigger = add_trigger(&mut tx, "timer", Source::Timer).await?.id;
-    let given = ["planned ahead", "planned in time", "named", "moved"].map(|key| new_task(key, at(3630)));
+    let given = ["planned ahead", "planned in time", "named", "moved"].map(|key| new_task(key, at(10)));
     timer::set(&mut tx, trigger, &given).await?;
+    timer::set(&mut tx, trigger, &[new_task("not yet due", at(900))]).await?;
     let mut timers = stored_tasks(&mut tx, trigger).await?;
-    for (timer, planned_at) in timers.iter_mut().zip([Some(at(3600)), Some(at(60)), None, Some(at(3600))]) {
-        timer.standing.planned_at = planned_at;
+    for (timer, planned_at) in timers.iter_mut().zip([Some(3600), Some(60), None, Some(3600), Some(3600)]) {
+        timer.standing.due_at = Some(at(3630));
+        timer.standing.planned_at = planned_at.map(at);
         timer.standing.error = planned_at.map(|_| "try again".into());
     }
     task::update(&mut tx, &timers).await?;
@@ -100,9 +102,9 @@ async fn what_was_planned_ahead_is_planned_again(fixture: Fixture) -> Result {
 
     let mut pages = clock_jump::find(&mut tx, NOW).await?;
     assert_eq!(pages.len(), 1);
-    assert_eq!(clock_jump::replan(&mut tx, pages.remove(0), NOW).await?, 1);
+    assert_eq!(clock_jump::replan(&mut tx, pages.remove(0), NOW).await?, 2);
     let due_times = stored_tasks(&mut tx, trigger).await?.iter().map(Task::due_at).collect_vec();
-    assert_eq!(due_times, [at(30), at(3630), at(3630), at(7200)]);
+    assert_eq!(due_times, [at(30), at(3630), at(3630), at(900), at(7200)]);
     assert!(clock_jump::find(&mut tx, NOW).await?.is_empty());
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{
     fixture::{
-        Fixture, LOOKALIKES, NOW, add_trigger, at, dead_task, ids, keys, new_task, stored_records, stored_tasks,
+        Fixture, LOOKALIKES, NOW, PLUGIN, add_trigger, at, dead_task, ids, keys, new_task, stored_records, stored_tasks,
     },
     suite::{Case, Result, case_list},
 };
@@ -62,7 +62,7 @@ async fn a_cancelled_timer_goes_on_record(fixture: Fixture) -> Result {
     let version = trigger.owner.version;
     assert_eq!(timer::cancel(&mut tx, trigger.id, version, vec!["e", "unknown"], NOW).await?, 1);
     assert_eq!(timer::cancel(&mut tx, trigger.id, version, vec!["e"], NOW).await?, 0);
-    tx.execute(sql!("DELETE FROM tickhost.timer WHERE trigger = 'timer' AND key = 'E'")).await?;
+    tx.execute(sql!(fixture.dialect.cancel_timer, plugin = PLUGIN, name = "timer", key = "E")).await?;
     assert_eq!(keys(&stored_tasks(&mut tx, trigger.id).await?), ["e ", "é"]);
     assert_eq!(keys(&stored_tasks(&mut tx, other.id).await?), LOOKALIKES);
 

@@ -1,6 +1,7 @@
 //! How triggers recover after the database's clock has been far ahead for a moment.
 
 use chrono::TimeDelta;
+use itertools::Itertools;
 use reqwest::Method;
 use serde_json::json;
 
@@ -77,6 +78,10 @@ async fn events_and_retries_are_planned_again(db: Database) {
     eventually(1, async || db.count(&tried_once).await).await;
     loose.pause(true).await;
     loose.enqueue(write("", "accepted ahead")).await;
+    let shut = json!([{"need": "a gate that stays shut"}]);
+    timer.patch(json!({"backoff": "30m"})).await;
+    db.run(&rig::set_timer(&db, "failed", "2030-06-01T00:00:00Z", shut)).await;
+    eventually(2, async || db.count(&tried_once).await).await;
     db.run(&rig::set_timer(&db, "named", "2031-06-01T00:00:00Z", json!([{"write": "timer"}]))).await;
 
     host.go_to("00:10:00");
@@ -85,5 +90,7 @@ async fn events_and_retries_are_planned_again(db: Database) {
     host.go_to("00:50:00");
     let tried_twice = format!("{} WHERE attempts = 2", db.own("task"));
     eventually(1, async || db.count(&tried_twice).await).await;
-    assert_eq!(timer.await_tasks("pending", 1).await[0]["due-at"], "2031-06-01T00:00:00Z");
+    let timers = timer.await_tasks("pending", 2).await;
+    let due_times: Vec<_> = timers.iter().map(|timer| timer["due-at"].as_str().unwrap()).sorted().collect();
+    assert_eq!(due_times, ["2030-06-01T00:00:00Z", "2031-06-01T00:00:00Z"]);
 }

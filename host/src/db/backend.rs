@@ -55,8 +55,10 @@ pub struct Engine {
     pub raw_tables: &'static dyn RawTables,
     /// Several hosts may use one database at once.
     pub is_shared: bool,
-    /// A write can return the rows that it has changed.
+    /// One statement can choose rows, write them and return them. Otherwise the host locks them first.
     pub has_returning: bool,
+    /// A subquery in `FROM` can refer to an outer row.
+    pub has_correlated_tables: bool,
     /// An index cannot hold a key of any length.
     pub limits_key_length: bool,
     /// How long a run may keep its transaction open, unless a flag says otherwise.

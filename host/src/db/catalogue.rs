@@ -5,7 +5,7 @@ use chrono::NaiveDate;
 use itertools::Itertools;
 use sea_query::{Expr, IntoTableRef, TableRef};
 
-use super::{Codec, Conn, Engine, Result, Row, Statement};
+use super::{Codec, Conn, Engine, Result, Row, Statement, Syntax, sql};
 use crate::domain::{
     Invalid,
     data::{time_format::TimeFormat, value::Kind},
@@ -18,9 +18,13 @@ pub trait Catalogue: Sync {
     /// Finds an application's table or view. The host's own tables and the database's are never found.
     async fn table(&self, conn: &mut Conn, name: &str) -> Result<Option<LiveTable>>;
 
-    /// The application's functions that have this name. `None` if the database has no stored functions.
-    async fn functions(&self, _conn: &mut Conn, _name: &str) -> Result<Option<Vec<LiveFunction>>> {
-        Ok(None)
+    /// The application's functions that have this name, or the end of a sentence on why the host calls none.
+    async fn functions(&self, conn: &mut Conn, name: &str) -> Result<Result<Vec<LiveFunction>, &'static str>>;
+
+    /// The host's role, as a `GRANT` names it.
+    async fn role(&self, conn: &mut Conn) -> Result<String> {
+        let role: String = conn.one(sql!("SELECT CAST(current_user AS text)"), Row::take).await?;
+        Ok(quote(&role))
     }
 
     /// What the names of the database's own tables start with.
@@ -72,6 +76,8 @@ pub struct Name {
 pub struct LiveTable {
     pub name: Name,
     pub is_view: bool,
+    /// A rollback undoes writes to it.
+    pub is_transactional: bool,
     pub columns: Vec<LiveColumn>,
     pub indexes: Vec<Index>,
     /// The host's role may look inside the table's schema.
@@ -98,6 +104,11 @@ pub struct LiveColumn {
     /// The labels of the column's type, if that is an enum.
     pub labels: Option<Vec<String>>,
     pub is_domain: bool,
+    /// The driver reports the value that an insert has given it.
+    pub auto_increments: bool,
+    /// Its collation, where a value must be given that to be compared with it.
+    #[cfg_attr(not(test), expect(dead_code, reason = "only MySQL reads it"))]
+    pub collation: Option<String>,
     pub generated: bool,
     pub nullable: bool,
     /// An insert must give the column a value.
@@ -143,11 +154,19 @@ impl Name {
     }
 
     pub fn reference(&self, alias: &str) -> TableRef {
-        let table = match self.schema.clone() {
+        self.table().alias(alias.to_owned())
+    }
+
+    /// The name for a hole of `sql!`.
+    pub fn sql(&self, syntax: &dyn Syntax) -> Statement {
+        sql!("{name}", name = Expr::cust(self.parts().map(|part| syntax.quote(part)).join(".")))
+    }
+
+    pub fn table(&self) -> TableRef {
+        match self.schema.clone() {
             Some(schema) => (schema, self.name.clone()).into_table_ref(),
             None => self.name.clone().into_table_ref(),
-        };
-        table.alias(alias.to_owned())
+        }
     }
 
     pub fn quoted(&self) -> String {

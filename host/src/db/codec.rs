@@ -32,6 +32,11 @@ pub trait Codec: Operators + KeyParts + std::fmt::Debug + Send + Sync {
         Ok(())
     }
 
+    /// The present as the column can hold it, where a finer time would be refused.
+    fn truncate(&self, now: Timestamp) -> Timestamp {
+        now
+    }
+
     fn wire(&self, value: Value) -> Wire;
 
     /// Converts from the wire to the compared form.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout};
 
 use super::{
-    Catalogue, Cut, Db, Engine, Error, Purpose, Result, Row, Statement, Syntax,
+    Catalogue, Constraint, Cut, Db, Engine, Error, Purpose, Result, Row, Statement, Syntax,
     backend::Connection,
     reply::{ASSURED_BYTES, Reply},
     sql,
@@ -171,7 +171,19 @@ impl Conn {
         self.connection.as_deref_mut().expect("it is not being dropped")
     }
 
-    async fn send(&mut self, statement: Statement, reply: Reply) -> Result<Reply> {
+    /// Runs an insert that may meet a duplicate key, where that fails only the statement. `None` if it has.
+    pub(super) async fn send_unless_duplicate(&mut self, insert: Statement) -> Result<Option<Reply>> {
+        let had_failed = self.has_failed;
+        match self.send(insert, Reply::whole()).await {
+            Err(Error::Constraint(Constraint::Unique, _)) => {
+                self.has_failed = had_failed;
+                Ok(None)
+            }
+            sent => sent.map(Some),
+        }
+    }
+
+    pub(super) async fn send(&mut self, statement: Statement, reply: Reply) -> Result<Reply> {
         let query = self.syntax().render(statement);
         tracing::trace!(sql = query.text);
 

@@ -17,7 +17,11 @@ mod scheme;
 pub mod scratch;
 mod sql;
 mod syntax;
+mod writes;
 
+// MySQL passes the contract suite. The binary will offer it once the other suites run on it too.
+#[cfg(test)]
+mod mysql;
 mod postgres;
 mod sqlite;
 
@@ -36,7 +40,7 @@ pub use self::{
     reply::{ASSURED_BYTES, Cut, LONGEST_WAIT},
     row::{Decode, Json, Row},
     sql::{List, Param, Statement},
-    syntax::{Lock, Syntax, cast},
+    syntax::{IfLocked, JoinedWrite, Lock, Syntax, Word, cast},
 };
 use crate::{
     config::Limits,

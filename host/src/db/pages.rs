@@ -1,8 +1,8 @@
 //! Splits a selection into pages, so that no statement grows with the number of rows.
 
-use sea_query::{Expr, ExprTrait, Order, Query, SelectStatement};
+use sea_query::{Expr, ExprTrait, Order, SelectStatement};
 
-use super::{Conn, Result, Row, Statement};
+use super::{Conn, Result, Row, Statement, sql, writes::own_value};
 use crate::domain::data::value::Value;
 
 /// The most rows that one statement goes through.
@@ -20,9 +20,10 @@ pub async fn split(conn: &mut Conn, mut rows: SelectStatement, order: &[&'static
     rows.order_by_columns(order.iter().map(|&column| (column, Order::Asc))).limit(ROWS);
     let mut pages = Vec::new();
     let mut page = rows.clone();
+    let syntax = conn.syntax();
     while let Some((columns, last)) = last_row(conn, &page, order).await? {
-        pages.push(page.and_where(columns.clone().lte(last.clone())).take());
-        page = rows.clone().and_where(columns.gt(last)).take();
+        pages.push(page.and_where(Expr::tuple(columns.clone()).lte(Expr::tuple(last.clone()))).take());
+        page = rows.clone().and_where(syntax.after(columns, last)).take();
     }
     pages.push(page);
     Ok(pages)
@@ -33,30 +34,31 @@ pub async fn sum(conn: &mut Conn, pages: Vec<SelectStatement>, term: Expr) -> Re
     let mut total = 0;
     for mut page in pages {
         page.expr_as(term.clone(), "term");
-        let sum_of_terms = Expr::cust("CAST(coalesce(sum(term), 0) AS bigint)");
-        let sum = Query::select().expr(sum_of_terms).from_subquery(page, "page").take();
-        total += conn.one(Statement::from(sum).on_own_tables(), Row::take::<u64>).await?;
+        let sum = sql!("SELECT CAST(coalesce(sum(term), 0) AS {integer}) FROM {page} AS page", page);
+        total += conn.one(sum, Row::take::<u64>).await?;
     }
     Ok(total)
 }
 
-/// The columns of the order and their values in the page's last row, as two tuples. `None` unless the page is full.
-async fn last_row(conn: &mut Conn, page: &SelectStatement, order: &[&'static str]) -> Result<Option<(Expr, Expr)>> {
+/// The columns of the order and their values in the page's last row. `None` unless the page is full.
+async fn last_row(
+    conn: &mut Conn,
+    page: &SelectStatement,
+    order: &[&'static str],
+) -> Result<Option<(Vec<Expr>, Vec<Expr>)>> {
+    let syntax = conn.syntax();
     let last = page.clone().columns(order.iter().copied()).offset(ROWS - 1).limit(1).take();
     let read = |row: &mut Row| {
         let mut columns = Vec::new();
         let mut values = Vec::new();
         for &column in order {
-            let value = match row.take()? {
+            match row.take()? {
                 Value::Null => continue,
-                Value::Integer(number) => Expr::val(number),
-                Value::Bytes(bytes) => Expr::val(bytes).cast_as("text"),
-                text => Expr::val(text.to_string()),
-            };
-            values.push(value);
+                value => values.push(own_value(syntax, value)),
+            }
             columns.push(Expr::col(column));
         }
-        Ok((Expr::tuple(columns), Expr::tuple(values)))
+        Ok((columns, values))
     };
     conn.optional(Statement::from(last).on_own_tables(), read).await
 }

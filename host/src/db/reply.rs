@@ -24,6 +24,8 @@ pub enum Cut {
 pub struct Reply {
     pub rows: Vec<Row>,
     pub affected: u64,
+    /// The id that an insert has generated, where the driver reports that.
+    pub insert_id: Option<i64>,
     pub cut: Option<Cut>,
     /// The most bytes that are wanted, and those read so far, if the result may be long.
     room: Option<(usize, Share)>,
@@ -31,7 +33,7 @@ pub struct Reply {
 
 impl Reply {
     pub fn whole() -> Self {
-        Self { rows: Vec::new(), affected: 0, cut: None, room: None }
+        Self { rows: Vec::new(), affected: 0, insert_id: None, cut: None, room: None }
     }
 
     pub fn up_to(bytes: usize, share: Share) -> Self {

@@ -17,8 +17,8 @@ use crate::domain::time::Timestamp;
 
 /// SQL that every database understands, with `{name}` for each argument.
 ///
-/// `tickhost.` stands for [`Syntax::table_prefix`]. A hole that has no argument is `{database_now}`, or a
-/// [`Lock`](super::Lock) such as `{for_update}`.
+/// `tickhost.` stands for [`Syntax::table_prefix`]. A hole that has no argument is `{database_now}`, a
+/// [`Word`](super::syntax::Word) such as `{integer}`, or a [`Lock`](super::Lock) such as `{for_update}`.
 macro_rules! sql {
     (@argument $name:ident) => { $name };
     (@argument $name:ident $value:expr) => { $value };
@@ -31,8 +31,9 @@ macro_rules! sql {
 }
 pub(crate) use sql;
 
+#[derive(Clone)]
 pub enum Statement {
-    Template(&'static str, Vec<(&'static str, Expr)>),
+    Template(&'static str, Vec<(&'static str, Hole)>),
     Select(Box<SelectStatement>),
     Insert(Box<InsertStatement>),
     Update(Box<UpdateStatement>),
@@ -41,6 +42,14 @@ pub enum Statement {
     Point(Box<Statement>),
     /// A statement whose target is not the usual one for its kind.
     On(Target, Box<Statement>),
+}
+
+/// What fills a hole of [`sql!`].
+#[derive(Clone)]
+pub enum Hole {
+    Expr(Expr),
+    /// Pieces of SQL, with commas between them.
+    Sql(Vec<Statement>),
 }
 
 /// Whose tables a statement uses, which decides its settings.
@@ -63,9 +72,9 @@ pub struct Query {
 }
 
 impl Query {
-    /// About how much memory its values take.
+    /// About how much memory its text and values take.
     pub fn bytes(&self) -> usize {
-        self.values.iter().map(bytes).sum()
+        self.text.len() + self.values.iter().map(bytes).sum::<usize>()
     }
 }
 
@@ -89,6 +98,18 @@ impl Statement {
         Self::On(Target::Host, Box::new(self))
     }
 
+    /// Marks a statement that `sql!` has built as one on the application's tables.
+    pub fn on_application(self) -> Self {
+        Self::On(Target::Application, Box::new(self))
+    }
+
+    /// This statement with more SQL at its end.
+    pub(super) fn followed_by(self, end: Self) -> Self {
+        let is_own = matches!(self, Self::Template(..));
+        let whole = sql!("{start} {end}", start = self, end);
+        if is_own { whole } else { whole.on_application() }
+    }
+
     pub fn point(self) -> Self {
         Self::Point(Box::new(self))
     }
@@ -97,41 +118,62 @@ impl Statement {
         if is_point { self.point() } else { self }
     }
 
-    pub fn hole(argument: impl Argument) -> Expr {
-        argument.into_expr()
+    pub fn hole(argument: impl Argument) -> Hole {
+        argument.into_hole()
     }
 
     pub(super) fn render(self, syntax: &dyn Syntax, builder: &impl QueryBuilder) -> Query {
-        let (placeholder, numbered) = builder.placeholder();
-        let mut out = SqlWriterValues::new(placeholder, numbered);
-        let target = if matches!(self, Self::Template(..)) { Target::Host } else { Target::Application };
-        match self {
+        let target = match self {
             Self::On(target, statement) => return Query { target, ..statement.render(syntax, builder) },
             Self::Point(statement) => return Query { is_point: true, ..statement.render(syntax, builder) },
-            Self::Select(statement) => builder.prepare_select_statement(&statement, &mut out),
-            Self::Insert(statement) => builder.prepare_insert_statement(&statement, &mut out),
-            Self::Update(statement) => builder.prepare_update_statement(&statement, &mut out),
-            Self::Delete(statement) => builder.prepare_delete_statement(&statement, &mut out),
-            Self::Template(text, arguments) => {
-                let text = text.replace("tickhost.", syntax.table_prefix());
-                // The pieces alternate between SQL and the names of holes.
-                for (index, piece) in text.split(['{', '}']).enumerate() {
-                    let is_hole = index % 2 == 1;
-                    if is_hole && let Some((_, argument)) = arguments.iter().find(|(name, _)| *name == piece) {
-                        builder.prepare_expr(argument, &mut out);
-                        continue;
+            Self::Template(..) => Target::Host,
+            _ => Target::Application,
+        };
+        let (placeholder, numbered) = builder.placeholder();
+        let mut out = SqlWriterValues::new(placeholder, numbered);
+        self.write(syntax, builder, &mut out);
+        let (text, values) = out.into_parts();
+        Query { text, values: values.0, is_point: false, target }
+    }
+
+    fn write(&self, syntax: &dyn Syntax, builder: &impl QueryBuilder, out: &mut SqlWriterValues) {
+        let (text, arguments) = match self {
+            Self::On(_, statement) | Self::Point(statement) => return statement.write(syntax, builder, out),
+            Self::Select(statement) => return builder.prepare_select_statement(statement, out),
+            Self::Insert(statement) => return builder.prepare_insert_statement(statement, out),
+            Self::Update(statement) => return builder.prepare_update_statement(statement, out),
+            Self::Delete(statement) => return builder.prepare_delete_statement(statement, out),
+            Self::Template(text, arguments) => (text.replace("tickhost.", syntax.table_prefix()), arguments),
+        };
+        let push = |out: &mut SqlWriterValues, sql| out.write_str(sql).expect("writing to a string");
+        // The pieces alternate between SQL and the names of holes.
+        for (index, piece) in text.split(['{', '}']).enumerate() {
+            if index % 2 == 0 {
+                push(out, piece);
+                continue;
+            }
+            match arguments.iter().find(|(name, _)| *name == piece) {
+                None => push(out, phrase(syntax, piece)),
+                Some((_, Hole::Expr(expr))) => builder.prepare_expr(expr, out),
+                Some((_, Hole::Sql(parts))) => {
+                    for (index, part) in parts.iter().enumerate() {
+                        push(out, if index > 0 { ", " } else { "" });
+                        part.write(syntax, builder, out);
                     }
-                    let sql = match piece {
-                        _ if !is_hole => piece,
-                        "database_now" => syntax.now(),
-                        lock => syntax.lock_clause(lock.parse().expect("a hole without an argument names a lock")),
-                    };
-                    out.write_str(sql).expect("writing to a string");
                 }
             }
         }
-        let (text, values) = out.into_parts();
-        Query { text, values: values.0, is_point: false, target }
+    }
+}
+
+/// The SQL of a hole that has no argument.
+fn phrase(syntax: &dyn Syntax, hole: &str) -> &'static str {
+    if hole == "database_now" {
+        return syntax.now();
+    }
+    match hole.parse() {
+        Ok(word) => syntax.word(word),
+        Err(_) => syntax.lock_clause(hole.parse().expect("a hole has an argument, or names a word or a lock")),
     }
 }
 
@@ -148,24 +190,36 @@ statement_from!(Select(SelectStatement), Insert(InsertStatement), Update(UpdateS
 
 /// What can fill a hole of [`sql!`].
 pub trait Argument {
-    fn into_expr(self) -> Expr;
+    fn into_hole(self) -> Hole;
 }
 
 impl Argument for Expr {
-    fn into_expr(self) -> Expr {
-        self
+    fn into_hole(self) -> Hole {
+        Hole::Expr(self)
     }
 }
 
 impl Argument for SelectStatement {
-    fn into_expr(self) -> Expr {
-        self.into()
+    fn into_hole(self) -> Hole {
+        Hole::Expr(self.into())
+    }
+}
+
+impl Argument for Statement {
+    fn into_hole(self) -> Hole {
+        Hole::Sql(vec![self])
+    }
+}
+
+impl Argument for Vec<Statement> {
+    fn into_hole(self) -> Hole {
+        Hole::Sql(self)
     }
 }
 
 impl<T: Param> Argument for T {
-    fn into_expr(self) -> Expr {
-        Expr::Value(self.into_value())
+    fn into_hole(self) -> Hole {
+        Hole::Expr(Expr::Value(self.into_value()))
     }
 }
 

@@ -1,12 +1,14 @@
 //! The SQL in which the databases differ.
 
-use sea_query::{BinOper, Expr, ExprTrait, Func, SelectStatement, TableRef};
+use itertools::Itertools;
+use sea_query::{BinOper, Expr, ExprTrait, Func, LockBehavior, LockType, SelectStatement, TableRef, Value};
 
-use super::{List, Statement, sql::Query};
+use super::{List, Statement, sql, sql::Query};
 
 /// The row locks that the host takes on its own tables.
 #[derive(Debug, Clone, Copy, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
+#[expect(clippy::enum_variant_names, reason = "each is also the name of a hole in `sql!`, such as `{for_update}`")]
 pub enum Lock {
     /// Waits for the row, in order to update it.
     ForUpdate,
@@ -18,6 +20,35 @@ pub enum Lock {
     ForShareUnlessLocked,
 }
 
+/// Single words that differ.
+#[derive(Debug, Clone, Copy, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Word {
+    /// The type of a 64-bit integer, in a `CAST`.
+    Integer,
+    /// The type of text, in a `CAST`.
+    Text,
+    /// What keeps a `WITH` query from being worked out once for each use.
+    Materialized,
+}
+
+/// What a statement does about a row of the application's that someone else has locked.
+#[derive(Debug, Clone, Copy)]
+pub enum IfLocked {
+    /// It waits a moment, and then fails with a conflict.
+    GiveWay,
+    Skip,
+}
+
+/// A write to the rows of one table, which it calls `t`.
+pub struct JoinedWrite {
+    pub table: Statement,
+    /// A table of values to join with, which the write calls `input`.
+    pub input: Option<SelectStatement>,
+    pub condition: Expr,
+}
+
+/// The methods that have a body give the SQL that most databases take.
 pub trait Syntax: Sync + std::fmt::Debug {
     fn render(&self, statement: Statement) -> Query;
 
@@ -57,20 +88,108 @@ pub trait Syntax: Sync + std::fmt::Debug {
 
     /// One text as it is, or several as a JSON array, to be compared byte by byte.
     fn key_text(&self, parts: Vec<Expr>) -> Expr;
+
+    fn word(&self, word: Word) -> &'static str {
+        match word {
+            Word::Integer => "bigint",
+            Word::Text => "text",
+            Word::Materialized => "MATERIALIZED",
+        }
+    }
+
+    /// `NOT IN` a subquery, which a planner can hash. It would search an array item by item.
+    fn none_of(&self, subject: Expr, list: List) -> Expr {
+        if list.values.is_empty() {
+            return Expr::Constant(true.into());
+        }
+        subject.not_in_subquery(self.lists_as_rows(vec![("item".into(), list)]))
+    }
+
+    /// `column = value`, for a subquery that sorts by that column and the next of its index. As a range, it keeps
+    /// the planner from taking an index on the next column alone.
+    fn pin(&self, column: Expr, value: Expr) -> Expr {
+        column.between(value.clone(), value)
+    }
+
+    /// Whether some columns sort after these values, in a way that an index on them can serve.
+    fn after(&self, columns: Vec<Expr>, values: Vec<Expr>) -> Expr {
+        Expr::tuple(columns).gt(Expr::tuple(values))
+    }
+
+    /// Whether a flag is set, in a way that an index can serve.
+    fn is_set(&self, flag: &'static str) -> Expr {
+        Expr::col(flag)
+    }
+
+    /// A query for a column's values, each once. It steps through an index, so that it need not read every row.
+    fn distinct_values(&self, table: Statement, column: &'static str) -> Statement {
+        sql!(
+            "WITH RECURSIVE step (value) AS (
+                 SELECT min({column}) FROM {table}
+                 UNION ALL
+                 SELECT (SELECT min({column}) FROM {table} WHERE {column} > step.value)
+                 FROM step WHERE value IS NOT NULL)
+             SELECT value FROM step",
+            table,
+            column = Expr::col(column),
+        )
+    }
+
+    /// Makes a selection lock the application's rows that it reads from the table with this alias.
+    fn lock_rows(&self, select: &mut SelectStatement, alias: &'static str, if_locked: IfLocked) {
+        match if_locked {
+            IfLocked::GiveWay => select.lock_with_tables(LockType::NoKeyUpdate, [alias]),
+            IfLocked::Skip => {
+                select.lock_with_tables_behavior(LockType::NoKeyUpdate, [alias], LockBehavior::SkipLocked)
+            }
+        };
+    }
+
+    /// The end of an `INSERT` that replaces these columns of a row which has the same `key`.
+    fn or_replace(&self, key: &str, columns: &[&str]) -> Expr {
+        let set = columns.iter().map(|column| format!("{column} = excluded.{column}")).join(", ");
+        Expr::cust(format!("ON CONFLICT ({key}) DO UPDATE SET {set}"))
+    }
+
+    /// The end of an `INSERT` that skips the rows whose keys are taken. `None` if a duplicate key fails only its
+    /// own statement, and no such clause is safe.
+    fn or_skip(&self) -> Option<&'static str> {
+        Some("ON CONFLICT DO NOTHING")
+    }
+
+    /// The end of an `INSERT` that returns a new row's id. `None` if the driver reports that by itself.
+    fn returning_id(&self, column: &'static str) -> Option<Statement> {
+        Some(sql!("RETURNING {column}", column = Expr::col(column)))
+    }
+
+    /// Gives columns new values, of which none may read another column that is set.
+    fn update(&self, JoinedWrite { table, input, condition }: JoinedWrite, set: Vec<(String, Expr)>) -> Statement {
+        let set = set.into_iter().map(|(column, value)| sql!("{column} = {value}", column = Expr::col(column), value));
+        let from = input.map(|input| sql!("FROM {input} AS input", input));
+        sql!(
+            "UPDATE {table} AS t SET {set} {from} WHERE {condition}",
+            table,
+            set = set.collect_vec(),
+            from = Vec::from_iter(from),
+            condition,
+        )
+    }
+
+    fn delete(&self, JoinedWrite { table, input, condition }: JoinedWrite) -> Statement {
+        let using = Vec::from_iter(input.map(|input| sql!("USING {input} AS input", input)));
+        sql!("DELETE FROM {table} AS t {using} WHERE {condition}", table, using, condition)
+    }
+
+    /// The SQL of a table's or column's name.
+    fn quote(&self, identifier: &str) -> String {
+        super::catalogue::quote(identifier)
+    }
 }
 
 impl dyn Syntax {
     /// Named lists of one length as a table, in their order.
     pub fn rows<N: Into<String>>(&self, columns: impl IntoIterator<Item = (N, List)>) -> SelectStatement {
         self.lists_as_rows(columns.into_iter().map(|(name, list)| (name.into(), list)).collect())
-    }
-
-    /// `NOT IN` a subquery, which a planner can hash. It would search an array item by item.
-    pub fn none_of(&self, subject: Expr, list: List) -> Expr {
-        if list.values.is_empty() {
-            return Expr::Constant(true.into());
-        }
-        subject.not_in_subquery(self.rows([("item", list)]))
     }
 }
 
@@ -87,4 +206,27 @@ pub(super) fn literal(text: impl ToString) -> Expr {
 /// One step of a JSON path, in double quotes.
 pub(super) fn quote_step(step: &str) -> String {
     format!("\"{}\"", step.replace('\\', "\\\\").replace('"', "\\\""))
+}
+
+/// A JSON array with an array for each row, or with bare values if there is one column.
+pub(super) fn json_rows(lists: Vec<List>) -> String {
+    let count = lists.first().map_or(0, |list| list.values.len());
+    let mut columns: Vec<_> = lists.into_iter().map(|list| list.values.into_iter().map(json_cell)).collect();
+    let rows = (0..count).map(|_| match columns.as_mut_slice() {
+        [only] => only.next().unwrap_or_default(),
+        columns => columns.iter_mut().filter_map(Iterator::next).collect(),
+    });
+    rows.collect::<serde_json::Value>().to_string()
+}
+
+fn json_cell(value: Value) -> serde_json::Value {
+    match value {
+        Value::Bool(Some(flag)) => flag.into(),
+        Value::BigInt(Some(number)) => number.into(),
+        Value::Double(Some(number)) => number.into(),
+        Value::String(Some(text)) => text.into(),
+        Value::ChronoDateTimeUtc(Some(at)) => at.timestamp_micros().into(),
+        Value::Bytes(Some(bytes)) => hex::encode(bytes).into(),
+        _ => serde_json::Value::Null,
+    }
 }

@@ -19,7 +19,7 @@ pub const REMEMBERED: TimeDelta = TimeDelta::hours(1);
 pub async fn check_in(host: &Host) -> Result<()> {
     let mut tx = host.db.begin(Purpose::Claim).await?;
     store::host::check_in(&mut tx, &host.name, host.db.clock().now()).await?;
-    Ok(tx.commit().await?)
+    tx.commit().await
 }
 
 /// Makes a host's first check-in. A host that has the database to itself knows that the others have gone.
@@ -32,11 +32,11 @@ pub async fn arrive(host: &Host) -> Result<()> {
     let not_seen_since = if host.db.is_shared() { now - REMEMBERED } else { Timestamp::MAX_UTC };
     store::host::forget(&mut tx, not_seen_since).await?;
     store::host::check_in(&mut tx, &host.name, now).await?;
-    Ok(tx.commit().await?)
+    tx.commit().await
 }
 
 pub async fn leave(host: &Host) -> Result<()> {
     let mut tx = host.db.begin(Purpose::Claim).await?;
     store::host::check_out(&mut tx, &host.name).await?;
-    Ok(tx.commit().await?)
+    tx.commit().await
 }

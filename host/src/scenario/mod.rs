@@ -33,7 +33,7 @@ pub struct Runner<'a> {
 
 impl Runner<'_> {
     /// The name that replaces `{database}` in the paths of a schema's files.
-    pub fn dialect(&self) -> &'static str {
+    pub fn dialect(&self) -> &str {
         scratch::kind(self.server)
     }
 

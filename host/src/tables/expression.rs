@@ -32,7 +32,7 @@ pub const INPUT: &str = "input";
 /// What the expressions of one statement share.
 pub struct ExprBuilder<'a> {
     pub schema: &'a Schema,
-    now: Timestamp,
+    pub now: Timestamp,
     /// How many rows the call has, and which of them the statement is about, if it takes rows.
     rows: Option<(usize, &'a [usize])>,
     inputs: Vec<List>,
@@ -152,26 +152,24 @@ impl Table {
 
     /// Whether the main row has one of these keys.
     pub fn has_key(&self, keys: Columns) -> Result<Expr> {
-        let columns = self.key()?;
-        let syntax = self.syntax;
-        let fitted = columns
-            .iter()
-            .zip(keys)
-            .map(|(column, values)| values.into_iter().map(|value| column.fit(value)).try_collect());
-        let mut fitted: Columns = fitted.try_collect()?;
+        let columns = self.row_key()?;
+        let fit =
+            |(column, values): (&&Column, Vec<Value>)| values.into_iter().map(|value| column.fit(value)).try_collect();
+        let mut fitted: Columns = columns.iter().zip(keys).map(fit).try_collect()?;
         if let [column] = columns[..] {
             return Ok(column.one_of(MAIN, fitted.remove(0)));
         }
-        let mut lists = Vec::new();
-        for (index, (column, values)) in columns.iter().zip(fitted).enumerate() {
-            lists.push((input_name(index), column.list(values)));
-        }
-        let mut wanted = Query::select();
-        wanted.from_subquery(syntax.rows(lists), INPUT);
-        for (index, column) in columns.iter().enumerate() {
-            wanted.expr(column.codec.typed(Expr::col(input_name(index))));
-        }
+        let (input, values) = self.input(&columns, fitted);
+        let wanted = Query::select().exprs(values).from_subquery(input, INPUT).take();
         Ok(Expr::tuple(columns.iter().map(|column| column.compared(MAIN))).in_subquery(wanted))
+    }
+
+    /// Fitted values of these columns as the table [`INPUT`], and an expression for each in its compared form.
+    pub fn input(&self, columns: &[&Column], values: Columns) -> (SelectStatement, Vec<Expr>) {
+        let lists = columns.iter().zip(values).map(|(column, values)| column.list(values));
+        let input = self.syntax.rows((0..).map(input_name).zip(lists));
+        let refer = |(index, column): (usize, &&Column)| column.codec.typed(Expr::col((INPUT, input_name(index))));
+        (input, columns.iter().enumerate().map(refer).collect())
     }
 }
 

@@ -38,7 +38,11 @@ pub struct Key<'a> {
 impl<'a> Key<'a> {
     pub fn of(table: &'a Table, rows: &'a [Series]) -> Result<Self> {
         row_count(rows)?;
-        let columns = table.key()?;
+        Self::in_columns(table.key()?, rows)
+    }
+
+    /// The key that these columns form.
+    pub fn in_columns(columns: Vec<&'a Column>, rows: &'a [Series]) -> Result<Self> {
         let values = columns.iter().map(|column| {
             let series = rows.iter().find(|series| series.column == column.live.name);
             let series =

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use sea_query::{
-    Expr, ExprTrait, Func, LockType, NullOrdering, Order, OrderedStatement, OverStatement, Query, SelectStatement,
+    Expr, ExprTrait, Func, NullOrdering, Order, OrderedStatement, OverStatement, Query, SelectStatement,
     WindowStatement,
 };
 
@@ -12,7 +12,7 @@ use super::{
     schema::{Schema, Table, column::Column},
 };
 use crate::{
-    db::{Conn, Statement},
+    db::{Conn, IfLocked, Statement},
     domain::{
         data::{
             filter::Comparator,
@@ -62,7 +62,7 @@ pub async fn select(conn: &mut Conn, schema: &Schema, now: Timestamp, selection:
     }
     if selection.lock {
         table.allow(Access::Update).or_else(|denied| table.allow(Access::Delete).or(Err(denied)))?;
-        select.lock(LockType::NoKeyUpdate);
+        schema.syntax.lock_rows(&mut select, MAIN, IfLocked::GiveWay);
     }
     if !selection.after.is_empty() {
         select.and_where(beyond(&order, &selection.after)?);

@@ -203,21 +203,7 @@ fn view_insert(fixture: &Fixture, trigger: &Trigger, request: &Request) -> State
     let payload = request.payload.as_deref();
     let at = Expr::cust(request.at.map_or("NULL".to_owned(), fixture.dialect.time_literal));
     match request.key.as_deref() {
-        None => sql!(
-            "INSERT INTO tickhost.event (plugin, trigger, payload, at) VALUES ({plugin}, {name}, {payload}, {at})",
-            plugin = PLUGIN,
-            name,
-            payload,
-            at,
-        ),
-        Some(key) => sql!(
-            "INSERT INTO tickhost.timer (plugin, trigger, key, payload, at)
-             VALUES ({plugin}, {name}, {key}, {payload}, {at})",
-            plugin = PLUGIN,
-            name,
-            key,
-            payload,
-            at,
-        ),
+        None => sql!(fixture.dialect.add_event, plugin = PLUGIN, name, payload, at),
+        Some(key) => sql!(fixture.dialect.set_timer, plugin = PLUGIN, name, key, payload, at),
     }
 }

@@ -19,6 +19,7 @@ use crate::{
             value::{Kind, Value},
         },
         plugin::manifest::{Access, Column, Manifest, Table},
+        time::zone::Zone,
     },
     tables::{self, Reading, Schema},
 };
@@ -59,7 +60,8 @@ async fn bind(fixture: &Fixture, columns: &[(&str, Kind)]) -> Result<Schema> {
     let manifest = Manifest { tables: vec![table], ..Manifest::default() };
 
     let mut reader = fixture.db.read().await?;
-    Ok(Schema::bind(&mut reader, &manifest, Reading { zone: None, accepts_hidden_rows: false }).await?)
+    let reading = Reading { zone: Some(&Zone::UTC), accepts_hidden_rows: false };
+    Ok(Schema::bind(&mut reader, &manifest, reading).await?)
 }
 
 async fn add_rows(tx: &mut Conn, schema: &Schema, rows: Vec<Series>) -> Result {

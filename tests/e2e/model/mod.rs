@@ -59,7 +59,8 @@ fn sorted_rows(columns: &Value) -> Vec<String> {
     itertools::sorted((0..columns.first().map_or(0, |column| column.as_array().unwrap().len())).map(row)).collect()
 }
 
-pub const TABLE: &str = "CREATE TABLE item (id bigint, part text, n integer, m bigint, tag varchar(3), at timestamp, PRIMARY KEY (id, part))";
+pub const TABLE: &str = "CREATE TABLE item (id bigint, part text, n integer, m bigint, tag varchar(3), at timestamp,
+                                            PRIMARY KEY (id, part))";
 pub const FLAGS: &[&str] = &["--column-zone", "America/St_Johns"];
 
 pub fn manifest() -> Value {

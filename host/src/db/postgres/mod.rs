@@ -50,6 +50,7 @@ const ENGINE: Engine = Engine {
     raw_tables: &PostgresTables,
     is_shared: true,
     has_returning: true,
+    has_correlated_tables: true,
     limits_key_length: true,
     default_transaction_time: Duration::from_secs(5),
 };

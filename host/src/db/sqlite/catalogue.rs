@@ -7,7 +7,7 @@ use super::{ENGINE, codec::SqliteCodec};
 use crate::{
     db::{
         Catalogue, Codec, Conn, List, Result, Row, Statement, catalogue,
-        catalogue::{LiveColumn, LiveTable, Name},
+        catalogue::{LiveColumn, LiveFunction, LiveTable, Name},
         sql,
     },
     domain::{
@@ -23,6 +23,10 @@ pub struct SqliteCatalogue;
 impl Catalogue for SqliteCatalogue {
     async fn table(&self, conn: &mut Conn, name: &str) -> Result<Option<LiveTable>> {
         table(conn, name).await
+    }
+
+    async fn functions(&self, _: &mut Conn, _: &str) -> Result<Result<Vec<LiveFunction>, &'static str>> {
+        Ok(Err("SQLite has no stored functions"))
     }
 
     fn system_prefixes(&self) -> &'static [&'static str] {
@@ -104,6 +108,7 @@ async fn table(conn: &mut Conn, name: &str) -> Result<Option<LiveTable>> {
         indexes: catalogue::indexes(conn, indexes).await?,
         name: Name { schema: None, name },
         is_view,
+        is_transactional: true,
         reachable: true,
         may_delete: true,
         barred_sequences: Vec::new(),
@@ -171,6 +176,8 @@ fn column(row: &mut Row) -> Result<LiveColumn> {
         labels: None,
         second_digits: None,
         is_domain: false,
+        auto_increments: false,
+        collation: None,
         generated: row.take()?,
         nullable: row.take()?,
         required: row.take()?,

@@ -54,6 +54,7 @@ const ENGINE: Engine = Engine {
     raw_tables: &SqliteTables,
     is_shared: false,
     has_returning: true,
+    has_correlated_tables: true,
     limits_key_length: false,
     // Nobody else can write meanwhile.
     default_transaction_time: Duration::from_secs(1),

@@ -1,10 +1,11 @@
 //! SQLite's SQL. Lists travel as JSON. There is one writer at a time, so no row needs a lock.
 
-use sea_query::{
-    ArrayType, Expr, ExprTrait, Func, IntoTableRef, Query, SelectStatement, SqliteQueryBuilder, TableRef, Value,
-};
+use sea_query::{ArrayType, Expr, ExprTrait, Func, IntoTableRef, Query, SelectStatement, SqliteQueryBuilder, TableRef};
 
-use crate::db::{List, Lock, Statement, Syntax, sql, syntax::quote_step};
+use crate::db::{
+    List, Lock, Statement, Syntax, sql,
+    syntax::{json_rows, quote_step},
+};
 
 #[derive(Debug)]
 pub struct SqliteSyntax;
@@ -82,28 +83,5 @@ impl Syntax for SqliteSyntax {
             1 => parts.remove(0),
             _ => Func::cust("json_array").args(parts).into(),
         }
-    }
-}
-
-/// A JSON array with an array for each row, or with bare values if there is one column.
-fn json_rows(lists: Vec<List>) -> String {
-    let count = lists.first().map_or(0, |list| list.values.len());
-    let mut columns: Vec<_> = lists.into_iter().map(|list| list.values.into_iter().map(json_cell)).collect();
-    let rows = (0..count).map(|_| match columns.as_mut_slice() {
-        [only] => only.next().unwrap_or_default(),
-        columns => columns.iter_mut().filter_map(Iterator::next).collect(),
-    });
-    rows.collect::<serde_json::Value>().to_string()
-}
-
-fn json_cell(value: Value) -> serde_json::Value {
-    match value {
-        Value::Bool(Some(flag)) => flag.into(),
-        Value::BigInt(Some(number)) => number.into(),
-        Value::Double(Some(number)) => number.into(),
-        Value::String(Some(text)) => text.into(),
-        Value::ChronoDateTimeUtc(Some(at)) => at.timestamp_micros().into(),
-        Value::Bytes(Some(bytes)) => hex::encode(bytes).into(),
-        _ => serde_json::Value::Null,
     }
 }

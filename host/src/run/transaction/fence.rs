@@ -11,7 +11,7 @@ use crate::{
     store,
 };
 
-/// A run's open transaction. It only lends its connection, and a borrowed connection cannot be committed.
+/// A run's open transaction. It only lends its connection, and [`Conn::commit`] needs to own one.
 pub struct Unfenced(Conn);
 
 /// Shows that the transaction has locked the run's lease.

@@ -19,8 +19,9 @@ pub struct Presence {
 
 pub async fn check_in(conn: &mut Conn, name: &str, now: Timestamp) -> Result<()> {
     let upsert = sql!(
-        "INSERT INTO tickhost.host (name, version, started_at, seen_at) VALUES ({name}, {version}, {now}, {now})
-         ON CONFLICT (name) DO UPDATE SET seen_at = excluded.seen_at, lapsed = false",
+        "INSERT INTO tickhost.host (name, version, started_at, seen_at, lapsed)
+         VALUES ({name}, {version}, {now}, {now}, false) {or_replace}",
+        or_replace = conn.syntax().or_replace("name", &["seen_at", "lapsed"]),
         name,
         now,
         version = env!("CARGO_PKG_VERSION"),
@@ -31,12 +32,9 @@ pub async fn check_in(conn: &mut Conn, name: &str, now: Timestamp) -> Result<()>
 /// Notes that a host has let a lease run out. This never waits for a lock, because the host may have frozen while
 /// it was checking in.
 pub async fn note_lapse(conn: &mut Conn, name: &str) -> Result<()> {
-    let note = sql!(
-        "UPDATE tickhost.host SET lapsed = true
-         WHERE name = (SELECT name FROM tickhost.host WHERE name = {name} {for_update_unless_locked})",
-        name
-    );
-    conn.execute(note).await.map(drop)
+    let lock = sql!("SELECT name FROM tickhost.host WHERE name = {name} {for_update_unless_locked}", name);
+    let locked = conn.subquery(lock, 1).await?;
+    conn.execute(sql!("UPDATE tickhost.host SET lapsed = true WHERE name = {locked}", locked)).await.map(drop)
 }
 
 pub async fn check_out(conn: &mut Conn, name: &str) -> Result<()> {

@@ -81,9 +81,8 @@ pub async fn all(conn: &mut Conn) -> Result<Vec<Plugin>> {
 
 /// Creates a plugin, unless the team has one of that name.
 pub async fn create(conn: &mut Conn, team: TeamId, name: &str) -> Result<()> {
-    let create =
-        sql!("INSERT INTO tickhost.plugin (team_id, name) VALUES ({team}, {name}) ON CONFLICT DO NOTHING", team, name);
-    conn.execute(create).await.map(drop)
+    let create = sql!("INSERT INTO tickhost.plugin (team_id, name) VALUES ({team}, {name})", team, name);
+    conn.insert_unless_taken(create).await.map(drop)
 }
 
 pub async fn save(conn: &mut Conn, plugin: &Plugin) -> Result<()> {
@@ -129,14 +128,14 @@ pub async fn add_version(conn: &mut Conn, plugin: PluginId, version: &Version, c
     }
     let insert = sql!(
         "INSERT INTO tickhost.version (plugin_id, digest, manifest, uploaded_at, component)
-         VALUES ({plugin}, {digest}, {manifest}, {uploaded_at}, {component}) RETURNING id",
+         VALUES ({plugin}, {digest}, {manifest}, {uploaded_at}, {component})",
         plugin,
         digest,
         component,
         manifest = Json(&version.manifest),
         uploaded_at = version.uploaded_at,
     );
-    conn.one(insert, Row::take).await
+    conn.insert_returning_id(insert, "id").await
 }
 
 pub async fn version(conn: &mut Conn, id: VersionId) -> Result<Version> {

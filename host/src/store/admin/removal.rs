@@ -1,5 +1,7 @@
 //! What a removed trigger or plugin leaves behind. That may be millions of rows, so they go a step at a time.
 
+use itertools::Itertools;
+
 use crate::{
     db::{Conn, Result, Row, sql},
     domain::id::{PluginId, TriggerId},
@@ -12,23 +14,22 @@ pub enum Removed {
     Plugin(PluginId),
 }
 
-const OF_TRIGGER: [&str; 3] = [
-    "DELETE FROM tickhost.task WHERE id IN (SELECT id FROM tickhost.task WHERE trigger_id = {id} LIMIT {step})",
-    "DELETE FROM tickhost.run WHERE id IN (SELECT id FROM tickhost.run WHERE trigger_id = {id} LIMIT {step})",
-    "DELETE FROM tickhost.idempotency WHERE (scope, owner_id, key) IN (
-         SELECT scope, owner_id, key FROM tickhost.idempotency
-         WHERE scope IN ('request', 'event') AND owner_id = {id} LIMIT {step})",
+/// A table that has rows to delete, the columns of its key, and the condition on the rows.
+type Leftovers = (&'static str, &'static [&'static str], &'static str);
+
+const IDEMPOTENCY_KEY: &[&str] = &["scope", "owner_id", "key"];
+const OF_TRIGGER: [Leftovers; 3] = [
+    ("tickhost.task", &["id"], "trigger_id = {id}"),
+    ("tickhost.run", &["id"], "trigger_id = {id}"),
+    ("tickhost.idempotency", IDEMPOTENCY_KEY, "scope IN ('request', 'event') AND owner_id = {id}"),
 ];
-const OF_PLUGIN: [&str; 2] = [
-    "DELETE FROM tickhost.state WHERE (plugin_id, key) IN (
-         SELECT plugin_id, key FROM tickhost.state WHERE plugin_id = {id} LIMIT {step})",
-    "DELETE FROM tickhost.idempotency WHERE (scope, owner_id, key) IN (
-         SELECT scope, owner_id, key FROM tickhost.idempotency
-         WHERE scope = 'plugin' AND owner_id = {id} LIMIT {step})",
+const OF_PLUGIN: [Leftovers; 2] = [
+    ("tickhost.state", &["plugin_id", "key"], "plugin_id = {id}"),
+    ("tickhost.idempotency", IDEMPOTENCY_KEY, "scope = 'plugin' AND owner_id = {id}"),
 ];
 
 impl Removed {
-    fn parts(self) -> (&'static str, i64, &'static [&'static str]) {
+    fn parts(self) -> (&'static str, i64, &'static [Leftovers]) {
         match self {
             Self::Trigger(id) => ("trigger", id.0, &OF_TRIGGER),
             Self::Plugin(id) => ("plugin", id.0, &OF_PLUGIN),
@@ -61,8 +62,18 @@ pub async fn step(tx: &mut Conn, removed: Removed) -> Result<usize> {
         return Ok(0);
     }
     let mut deleted = 0;
-    for delete in deletes {
-        deleted += tx.execute(sql!(delete, id, step = STEP)).await? as usize;
+    for &(table, key, condition) in deletes {
+        let columns = key.iter().map(|column| sql!(column)).collect_vec();
+        let chosen = sql!(
+            "SELECT {columns} FROM {table} WHERE {condition} LIMIT {step}",
+            columns = columns.clone(),
+            table = sql!(table),
+            condition = sql!(condition, id),
+            step = STEP,
+        );
+        let chosen = tx.subquery(chosen, key.len()).await?;
+        let delete = sql!("DELETE FROM {table} WHERE ({columns}) IN {chosen}", table = sql!(table), columns, chosen);
+        deleted += tx.execute(delete).await? as usize;
     }
     if deleted < STEP {
         tx.execute(sql!("DELETE FROM tickhost.removed WHERE kind = {kind} AND id = {id}", kind, id)).await?;

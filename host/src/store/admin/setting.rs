@@ -39,8 +39,8 @@ pub async fn lock_sealed(conn: &mut Conn) -> Result<Vec<Stored>> {
 
 pub async fn set(conn: &mut Conn, Stored { plugin, name, value, sealed }: Stored) -> Result<()> {
     let set = sql!(
-        "INSERT INTO tickhost.setting VALUES ({plugin}, {name}, {value}, {sealed})
-         ON CONFLICT (plugin_id, name) DO UPDATE SET value = excluded.value, sealed = excluded.sealed",
+        "INSERT INTO tickhost.setting VALUES ({plugin}, {name}, {value}, {sealed}) {or_replace}",
+        or_replace = conn.syntax().or_replace("plugin_id, name", &["value", "sealed"]),
         plugin,
         name,
         value,

@@ -29,8 +29,8 @@ pub async fn list(conn: &mut Conn) -> Result<Vec<TimeColumn>> {
 
 pub async fn set(conn: &mut Conn, named: &TimeColumn) -> Result<()> {
     let set = sql!(
-        "INSERT INTO tickhost.time_column VALUES ({table}, {column}, {format})
-         ON CONFLICT (table_name, column_name) DO UPDATE SET format = excluded.format",
+        "INSERT INTO tickhost.time_column VALUES ({table}, {column}, {format}) {or_replace}",
+        or_replace = conn.syntax().or_replace("table_name, column_name", &["format"]),
         table = named.table.as_str(),
         column = named.column.as_str(),
         format = named.format.to_string(),
@@ -40,13 +40,15 @@ pub async fn set(conn: &mut Conn, named: &TimeColumn) -> Result<()> {
 
 /// Stores the format of all other columns, unless one is stored. Returns the stored format.
 pub async fn settle_default(conn: &mut Conn, format: &TimeFormat) -> Result<String> {
-    let settle = sql!(
-        "INSERT INTO tickhost.time_column AS known VALUES ({any}, {any}, {format})
-         ON CONFLICT (table_name, column_name) DO UPDATE SET format = known.format RETURNING format",
+    let insert = sql!(
+        "INSERT INTO tickhost.time_column VALUES ({any}, {any}, {format})",
         any = ANY,
-        format = format.to_string(),
+        format = format.to_string()
     );
-    conn.one(settle, Row::take).await
+    conn.insert_unless_taken(insert).await?;
+    let stored =
+        sql!("SELECT format FROM tickhost.time_column WHERE table_name = {any} AND column_name = {any}", any = ANY);
+    conn.one(stored, Row::take).await
 }
 
 /// Removes a column's format, and tells whether it had one.

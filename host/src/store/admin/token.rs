@@ -62,8 +62,7 @@ pub async fn create(
     now: Timestamp,
 ) -> Result<bool> {
     let create = sql!(
-        "INSERT INTO tickhost.token VALUES ({name}, {hash}, {role}, {team}, {trigger}, {now}, {expires_at})
-         ON CONFLICT DO NOTHING",
+        "INSERT INTO tickhost.token VALUES ({name}, {hash}, {role}, {team}, {trigger}, {now}, {expires_at})",
         name = token.name.as_str(),
         hash = hash(secret),
         role = token.role,
@@ -72,7 +71,7 @@ pub async fn create(
         trigger,
         now,
     );
-    Ok(conn.execute(create).await? > 0)
+    Ok(conn.insert_unless_taken(create).await?.is_some_and(|inserted| inserted.count > 0))
 }
 
 /// Deletes a token and its sign-ins, which would count again if a token with the same secret were made.

@@ -104,8 +104,7 @@ pub async fn create(
     let create = sql!(
         "INSERT INTO tickhost.trigger
              (plugin_id, name, declared, overrides, cursor, edited_at, kind, order_path, id_path)
-         VALUES ({plugin}, {name}, {declared}, {overrides}, {now}, {now}, {kind}, {order_path}, {id_path})
-         RETURNING id",
+         VALUES ({plugin}, {name}, {declared}, {overrides}, {now}, {now}, {kind}, {order_path}, {id_path})",
         kind = declared.source.to_string(),
         order_path,
         id_path,
@@ -115,14 +114,15 @@ pub async fn create(
         declared = Json(declared),
         overrides = Json(overrides),
     );
-    conn.one(create, Row::take).await
+    conn.insert_returning_id(create, "id").await
 }
 
 /// Keeps a trigger from being removed until the transaction ends, so that tasks may be added to it.
 /// Returns the database's time, or `None` if the trigger has gone.
 pub async fn keep(tx: &mut Conn, id: TriggerId) -> Result<Option<Timestamp>> {
-    let keep = sql!("SELECT {database_now} WHERE {is_kept}", is_kept = tx.syntax().keep_row("trigger", id.0));
-    tx.optional(keep.point(), Row::take).await
+    let keep =
+        sql!("SELECT CASE WHEN {is_kept} THEN {database_now} END", is_kept = tx.syntax().keep_row("trigger", id.0));
+    tx.one(keep.point(), Row::take).await
 }
 
 /// Ends a trigger's intake and its runs, before its removal. Its tasks are final afterwards. The

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use sea_query::{Expr, ExprTrait, Query};
 
 use crate::{
-    db::{Conn, List, Result, Row, pages, sql},
+    db::{Conn, JoinedWrite, List, Result, Row, pages, sql},
     domain::{id::TriggerId, task::record::Outcome, time::Timestamp},
     store::{removal, removal::Removed},
 };
@@ -66,13 +66,14 @@ pub async fn step(tx: &mut Conn, deletable: Deletable) -> Result<usize> {
             records(tx, class.and(Expr::col("id").lte(last)), "id").await
         }
         Deletable::KeysExpiredBy(now) => {
-            let delete = sql!(
-                "DELETE FROM tickhost.idempotency WHERE (scope, owner_id, key) IN (
-                     SELECT scope, owner_id, key FROM tickhost.idempotency WHERE expires_at <= {now}
-                     ORDER BY expires_at LIMIT {step} {for_delete_unless_locked})",
+            let expired = sql!(
+                "SELECT scope, owner_id, key FROM tickhost.idempotency WHERE expires_at <= {now}
+                 ORDER BY expires_at LIMIT {step} {for_delete_unless_locked}",
                 now,
                 step = STEP,
             );
+            let expired = tx.subquery(expired, 3).await?;
+            let delete = sql!("DELETE FROM tickhost.idempotency WHERE (scope, owner_id, key) IN {expired}", expired);
             Ok(tx.execute(delete).await? as usize)
         }
     }
@@ -81,25 +82,29 @@ pub async fn step(tx: &mut Conn, deletable: Deletable) -> Result<usize> {
 /// Deletes the first records that meet the condition. A backfill tells by the records which occurrences have
 /// succeeded, so each schedule notes how far that has been forgotten.
 async fn records(tx: &mut Conn, condition: Expr, order: &'static str) -> Result<usize> {
-    let delete = sql!(
-        "DELETE FROM tickhost.run WHERE id IN (
-             SELECT id FROM tickhost.run WHERE {condition} ORDER BY {order} LIMIT {step} {for_delete_unless_locked})
-         RETURNING trigger_id, CASE WHEN succeeded > 0 THEN scheduled_at END",
+    let chosen = sql!(
+        "SELECT id FROM tickhost.run WHERE {condition} ORDER BY {order} LIMIT {step} {for_delete_unless_locked}",
         condition,
         order = Expr::col(order),
         step = STEP,
     );
-    let deleted = tx.all(delete, |row| Ok((row.take::<TriggerId>()?, row.take::<Option<Timestamp>>()?))).await?;
+    let is_chosen = sql!("id IN {chosen}", chosen = tx.subquery(chosen, 1).await?);
+    let columns = sql!("trigger_id, CASE WHEN succeeded > 0 THEN scheduled_at END");
+    let read = |row: &mut Row| Ok((row.take::<TriggerId>()?, row.take::<Option<Timestamp>>()?));
+    let deleted = tx.delete_returning(("run", "id"), is_chosen, columns, read).await?;
     let latest = deleted.iter().filter_map(|&(trigger, at)| Some((trigger, at?))).into_grouping_map().max();
     if !latest.is_empty() {
         let triggers = List::of(latest.keys().copied());
         let times = List::of(latest.values().copied());
-        let forget = sql!(
-            "UPDATE tickhost.trigger AS t SET forgotten_until = gone.at FROM {rows} AS gone
-             WHERE t.id = gone.id AND t.kind IN ('cron', 'fixed-rate', 'fixed-delay')
-               AND coalesce(t.forgotten_until < gone.at, true)",
-            rows = tx.syntax().rows([("id", triggers), ("at", times)]),
-        );
+        let write = JoinedWrite {
+            table: sql!("tickhost.trigger"),
+            input: Some(tx.syntax().rows([("id", triggers), ("at", times)])),
+            condition: Expr::cust(
+                "t.id = input.id AND t.kind IN ('cron', 'fixed-rate', 'fixed-delay')
+                 AND coalesce(t.forgotten_until < input.at, true)",
+            ),
+        };
+        let forget = tx.syntax().update(write, vec![("forgotten_until".into(), Expr::cust("input.at"))]);
         tx.execute(forget).await?;
     }
     Ok(deleted.len())

@@ -30,8 +30,7 @@ pub async fn insert(conn: &mut Conn, trigger: TriggerId, version: VersionId, rec
         "INSERT INTO tickhost.run (trigger_id, version_id, outcome, tasks, succeeded,
                                    scheduled_at, due_at, started_at, ended_at, reason, keys, failures, log)
          VALUES ({trigger}, {version}, {outcome}, {tasks}, {succeeded},
-                 {scheduled_at}, {due_at}, {started_at}, {ended_at}, {reason}, {keys}, {failures}, {log})
-         RETURNING id",
+                 {scheduled_at}, {due_at}, {started_at}, {ended_at}, {reason}, {keys}, {failures}, {log})",
         trigger,
         version,
         outcome,
@@ -46,20 +45,23 @@ pub async fn insert(conn: &mut Conn, trigger: TriggerId, version: VersionId, rec
         failures = Json(&record.failures),
         log = record.log.as_deref(),
     );
-    conn.one(insert.point(), Row::take).await
+    conn.insert_returning_id(insert, "id").await
 }
 
 /// Records a skip. If the trigger's last record is one for the same reason, and no occurrence lies
 /// between the two, that record grows instead.
 pub async fn skip(conn: &mut Conn, trigger: TriggerId, version: VersionId, skip: &Skip, now: Timestamp) -> Result<()> {
+    let newest =
+        conn.subquery(sql!("SELECT max(id) FROM tickhost.run WHERE trigger_id = {trigger}", trigger), 1).await?;
     let extend = sql!(
         "UPDATE tickhost.run AS run SET tasks = tasks + {count}, due_at = {last}, ended_at = {now}, reason = {span}
-         WHERE id = (SELECT max(id) FROM tickhost.run WHERE trigger_id = {trigger})
+         WHERE id = {newest}
            AND outcome = 'skipped' AND reason LIKE {alike} AND scheduled_at < {first}
            AND NOT EXISTS (SELECT 1 FROM tickhost.task task WHERE task.trigger_id = {trigger} AND task.state = 'pending'
                            AND task.key IS NULL AND task.scheduled_at BETWEEN run.scheduled_at AND {first})",
         trigger,
         now,
+        newest,
         count = skip.count,
         first = skip.first,
         last = skip.last,

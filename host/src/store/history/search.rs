@@ -39,8 +39,10 @@ pub async fn slices(
     let mut newest = run::newest_first(conn.syntax(), Expr::val(trigger.id.0), None);
     newest.expr(Expr::cust("outcome, succeeded, scheduled_at, due_at, started_at, ended_at")).limit(most.into());
     let sums = sql!(
-        "SELECT CASE WHEN ended_at < {from} THEN -1 ELSE (ended_at - {from}) / {width} END, outcome, count(*),
-                CAST(sum(succeeded) AS bigint), min({since}), max(started_at - due_at), max(ended_at - {since})
+        "SELECT CASE WHEN ended_at < {from} THEN -1
+                     ELSE CAST((ended_at - {from} - (ended_at - {from}) % {width}) / {width} AS {integer}) END,
+                outcome, count(*),
+                CAST(sum(succeeded) AS {integer}), min({since}), max(started_at - due_at), max(ended_at - {since})
          FROM {newest} AS newest GROUP BY 1, 2",
         newest,
         from,

@@ -48,7 +48,7 @@ impl<'a> Changes<'a> {
         }
     }
 
-    /// Writes the changes. The caller has left out the tasks that are [`task::lock_and_find_moved`].
+    /// Writes the changes. The caller has left out the timers that have been moved.
     pub async fn store(self, conn: &mut Conn) -> Result<()> {
         task::remove(conn, &self.removed).await?;
         task::update(conn, &self.updated).await?;

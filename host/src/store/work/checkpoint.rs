@@ -39,7 +39,7 @@ pub async fn write(conn: &mut Conn, place: Place, cursor: Option<&str>) -> Resul
         // Most ticks have nothing to clear, and then do not wait for a claim's lock.
         Place::Trigger(id) => sql!(
             "UPDATE tickhost.trigger SET checkpoint = {cursor}
-             WHERE id = {id} AND checkpoint IS DISTINCT FROM {cursor}",
+             WHERE id = {id} AND coalesce(checkpoint, {cursor}) IS NOT NULL",
             id,
             cursor
         ),

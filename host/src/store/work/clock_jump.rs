@@ -26,13 +26,23 @@ pub async fn find(conn: &mut Conn, now: Timestamp) -> Result<Vec<SelectStatement
     Ok(affected)
 }
 
-/// Plans a page's tasks again from `now`, each with the delay that it had. Tells how many there were.
+/// Plans a page's tasks again from `now`, each with the delay that it had, and no timer before its own time. Tells
+/// how many there were.
 pub async fn replan(tx: &mut Conn, page: SelectStatement, now: Timestamp) -> Result<u64> {
+    let chosen = sql!(
+        "SELECT id FROM {page} AS page WHERE {was_planned_ahead}",
+        page,
+        was_planned_ahead = was_planned_ahead(now),
+    );
+    let chosen = tx.subquery(chosen, 1).await?;
+    let replanned = sql!("{now} + CASE WHEN due_at > planned_at THEN due_at - planned_at ELSE 0 END", now);
     let replan = sql!(
         "UPDATE tickhost.task
-         SET due_at = {now} + CASE WHEN due_at > planned_at THEN due_at - planned_at ELSE 0 END, planned_at = {now}
-         WHERE id IN (SELECT id FROM {page} AS page) AND due_at IS NOT NULL AND {was_planned_ahead}",
-        page,
+         SET due_at = CASE WHEN is_timer AND scheduled_at > {replanned} THEN scheduled_at ELSE {replanned} END,
+             planned_at = {now}
+         WHERE id IN {chosen} AND due_at IS NOT NULL AND {was_planned_ahead}",
+        replanned,
+        chosen,
         now,
         was_planned_ahead = was_planned_ahead(now),
     );
@@ -42,5 +52,5 @@ pub async fn replan(tx: &mut Conn, page: SelectStatement, now: Timestamp) -> Res
 fn was_planned_ahead(now: Timestamp) -> Expr {
     let is_ahead = Expr::col("planned_at").gt((now + clock::TOLERANCE).timestamp_micros());
     // A timer that has been moved keeps the `planned_at` of its last retry, but not the error.
-    is_ahead.and(Expr::cust("NOT is_timer OR error IS NOT NULL"))
+    is_ahead.and(Expr::cust("is_timer IS NOT TRUE OR error IS NOT NULL"))
 }

@@ -6,7 +6,7 @@ use sea_query::{Expr, ExprTrait};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    db::{Conn, Json, Result, Row, sql},
+    db::{Conn, Json, Lock, Result, Row, Statement, sql},
     domain::{
         id::{LeaseToken, PluginId, TaskId, TriggerId},
         task::{Task, record::Record},
@@ -75,14 +75,14 @@ pub async fn create(
 ) -> Result<LeaseToken> {
     let create = sql!(
         "INSERT INTO tickhost.lease (trigger_id, host, taken_at, expires_at, held)
-         VALUES ({trigger}, {host}, {taken_at}, {expires_at}, {held}) RETURNING token",
+         VALUES ({trigger}, {host}, {taken_at}, {expires_at}, {held})",
         trigger,
         host,
         taken_at = term.start,
         expires_at = term.end,
         held = Json(held),
     );
-    conn.one(create.point(), Row::take).await
+    conn.insert_returning_id(create, "token").await
 }
 
 /// A trigger's leases, by token. The trigger's lock makes tokens rise in the order of their commits.
@@ -118,40 +118,39 @@ async fn select(conn: &mut Conn, condition: Expr) -> Result<Vec<Lease>> {
 
 /// The fence: ends the lease, and tells whether it was still there to end. It never waits for a lock.
 pub async fn end(conn: &mut Conn, token: LeaseToken) -> Result<bool> {
-    let end = sql!(
-        "DELETE FROM tickhost.lease
-         WHERE token = (SELECT token FROM tickhost.lease WHERE token = {token} {for_delete_unless_locked})",
-        token
-    );
+    let locked = lock(conn, token, Lock::ForDeleteUnlessLocked).await?;
+    let end = sql!("DELETE FROM tickhost.lease WHERE token = {locked}", locked);
     Ok(conn.execute(end.point()).await? > 0)
 }
 
 /// The fence of a checkpoint: tells whether the lease is still there, and keeps it from being ended
 /// before the commit. From here on the lease holds the task as it is now stored, and the run's log.
 pub async fn keep(conn: &mut Conn, token: LeaseToken, task: &Task, log: &str) -> Result<bool> {
+    let locked = lock(conn, token, Lock::ForShareUnlessLocked).await?;
     // This waits only for a renewal, which is one statement.
-    let pass = sql!(
-        "UPDATE tickhost.lease SET held = {held}, log = nullif({log}, '')
-         WHERE token = (SELECT token FROM tickhost.lease WHERE token = {token} {for_share_unless_locked})",
-        token,
-        log,
+    let keep = sql!(
+        "UPDATE tickhost.lease SET held = {held}, log = {log} WHERE token = {locked}",
+        locked,
+        log = Some(log).filter(|log| !log.is_empty()),
         held = Json(Held::of(std::slice::from_ref(task))),
     );
-    Ok(conn.execute(pass).await? > 0)
+    Ok(conn.execute(keep).await? > 0)
 }
 
 /// Tells whether it renewed the lease, or `None` if that has gone. It never waits for a lock.
 pub async fn renew(conn: &mut Conn, token: LeaseToken, expires_at: Timestamp) -> Result<Option<bool>> {
-    let renew = sql!(
-        "UPDATE tickhost.lease SET expires_at = {expires_at}
-         WHERE token = (SELECT token FROM tickhost.lease WHERE token = {token} {for_update_unless_locked})",
-        token,
-        expires_at,
-    );
+    let locked = lock(conn, token, Lock::ForUpdateUnlessLocked).await?;
+    let renew = sql!("UPDATE tickhost.lease SET expires_at = {expires_at} WHERE token = {locked}", locked, expires_at);
     if conn.execute(renew).await? > 0 {
         return Ok(Some(true));
     }
     Ok(exists(conn, token).await?.then_some(false))
+}
+
+/// The lease's token if it can be locked so without waiting, as a subquery.
+async fn lock(conn: &mut Conn, token: LeaseToken, lock: Lock) -> Result<Statement> {
+    let clause = Expr::cust(conn.syntax().lock_clause(lock));
+    conn.subquery(sql!("SELECT token FROM tickhost.lease WHERE token = {token} {clause}", token, clause), 1).await
 }
 
 pub async fn exists(conn: &mut Conn, token: LeaseToken) -> Result<bool> {
@@ -161,13 +160,11 @@ pub async fn exists(conn: &mut Conn, token: LeaseToken) -> Result<bool> {
 /// Keeps a plugin's runs from committing. Their tasks run again, and use up no attempt. What the runs had
 /// logged by a checkpoint goes on record.
 pub async fn revoke(conn: &mut Conn, plugin: PluginId, now: Timestamp) -> Result<()> {
-    let revoke = sql!(
-        "DELETE FROM tickhost.lease WHERE trigger_id IN (SELECT id FROM tickhost.trigger WHERE plugin_id = {plugin})
-         RETURNING trigger_id, (SELECT active_version FROM tickhost.plugin WHERE id = {plugin}), taken_at, log",
-        plugin
-    );
+    let is_its = sql!("trigger_id IN (SELECT id FROM tickhost.trigger WHERE plugin_id = {plugin})", plugin);
+    let columns =
+        sql!("trigger_id, (SELECT active_version FROM tickhost.plugin WHERE id = {plugin}), taken_at, log", plugin);
     let read = |row: &mut Row| Ok((row.take()?, row.take()?, row.take()?, row.take::<Option<String>>()?));
-    for (trigger, version, taken_at, log) in conn.all(revoke, read).await? {
+    for (trigger, version, taken_at, log) in conn.delete_returning(("lease", "token"), is_its, columns, read).await? {
         if let Some(log) = log {
             run::insert(conn, trigger, version, &Record::stopped(log, taken_at, now)).await?;
         }

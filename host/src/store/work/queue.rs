@@ -14,7 +14,7 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use sea_query::{Expr, SelectStatement};
+use sea_query::{Expr, ExprTrait, SelectStatement};
 
 use crate::{
     db::{Conn, List, Result, Row, sql},
@@ -90,6 +90,10 @@ fn as_rows(conn: &Conn, keys: &[&str]) -> SelectStatement {
     conn.syntax().rows([("key", List::of(keys.iter().copied()))])
 }
 
+fn is_listed_key(conn: &Conn) -> Expr {
+    conn.syntax().pin(Expr::col(("task", "key")), Expr::col(("listed", "key")))
+}
+
 /// The first delayed events whose time has come, each with the length of its payload.
 async fn due_delayed(conn: &mut Conn, trigger: TriggerId, now: Timestamp, limit: usize) -> Result<Vec<(TaskId, u64)>> {
     let due = sql!(
@@ -141,7 +145,6 @@ pub async fn barriers(
     keys: &[&str],
     on_dead: OnDead,
 ) -> Result<HashMap<String, Barrier>> {
-    // A range on the key, here and in `release`, keeps the planner from going through all tasks by id.
     let barriers = sql!(
         "SELECT key, true, id FROM tickhost.task
          WHERE trigger_id = {trigger} AND state = 'pending' AND {listed}
@@ -151,12 +154,13 @@ pub async fn barriers(
          UNION ALL
          SELECT key, false, (
              SELECT id FROM tickhost.task task
-             WHERE trigger_id = {trigger} AND state = 'withheld' AND task.key BETWEEN listed.key AND listed.key
+             WHERE trigger_id = {trigger} AND state = 'withheld' AND {is_listed_key}
              ORDER BY task.key, id LIMIT 1)
          FROM {keys} AS listed
          WHERE (SELECT key FROM tickhost.task WHERE trigger_id = {trigger} AND state = 'withheld'
                 ORDER BY key LIMIT 1) IS NOT NULL",
         trigger,
+        is_listed_key = is_listed_key(conn),
         dead_block = Expr::Constant((on_dead == OnDead::Hold).into()),
         listed = conn.syntax().one_of(Expr::col("key"), List::of(keys.iter().copied())),
         keys = as_rows(conn, keys),
@@ -182,20 +186,37 @@ pub async fn release(conn: &mut Conn, trigger: TriggerId, keys: &[&str]) -> Resu
     if keys.is_empty() {
         return Ok(());
     }
+    let ids = first_withheld(conn, trigger, keys, STEP.div_ceil(keys.len())).await?;
+    set_state(conn, &ids, State::Queued).await
+}
+
+/// The first withheld events of these keys, so many of `each`.
+async fn first_withheld(conn: &mut Conn, trigger: TriggerId, keys: &[&str], each: usize) -> Result<Vec<TaskId>> {
+    let first = |has_key: Expr| {
+        sql!(
+            "SELECT id FROM tickhost.task task WHERE trigger_id = {trigger} AND state = 'withheld' AND {has_key}
+             ORDER BY task.key, id LIMIT {each}",
+            trigger,
+            has_key,
+            each,
+        )
+    };
+    if !conn.engine().has_correlated_tables {
+        let mut ids = Vec::new();
+        for &key in keys {
+            ids.extend(conn.all(first(Expr::col("key").eq(key)), Row::take::<TaskId>).await?);
+        }
+        return Ok(ids);
+    }
     // The ids come as text, because not every database has a lateral join.
-    let first = sql!(
-        "SELECT (SELECT string_agg(CAST(id AS text), ' ') FROM (
-                     SELECT id FROM tickhost.task task
-                     WHERE trigger_id = {trigger} AND state = 'withheld' AND task.key BETWEEN listed.key AND listed.key
-                     ORDER BY task.key, id LIMIT {each}) AS first)
-         FROM {keys} AS listed",
-        trigger,
-        each = STEP.div_ceil(keys.len()),
+    let lists = sql!(
+        "SELECT (SELECT string_agg(CAST(id AS text), ' ') FROM ({first}) AS first) FROM {keys} AS listed",
+        first = first(is_listed_key(conn)),
         keys = as_rows(conn, keys),
     );
-    let lists = conn.all(first, Row::take::<Option<String>>).await?;
-    let ids = lists.iter().flatten().flat_map(|list| list.split(' ')).filter_map(|id| id.parse().ok()).map(TaskId);
-    set_state(conn, &ids.collect_vec(), State::Queued).await
+    let lists = conn.all(lists, Row::take::<Option<String>>).await?;
+    let ids = lists.iter().flatten().flat_map(|list| list.split(' '));
+    Ok(ids.filter_map(|id| id.parse().ok()).map(TaskId).collect())
 }
 
 /// Releases the keys that dead events have blocked, for a trigger whose dead events no longer do.

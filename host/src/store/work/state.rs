@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use itertools::Itertools;
-use sea_query::Expr;
+use sea_query::{Expr, ExprTrait, SelectStatement};
 
 use crate::{
-    db::{Conn, Error, List, Lock, Result, sql},
+    db::{Conn, JoinedWrite, List, Lock, Result, sql},
     domain::{data::operation::Swap, id::PluginId},
 };
 
@@ -39,29 +38,43 @@ pub async fn swap(conn: &mut Conn, plugin: PluginId, swaps: Vec<Swap>) -> Result
         made.push(matches);
     }
 
-    let syntax = conn.syntax();
-    let kept = changed.iter().filter_map(|(key, value)| Some((key.as_str(), value.as_deref()?))).collect_vec();
-    let kept_keys = List::of(kept.iter().map(|(key, _)| *key));
-    let kept_values = List::of(kept.iter().map(|(_, value)| *value));
-    let changed_stored_keys = List::of(changed.keys().filter(|key| stored.contains_key(*key)).map(String::as_str));
-    let delete = sql!(
-        "DELETE FROM tickhost.state WHERE plugin_id = {plugin} AND {listed} AND {gone}",
-        plugin,
-        listed = syntax.one_of(Expr::col("key"), changed_stored_keys),
-        gone = syntax.none_of(Expr::col("key"), kept_keys.clone()),
-    );
-    conn.execute(delete).await?;
-
-    let upsert = sql!(
-        "INSERT INTO tickhost.state AS old (plugin_id, key, value)
-         SELECT {plugin}, key, value FROM {rows} AS new WHERE true
-         ON CONFLICT (plugin_id, key) DO UPDATE SET value = excluded.value WHERE {was_locked}",
-        plugin,
-        rows = syntax.rows([("key", kept_keys), ("value", kept_values)]),
-        was_locked = syntax.one_of(Expr::col(("old", "key")), List::of(stored.keys().map(String::as_str))),
-    );
-    if conn.execute(upsert).await? < kept.len() as u64 {
-        return Err(Error::Conflict("another run has just made an entry of the state".into()));
+    let mut gone = Vec::new();
+    let mut replaced = Vec::new();
+    let mut added = Vec::new();
+    for (key, value) in &changed {
+        match (stored.contains_key(key), value) {
+            (true, None) => gone.push(key.as_str()),
+            (true, Some(value)) => replaced.push((key.as_str(), value.as_str())),
+            (false, Some(value)) => added.push((key.as_str(), value.as_str())),
+            (false, None) => {}
+        }
+    }
+    if !gone.is_empty() {
+        let listed = conn.syntax().one_of(Expr::col("key"), List::of(gone));
+        conn.execute(sql!("DELETE FROM tickhost.state WHERE plugin_id = {plugin} AND {listed}", plugin, listed))
+            .await?;
+    }
+    if !replaced.is_empty() {
+        let condition =
+            Expr::col(("t", "plugin_id")).eq(plugin.0).and(Expr::col(("t", "key")).equals(("input", "key")));
+        let write = JoinedWrite { table: sql!("tickhost.state"), input: Some(as_rows(conn, &replaced)), condition };
+        let update = conn.syntax().update(write, vec![("value".into(), Expr::col(("input", "value")))]);
+        conn.execute(update).await?;
+    }
+    if !added.is_empty() {
+        let insert = sql!(
+            "INSERT INTO tickhost.state (plugin_id, key, value)
+             SELECT {plugin}, key, value FROM {rows} AS new WHERE true",
+            plugin,
+            rows = as_rows(conn, &added),
+        );
+        conn.insert_new(insert, added.len(), "another run has just made an entry of the state").await?;
     }
     Ok(made)
+}
+
+fn as_rows(conn: &Conn, entries: &[(&str, &str)]) -> SelectStatement {
+    let keys = List::of(entries.iter().map(|&(key, _)| key));
+    let values = List::of(entries.iter().map(|&(_, value)| value));
+    conn.syntax().rows([("key", keys), ("value", values)])
 }

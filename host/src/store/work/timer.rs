@@ -3,10 +3,11 @@
 //! Moving a timer gives it a new id. A run that holds the old one then finds nothing to complete,
 //! and cannot commit.
 
+use itertools::Itertools;
 use sea_query::Expr;
 
 use crate::{
-    db::{Conn, List, Result, sql},
+    db::{Conn, List, Result, Statement, sql},
     domain::{
         id::{TriggerId, VersionId},
         task::{Task, record::Record},
@@ -24,15 +25,23 @@ pub async fn set(conn: &mut Conn, trigger: TriggerId, timers: &[Task]) -> Result
     let (names, rows) = task::rows(conn.syntax(), timers);
     let insert = sql!(
         "INSERT INTO tickhost.task (trigger_id, is_timer, {names})
-         SELECT {trigger}, true, new.* FROM {rows} AS new WHERE true
-         ON CONFLICT (trigger_id, key) WHERE is_timer DO UPDATE
-         SET id = excluded.id, scheduled_at = excluded.scheduled_at, payload = excluded.payload, state = excluded.state,
-             due_at = excluded.due_at, attempts = 0, setbacks = 0, batch_limit = NULL, error = NULL, checkpoint = NULL",
+         SELECT {trigger}, true, new.* FROM {rows} AS new WHERE true",
         trigger,
         names,
         rows,
     );
-    conn.execute(insert).await.map(drop)
+    if !conn.engine().has_returning {
+        let keys = timers.iter().filter_map(|timer| timer.key.as_deref()).collect_vec();
+        conn.execute(sql!("DELETE FROM tickhost.task WHERE {listed}", listed = listed(conn, trigger, &keys))).await?;
+        return conn.insert_new(insert, timers.len(), "another transaction has just set the same timer").await;
+    }
+    let upsert = sql!(
+        "{insert} ON CONFLICT (trigger_id, key) WHERE is_timer DO UPDATE
+         SET id = excluded.id, scheduled_at = excluded.scheduled_at, payload = excluded.payload, state = excluded.state,
+             due_at = excluded.due_at, attempts = 0, setbacks = 0, batch_limit = NULL, error = NULL, checkpoint = NULL",
+        insert,
+    );
+    conn.execute(upsert).await.map(drop)
 }
 
 /// Cancels the timers that have these keys, on record, and tells how many there were.
@@ -59,11 +68,16 @@ async fn remove(conn: &mut Conn, trigger: TriggerId, keys: &[&str]) -> Result<Ve
     if keys.is_empty() {
         return Ok(Vec::new());
     }
-    let remove = sql!(
-        "DELETE FROM tickhost.task WHERE trigger_id = {trigger} AND is_timer AND {listed} RETURNING {columns}",
+    let columns = sql!("{columns}", columns = task::columns());
+    conn.delete_returning(("task", "id"), listed(conn, trigger, keys), columns, task::read).await
+}
+
+/// The condition that a task is one of these timers.
+fn listed(conn: &Conn, trigger: TriggerId, keys: &[&str]) -> Statement {
+    sql!(
+        "trigger_id = {trigger} AND {is_timer} AND {has_key}",
         trigger,
-        columns = task::columns(),
-        listed = conn.syntax().one_of(Expr::col("key"), List::of(keys.iter().copied())),
-    );
-    conn.all(remove, task::read).await
+        is_timer = conn.syntax().is_set("is_timer"),
+        has_key = conn.syntax().one_of(Expr::col("key"), List::of(keys.iter().copied())),
+    )
 }

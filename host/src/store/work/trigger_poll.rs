@@ -29,27 +29,25 @@ pub struct PolledTrigger {
 /// Reads the triggers that are in use. While the fingerprint is the `known` one, it leaves out the
 /// schedules that have no tasks and whose next time any host can work out.
 pub async fn poll(conn: &mut Conn, known: &str) -> Result<TriggerPoll> {
-    // `with_tasks` steps through the index from one trigger to the next, so that it need not read every task.
     let statement = sql!(
-        "WITH RECURSIVE with_tasks (id) AS (
-             SELECT min(trigger_id) FROM tickhost.task
-             UNION ALL
-             SELECT (SELECT min(trigger_id) FROM tickhost.task WHERE trigger_id > with_tasks.id)
-             FROM with_tasks WHERE id IS NOT NULL),
-         summary AS MATERIALIZED (
+        "WITH summary AS {materialized} (
              SELECT count(*) || ' ' || coalesce(sum(id) || ' ' || sum(revision), '') AS fingerprint,
                     {has_overdue_transactions} AS has_overdue_transactions
              FROM tickhost.trigger)
          SELECT fingerprint, {database_now}, has_overdue_transactions, t.id, revision, cursor,
-                (SELECT min(due_at) FROM tickhost.task WHERE trigger_id = t.id AND due_at IS NOT NULL),
+                (SELECT due_at FROM tickhost.task
+                 WHERE trigger_id = t.id AND due_at IS NOT NULL ORDER BY due_at LIMIT 1),
                 (SELECT scheduled_at FROM tickhost.task
                  WHERE trigger_id = t.id AND state = 'queued' ORDER BY key LIMIT 1),
                 (SELECT min(expires_at) FROM tickhost.lease WHERE trigger_id = t.id),
-                (SELECT state FROM tickhost.task
-                 WHERE trigger_id = t.id AND state IN ('dead', 'spent') ORDER BY state LIMIT 1) IS NOT NULL
+                coalesce(
+                    (SELECT id FROM tickhost.task WHERE trigger_id = t.id AND state = 'dead' ORDER BY key LIMIT 1),
+                    (SELECT id FROM tickhost.task WHERE trigger_id = t.id AND state = 'spent' ORDER BY key LIMIT 1)
+                ) IS NOT NULL
          FROM summary LEFT JOIN tickhost.trigger t
-           ON NOT retired
-          AND (fingerprint <> {known} OR kind NOT IN ('cron', 'fixed-rate') OR t.id IN (SELECT id FROM with_tasks))",
+             ON NOT retired
+            AND (fingerprint <> {known} OR kind NOT IN ('cron', 'fixed-rate') OR t.id IN ({with_tasks}))",
+        with_tasks = conn.syntax().distinct_values(sql!("tickhost.task"), "trigger_id"),
         known,
         has_overdue_transactions = conn.db().backend().has_overdue_transactions(),
     );

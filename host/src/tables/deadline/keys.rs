@@ -1,10 +1,10 @@
 //! Converts between rows' keys and tasks' keys, and finds the rows of tasks.
 
-use sea_query::{Expr, ExprTrait, Func, LockBehavior, LockType, Query, SelectStatement};
+use sea_query::{Expr, ExprTrait, Func, Query, SelectStatement};
 
 use super::DeadlineRows;
 use crate::{
-    db::Conn,
+    db::{Conn, IfLocked},
     domain::{
         data::{operation::Columns, value::Kind},
         task::{MAX_ROW_KEY_BYTES, Task},
@@ -21,7 +21,8 @@ impl DeadlineRows<'_> {
     /// Locks and reads the rows of these tasks that still match the filter, except any that someone else has locked.
     pub async fn lock(&self, conn: &mut Conn, tasks: &[&Task]) -> Result<Vec<Task>> {
         let lock = |mut select: SelectStatement| {
-            select.lock_with_behavior(LockType::NoKeyUpdate, LockBehavior::SkipLocked).take()
+            self.syntax.lock_rows(&mut select, MAIN, IfLocked::Skip);
+            select
         };
         let Some(base) = self.base else {
             let select = self.by_key(self.keys(tasks))?;

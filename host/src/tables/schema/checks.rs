@@ -7,9 +7,8 @@ use itertools::Itertools;
 use super::{Schema, column::Column};
 use crate::{
     db::{
-        Catalogue, Conn, Row,
+        Catalogue, Conn,
         catalogue::{Index, LiveColumn, LiveTable, quote},
-        sql,
     },
     domain::{
         data::value::{Kind, Value},
@@ -38,6 +37,15 @@ pub fn serve(catalogue: &dyn Catalogue, live: &LiveColumn, wanted: Kind) -> Opti
 pub fn check_writable(declared: &manifest::Table, live: &LiveTable) -> Result<()> {
     let writes = [Access::Insert, Access::Update, Access::Delete].into_iter().any(|access| declared.allows(access));
     require!(!(live.is_view && writes), "`{}` is a view, so it can only be read", declared.name);
+    Ok(())
+}
+
+pub fn check_transactional(declared: &manifest::Table, live: &LiveTable) -> Result<()> {
+    require!(
+        live.is_transactional,
+        "table `{}` would ignore a rollback: give it an engine that has transactions",
+        declared.name
+    );
     Ok(())
 }
 
@@ -138,8 +146,8 @@ pub async fn need(conn: &mut Conn, missing: &[String]) -> Result<()> {
     if missing.is_empty() {
         return Ok(());
     }
-    let role: String = conn.one(sql!("SELECT CAST(current_user AS text)"), Row::take).await?;
-    Err(Error::Unprivileged { role: quote(&role), missing: missing.to_vec() })
+    let role = conn.catalogue().role(conn).await?;
+    Err(Error::Unprivileged { role, missing: missing.to_vec() })
 }
 
 impl Schema {

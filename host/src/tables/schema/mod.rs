@@ -57,6 +57,8 @@ pub struct Table {
     pub live: LiveTable,
     pub key: Vec<String>,
     pub columns: Vec<Column>,
+    /// Where writes lock first and the manifest declares no key: the columns of one that the table has.
+    pub hidden_key: Vec<Column>,
     pub deletable: bool,
     /// The parts that cannot be used at present, each with the reason.
     pub obstacles: Vec<(Part, String)>,
@@ -164,6 +166,11 @@ impl Table {
         require!(!self.key.is_empty(), "the manifest declares no key for table `{}`", self.name);
         self.check(&Part::Key)?;
         self.readable(&self.key)
+    }
+
+    /// The columns by which the host finds a row again.
+    pub fn row_key(&self) -> Result<Vec<&Column>> {
+        if self.hidden_key.is_empty() { self.key() } else { Ok(self.hidden_key.iter().collect()) }
     }
 
     /// Whether a filter names one row by its key, and looks at no other.

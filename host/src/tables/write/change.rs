@@ -1,7 +1,7 @@
 //! Updates, transitions and deletes, by filter or by key.
 
 use itertools::Itertools;
-use sea_query::{DeleteStatement, Expr, ExprTrait, LockType, Query, SelectStatement, TableRef, UpdateStatement};
+use sea_query::{Expr, ExprTrait, Query, SelectStatement};
 
 use super::strategy;
 use crate::{
@@ -30,8 +30,8 @@ use crate::{
 #[derive(Clone)]
 pub(super) struct TableChange<'a> {
     pub table: &'a Table,
-    /// The columns' new values, in the stored form. Without any, the rows are deleted.
-    pub set: Vec<(String, Expr)>,
+    /// Without any new values, the rows are deleted.
+    pub set: Vec<NewValue<'a>>,
     pub condition: Expr,
     /// The condition that a row has one of the call's keys, if the change is by key.
     pub has_key: Option<Expr>,
@@ -41,6 +41,15 @@ pub(super) struct TableChange<'a> {
     pub limit: Option<u32>,
     /// The change is about one row, and looks at no other.
     pub is_point: bool,
+}
+
+#[derive(Clone)]
+pub(super) struct NewValue<'a> {
+    pub column: &'a Column,
+    /// The value in its stored form.
+    pub value: Expr,
+    /// The value is the same for every row.
+    pub is_constant: bool,
 }
 
 /// Changes the rows that match the filter.
@@ -86,7 +95,7 @@ pub async fn change_if(
         let mut key_matches = Vec::new();
         for (column, values) in key.columns.iter().zip(&key.values) {
             require!(
-                change.new_value(column).is_none(),
+                !change.sets(column),
                 "an update by key cannot change `{}`, which is part of the key",
                 column.label
             );
@@ -135,7 +144,9 @@ impl<'a> TableChange<'a> {
         for set in set {
             let column = table.column(&set.column, Access::Update)?;
             refuse_machine(column)?;
-            change.set.push((column.name(), new_value(builder, row, column, &set.change)?));
+            let value = new_value(builder, row, column, &set.change)?;
+            let is_constant = matches!(set.change, Change::To(Operand::Value(_) | Operand::Now));
+            change.set.push(NewValue { column, value, is_constant });
         }
         if let Some(step) = step {
             change.add_transition(step)?;
@@ -153,7 +164,7 @@ impl<'a> TableChange<'a> {
             )));
         }
         let target = column.fit_to_store(Value::Text(target.clone()))?;
-        self.set.push((column.name(), column.codec.constant(target)));
+        self.set.push(NewValue { column, value: column.codec.constant(target), is_constant: true });
         let source = column.fit(Value::Text(source.clone()))?;
         self.condition = column.compare(MAIN, Comparator::Eq, source).and(self.condition.clone());
         Ok(())
@@ -163,13 +174,12 @@ impl<'a> TableChange<'a> {
         self.set.is_empty()
     }
 
-    pub fn new_value(&self, column: &Column) -> Option<&Expr> {
-        self.set.iter().find(|(name, _)| *name == column.live.name).map(|(_, value)| value)
+    pub fn sets(&self, column: &Column) -> bool {
+        self.set.iter().any(|new| new.column.live.name == column.live.name)
     }
 
-    /// A selection, of no columns yet, that locks the rows to change. The lock makes the database test the
-    /// condition again on a row that someone has just changed.
-    pub fn into_locked_rows(self) -> SelectStatement {
+    /// A selection, of no columns yet, of the rows to change.
+    pub fn into_rows(self) -> SelectStatement {
         let mut rows = Query::select();
         rows.from(self.table.reference(MAIN)).and_where_option(self.has_key).and_where(self.condition);
         if let Some(inputs) = self.inputs {
@@ -178,25 +188,7 @@ impl<'a> TableChange<'a> {
         if let Some(limit) = self.limit {
             rows.limit(limit.into());
         }
-        rows.lock_with_tables(LockType::NoKeyUpdate, [MAIN]).take()
-    }
-
-    /// The `UPDATE`, for a change that has no limit.
-    pub fn into_update(self) -> UpdateStatement {
-        let mut update = Query::update();
-        update.table(self.table.reference(MAIN)).values(self.set);
-        update.and_where_option(self.has_key).and_where(self.condition);
-        if let Some(inputs) = self.inputs {
-            update.from(TableRef::SubQuery(Box::new(inputs), INPUT.into()));
-        }
-        update
-    }
-
-    /// The `DELETE`, for a change that has no limit and no inputs.
-    pub fn into_delete(self) -> DeleteStatement {
-        let mut delete = Query::delete();
-        delete.from_table(self.table.reference(MAIN)).and_where_option(self.has_key).and_where(self.condition);
-        delete
+        rows
     }
 }
 
@@ -208,7 +200,10 @@ fn new_value(builder: &mut ExprBuilder<'_>, row: RowRef<'_>, column: &Column, ch
         let fits = source.kind() == column.kind() && as_wide || source.kind() == Kind::Integer;
         require!(fits, "the values of `{}` may not fit `{}`", source.label, column.label);
     }
-    let value = builder.operand(row, column, operand, Column::fit_to_store)?;
+    let value = match operand {
+        Operand::Now => column.codec.constant(column.fit_to_store(Value::Instant(column.codec.truncate(builder.now)))?),
+        _ => builder.operand(row, column, operand, Column::fit_to_store)?,
+    };
     Ok(match (change, column.kind()) {
         (Change::To(_), _) => column.codec.stored(value),
         (_, kind) if kind.is_number() => column.codec.plus(column.of(MAIN), value),

@@ -15,7 +15,7 @@ use crate::{
     },
     tables::{
         Error, Result,
-        expression::{ExprBuilder, INPUT, MAIN, Written},
+        expression::{ExprBuilder, INPUT, Written},
         key::row_count,
         schema::{Part, Schema, Table, column::Column},
     },
@@ -66,12 +66,11 @@ impl NewRows<'_> {
             select.expr(column.codec.stored(value));
         }
         if let Some(inputs) = builder.into_inputs() {
-            select.from_subquery(inputs, INPUT);
+            // Without a WHERE, a following ON CONFLICT could be read as a join's ON.
+            select.from_subquery(inputs, INPUT).and_where(Expr::Constant(true.into()));
         }
-        // Without a WHERE, a following ON CONFLICT could be read as a join's ON.
-        select.and_where(Expr::Constant(true.into()));
         let mut insert = Query::insert();
-        insert.into_table(table.reference(MAIN)).columns(rows.iter().map(|series| series.column.clone()));
+        insert.into_table(table.live.name.table()).columns(rows.iter().map(|series| series.column.clone()));
         insert.select_from(select).expect("there is an expression for each column");
         Ok(insert)
     }

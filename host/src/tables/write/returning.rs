@@ -2,14 +2,16 @@
 
 use async_trait::async_trait;
 use itertools::Itertools;
-use sea_query::{Expr, ExprTrait, OnConflict, Query, ReturningClause};
+use sea_query::{
+    DeleteStatement, Expr, ExprTrait, LockType, OnConflict, Query, ReturningClause, TableRef, UpdateStatement,
+};
 
 use super::{Strategy, change::TableChange, insert::NewRows, upsert::Upsert};
 use crate::{
     db::{Conn, Statement},
     tables::{
         Result, expression,
-        expression::{MAIN, Written},
+        expression::{INPUT, MAIN, Written},
         schema::column::Column,
     },
 };
@@ -25,13 +27,13 @@ impl Strategy for Returning {
         }
         let is_point = change.is_point;
         let statement = if change.is_delete() {
-            let mut delete = change.into_delete();
+            let mut delete = to_delete(change);
             if let Some(clause) = clause(returned) {
                 delete.returning(clause);
             }
             Statement::from(delete)
         } else {
-            let mut update = change.into_update();
+            let mut update = to_update(change);
             if let Some(clause) = clause(returned) {
                 update.returning(clause);
             }
@@ -64,6 +66,7 @@ impl Strategy for Returning {
         on_conflict.action_and_where(upsert.is_not_newer(version.compared("excluded")));
 
         let mut insert = rows.statement(picked)?;
+        insert.into_table(rows.table.reference(MAIN));
         insert.on_conflict(on_conflict).returning(clause(&key.columns).expect("a key has a column"));
         let written = expression::fetch(conn, insert, &key.columns).await?;
         key.find(&written, picked)
@@ -75,9 +78,28 @@ fn by_subquery(mut change: TableChange<'_>) -> Result<TableChange<'_>> {
     let TableChange { table, is_point, .. } = change;
     let set = std::mem::take(&mut change.set);
     let key = table.key()?.into_iter().map(|column| column.of(MAIN)).collect_vec();
-    let keys = change.into_locked_rows().exprs(key.clone()).take();
+    // The lock makes the database test the condition again on a row that someone has just changed.
+    let keys = change.into_rows().exprs(key.clone()).lock_with_tables(LockType::NoKeyUpdate, [MAIN]).take();
     let condition = Expr::tuple(key).in_subquery(keys);
     Ok(TableChange { table, set, condition, has_key: None, inputs: None, limit: None, is_point })
+}
+
+/// The `UPDATE` of a change that has no limit.
+fn to_update(change: TableChange<'_>) -> UpdateStatement {
+    let mut update = Query::update();
+    update.table(change.table.reference(MAIN)).values(change.set.into_iter().map(|new| (new.column.name(), new.value)));
+    update.and_where_option(change.has_key).and_where(change.condition);
+    if let Some(inputs) = change.inputs {
+        update.from(TableRef::SubQuery(Box::new(inputs), INPUT.into()));
+    }
+    update
+}
+
+/// The `DELETE` of a change that has no limit and no inputs.
+fn to_delete(change: TableChange<'_>) -> DeleteStatement {
+    let mut delete = Query::delete();
+    delete.from_table(change.table.reference(MAIN)).and_where_option(change.has_key).and_where(change.condition);
+    delete
 }
 
 fn clause(columns: &[&Column]) -> Option<ReturningClause> {

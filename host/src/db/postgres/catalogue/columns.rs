@@ -78,6 +78,8 @@ fn column(row: &mut Row) -> Result<LiveColumn> {
         barred_schema: row.take()?,
         labels: row.take::<Option<String>>()?.and_then(|labels| serde_json::from_str(&labels).ok()),
         is_domain: row.take()?,
+        auto_increments: false,
+        collation: None,
         generated: row.take()?,
         nullable: row.take()?,
         required: row.take()?,

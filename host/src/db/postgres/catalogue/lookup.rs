@@ -43,6 +43,7 @@ pub(super) async fn table(conn: &mut Conn, name: &str) -> Result<Option<LiveTabl
         let table = LiveTable {
             name: Name { schema: row.take()?, name: name.to_owned() },
             is_view: row.take()?,
+            is_transactional: true,
             reachable: row.take()?,
             may_delete: row.take()?,
             fills_rows: row.take()?,

@@ -31,8 +31,8 @@ impl Catalogue for PostgresCatalogue {
         lookup::table(conn, name).await
     }
 
-    async fn functions(&self, conn: &mut Conn, name: &str) -> Result<Option<Vec<LiveFunction>>> {
-        lookup::functions(conn, name).await.map(Some)
+    async fn functions(&self, conn: &mut Conn, name: &str) -> Result<Result<Vec<LiveFunction>, &'static str>> {
+        lookup::functions(conn, name).await.map(Ok)
     }
 
     fn system_prefixes(&self) -> &'static [&'static str] {

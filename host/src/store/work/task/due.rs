@@ -26,9 +26,8 @@ pub async fn due(
     let syntax = conn.syntax();
     let past_the_start = match after {
         Some((due_at, id)) => {
-            let position = Expr::tuple([Expr::col("due_at"), Expr::col("id")]);
-            let start = Expr::tuple([due_at.timestamp_micros(), id.0].map(Expr::val));
-            position.gt(start)
+            let start = vec![Expr::val(due_at.timestamp_micros()), Expr::val(id.0)];
+            syntax.after(vec![Expr::col("due_at"), Expr::col("id")], start)
         }
         None => Expr::Constant(true.into()),
     };

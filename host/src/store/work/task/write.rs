@@ -6,7 +6,7 @@ use itertools::Itertools;
 use sea_query::{Expr, SelectStatement};
 
 use crate::{
-    db::{Conn, List, Result, Row, Syntax, sql},
+    db::{Conn, JoinedWrite, List, Result, Row, Syntax, sql},
     domain::{
         id::{TaskId, TriggerId},
         task::Task,
@@ -110,14 +110,12 @@ pub async fn update(conn: &mut Conn, tasks: &[Task]) -> Result<()> {
     }
     let ids = List::of(tasks.iter().map(|task| task.id));
     let tasks = tasks.iter().collect_vec();
-    let columns = [("id", ids)].into_iter().chain(start_columns(&tasks)).chain(history_columns(&tasks));
-    let update = sql!(
-        "UPDATE tickhost.task AS task
-         SET state = new.state, due_at = new.due_at, planned_at = new.planned_at,
-             attempts = new.attempts, setbacks = new.setbacks, batch_limit = new.batch_limit, error = new.error
-         FROM {rows} AS new WHERE task.id = new.id",
-        rows = conn.syntax().rows(columns),
-    );
+    let standings = start_columns(&tasks).into_iter().chain(history_columns(&tasks)).collect_vec();
+    let set = standings.iter().map(|&(name, _)| (name.to_owned(), Expr::col(("input", name)))).collect();
+    let input = conn.syntax().rows([("id", ids)].into_iter().chain(standings));
+    let write =
+        JoinedWrite { table: sql!("tickhost.task"), input: Some(input), condition: Expr::cust("t.id = input.id") };
+    let update = conn.syntax().update(write, set);
     conn.execute(update).await.map(drop)
 }
 
@@ -162,12 +160,10 @@ pub async fn remove(conn: &mut Conn, ids: &[TaskId]) -> Result<()> {
 
 /// Deletes a schedule's own occurrences that are scheduled after a time, and returns their times.
 pub async fn remove_occurrences(conn: &mut Conn, trigger: TriggerId, after: Timestamp) -> Result<Vec<Timestamp>> {
-    let remove = sql!(
-        "DELETE FROM tickhost.task
-         WHERE trigger_id = {trigger} AND state = 'pending' AND key IS NULL AND scheduled_at > {after}
-         RETURNING scheduled_at",
+    let is_later = sql!(
+        "trigger_id = {trigger} AND state = 'pending' AND key IS NULL AND scheduled_at > {after}",
         trigger,
         after,
     );
-    conn.all(remove, Row::take).await
+    conn.delete_returning(("task", "id"), is_later, sql!("scheduled_at"), Row::take).await
 }

@@ -46,10 +46,8 @@ pub(super) async fn usable_table(conn: &mut Conn, name: &str) -> Result<LiveTabl
 
 /// Finds the one function of this name, and fails unless the host's role may execute it.
 pub(super) async fn usable_function(conn: &mut Conn, name: &str) -> Result<LiveFunction> {
-    let database = conn.engine().name;
     let found = conn.catalogue().functions(conn, name).await?;
-    let found =
-        found.ok_or_else(|| invalid!("the plugin calls function `{name}`, and {database} has no stored functions"))?;
+    let found = found.map_err(|why_not| invalid!("the plugin calls function `{name}`, and {why_not}"))?;
     require!(
         found.len() <= 1,
         "{} functions are named `{name}`: name the schema, or wrap one in a function of its own",

@@ -32,6 +32,7 @@ impl Binder<'_> {
         }
         checked.extend([
             (Part::Whole, checks::check_writable(declared, &live)),
+            (Part::Whole, checks::check_transactional(declared, &live)),
             (Part::Key, checks::check_key(declared, &live)),
             (Part::Inserts, checks::check_inserts(declared, &live)),
             (Part::Whole, self.check_privileges(declared, &live).await),
@@ -45,8 +46,29 @@ impl Binder<'_> {
             }
         }
         self.missing.extend(checks::missing_for_some(declared, &live));
+        let hidden_key = self.hidden_key(declared, &live).await?;
         let manifest::Table { name, key, delete, .. } = declared.clone();
-        Ok(Table { syntax: self.conn.syntax(), name, key, deletable: delete, live, columns, obstacles })
+        Ok(Table { syntax: self.conn.syntax(), name, key, hidden_key, deletable: delete, live, columns, obstacles })
+    }
+
+    /// See [`Table::hidden_key`]. The plugin has no access to these columns.
+    async fn hidden_key(&mut self, declared: &manifest::Table, live: &LiveTable) -> Result<Vec<Column>> {
+        if self.conn.engine().has_returning || !declared.key.is_empty() {
+            return Ok(Vec::new());
+        }
+        let is_usable = |name: &String| {
+            let column = find_column(live, name);
+            column.is_ok_and(|column| !column.nullable && !column.zoneless && column.privileges.contains(&Access::Read))
+        };
+        let index = live.indexes.iter().find(|index| index.unique && index.columns.iter().all(is_usable));
+        let mut key = Vec::new();
+        for name in index.into_iter().flat_map(|index| &index.columns) {
+            // A column that the plugin declares must be read as the same kind.
+            let kind = declared.columns.iter().find(|column| column.name == *name).and_then(|column| column.kind);
+            let hidden = manifest::Column { name: name.clone(), kind, access: Vec::new(), machine: None };
+            key.push(self.column(declared, &hidden, live).await?);
+        }
+        Ok(key)
     }
 
     fn deadlines(&self) -> impl Iterator<Item = &Deadline> {

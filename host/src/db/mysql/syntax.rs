@@ -1,0 +1,199 @@
+//! MySQL's SQL. Lists travel as literals, or as JSON where they form a table.
+
+use itertools::Itertools;
+use sea_query::{
+    ArrayType, Expr, ExprTrait, Func, IntoTableRef, LockBehavior, LockType, MysqlQueryBuilder, Query, SelectStatement,
+    TableRef, Value,
+};
+
+use super::text;
+use crate::db::{
+    IfLocked, JoinedWrite, List, Lock, Statement, Syntax, Word, cast, sql,
+    syntax::{json_rows, quote_step},
+};
+
+#[derive(Debug)]
+pub struct MySqlSyntax;
+
+impl Syntax for MySqlSyntax {
+    fn render(&self, statement: Statement) -> sql::Query {
+        let query = statement.render(self, &MysqlQueryBuilder);
+        sql::Query { text: text::inline(&query.text, query.values), values: Vec::new(), ..query }
+    }
+
+    fn table_prefix(&self) -> &'static str {
+        "tickhost_"
+    }
+
+    fn own_table(&self, name: &'static str) -> TableRef {
+        format!("tickhost_{name}").into_table_ref()
+    }
+
+    fn now(&self) -> &'static str {
+        "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))"
+    }
+
+    /// InnoDB has only two strengths of lock, and MySQL and MariaDB spell only this one alike.
+    fn lock_clause(&self, lock: Lock) -> &'static str {
+        match lock {
+            Lock::ForUpdate => "FOR UPDATE",
+            _ => "FOR UPDATE SKIP LOCKED",
+        }
+    }
+
+    /// The lock is on the row's entry in the index `guard` alone, so the row can still be locked and updated.
+    fn keep_row(&self, table: &'static str, id: i64) -> Expr {
+        Expr::cust(format!(
+            "EXISTS (SELECT id FROM tickhost_{table} FORCE INDEX (guard) WHERE id = {id} LOCK IN SHARE MODE)"
+        ))
+    }
+
+    /// It does not wait in the server, where the application's next lock would queue up behind it.
+    fn await_row(&self, table: &'static str, id: i64) -> Option<Statement> {
+        let table = Expr::cust(format!("tickhost_{table}"));
+        Some(sql!("SELECT id FROM {table} FORCE INDEX (guard) WHERE id = {id} FOR UPDATE NOWAIT", table, id))
+    }
+
+    fn wake_hosts(&self) -> Option<Statement> {
+        Some(sql!("INSERT INTO tickhost.wake_up VALUES ()"))
+    }
+
+    /// `JSON_TABLE` silently cuts or rounds what does not fit its columns, so they are only `BIGINT` and `LONGTEXT`.
+    fn lists_as_rows(&self, columns: Vec<(String, List)>) -> SelectStatement {
+        let (names, mut lists): (Vec<String>, Vec<List>) = columns.into_iter().unzip();
+        let mut select = Query::select();
+        let mut definitions = Vec::new();
+        let is_one = lists.len() == 1;
+        for (index, (name, list)) in names.into_iter().zip(&mut lists).enumerate() {
+            let is_integer = matches!(list.element, ArrayType::Bool | ArrayType::BigInt | ArrayType::ChronoDateTimeUtc);
+            let sql_type = if is_integer { "BIGINT" } else { "LONGTEXT CHARACTER SET utf8mb4 COLLATE utf8mb4_bin" };
+            let path = if is_one { "$".to_owned() } else { format!("$[{index}]") };
+            definitions.push(format!("c{index} {sql_type} PATH '{path}'"));
+
+            let cell = Expr::cust(format!("c{index}"));
+            let cell = match list.element {
+                ArrayType::Bytes => Func::cust("unhex").arg(cell).into(),
+                ArrayType::Double => cast(cell, "DOUBLE"),
+                _ => cell,
+            };
+            select.expr_as(cell, name);
+            list.values.iter_mut().for_each(keep_exact);
+        }
+        let shape = Expr::cust(format!("'$[*]' COLUMNS ({})", definitions.join(", ")));
+        select.from_function(Func::cust("JSON_TABLE").args([Expr::val(json_rows(lists)), shape]), "json").take()
+    }
+
+    fn one_of(&self, subject: Expr, list: List) -> Expr {
+        subject.is_in(list.values)
+    }
+
+    fn none_of(&self, subject: Expr, list: List) -> Expr {
+        if list.values.is_empty() { Expr::Constant(true.into()) } else { subject.is_not_in(list.values) }
+    }
+
+    fn contains(&self, column: &'static str, part: &str) -> Expr {
+        Func::cust("instr").args([Expr::col(column), part.into()]).gt(0_i64)
+    }
+
+    fn pin_for_descent(&self, select: &mut SelectStatement, column: &'static str, value: Expr) {
+        select.and_where(Expr::col(column).eq(value));
+    }
+
+    fn pin(&self, column: Expr, value: Expr) -> Expr {
+        column.eq(value)
+    }
+
+    /// Given tuples, the planner would read the index from its start.
+    fn after(&self, columns: Vec<Expr>, values: Vec<Expr>) -> Expr {
+        let mut pairs = columns.into_iter().zip(values).rev();
+        let (last, value) = pairs.next().expect("an order has a column");
+        pairs.fold(last.gt(value), |later, (column, value)| {
+            column.clone().gt(value.clone()).or(column.eq(value).and(later))
+        })
+    }
+
+    fn is_set(&self, flag: &'static str) -> Expr {
+        Expr::col(flag).eq(true)
+    }
+
+    fn distinct_values(&self, table: Statement, column: &'static str) -> Statement {
+        sql!(
+            "SELECT value FROM (SELECT DISTINCT {column} AS value FROM {table}) AS step",
+            table,
+            column = Expr::col(column)
+        )
+    }
+
+    /// A JSON array of the steps, which the procedures follow one by one.
+    fn json_path(&self, steps: Vec<String>) -> String {
+        format!("[{}]", steps.iter().map(|step| quote_step(step)).join(","))
+    }
+
+    fn key_text(&self, mut parts: Vec<Expr>) -> Expr {
+        let text = if parts.len() == 1 { parts.remove(0) } else { Func::cust("JSON_ARRAY").args(parts).into() };
+        cast(cast(text, "CHAR"), "BINARY")
+    }
+
+    fn word(&self, word: Word) -> &'static str {
+        match word {
+            Word::Integer => "SIGNED",
+            Word::Text => "CHAR",
+            Word::Materialized => "",
+        }
+    }
+
+    /// The connection tries a statement that ends in `NOWAIT` again for a moment.
+    fn lock_rows(&self, select: &mut SelectStatement, _alias: &'static str, if_locked: IfLocked) {
+        let behavior = match if_locked {
+            IfLocked::GiveWay => LockBehavior::Nowait,
+            IfLocked::Skip => LockBehavior::SkipLocked,
+        };
+        select.lock_with_behavior(LockType::Update, behavior);
+    }
+
+    /// This clause fires on any unique index. The host's tables that use it have only the one.
+    fn or_replace(&self, _key: &str, columns: &[&str]) -> Expr {
+        let set = columns.iter().map(|column| format!("{column} = VALUES({column})")).join(", ");
+        Expr::cust(format!("ON DUPLICATE KEY UPDATE {set}"))
+    }
+
+    /// `INSERT IGNORE` would also cut long text, and turn null into empty text.
+    fn or_skip(&self) -> Option<&'static str> {
+        None
+    }
+
+    fn returning_id(&self, _: &'static str) -> Option<Statement> {
+        None
+    }
+
+    fn update(&self, write: JoinedWrite, set: Vec<(String, Expr)>) -> Statement {
+        let set =
+            set.into_iter().map(|(column, value)| sql!("{column} = {value}", column = Expr::col(("t", column)), value));
+        let (tables, condition) = joined(write);
+        sql!("UPDATE {tables} SET {set} WHERE {condition}", tables, set = set.collect_vec(), condition)
+    }
+
+    fn delete(&self, write: JoinedWrite) -> Statement {
+        let (tables, condition) = joined(write);
+        sql!("DELETE t FROM {tables} WHERE {condition}", tables, condition)
+    }
+
+    fn quote(&self, identifier: &str) -> String {
+        format!("`{}`", identifier.replace('`', "``"))
+    }
+}
+
+/// The input drives the join, because a scan of the table would wait for unrelated rows' locks.
+fn joined(JoinedWrite { table, input, condition }: JoinedWrite) -> (Statement, Expr) {
+    let input = Vec::from_iter(input.map(|input| sql!("{input} AS input STRAIGHT_JOIN", input)));
+    (sql!("{input} {table} AS t", input, table), condition)
+}
+
+/// Replaces the values that the server's JSON would not read exactly.
+fn keep_exact(value: &mut Value) {
+    match *value {
+        Value::Bool(Some(flag)) => *value = i64::from(flag).into(),
+        Value::Double(Some(number)) => *value = format!("{number:e}").into(),
+        _ => {}
+    }
+}

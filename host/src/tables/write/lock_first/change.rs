@@ -1,0 +1,171 @@
+//! Updates and deletes in steps: find the rows' keys, lock those rows, write them, and read them back.
+
+use itertools::Itertools;
+use sea_query::{Expr, ExprTrait, SelectStatement};
+
+use crate::{
+    db::{self, Conn, IfLocked, JoinedWrite},
+    domain::{
+        Invalid,
+        data::{filter::Comparator, operation::Columns, value::Value},
+        require,
+    },
+    tables::{
+        Result,
+        expression::{self, MAIN, Written},
+        schema::{Table, column::Column},
+        write::change::{NewValue, TableChange},
+    },
+};
+
+pub async fn run(conn: &mut Conn, mut change: TableChange<'_>, returned: &[&Column]) -> Result<Written> {
+    let table = change.table;
+    if table.key.is_empty() && table.hidden_key.is_empty() {
+        return without_key(conn, change, returned).await;
+    }
+    let key = table.row_key()?;
+    let nothing = Written { count: 0, returned: vec![Vec::new(); returned.len()] };
+
+    // A locking read would lock, or wait for, every row that it passes on its way.
+    let mut found = None;
+    if change.has_key.is_none() && !change.is_point {
+        let keys = read(conn, change.clone().into_rows(), stored(&key)).await?;
+        if keys[0].is_empty() {
+            return Ok(nothing);
+        }
+        check(table, !keys.iter().flatten().contains(&Value::Null))?;
+        found = change.limit.take().map(|_| keys[0].len());
+        change.has_key = Some(table.has_key(keys)?);
+    }
+
+    // The values that differ from row to row are worked out here, from each row as it was before the write.
+    let (constant, computed): (Vec<_>, Vec<_>) =
+        change.set.iter().cloned().partition(|new| new.is_constant && !is_among(new.column, &key));
+    let mut outputs = stored(&key);
+    match change.is_delete() {
+        true => outputs.extend(stored(returned)),
+        false => outputs.extend(computed.iter().map(|new| (new.column, new.value.clone()))),
+    }
+    let mut lock = change.clone().into_rows();
+    conn.syntax().lock_rows(&mut lock, MAIN, IfLocked::GiveWay);
+    let mut keys = read(conn, lock, outputs).await?;
+    let values = keys.split_off(key.len());
+    let count = keys[0].len();
+    // Fewer rows than the limit would tell the guest that there are no more.
+    if found.is_some_and(|found| found != count) {
+        return Err(db::Error::Conflict("a row has changed just before it was locked".into()).into());
+    }
+    if count == 0 {
+        return Ok(nothing);
+    }
+
+    if change.is_delete() {
+        let (write, _) = by_key(table, &key, keys, &[], Columns::new())?;
+        let deleted = conn.execute(conn.syntax().delete(write).on_application()).await?;
+        check(table, deleted == count as u64)?;
+        return Ok(Written { count: deleted, returned: values });
+    }
+
+    let new_keys = new_keys(&key, &keys, &computed, &values);
+    let (write, mut set) = by_key(table, &key, keys, &computed, values)?;
+    set.extend(constant.into_iter().map(|new| (new.column.name(), new.value)));
+    let updated = conn.execute(conn.syntax().update(write, set).on_application()).await?;
+    check(table, updated == count as u64)?;
+    Ok(Written { count: updated, returned: read_back(conn, table, &key, new_keys, returned).await? })
+}
+
+/// One plain statement, for a table whose rows cannot be found again.
+async fn without_key(conn: &mut Conn, change: TableChange<'_>, returned: &[&Column]) -> Result<Written> {
+    let TableChange { table, set, condition, limit, .. } = change;
+    let reads_row = set.len() > 1 && set.iter().any(|new| !new.is_constant);
+    require!(
+        returned.is_empty() && limit.is_none() && !reads_row,
+        "on {}, this write needs table `{}` to have a primary key",
+        conn.engine().name,
+        table.name
+    );
+    let write = JoinedWrite { table: table.live.name.sql(table.syntax), input: None, condition };
+    let statement = match set.is_empty() {
+        true => table.syntax.delete(write),
+        false => table.syntax.update(write, set.into_iter().map(|new| (new.column.name(), new.value)).collect()),
+    };
+    Ok(Written { count: conn.execute(statement.on_application()).await?, returned: Columns::new() })
+}
+
+/// A write to the rows that have these keys, and what it sets the `computed` columns to.
+fn by_key(
+    table: &Table,
+    key: &[&Column],
+    keys: Columns,
+    computed: &[NewValue<'_>],
+    values: Columns,
+) -> db::Result<(JoinedWrite, Vec<(String, Expr)>)> {
+    let columns = key.iter().copied().chain(computed.iter().map(|new| new.column)).collect_vec();
+    let fit = |(column, values): (&&Column, Vec<Value>)| {
+        values.into_iter().map(|value| column.fit_to_store(value)).try_collect()
+    };
+    let fitted: std::result::Result<Columns, _> =
+        columns.iter().zip(keys.into_iter().chain(values)).map(fit).try_collect();
+    // An earlier round of the same call may have changed rows, so this must keep the run from committing.
+    let fitted = fitted.map_err(|error: Invalid| db::Error::Other(error.0))?;
+
+    let (input, mut given_keys) = table.input(&columns, fitted);
+    let given_values = given_keys.split_off(key.len());
+    let matches = |(column, given): (&&Column, Expr)| column.codec.compare_with(column.of(MAIN), Comparator::Eq, given);
+    let condition = key.iter().zip(given_keys).map(matches).reduce(Expr::and).expect("a key has a column");
+    let set = computed.iter().zip(given_values).map(|(new, given)| (new.column.name(), new.column.codec.stored(given)));
+    Ok((JoinedWrite { table: table.live.name.sql(table.syntax), input: Some(input), condition }, set.collect()))
+}
+
+/// The rows' keys after an update, which may change them.
+fn new_keys(key: &[&Column], keys: &Columns, computed: &[NewValue<'_>], values: &Columns) -> Columns {
+    let after = |(column, before): (&&Column, &Vec<Value>)| {
+        let changed = computed.iter().position(|new| new.column.live.name == column.live.name);
+        changed.map_or(before, |index| &values[index]).clone()
+    };
+    key.iter().zip(keys).map(after).collect()
+}
+
+async fn read_back(
+    conn: &mut Conn,
+    table: &Table,
+    key: &[&Column],
+    keys: Columns,
+    returned: &[&Column],
+) -> Result<Columns> {
+    let place = |column: &&Column| key.iter().position(|part| part.live.name == column.live.name);
+    if let Some(places) = returned.iter().map(place).collect::<Option<Vec<_>>>() {
+        return Ok(places.into_iter().map(|index| keys[index].clone()).collect());
+    }
+    let count = keys[0].len();
+    let rows = expression::fetch(conn, table.select_by_key(returned, keys)?, returned).await?;
+    check(table, rows[0].len() == count)?;
+    Ok(rows)
+}
+
+/// Reads expressions, each of which is in some column's stored form.
+async fn read(conn: &mut Conn, mut rows: SelectStatement, outputs: Vec<(&Column, Expr)>) -> Result<Columns> {
+    let mut columns = Vec::new();
+    for (column, value) in outputs {
+        rows.expr(column.codec.output(value));
+        columns.push(column);
+    }
+    expression::fetch(conn, rows, &columns).await
+}
+
+fn stored<'a>(columns: &[&'a Column]) -> Vec<(&'a Column, Expr)> {
+    columns.iter().map(|&column| (column, column.of(MAIN))).collect()
+}
+
+fn is_among(column: &Column, key: &[&Column]) -> bool {
+    key.iter().any(|part| part.live.name == column.live.name)
+}
+
+/// A key that is null finds no row, and an SQL trigger of the application's may skip a row or change its key.
+pub(super) fn check(table: &Table, has_found_all: bool) -> db::Result<()> {
+    if !has_found_all {
+        let name = &table.name;
+        return Err(db::Error::Other(format!("cannot tell by their keys which rows of `{name}` have been written")));
+    }
+    Ok(())
+}
