@@ -5,6 +5,7 @@ use sea_query::{Expr, TableRef};
 
 pub use super::scheme::{create_scratch as create, scratch_kind as kind};
 use super::{Conn, Result};
+use crate::domain::random;
 
 #[async_trait]
 pub trait ScratchDatabase: Send + Sync {
@@ -23,4 +24,9 @@ pub trait RawTables: Sync {
 
     /// The statements that put the application's sequences back to where they are now. A rollback does not.
     async fn save_sequences(&self, conn: &mut Conn) -> Result<String>;
+}
+
+/// A name for a scratch database that no other on its server has.
+pub(super) fn new_name() -> String {
+    format!("tickhost_scenario_{}", hex::encode(random::<8>()))
 }

@@ -34,6 +34,11 @@ impl Conn {
         }
     }
 
+    /// Adds one row, and tells whether its key was free.
+    pub async fn insert_if_free(&mut self, insert: Statement) -> Result<bool> {
+        Ok(self.insert_unless_taken(insert).await?.is_some_and(|inserted| inserted.count > 0))
+    }
+
     /// Adds so many rows whose keys were free a moment ago. If another transaction was first, that is a `conflict`.
     pub async fn insert_new(&mut self, insert: Statement, rows: usize, conflict: &str) -> Result<()> {
         match self.insert_unless_taken(insert).await? {

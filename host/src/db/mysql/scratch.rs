@@ -9,10 +9,10 @@ use super::ENGINE;
 use crate::{
     db::{
         Conn, Db, OpenError, Result, Row,
-        scratch::{RawTables, ScratchDatabase},
+        scratch::{self, RawTables, ScratchDatabase},
         sql,
     },
-    domain::{invalid, random},
+    domain::invalid,
 };
 
 pub struct Scratch {
@@ -25,7 +25,7 @@ impl Scratch {
     /// Creates a database beside the one that the URL names, which is not touched.
     pub async fn create(server: &str) -> Result<Self, OpenError> {
         let mut url = Url::parse(server).map_err(|error| invalid!("the database URL cannot be read: {error}"))?;
-        let name = format!("tickhost_scenario_{}", hex::encode(random::<8>()));
+        let name = scratch::new_name();
         url.set_path(&name);
         let server = Db::inspect(server).await?;
         server.read().await?.script(&format!("CREATE DATABASE {name} CHARACTER SET utf8mb4")).await?;

@@ -7,10 +7,10 @@ use url::Url;
 use crate::{
     db::{
         Conn, Db, OpenError, Result, Row,
-        scratch::{RawTables, ScratchDatabase},
+        scratch::{self, RawTables, ScratchDatabase},
         sql,
     },
-    domain::{invalid, random},
+    domain::invalid,
 };
 
 pub struct Scratch {
@@ -24,7 +24,7 @@ impl Scratch {
     pub async fn create(server: &str) -> Result<Self, OpenError> {
         let mut url = Url::parse(server)
             .map_err(|_| invalid!("it must be a postgres:// URL: without one, scenarios use SQLite"))?;
-        let name = format!("tickhost_scenario_{}", hex::encode(random::<8>()));
+        let name = scratch::new_name();
         // A `dbname` in the query would win over the path.
         let query = url.query_pairs().into_owned().filter(|(key, _)| key != "dbname").collect::<Vec<_>>();
         url.query_pairs_mut().clear().extend_pairs(query);

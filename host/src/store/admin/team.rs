@@ -33,8 +33,8 @@ pub async fn list(conn: &mut Conn) -> Result<Vec<(TeamId, String)>> {
 
 /// Creates a team. Returns `None` if the name is taken.
 pub async fn create(conn: &mut Conn, name: &str) -> Result<Option<TeamId>> {
-    let inserted = conn.insert_unless_taken(sql!("INSERT INTO tickhost.team (name) VALUES ({name})", name)).await?;
-    if inserted.is_some_and(|inserted| inserted.count > 0) { find(conn, name).await } else { Ok(None) }
+    let is_new = conn.insert_if_free(sql!("INSERT INTO tickhost.team (name) VALUES ({name})", name)).await?;
+    if is_new { find(conn, name).await } else { Ok(None) }
 }
 
 /// Deletes a team that has no plugins, and its tokens.

@@ -71,7 +71,7 @@ pub async fn create(
         trigger,
         now,
     );
-    Ok(conn.insert_unless_taken(create).await?.is_some_and(|inserted| inserted.count > 0))
+    conn.insert_if_free(create).await
 }
 
 /// Deletes a token and its sign-ins, which would count again if a token with the same secret were made.
