@@ -21,6 +21,14 @@ CREATE TABLE tickhost.removed (
     PRIMARY KEY (kind, id)
 );
 
+-- What follows `version.component` in a large component.
+CREATE TABLE tickhost.component_part (
+    version_id bigint NOT NULL,
+    place      integer NOT NULL,
+    bytes      bytea NOT NULL,
+    PRIMARY KEY (version_id, place)
+);
+
 -- The run's log up to its last checkpoint.
 ALTER TABLE tickhost.lease ADD log text;
 -- Set while a new deadline is paused because so many of its rows are long overdue.

@@ -17,6 +17,13 @@ CREATE TABLE tickhost_removed (
     PRIMARY KEY (kind, id)
 );
 
+CREATE TABLE tickhost_component_part (
+    version_id INTEGER NOT NULL,
+    place      INTEGER NOT NULL,
+    bytes      BLOB NOT NULL,
+    PRIMARY KEY (version_id, place)
+);
+
 ALTER TABLE tickhost_lease ADD log TEXT;
 ALTER TABLE tickhost_trigger ADD old_rows INTEGER;
 ALTER TABLE tickhost_task ADD planned_at INTEGER;

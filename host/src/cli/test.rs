@@ -30,7 +30,7 @@ pub struct Options {
     /// Play the suite for SDKs, on the plugin `conformance`
     #[arg(long, conflicts_with = "scenarios")]
     conformance: bool,
-    /// A PostgreSQL server to make scratch databases on, in place of SQLite
+    /// A PostgreSQL or MySQL server to make scratch databases on, in place of SQLite
     #[arg(long, value_name = "URL")]
     database: Option<String>,
     /// Also play each with every run aborted once, and compare the ends
@@ -82,9 +82,11 @@ async fn run_file(runner: &Runner<'_>, file: &Path) -> Result<()> {
     let mut schema = String::new();
     for name in &scenario.schema {
         let part = file.with_file_name(name.replace("{database}", runner.dialect()));
+        let variant = part.with_extension(format!("{}.sql", runner.dialect()));
+        let part = if variant.exists() { variant } else { part };
         let bytes = fs::read(&part).with_context(|| format!("cannot read {}", part.display()))?;
         schema += &document::decode(&bytes)?;
-        schema += "\n;\n";
+        schema += if schema.trim_end().ends_with(';') { "\n" } else { "\n;\n" };
     }
     Box::pin(runner.run(&scenario, &schema)).await
 }

@@ -74,7 +74,7 @@ pub struct Limits {
     )]
     pub run_time: Period,
 
-    /// How long a run may keep its transaction open [default: 5s on PostgreSQL, 1s on SQLite]
+    /// How long a run may keep its transaction open [default: 5s, or 1s on SQLite]
     #[arg(long, env = "TICKHOST_TRANSACTION_TIME", value_name = "DURATION", value_parser = at_least::<10>)]
     pub transaction_time: Option<Period>,
 

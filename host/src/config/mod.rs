@@ -16,7 +16,7 @@ use crate::domain::{
 /// Where the database is, and how to read it.
 #[derive(Debug, Clone, clap::Args)]
 pub struct DatabaseOptions {
-    /// The application's database: sqlite://FILE or postgres://USER:PASSWORD@HOST/NAME
+    /// The application's database: sqlite://FILE, or postgres:// or mysql:// and then USER:PASSWORD@HOST/NAME
     #[arg(
         long = "database",
         env = "TICKHOST_DATABASE",

@@ -57,8 +57,10 @@ pub struct Engine {
     pub is_shared: bool,
     /// One statement can choose rows, write them and return them. Otherwise the host locks them first.
     pub has_returning: bool,
-    /// A subquery in `FROM` can refer to an outer row.
+    /// A subquery can refer to an outer row in its `FROM`, and in a range of an index.
     pub has_correlated_tables: bool,
+    /// A unique index, unless it is a primary key, locks the gaps beside a key that is stored again.
+    pub locks_gaps: bool,
     /// An index cannot hold a key of any length.
     pub limits_key_length: bool,
     /// How long a run may keep its transaction open, unless a flag says otherwise.

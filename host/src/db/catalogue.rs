@@ -33,6 +33,12 @@ pub trait Catalogue: Sync {
     /// Text that changes whenever anything does that binding these tables and functions depends on.
     fn fingerprint(&self, tables: &[Name], functions: &[Name]) -> Expr;
 
+    /// Where the fingerprint is slow: the tables' definitions, if there is a quick way to them. They need not show
+    /// privileges or SQL triggers.
+    async fn outline(&self, _conn: &mut Conn, _tables: &[Name]) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// The statement that lists every [`Cascade`], with tables named as [`Name`] shows them.
     fn cascades(&self) -> Statement;
 
@@ -89,6 +95,8 @@ pub struct LiveTable {
     pub fills_rows: bool,
     /// Row-level security may hide rows from the host's role.
     pub hides_rows: bool,
+    /// The host's role is not shown the columns on which it has no privilege, nor whether the table exists.
+    pub hides_columns: bool,
     /// The table has SQL triggers or refers to itself, so one statement on many rows may differ from one for each.
     pub is_entangled: bool,
 }
@@ -107,7 +115,6 @@ pub struct LiveColumn {
     /// The driver reports the value that an insert has given it.
     pub auto_increments: bool,
     /// Its collation, where a value must be given that to be compared with it.
-    #[cfg_attr(not(test), expect(dead_code, reason = "only MySQL reads it"))]
     pub collation: Option<String>,
     pub generated: bool,
     pub nullable: bool,
@@ -128,6 +135,7 @@ pub struct LiveColumn {
 
 #[derive(Debug, Clone)]
 pub struct Index {
+    pub name: String,
     /// The index keeps its columns unique in the whole table, at the commit if not at once.
     pub unique: bool,
     /// The index can refuse a row, as a partial unique index or an exclusion constraint can too.
@@ -159,7 +167,11 @@ impl Name {
 
     /// The name for a hole of `sql!`.
     pub fn sql(&self, syntax: &dyn Syntax) -> Statement {
-        sql!("{name}", name = Expr::cust(self.parts().map(|part| syntax.quote(part)).join(".")))
+        sql!("{name}", name = Expr::cust(self.quoted_for(syntax)))
+    }
+
+    pub fn quoted_for(&self, syntax: &dyn Syntax) -> String {
+        self.parts().map(|part| syntax.quote(part)).join(".")
     }
 
     pub fn table(&self) -> TableRef {
@@ -203,17 +215,20 @@ pub fn is_reserved(engine: &Engine, table: &str) -> bool {
 /// whether it constrains, its predicate, and the column's name.
 pub(super) async fn indexes(conn: &mut Conn, statement: Statement) -> Result<Vec<Index>> {
     let read = |row: &mut Row| {
-        let name: String = row.take()?;
-        let index =
-            Index { unique: row.take()?, constrains: row.take()?, predicate: row.take()?, columns: vec![row.take()?] };
-        Ok((name, index))
+        Ok(Index {
+            name: row.take()?,
+            unique: row.take()?,
+            constrains: row.take()?,
+            predicate: row.take()?,
+            columns: vec![row.take()?],
+        })
     };
-    let mut indexes: Vec<(String, Index)> = Vec::new();
-    for (name, index) in conn.all(statement, read).await? {
+    let mut indexes: Vec<Index> = Vec::new();
+    for index in conn.all(statement, read).await? {
         match indexes.last_mut() {
-            Some((last, known)) if *last == name => known.columns.extend(index.columns),
-            _ => indexes.push((name, index)),
+            Some(last) if last.name == index.name => last.columns.extend(index.columns),
+            _ => indexes.push(index),
         }
     }
-    Ok(indexes.into_iter().map(|(_, index)| index).collect())
+    Ok(indexes)
 }

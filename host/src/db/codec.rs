@@ -54,6 +54,11 @@ pub trait Codec: Operators + KeyParts + std::fmt::Debug + Send + Sync {
     /// Converts from the stored form to the wire. A value that is no time arrives as its text.
     fn output(&self, stored: Expr) -> Expr;
 
+    /// Whether the least compared form, which no index has, is among the first rows by the stored form.
+    fn sorts_nearly_as_stored(&self) -> bool {
+        false
+    }
+
     /// Whether the compared form can be null.
     fn may_be_null(&self) -> bool;
 }

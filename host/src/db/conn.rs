@@ -171,15 +171,25 @@ impl Conn {
         self.connection.as_deref_mut().expect("it is not being dropped")
     }
 
+    /// Runs a statement whose refusal is an answer. It is for a database where that fails only the statement.
+    pub(super) async fn probe(&mut self, statement: Statement) -> Result<Reply> {
+        let had_failed = self.has_failed;
+        let answer = self.send(statement, Reply::whole()).await;
+        if !answer.as_ref().is_err_and(Error::is_transient) {
+            self.has_failed = had_failed;
+        }
+        answer
+    }
+
     /// Runs an insert that may meet a duplicate key, where that fails only the statement. `None` if it has.
     pub(super) async fn send_unless_duplicate(&mut self, insert: Statement) -> Result<Option<Reply>> {
-        let had_failed = self.has_failed;
-        match self.send(insert, Reply::whole()).await {
-            Err(Error::Constraint(Constraint::Unique, _)) => {
-                self.has_failed = had_failed;
-                Ok(None)
+        match self.probe(insert).await {
+            Err(Error::Constraint(Constraint::Unique, _)) => Ok(None),
+            Err(error) => {
+                self.has_failed = true;
+                Err(error)
             }
-            sent => sent.map(Some),
+            Ok(reply) => Ok(Some(reply)),
         }
     }
 

@@ -19,8 +19,6 @@ mod sql;
 mod syntax;
 mod writes;
 
-// MySQL passes the contract suite. The binary will offer it once the other suites run on it too.
-#[cfg(test)]
 mod mysql;
 mod postgres;
 mod sqlite;

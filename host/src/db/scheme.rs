@@ -1,17 +1,14 @@
 //! Chooses a database by its URL's scheme. A new database gets its lines here, and nowhere else outside its folder.
 
-#[cfg(test)]
-use super::mysql;
-use super::{OpenError, Options, backend::Backend, postgres, scratch::ScratchDatabase, sqlite};
+use super::{OpenError, Options, backend::Backend, mysql, postgres, scratch::ScratchDatabase, sqlite};
 use crate::domain::invalid;
 
 pub async fn open(url: &str, options: &Options) -> Result<Box<dyn Backend>, OpenError> {
     match scheme(url) {
         "postgres" | "postgresql" => Ok(Box::new(postgres::Postgres::open(url, options).await?)),
-        #[cfg(test)]
         "mysql" | "mariadb" => Ok(Box::new(mysql::MySql::open(url, options).await?)),
         "sqlite" => Ok(Box::new(sqlite::Sqlite::open(url, options).await?)),
-        _ => Err(invalid!("the database URL must start with sqlite:// or postgres://").into()),
+        _ => Err(invalid!("the database URL must start with sqlite://, postgres:// or mysql://").into()),
     }
 }
 
@@ -20,9 +17,8 @@ pub async fn create_scratch(server: Option<&str>) -> Result<Box<dyn ScratchDatab
     match server.map(|url| (scheme(url), url)) {
         None => Ok(Box::new(sqlite::Scratch::create()?)),
         Some(("postgres" | "postgresql", url)) => Ok(Box::new(postgres::Scratch::create(url).await?)),
-        #[cfg(test)]
         Some(("mysql" | "mariadb", url)) => Ok(Box::new(mysql::Scratch::create(url).await?)),
-        Some(_) => Err(invalid!("it must be a postgres:// URL: without one, scenarios use SQLite").into()),
+        Some(_) => Err(invalid!("it must be a postgres:// or mysql:// URL: without one, scenarios use SQLite").into()),
     }
 }
 
@@ -31,6 +27,7 @@ pub fn scratch_kind(server: Option<&str>) -> &str {
     match server.map(scheme) {
         None => "sqlite",
         Some("postgresql") => "postgres",
+        Some("mariadb") => "mysql",
         Some(scheme) => scheme,
     }
 }

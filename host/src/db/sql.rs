@@ -7,8 +7,8 @@
 use std::fmt::Write;
 
 use sea_query::{
-    ArrayType, DeleteStatement, Expr, InsertStatement, QueryBuilder, SelectStatement, SqlWriterValues, UpdateStatement,
-    Value,
+    ArrayType, BinOper, DeleteStatement, Expr, InsertStatement, QueryBuilder, SelectStatement, SqlWriterValues,
+    UpdateStatement, Value,
 };
 use serde::Serialize;
 
@@ -17,7 +17,8 @@ use crate::domain::time::Timestamp;
 
 /// SQL that every database understands, with `{name}` for each argument.
 ///
-/// `tickhost.` stands for [`Syntax::table_prefix`]. A hole that has no argument is `{database_now}`, a
+/// `tickhost.` stands for [`Syntax::table_prefix`]. A hole that has no argument is `{database_now}`, an
+/// [index hint](Syntax::index_hint) such as `{index by_key}`, a
 /// [`Word`](super::syntax::Word) such as `{integer}`, or a [`Lock`](super::Lock) such as `{for_update}`.
 macro_rules! sql {
     (@argument $name:ident) => { $name };
@@ -145,7 +146,7 @@ impl Statement {
             Self::Delete(statement) => return builder.prepare_delete_statement(statement, out),
             Self::Template(text, arguments) => (text.replace("tickhost.", syntax.table_prefix()), arguments),
         };
-        let push = |out: &mut SqlWriterValues, sql| out.write_str(sql).expect("writing to a string");
+        let push = |out: &mut SqlWriterValues, sql: &str| out.write_str(sql).expect("writing to a string");
         // The pieces alternate between SQL and the names of holes.
         for (index, piece) in text.split(['{', '}']).enumerate() {
             if index % 2 == 0 {
@@ -153,7 +154,14 @@ impl Statement {
                 continue;
             }
             match arguments.iter().find(|(name, _)| *name == piece) {
-                None => push(out, phrase(syntax, piece)),
+                None => match piece.strip_prefix("index ") {
+                    Some(index) => push(out, &syntax.index_hint(index)),
+                    None => push(out, phrase(syntax, piece)),
+                },
+                // The text around it may have an `AND`, which binds more tightly.
+                Some((_, Hole::Expr(either @ Expr::Binary(_, BinOper::Or, _)))) => {
+                    builder.prepare_expr(&Expr::tuple([either.clone()]), out);
+                }
                 Some((_, Hole::Expr(expr))) => builder.prepare_expr(expr, out),
                 Some((_, Hole::Sql(parts))) => {
                     for (index, part) in parts.iter().enumerate() {

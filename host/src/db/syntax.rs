@@ -1,7 +1,7 @@
 //! The SQL in which the databases differ.
 
 use itertools::Itertools;
-use sea_query::{BinOper, Expr, ExprTrait, Func, LockBehavior, LockType, SelectStatement, TableRef, Value};
+use sea_query::{BinOper, Expr, ExprTrait, Func, LockBehavior, LockType, Order, SelectStatement, TableRef, Value};
 
 use super::{List, Statement, sql, sql::Query};
 
@@ -12,12 +12,16 @@ use super::{List, Statement, sql, sql::Query};
 pub enum Lock {
     /// Waits for the row, in order to update it.
     ForUpdate,
+    /// The same for a row that the application may have locked, so it waits only a moment.
+    ForUpdateOrGiveWay,
     /// Skips a row that is locked in any way, in order to delete the others.
     ForDeleteUnlessLocked,
     /// Skips a row that is being changed, in order to update the others.
     ForUpdateUnlessLocked,
     /// Skips a row that is being deleted, and keeps the others from that.
     ForShareUnlessLocked,
+    /// As `ForShareUnlessLocked`, but a row that is only being updated is never skipped.
+    ForShareUnlessDeleted,
 }
 
 /// Single words that differ.
@@ -43,6 +47,8 @@ pub enum IfLocked {
 /// A write to the rows of one table, which it calls `t`.
 pub struct JoinedWrite {
     pub table: Statement,
+    /// The index by which the condition finds the rows.
+    pub index: Option<String>,
     /// A table of values to join with, which the write calls `input`.
     pub input: Option<SelectStatement>,
     pub condition: Expr,
@@ -121,18 +127,44 @@ pub trait Syntax: Sync + std::fmt::Debug {
         Expr::col(flag)
     }
 
-    /// A query for a column's values, each once. It steps through an index, so that it need not read every row.
-    fn distinct_values(&self, table: Statement, column: &'static str) -> Statement {
+    /// Whether `value` is in the first column of a table's index. It steps through the column's distinct values,
+    /// so that it need not read every row.
+    fn occurs_in(&self, value: Expr, table: Statement, column: &'static str) -> Statement {
         sql!(
-            "WITH RECURSIVE step (value) AS (
-                 SELECT min({column}) FROM {table}
-                 UNION ALL
-                 SELECT (SELECT min({column}) FROM {table} WHERE {column} > step.value)
-                 FROM step WHERE value IS NOT NULL)
-             SELECT value FROM step",
+            "{value} IN (
+                 WITH RECURSIVE step (value) AS (
+                     SELECT min({column}) FROM {table}
+                     UNION ALL
+                     SELECT (SELECT min({column}) FROM {table} WHERE {column} > step.value)
+                     FROM step WHERE value IS NOT NULL)
+                 SELECT value FROM step)",
+            value,
             table,
             column = Expr::col(column),
         )
+    }
+
+    /// Whether a correlated selection has a row.
+    fn exists(&self, rows: SelectStatement) -> Expr {
+        Expr::exists(rows)
+    }
+
+    /// What follows a table's name to keep the planner to one of its indexes, where that can be done.
+    fn index_hint(&self, _index: &str) -> String {
+        String::new()
+    }
+
+    /// The same for a selection from `table`.
+    fn use_index(&self, _select: &mut SelectStatement, _table: TableRef, _index: &str) {}
+
+    /// What to sort by to go along an index in which `column` follows columns that are `pinned` to one value each.
+    fn along_index(&self, _pinned: &[&str], column: &'static str, _order: &Order) -> Expr {
+        Expr::col(column)
+    }
+
+    /// The start of a `DELETE` whose condition lists primary keys. It meets no other row's lock.
+    fn delete_by_key(&self, table: Statement) -> Statement {
+        sql!("DELETE FROM {table}", table)
     }
 
     /// Makes a selection lock the application's rows that it reads from the table with this alias.
@@ -163,7 +195,7 @@ pub trait Syntax: Sync + std::fmt::Debug {
     }
 
     /// Gives columns new values, of which none may read another column that is set.
-    fn update(&self, JoinedWrite { table, input, condition }: JoinedWrite, set: Vec<(String, Expr)>) -> Statement {
+    fn update(&self, JoinedWrite { table, input, condition, .. }: JoinedWrite, set: Vec<(String, Expr)>) -> Statement {
         let set = set.into_iter().map(|(column, value)| sql!("{column} = {value}", column = Expr::col(column), value));
         let from = input.map(|input| sql!("FROM {input} AS input", input));
         sql!(
@@ -175,7 +207,7 @@ pub trait Syntax: Sync + std::fmt::Debug {
         )
     }
 
-    fn delete(&self, JoinedWrite { table, input, condition }: JoinedWrite) -> Statement {
+    fn delete(&self, JoinedWrite { table, input, condition, .. }: JoinedWrite) -> Statement {
         let using = Vec::from_iter(input.map(|input| sql!("USING {input} AS input", input)));
         sql!("DELETE FROM {table} AS t {using} WHERE {condition}", table, using, condition)
     }

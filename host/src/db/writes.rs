@@ -63,7 +63,8 @@ impl Conn {
         Ok(sql!("{rows}", rows = Expr::tuple(rows.into_iter().map(item))))
     }
 
-    /// Deletes rows of one of the host's tables, and reads their `columns`. The table's key is the integer `id`.
+    /// Deletes rows of one of the host's tables, and reads their `columns`. The condition lists values of the
+    /// table's key, which is the integer `id`.
     pub async fn delete_returning<T>(
         &mut self,
         (table, id): (&'static str, &'static str),
@@ -77,7 +78,7 @@ impl Conn {
             return self.all(delete, read).await;
         }
         let lock = sql!(
-            "SELECT {id}, {columns} FROM {table} WHERE {condition} {for_update}",
+            "SELECT {id}, {columns} FROM {table} {index PRIMARY} WHERE {condition} {for_update}",
             id = Expr::col(id),
             table = table.clone(),
             condition,
@@ -87,7 +88,8 @@ impl Conn {
         let (ids, rows): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
         if !ids.is_empty() {
             let listed = self.syntax().one_of(Expr::col(id), List::of(ids));
-            self.execute(sql!("DELETE FROM {table} WHERE {listed}", table, listed)).await?;
+            let delete = self.syntax().delete_by_key(sql!("{table}", table));
+            self.execute(sql!("{delete} WHERE {listed}", delete, listed)).await?;
         }
         Ok(rows)
     }

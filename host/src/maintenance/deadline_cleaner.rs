@@ -104,7 +104,7 @@ async fn check_page(host: &Host, pass: &mut Pass) -> host::Result<bool> {
         let gone = unmatched(&mut tx, &rows, tasks).await?;
         // Rows that were misread would seem to be gone, and be delivered a second time.
         let is_same_trigger = locked.is_some_and(|locked| locked.revision == trigger.revision);
-        if !is_same_trigger || !plugin.bound.schema.is_current(&mut tx).await? {
+        if !is_same_trigger || !plugin.bound.schema.is_defined_as_bound(&mut tx).await? {
             return Ok(false);
         }
         store::results::cancel_unmatched(&mut tx, trigger, &gone, now).await?;

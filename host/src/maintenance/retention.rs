@@ -63,6 +63,9 @@ async fn run_once(host: &Host, counts: &mut RecordCounts) -> db::Result<()> {
         clear(host, Deletable::LeftBy(removed)).await?;
     }
     clear(host, Deletable::KeysExpiredBy(now)).await?;
+    if host.db.engine().locks_gaps {
+        clear(host, Deletable::KeysOfEndedTimers).await?;
+    }
     clear(host, Deletable::RecordsBefore(now - host.config.keep_for.delta())).await?;
 
     let added = retention::records_after(&mut host.db.read().await?, counts.last_id).await?;

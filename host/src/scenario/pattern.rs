@@ -76,7 +76,7 @@ fn fits(expected: &Value, actual: &Actual) -> bool {
         (Value::Table(table), ..) if table.is_empty() => actual.is_null(),
         _ if actual.is_null() => false,
         (_, Some(part), _) => text.contains(part),
-        (_, _, Some(digits)) => text.trim_start_matches("\\x").eq_ignore_ascii_case(digits),
+        (_, _, Some(digits)) => text.trim_start_matches("\\x").replace('-', "").eq_ignore_ascii_case(digits),
         (Value::Table(pattern), ..) => has_fields(pattern, &document()),
         (Value::Array(patterns), ..) => document().as_array().is_some_and(|items| {
             items.len() == patterns.len() && patterns.iter().zip(items).all(|(expected, actual)| fits(expected, actual))

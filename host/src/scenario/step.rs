@@ -68,11 +68,9 @@ impl Step {
         for (table, rows) in &self.insert {
             let place = || format!("insert.{table}");
             let rows: Vec<Table> = rows.clone().try_into().with_context(place)?;
-            for row in rows {
-                let cells = row.into_iter().map(|(column, value)| Ok((column, cell(&value)?)));
-                let cells = cells.collect::<Result<Vec<_>>>().with_context(place)?;
-                raw::insert(&mut tx, table, cells).await.with_context(place)?;
-            }
+            let cells = |row: Table| row.into_iter().map(|(column, value)| Ok((column, cell(&value)?))).collect();
+            let rows = rows.into_iter().map(cells).collect::<Result<_>>().with_context(place)?;
+            raw::insert(&mut tx, table, rows).await.with_context(place)?;
         }
         tx.script(self.sql.as_deref().unwrap_or_default()).await.context("sql")?;
         Ok(tx.commit().await?)

@@ -10,6 +10,6 @@ pub use self::{
     history::{audit, retention, run, search, stats},
     work::{
         backlog, changes::Changes, checkpoint, clock_jump, idempotency, lease, occurrences, queue, results, state,
-        task, timer, trigger_poll,
+        task, timer, timer_key, trigger_poll,
     },
 };

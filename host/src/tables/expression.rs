@@ -94,9 +94,12 @@ impl<'a> ExprBuilder<'a> {
                 let alias = format!("{}x", row.alias);
                 table.allow(Access::Read)?;
                 let condition = self.condition(RowRef { table, alias: &alias, outer: Some(&row) }, filter)?;
-                let rows =
+                let mut rows =
                     Query::select().expr(Expr::cust("1")).from(table.reference(&alias)).and_where(condition).take();
-                Expr::exists(rows)
+                if let Some(index) = table.index_to_join(filter) {
+                    self.schema.syntax.use_index(&mut rows, table.reference(&alias), index);
+                }
+                self.schema.syntax.exists(rows)
             }
         })
     }

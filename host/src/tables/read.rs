@@ -12,7 +12,7 @@ use super::{
     schema::{Schema, Table, column::Column},
 };
 use crate::{
-    db::{Conn, IfLocked, Statement},
+    db::{self, Conn, IfLocked, Statement},
     domain::{
         data::{
             filter::Comparator,
@@ -62,7 +62,6 @@ pub async fn select(conn: &mut Conn, schema: &Schema, now: Timestamp, selection:
     }
     if selection.lock {
         table.allow(Access::Update).or_else(|denied| table.allow(Access::Delete).or(Err(denied)))?;
-        schema.syntax.lock_rows(&mut select, MAIN, IfLocked::GiveWay);
     }
     if !selection.after.is_empty() {
         select.and_where(beyond(&order, &selection.after)?);
@@ -73,12 +72,41 @@ pub async fn select(conn: &mut Conn, schema: &Schema, now: Timestamp, selection:
     // One row more than is allowed shows that there are too many.
     let most_rows = u64::from(schema.limits.call_rows) + 1;
     let wanted_rows = selection.limit.map_or(u64::MAX, u64::from);
-    select.exprs(outputs).limit(Ord::min(wanted_rows, most_rows));
+    select.limit(Ord::min(wanted_rows, most_rows));
 
-    let select = Statement::from(select).point_if(table.is_pinpointed(&selection.filter));
+    let is_point = table.is_pinpointed(&selection.filter);
+    let mut found = None;
+    if selection.lock {
+        if !is_point && !conn.engine().has_returning {
+            found = narrow_to_keys(conn, table, &mut select).await?;
+        }
+        match is_point || found.is_some() {
+            true => table.lock_by_key(&mut select, IfLocked::GiveWay),
+            false => schema.syntax.lock_rows(&mut select, MAIN, IfLocked::GiveWay),
+        }
+    }
+    let select = Statement::from(select.exprs(outputs).take()).point_if(is_point);
     let rows = expression::run(conn, select, &kinds).await?.returned;
+    // Fewer rows than the limit would tell the guest that there are no more.
+    if selection.limit.is_some() && found.is_some_and(|found| found != rows[0].len()) {
+        return Err(db::Error::Conflict("a row has changed just before it was locked".into()).into());
+    }
     schema.limits.check_rows(rows[0].len())?;
     Ok(rows)
+}
+
+/// Finds a selection's rows without a lock, and keeps it to their keys. A locking read would also lock, or wait for,
+/// the rows that it passes on its way. Tells how many rows there are, unless they have no keys.
+async fn narrow_to_keys(conn: &mut Conn, table: &Table, select: &mut SelectStatement) -> Result<Option<usize>> {
+    let Ok(key) = table.row_key() else { return Ok(None) };
+    let find = select.clone().exprs(key.iter().map(|column| column.output(MAIN))).take();
+    let keys = expression::fetch(conn, find, &key).await?;
+    if keys.iter().flatten().contains(&Value::Null) {
+        return Ok(None);
+    }
+    let count = keys[0].len();
+    select.and_where(table.has_key(keys)?);
+    Ok(Some(count))
 }
 
 fn output_of(table: &Table, output: &Output, grouped: bool) -> Result<(Expr, Kind)> {
@@ -97,8 +125,7 @@ fn output_of(table: &Table, output: &Output, grouped: bool) -> Result<(Expr, Kin
         Output::Max(_) if is_ordered => Func::max(compared).into(),
         _ => return Err(invalid!("column `{}` holds {kind} values, which have no such aggregate", column.label).into()),
     };
-    let value = if column.format.is_some() { value } else { column.codec.output(value) };
-    Ok((value, kind))
+    Ok((column.output_compared(value), kind))
 }
 
 /// Adds an order. It says "nulls last" only where there can be nulls, because that can keep an index from serving.

@@ -1,12 +1,12 @@
 //! MySQL's catalogue. Only the tables of the database that the URL names are found.
 
 use async_trait::async_trait;
-use sea_query::{Expr, Func};
+use sea_query::Expr;
 
-use super::{ENGINE, codec::MySqlCodec};
+use super::{ENGINE, codec::MySqlCodec, fingerprint, privileges};
 use crate::{
     db::{
-        Catalogue, Codec, Conn, Error, Result, Row, Statement, cast,
+        Catalogue, Codec, Conn, Result, Row, Statement,
         catalogue::{self, LiveColumn, LiveFunction, LiveTable, Name},
         sql,
     },
@@ -23,14 +23,20 @@ pub struct MySqlCatalogue;
 #[async_trait]
 impl Catalogue for MySqlCatalogue {
     async fn table(&self, conn: &mut Conn, name: &str) -> Result<Option<LiveTable>> {
+        if catalogue::is_reserved(&ENGINE, name) || name.contains('.') {
+            return Ok(None);
+        }
         // The catalogue may compare names without regard to case, so the second test is of their bytes.
         let find = sql!(
             "SELECT table_type = 'VIEW', coalesce(engine = 'InnoDB', true) FROM information_schema.tables
              WHERE table_schema = database() AND table_name = {name} AND CAST(table_name AS BINARY) = {name}",
             name,
         );
+        // The catalogue shows only the tables and columns on which the user has some privilege.
+        let quoted = ENGINE.syntax.quote(name);
+        let hides_columns = privileges::is_denied(conn, &format!("SELECT * FROM {quoted}")).await?;
         let found = conn.optional(find, |row| Ok((row.take()?, row.take()?))).await?;
-        let Some((is_view, is_transactional)) = found.filter(|_| !catalogue::is_reserved(&ENGINE, name)) else {
+        let Some((is_view, is_transactional)) = found.or(hides_columns.then_some((false, true))) else {
             return Ok(None);
         };
 
@@ -46,6 +52,7 @@ impl Catalogue for MySqlCatalogue {
             "SELECT index_name, non_unique = 0, non_unique = 0, '',
                     CASE WHEN sub_part IS NULL OR non_unique = 1 THEN coalesce(column_name, '') ELSE '' END
              FROM information_schema.statistics WHERE table_schema = database() AND table_name = {name}
+               AND index_type IN ('BTREE', 'HASH') /*!80000 AND is_visible = 'YES' */ /*M! AND ignored = 'NO' */
              ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index",
             name,
         );
@@ -53,7 +60,7 @@ impl Catalogue for MySqlCatalogue {
         Ok(Some(LiveTable {
             columns: conn.all(columns, column).await?,
             indexes: catalogue::indexes(conn, indexes).await?,
-            may_delete: is_view || may_delete(conn, &name).await?,
+            may_delete: is_view || !privileges::is_denied(conn, &format!("DELETE FROM {quoted}")).await?,
             is_entangled: may_be_entangled(conn, &name.name).await?,
             name,
             is_view,
@@ -62,6 +69,7 @@ impl Catalogue for MySqlCatalogue {
             barred_sequences: Vec::new(),
             fills_rows: false,
             hides_rows: false,
+            hides_columns,
         }))
     }
 
@@ -70,9 +78,7 @@ impl Catalogue for MySqlCatalogue {
     }
 
     async fn role(&self, conn: &mut Conn) -> Result<String> {
-        let account: String = conn.one(sql!("SELECT current_user()"), Row::take).await?;
-        let (user, host) = account.rsplit_once('@').unwrap_or((&account, "%"));
-        Ok(format!("{}@{}", ENGINE.syntax.quote(user), ENGINE.syntax.quote(host)))
+        privileges::account(conn).await
     }
 
     fn system_prefixes(&self) -> &'static [&'static str] {
@@ -80,20 +86,11 @@ impl Catalogue for MySqlCatalogue {
     }
 
     fn fingerprint(&self, tables: &[Name], _: &[Name]) -> Expr {
-        let of_table = |table: &Name| {
-            Expr::cust_with_values(
-                "(SELECT group_concat(concat_ws(' ', column_name, column_type, is_nullable, collation_name, privileges)
-                                      ORDER BY ordinal_position)
-                  FROM information_schema.columns WHERE table_schema = database() AND table_name = ?)",
-                [table.name.as_str()],
-            )
-        };
-        let formats = Expr::cust(
-            "(SELECT group_concat(table_name, ' ', column_name, ' ', format ORDER BY table_name, column_name)
-              FROM tickhost_time_column)",
-        );
-        let parts = tables.iter().map(of_table).chain([formats]).map(|part| cast(part, "BINARY"));
-        Func::cust("sha1").arg(Func::cust("concat_ws").args([Expr::val(";")].into_iter().chain(parts))).into()
+        fingerprint::whole(tables)
+    }
+
+    async fn outline(&self, conn: &mut Conn, tables: &[Name]) -> Result<Option<String>> {
+        fingerprint::outline(conn, tables).await
     }
 
     fn cascades(&self) -> Statement {
@@ -129,16 +126,6 @@ impl Catalogue for MySqlCatalogue {
 
     fn codec(&self, column: LiveColumn, format: Option<TimeFormat>, _: &[String]) -> Box<dyn Codec> {
         Box::new(MySqlCodec::new(column, format))
-    }
-}
-
-/// The catalogue does not show privileges that come from a role, so the server is asked to plan a delete.
-async fn may_delete(conn: &mut Conn, table: &Name) -> Result<bool> {
-    let explain = sql!("EXPLAIN DELETE FROM {table} WHERE false", table = table.sql(conn.syntax()));
-    // A failure would keep the caller's transaction from committing.
-    match conn.db().read().await?.execute(explain).await {
-        Err(Error::Other(_)) => Ok(false),
-        planned => planned.map(|_| true),
     }
 }
 
@@ -206,7 +193,7 @@ fn column(row: &mut Row) -> Result<LiveColumn> {
 fn kind_of(type_name: &str, sql_type: &str) -> Kind {
     match type_name {
         _ if matches!(sql_type, "bit(1)" | "tinyint(1)") => Kind::Boolean,
-        "bit" | "tinyint" | "smallint" | "mediumint" | "int" | "bigint" => Kind::Integer,
+        "bit" | "tinyint" | "smallint" | "mediumint" | "int" | "bigint" | "year" => Kind::Integer,
         "float" | "double" => Kind::Float,
         "decimal" => Kind::Decimal,
         "binary" | "varbinary" | "tinyblob" | "blob" | "mediumblob" | "longblob" => Kind::Bytes,

@@ -4,6 +4,22 @@ use sqlx::mysql::MySqlDatabaseError;
 
 use crate::db::{Constraint, Error, error::unquoted};
 
+pub const LOCK_TIMEOUT: u16 = 1205;
+pub const NO_WAIT: u16 = 3572;
+pub const OVERFLOW: u16 = 1690;
+const DEADLOCK: u16 = 1213;
+
+const DENIAL: &str = "a privilege is missing";
+
+/// Whether the server has refused a statement for lack of a privilege.
+pub fn is_denial(error: &Error) -> bool {
+    matches!(error, Error::Other(message) if message.starts_with(DENIAL))
+}
+
+pub fn number(error: &sqlx::Error) -> Option<u16> {
+    Some(error.as_database_error()?.try_downcast_ref::<MySqlDatabaseError>()?.number())
+}
+
 pub fn sort(error: sqlx::Error) -> Error {
     let Some(error) = error.as_database_error().and_then(|error| error.try_downcast_ref::<MySqlDatabaseError>()) else {
         return Error::Unavailable(error.to_string());
@@ -18,16 +34,24 @@ pub fn sort(error: sqlx::Error) -> Error {
         1216 | 1217 | 1451 | 1452 => Error::Constraint(Constraint::ForeignKey, message),
         1048 | 1364 => Error::Constraint(Constraint::NotNull, message),
         3819 | 4025 => Error::Constraint(Constraint::Check, message),
-        // Lock time-out, deadlock, `NOWAIT`.
-        1205 | 1213 | 3572 => Error::Conflict(message),
+        LOCK_TIMEOUT | NO_WAIT | DEADLOCK => Error::Conflict(message),
         // `SIGNAL`.
         1643 | 1644 => Error::Raised(message),
         // Refused or ended connections, a full disk, and a server that is read-only after a failover.
-        1021 | 1040 | 1044 | 1045 | 1049 | 1053 | 1114 | 1203 | 1226 | 1290 | 1317 | 1792 | 1836 | 1927 | 4031 => {
+        1021 | 1040 | 1045 | 1049 | 1053 | 1114 | 1203 | 1226 | 1290 | 1317 | 1792 | 1836 | 1927 | 4031 => {
             Error::Unavailable(message)
         }
-        // These name only a column, a table or a privilege.
-        1054 | 1142 | 1143 | 1146 | 1264 | 1265 | 1267 | 1370 | 1406 => Error::Other(message),
+        1044 | 1142 | 1143 | 1370 => Error::Other(format!("{DENIAL}: {message}")),
+        // These name only a column or a table.
+        1054 | 1146 | 1264 | 1265 | 1267 | 1406 => Error::Other(message),
+        // See `codec::with_collation`.
+        number if number == 1977 || number == OVERFLOW && message.contains("'cot(") => {
+            Error::Other("a value has a character that its column's character set lacks".into())
+        }
+        // A value that is none of its column's. The message starts with that value.
+        1292 | 1366 if let Some((_, column)) = message.rsplit_once(" for column ") => {
+            Error::Other(format!("Incorrect value for column {column}"))
+        }
         number => Error::Other(format!("{} (error {number})", unquoted(&message))),
     }
 }

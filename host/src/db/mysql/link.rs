@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection as _, Executor, MySqlPool, pool::PoolConnection};
 use tokio::time::{Instant, sleep};
 
-use super::{ENGINE, MySql, Server, error::sort, wire};
+use super::{ENGINE, MySql, error::sort, server::Server, timestamp, wire};
 use crate::db::{
     Error, Purpose, Result,
     backend::Connection,
@@ -63,24 +63,16 @@ impl Link {
         }
     }
 
-    /// The setting that limits each statement. MySQL's holds only for `SELECT`.
-    fn time_limit(&self, time: Duration) -> String {
-        match self.server.is_mariadb {
-            true => format!("max_statement_time = {}", time.as_secs_f64()),
-            false => format!("max_execution_time = {}", time.as_millis()),
-        }
-    }
-
     /// Ends the transaction, and the settings that were for it.
     async fn end(&mut self, command: &str) -> Result<()> {
-        let time_limit = self.time_limit(self.read_time);
+        let time_limit = self.server.time_limit(self.read_time);
         self.command(&format!(
             "{command}; SET innodb_lock_wait_timeout = 1, wait_timeout = {IDLE_SECONDS}, {time_limit}"
         ))
         .await
     }
 
-    async fn run(&mut self, text: &str, reply: &mut Reply) -> Result<()> {
+    fn check_length(&self, text: &str) -> Result<()> {
         if text.len() >= self.server.max_packet {
             return Err(Error::Other(format!(
                 "a statement of {} bytes is longer than the server's max_allowed_packet of {}: raise that",
@@ -88,26 +80,30 @@ impl Link {
                 self.server.max_packet
             )));
         }
-        wire::send(&mut self.conn, text, reply).await.map_err(sort)
+        Ok(())
     }
 }
 
 #[async_trait]
 impl Connection for Link {
     fn begin_command(&mut self, purpose: Purpose) -> String {
-        // Bookkeeping waits only for other hosts, which take turns on rows.
-        let lock_seconds = if purpose == Purpose::Bookkeeping { 10 } else { 1 };
+        let lock_seconds = match purpose {
+            // It waits only for other hosts, which take turns on rows.
+            Purpose::Bookkeeping => 10,
+            Purpose::Claim | Purpose::Migration => 1,
+            Purpose::Run | Purpose::Intake => self.server.least_lock_seconds(),
+        };
         format!(
             "SET innodb_lock_wait_timeout = {lock_seconds}, wait_timeout = {}, {};
              START TRANSACTION; SELECT connection_id()",
             self.idle_time.as_secs_f64().ceil(),
-            self.time_limit(self.statement_time),
+            self.server.time_limit(self.statement_time),
         )
     }
 
     fn limit_command(&mut self, each: Duration, _whole: Duration) -> Option<String> {
         self.statement_time = each;
-        Some(format!("SET {}", self.time_limit(each)))
+        Some(format!("SET {}", self.server.time_limit(each)))
     }
 
     fn answer_time(&self) -> Duration {
@@ -124,7 +120,8 @@ impl Connection for Link {
             return Ok(());
         }
         let mut reply = Reply::whole();
-        self.run(text, &mut reply).await?;
+        self.check_length(text)?;
+        wire::send(&mut self.conn, text, &mut reply).await.map_err(sort)?;
         // The first command of a transaction is the one that begins it.
         if self.id.is_none() {
             self.id = reply.rows.pop().and_then(|mut row| row.take().ok());
@@ -135,12 +132,12 @@ impl Connection for Link {
     /// The wait for one of the application's rows takes place here, and not in the server. There it could close a
     /// deadlock, whose victim would be the smaller transaction: most often the application's.
     async fn send(&mut self, query: Query, mut reply: Reply) -> Result<Reply> {
+        self.check_length(&query.text)?;
         let began = Instant::now();
-        let never_waits = query.text.ends_with(" NOWAIT");
         loop {
-            match self.run(&query.text, &mut reply).await {
-                Err(Error::Conflict(_)) if never_waits && began.elapsed() < GIVING_WAY => reply.rows.clear(),
-                ended => return ended.map(|()| reply),
+            match timestamp::send(&mut self.conn, &query.text, &mut reply).await {
+                Err(error) if self.server.has_met_lock(&error) && began.elapsed() < GIVING_WAY => reply.rows.clear(),
+                ended => return ended.map(|()| reply).map_err(sort),
             }
             sleep(RETRY_PAUSE).await;
         }

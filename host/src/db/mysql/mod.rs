@@ -2,13 +2,19 @@
 
 mod catalogue;
 mod codec;
+mod doctor;
 mod error;
+mod fingerprint;
 mod link;
 mod migrations;
 mod offsets;
+mod privileges;
 mod scratch;
+mod server;
+mod storable;
 mod syntax;
 mod text;
+mod timestamp;
 mod url;
 mod wake_up;
 mod wire;
@@ -17,19 +23,20 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use prometheus_client::metrics::counter::Counter;
-use sqlx::{AssertSqlSafe, ConnectOptions, Connection as _, Executor, MySqlPool, mysql::MySqlPoolOptions};
+use sqlx::{AssertSqlSafe, Connection as _, Executor, MySqlPool, mysql::MySqlPoolOptions};
 
 pub use self::scratch::Scratch;
 use self::{
-    catalogue::MySqlCatalogue, link::Link, migrations::MySqlMigrations, scratch::MySqlTables, syntax::MySqlSyntax,
+    catalogue::MySqlCatalogue, link::Link, migrations::MySqlMigrations, scratch::MySqlTables, server::Server,
+    syntax::MySqlSyntax,
 };
 use super::{
-    Conn, Engine, OpenError, Options, Purpose, Result, Row,
+    Conn, Engine, OpenError, Options, Purpose, Result,
     backend::{Backend, Connection},
-    reply::{LONGEST_WAIT, answered, no_reply},
-    sql,
+    doctor::Findings,
+    reply::{LONGEST_WAIT, no_reply},
 };
-use crate::{config::Limits, domain::require};
+use crate::{config::Limits, domain::time::Period};
 
 const ENGINE: Engine = Engine {
     name: "MySQL",
@@ -40,13 +47,11 @@ const ENGINE: Engine = Engine {
     is_shared: true,
     has_returning: false,
     has_correlated_tables: false,
+    locks_gaps: true,
     limits_key_length: true,
     default_transaction_time: Duration::from_secs(5),
 };
 
-/// The application's triggers and routines keep the mode that they were created with. Strictness makes a value
-/// that does not fit an error, and [`text`] relies on backslash escapes.
-const SQL_MODE: &str = "STRICT_ALL_TABLES,ERROR_FOR_DIVISION_BY_ZERO,NO_ENGINE_SUBSTITUTION,PIPES_AS_CONCAT";
 /// A connection that was in use a moment ago is not worth a round trip to test.
 const TRUSTED: Duration = Duration::from_secs(1);
 const PING_TIME: Duration = Duration::from_secs(2);
@@ -57,26 +62,11 @@ pub struct MySql {
     limits: Limits,
 }
 
-/// What differs from server to server.
-#[derive(Clone, Copy)]
-struct Server {
-    is_mariadb: bool,
-    /// The longest statement that it takes.
-    max_packet: usize,
-}
-
 impl MySql {
     pub async fn open(url: &str, options: &Options) -> Result<Self, OpenError> {
         let address = url::parse(url)?;
-        let mut first = answered(async { address.connect().await.map_err(error::sort) }).await?;
-        let ask = sqlx::query_as("SELECT CAST(version() AS CHAR), CAST(@@max_allowed_packet AS SIGNED)");
-        let (version, max_packet): (String, i64) =
-            answered(async { ask.fetch_one(&mut first).await.map_err(error::sort) }).await?;
-        let _ = first.close().await;
-        let server = Server { is_mariadb: version.contains("MariaDB"), max_packet: max_packet as usize };
-        check_version(&version, server)?;
-
-        let setup = setup(server, &options.limits);
+        let server = Server::examine(&address).await?;
+        let setup = server.setup(&options.limits);
         let pool = MySqlPoolOptions::new()
             // One more is for wake-ups.
             .max_connections(options.connections + 1)
@@ -116,40 +106,16 @@ impl Backend for MySql {
     }
 
     async fn describe(&self, conn: &mut Conn) -> Result<String> {
-        let describe = sql!("SELECT version(), current_user()");
-        let (version, user): (String, String) = conn.one(describe, |row| Ok((row.take()?, row.take()?))).await?;
-        let read = |row: &mut Row| row.take::<String>().and_then(|_name| row.take::<String>());
-        let cipher = conn.one(sql!("SHOW SESSION STATUS LIKE 'Ssl_cipher'"), read).await?;
-        let product = if self.server.is_mariadb { "MariaDB" } else { "MySQL" };
-        let with = if cipher.is_empty() { "without" } else { "with" };
-        Ok(format!("{product} {version}, as user {user}, {with} TLS"))
+        doctor::describe(conn, if self.server.is_mariadb { "MariaDB" } else { "MySQL" }).await
+    }
+
+    async fn examine(&self, conn: &mut Conn, _old: Period, findings: &mut Findings) -> Result<()> {
+        doctor::check_user(conn, findings).await?;
+        doctor::check_procedures(conn, findings).await?;
+        doctor::check_durability(conn, findings).await
     }
 
     async fn close(&self) {
         self.pool.close().await;
     }
-}
-
-fn check_version(version: &str, server: Server) -> Result<(), OpenError> {
-    let numbers: Vec<u32> = version.split(['.', '-']).map_while(|part| part.parse().ok()).collect();
-    let oldest = if server.is_mariadb { [10, 11, 0] } else { [8, 0, 21] };
-    require!(numbers[..] >= oldest[..], "MySQL 8.0.21 or MariaDB 10.11, or a later one, is needed");
-    Ok(())
-}
-
-/// The SQL that each new connection runs. The time zone stays the server's, as it is for the application's defaults.
-fn setup(server: Server, limits: &Limits) -> String {
-    let read_time = limits.read_time.duration();
-    // Past these limits, a long list of keys would be looked for by a scan, which meets other transactions' locks.
-    let own = match server.is_mariadb {
-        true => format!("max_statement_time = {}, in_predicate_conversion_threshold = 0", read_time.as_secs_f64()),
-        false => format!("max_execution_time = {}, range_optimizer_max_mem_size = 0", read_time.as_millis()),
-    };
-    format!(
-        "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;
-         SET NAMES utf8mb4 COLLATE utf8mb4_bin;
-         SET sql_mode = '{SQL_MODE}', autocommit = 1, sql_safe_updates = 0, sql_select_limit = 18446744073709551615,
-             lock_wait_timeout = 1, innodb_lock_wait_timeout = 1, group_concat_max_len = 16777216,
-             net_read_timeout = 10, net_write_timeout = 10, {own}"
-    )
 }

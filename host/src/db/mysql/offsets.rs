@@ -1,6 +1,6 @@
 //! A zone's rules as SQL. Many servers have no zone tables, and then `CONVERT_TZ` gives null.
 
-use chrono::TimeDelta;
+use chrono::{NaiveDateTime, TimeDelta};
 use itertools::Itertools;
 use sea_query::{Expr, ExprTrait};
 
@@ -26,6 +26,13 @@ impl Offsets {
         let changes = changes.take_while(|&at| at < LAST).collect_vec();
         let offsets = [FIRST].iter().chain(&changes).map(|&at| zone.offset(at).local_minus_utc().into()).collect();
         Self { zone: zone.clone(), offsets, changes }
+    }
+
+    /// An instant's local time, unless the clocks change within a day of it.
+    pub fn local_if_steady(&self, at: Timestamp) -> Option<NaiveDateTime> {
+        let [before, after] =
+            [-1, 1].map(|days| self.changes.partition_point(|&change| change <= at + TimeDelta::days(days)));
+        (before == after).then(|| at.naive_utc() + TimeDelta::seconds(self.offsets[before]))
     }
 
     pub fn to_local(&self, instant: Expr) -> Expr {

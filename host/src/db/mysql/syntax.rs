@@ -2,8 +2,9 @@
 
 use itertools::Itertools;
 use sea_query::{
-    ArrayType, Expr, ExprTrait, Func, IntoTableRef, LockBehavior, LockType, MysqlQueryBuilder, Query, SelectStatement,
-    TableRef, Value,
+    ArrayType, Expr, ExprTrait, Func, IntoTableRef, LockBehavior, LockType, MysqlQueryBuilder, Order, Query,
+    SelectStatement, TableRef, Value,
+    extension::mysql::{IndexHintScope, MySqlSelectStatementExt},
 };
 
 use super::text;
@@ -37,6 +38,8 @@ impl Syntax for MySqlSyntax {
     fn lock_clause(&self, lock: Lock) -> &'static str {
         match lock {
             Lock::ForUpdate => "FOR UPDATE",
+            // The connection tries this again for a moment. An update cannot be told from a delete.
+            Lock::ForUpdateOrGiveWay | Lock::ForShareUnlessDeleted => "FOR UPDATE NOWAIT",
             _ => "FOR UPDATE SKIP LOCKED",
         }
     }
@@ -72,7 +75,8 @@ impl Syntax for MySqlSyntax {
 
             let cell = Expr::cust(format!("c{index}"));
             let cell = match list.element {
-                ArrayType::Bytes => Func::cust("unhex").arg(cell).into(),
+                // Without a bound, MariaDB takes the result to have no length.
+                ArrayType::Bytes => Expr::cust_with_expr("unhex(left(?, 1000000000))", cell),
                 ArrayType::Double => cast(cell, "DOUBLE"),
                 _ => cell,
             };
@@ -81,6 +85,11 @@ impl Syntax for MySqlSyntax {
         }
         let shape = Expr::cust(format!("'$[*]' COLUMNS ({})", definitions.join(", ")));
         select.from_function(Func::cust("JSON_TABLE").args([Expr::val(json_rows(lists)), shape]), "json").take()
+    }
+
+    /// As text, a value would not be known to pin a column of bytes.
+    fn pin(&self, column: Expr, value: Expr) -> Expr {
+        column.eq(cast(value, "BINARY"))
     }
 
     fn one_of(&self, subject: Expr, list: List) -> Expr {
@@ -99,10 +108,6 @@ impl Syntax for MySqlSyntax {
         select.and_where(Expr::col(column).eq(value));
     }
 
-    fn pin(&self, column: Expr, value: Expr) -> Expr {
-        column.eq(value)
-    }
-
     /// Given tuples, the planner would read the index from its start.
     fn after(&self, columns: Vec<Expr>, values: Vec<Expr>) -> Expr {
         let mut pairs = columns.into_iter().zip(values).rev();
@@ -116,12 +121,35 @@ impl Syntax for MySqlSyntax {
         Expr::col(flag).eq(true)
     }
 
-    fn distinct_values(&self, table: Statement, column: &'static str) -> Statement {
-        sql!(
-            "SELECT value FROM (SELECT DISTINCT {column} AS value FROM {table}) AS step",
-            table,
-            column = Expr::col(column)
-        )
+    fn occurs_in(&self, value: Expr, table: Statement, column: &'static str) -> Statement {
+        let column = Expr::col(column);
+        sql!("(SELECT 1 FROM {table} WHERE {column} = {value} LIMIT 1) IS NOT NULL", table, column, value)
+    }
+
+    /// The planner would turn `EXISTS` into a join, which may read the whole of the other table for each batch.
+    fn exists(&self, mut rows: SelectStatement) -> Expr {
+        Expr::from(rows.limit(1).take()).is_not_null()
+    }
+
+    /// Statistics go stale on queues that fill and drain, and a scan would meet other transactions' locks.
+    fn index_hint(&self, index: &str) -> String {
+        format!("FORCE INDEX ({})", self.quote(index))
+    }
+
+    fn use_index(&self, select: &mut SelectStatement, table: TableRef, index: &str) {
+        select.force_index_on(table, index.to_owned(), IndexHintScope::All);
+    }
+
+    /// In a correlated subquery MySQL sorts all rows unless the order has the pinned columns, and MariaDB if it has.
+    /// Only MySQL reads this comment.
+    fn along_index(&self, pinned: &[&str], column: &'static str, order: &Order) -> Expr {
+        let direction = if *order == Order::Desc { "DESC" } else { "ASC" };
+        let pinned = pinned.iter().map(|name| format!("{name} {direction},")).join(" ");
+        Expr::cust(format!("/*!80000 {pinned} */ {column}"))
+    }
+
+    fn delete_by_key(&self, table: Statement) -> Statement {
+        sql!("DELETE t FROM {table} t FORCE INDEX (PRIMARY)", table)
     }
 
     /// A JSON array of the steps, which the procedures follow one by one.
@@ -184,9 +212,10 @@ impl Syntax for MySqlSyntax {
 }
 
 /// The input drives the join, because a scan of the table would wait for unrelated rows' locks.
-fn joined(JoinedWrite { table, input, condition }: JoinedWrite) -> (Statement, Expr) {
+fn joined(JoinedWrite { table, index, input, condition }: JoinedWrite) -> (Statement, Expr) {
     let input = Vec::from_iter(input.map(|input| sql!("{input} AS input STRAIGHT_JOIN", input)));
-    (sql!("{input} {table} AS t", input, table), condition)
+    let hint = Expr::cust(index.map(|index| MySqlSyntax.index_hint(&index)).unwrap_or_default());
+    (sql!("{input} {table} AS t {hint}", input, table, hint), condition)
 }
 
 /// Replaces the values that the server's JSON would not read exactly.

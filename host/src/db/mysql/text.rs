@@ -55,6 +55,9 @@ fn push_literal(text: &mut String, value: Value) {
         Value::ChronoDateTimeUtc(Some(at)) => write!(text, "{}", at.timestamp_micros()),
         Value::Bytes(Some(bytes)) => write!(text, "x'{}'", hex::encode(bytes)),
         Value::String(Some(string)) => write!(text, "'{}'", string.replace('\\', r"\\").replace('\'', "''")),
+        // sea-query spells an empty list's conditions with these.
+        Value::Int(Some(number)) => write!(text, "{number}"),
+        other if other.is_some() => unreachable!("no statement has a value such as {other:?}"),
         _ => write!(text, "NULL"),
     };
     written.expect("writing to a string");

@@ -51,6 +51,7 @@ const ENGINE: Engine = Engine {
     is_shared: true,
     has_returning: true,
     has_correlated_tables: true,
+    locks_gaps: false,
     limits_key_length: true,
     default_transaction_time: Duration::from_secs(5),
 };

@@ -69,7 +69,7 @@ impl RawTables for PostgresTables {
         }
     }
 
-    fn output(&self, column: Expr) -> Expr {
+    fn output(&self, column: Expr, _: &str) -> Expr {
         Expr::cust_with_expr("$1 #>> '{}'", Func::cust("to_jsonb").arg(column))
     }
 

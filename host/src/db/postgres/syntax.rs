@@ -31,10 +31,10 @@ impl Syntax for PostgresSyntax {
 
     fn lock_clause(&self, lock: Lock) -> &'static str {
         match lock {
-            Lock::ForUpdate => "FOR NO KEY UPDATE",
+            Lock::ForUpdate | Lock::ForUpdateOrGiveWay => "FOR NO KEY UPDATE",
             Lock::ForDeleteUnlessLocked => "FOR UPDATE SKIP LOCKED",
             Lock::ForUpdateUnlessLocked => "FOR NO KEY UPDATE SKIP LOCKED",
-            Lock::ForShareUnlessLocked => "FOR KEY SHARE SKIP LOCKED",
+            Lock::ForShareUnlessLocked | Lock::ForShareUnlessDeleted => "FOR KEY SHARE SKIP LOCKED",
         }
     }
 

@@ -114,6 +114,7 @@ async fn table(conn: &mut Conn, name: &str) -> Result<Option<LiveTable>> {
         barred_sequences: Vec::new(),
         fills_rows: false,
         hides_rows: false,
+        hides_columns: false,
     }))
 }
 

@@ -55,6 +55,7 @@ const ENGINE: Engine = Engine {
     is_shared: false,
     has_returning: true,
     has_correlated_tables: true,
+    locks_gaps: false,
     limits_key_length: false,
     // Nobody else can write meanwhile.
     default_transaction_time: Duration::from_secs(1),

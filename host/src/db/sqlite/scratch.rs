@@ -45,7 +45,7 @@ impl RawTables for SqliteTables {
         name.to_owned().into_table_ref()
     }
 
-    fn output(&self, column: Expr) -> Expr {
+    fn output(&self, column: Expr, _: &str) -> Expr {
         column
     }
 

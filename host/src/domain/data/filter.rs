@@ -106,6 +106,15 @@ impl Filter {
         }
     }
 
+    /// Whether every matching row has a value of the enclosing row's in this column.
+    pub fn joins_on(&self, name: &str) -> bool {
+        match self {
+            Self::All(filters) => filters.iter().any(|filter| filter.joins_on(name)),
+            Self::Compare { column, comparator: Comparator::Eq, operand: Operand::Outer(_) } => column == name,
+            _ => false,
+        }
+    }
+
     pub fn from_postfix(terms: Vec<Term>) -> Result<Self, Invalid> {
         require!(terms.len() <= MAX_TERMS, "a filter may have {MAX_TERMS} terms, not {}", terms.len());
         let mut stack: Vec<(Self, usize)> = Vec::new();

@@ -71,7 +71,7 @@ impl RunTransaction {
     async fn commit(&mut self, fence: Fence) -> Result<(), Abort> {
         let follow_ups = self.take_follow_ups();
         let conn = self.open.as_mut().expect("the fence was passed in it").conn();
-        if self.has_used_tables && !self.plugin.schema.is_current(conn).await? {
+        if self.has_used_tables && !self.plugin.schema.is_defined_as_bound(conn).await? {
             return Err(Abort::SchemaChanged);
         }
         let due = follow_ups.store(conn, self.run.trigger.owner.version, self.run.clock.now()).await?;

@@ -13,6 +13,9 @@ use crate::{
     store::{removal, removal::Removed},
 };
 
+/// A component is stored in parts of this size, because a server may limit the size of a statement and of a row.
+const PART_BYTES: usize = 4 << 20;
+
 #[derive(Debug, Clone)]
 pub struct Plugin {
     pub id: PluginId,
@@ -105,6 +108,8 @@ pub async fn save(conn: &mut Conn, plugin: &Plugin) -> Result<()> {
 pub async fn remove(conn: &mut Conn, id: PluginId) -> Result<()> {
     for statement in [
         "DELETE FROM tickhost.setting WHERE plugin_id = {id}",
+        "DELETE FROM tickhost.component_part
+         WHERE version_id IN (SELECT id FROM tickhost.version WHERE plugin_id = {id})",
         "DELETE FROM tickhost.version WHERE plugin_id = {id}",
         "DELETE FROM tickhost.plugin WHERE id = {id}",
     ] {
@@ -126,16 +131,22 @@ pub async fn add_version(conn: &mut Conn, plugin: PluginId, version: &Version, c
     if let Some(known) = conn.optional(find, Row::take).await? {
         return Ok(known);
     }
+    let mut parts = component.chunks(PART_BYTES);
     let insert = sql!(
         "INSERT INTO tickhost.version (plugin_id, digest, manifest, uploaded_at, component)
          VALUES ({plugin}, {digest}, {manifest}, {uploaded_at}, {component})",
         plugin,
         digest,
-        component,
+        component = parts.next().unwrap_or_default(),
         manifest = Json(&version.manifest),
         uploaded_at = version.uploaded_at,
     );
-    conn.insert_returning_id(insert, "id").await
+    let id = conn.insert_returning_id(insert, "id").await?;
+    for (place, bytes) in parts.enumerate() {
+        conn.execute(sql!("INSERT INTO tickhost.component_part VALUES ({id}, {place}, {bytes})", id, place, bytes))
+            .await?;
+    }
+    Ok(id)
 }
 
 pub async fn version(conn: &mut Conn, id: VersionId) -> Result<Version> {
@@ -144,7 +155,11 @@ pub async fn version(conn: &mut Conn, id: VersionId) -> Result<Version> {
 }
 
 pub async fn component(conn: &mut Conn, id: VersionId) -> Result<Vec<u8>> {
-    conn.one(sql!("SELECT component FROM tickhost.version WHERE id = {id}", id), Row::take).await
+    let later = sql!("SELECT bytes FROM tickhost.component_part WHERE version_id = {id} ORDER BY place", id);
+    let later = conn.all(later, Row::take::<Vec<u8>>).await?;
+    // This comes last, so that a version that is deleted meanwhile is an error.
+    let first = conn.one(sql!("SELECT component FROM tickhost.version WHERE id = {id}", id), Row::take).await?;
+    Ok(itertools::concat(std::iter::once(first).chain(later)))
 }
 
 /// Makes every host read the plugin's settings and grants again before it starts another run.

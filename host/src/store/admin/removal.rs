@@ -72,7 +72,8 @@ pub async fn step(tx: &mut Conn, removed: Removed) -> Result<usize> {
             step = STEP,
         );
         let chosen = tx.subquery(chosen, key.len()).await?;
-        let delete = sql!("DELETE FROM {table} WHERE ({columns}) IN {chosen}", table = sql!(table), columns, chosen);
+        let delete = tx.syntax().delete_by_key(sql!(table));
+        let delete = sql!("{delete} WHERE ({columns}) IN {chosen}", delete, columns, chosen);
         deleted += tx.execute(delete).await? as usize;
     }
     if deleted < STEP {

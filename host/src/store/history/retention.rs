@@ -6,7 +6,7 @@ use sea_query::{Expr, ExprTrait, Query};
 use crate::{
     db::{Conn, JoinedWrite, List, Result, Row, pages, sql},
     domain::{id::TriggerId, task::record::Outcome, time::Timestamp},
-    store::{removal, removal::Removed},
+    store::{removal, removal::Removed, timer_key},
 };
 
 /// The most rows that one transaction deletes.
@@ -22,6 +22,7 @@ pub enum Deletable {
     /// A class's records up to and including this id.
     RecordsOf(Class, i64),
     KeysExpiredBy(Timestamp),
+    KeysOfEndedTimers,
     LeftBy(Removed),
 }
 
@@ -45,7 +46,7 @@ pub async fn records_after(conn: &mut Conn, id: i64) -> Result<Vec<(Class, u64, 
 pub async fn surplus(conn: &mut Conn, class: Class, kept: u32) -> Result<Option<Deletable>> {
     let (trigger, outcome) = class;
     let newest = sql!(
-        "SELECT id FROM tickhost.run WHERE trigger_id = {trigger} AND outcome = {outcome}
+        "SELECT id FROM tickhost.run {index by_outcome} WHERE trigger_id = {trigger} AND outcome = {outcome}
          ORDER BY id DESC LIMIT 1 OFFSET {kept}",
         trigger,
         outcome,
@@ -58,32 +59,34 @@ pub async fn surplus(conn: &mut Conn, class: Class, kept: u32) -> Result<Option<
 pub async fn step(tx: &mut Conn, deletable: Deletable) -> Result<usize> {
     match deletable {
         Deletable::LeftBy(removed) => removal::step(tx, removed).await,
+        Deletable::KeysOfEndedTimers => timer_key::sweep(tx).await,
         Deletable::RecordsBefore(time) => {
-            records(tx, Expr::col("ended_at").lt(time.timestamp_micros()), "ended_at").await
+            records(tx, Expr::col("ended_at").lt(time.timestamp_micros()), "by_age", "ended_at").await
         }
         Deletable::RecordsOf((trigger, outcome), last) => {
             let class = Expr::col("trigger_id").eq(trigger.0).and(Expr::col("outcome").eq(<&str>::from(outcome)));
-            records(tx, class.and(Expr::col("id").lte(last)), "id").await
+            records(tx, class.and(Expr::col("id").lte(last)), "by_outcome", "id").await
         }
         Deletable::KeysExpiredBy(now) => {
             let expired = sql!(
-                "SELECT scope, owner_id, key FROM tickhost.idempotency WHERE expires_at <= {now}
+                "SELECT scope, owner_id, key FROM tickhost.idempotency {index by_expiry} WHERE expires_at <= {now}
                  ORDER BY expires_at LIMIT {step} {for_delete_unless_locked}",
                 now,
                 step = STEP,
             );
             let expired = tx.subquery(expired, 3).await?;
-            let delete = sql!("DELETE FROM tickhost.idempotency WHERE (scope, owner_id, key) IN {expired}", expired);
-            Ok(tx.execute(delete).await? as usize)
+            let delete = tx.syntax().delete_by_key(sql!("tickhost.idempotency"));
+            Ok(tx.execute(sql!("{delete} WHERE (scope, owner_id, key) IN {expired}", delete, expired)).await? as usize)
         }
     }
 }
 
 /// Deletes the first records that meet the condition. A backfill tells by the records which occurrences have
 /// succeeded, so each schedule notes how far that has been forgotten.
-async fn records(tx: &mut Conn, condition: Expr, order: &'static str) -> Result<usize> {
+async fn records(tx: &mut Conn, condition: Expr, index: &str, order: &'static str) -> Result<usize> {
     let chosen = sql!(
-        "SELECT id FROM tickhost.run WHERE {condition} ORDER BY {order} LIMIT {step} {for_delete_unless_locked}",
+        "SELECT id FROM tickhost.run {hint} WHERE {condition} ORDER BY {order} LIMIT {step} {for_delete_unless_locked}",
+        hint = Expr::cust(tx.syntax().index_hint(index)),
         condition,
         order = Expr::col(order),
         step = STEP,
@@ -98,6 +101,7 @@ async fn records(tx: &mut Conn, condition: Expr, order: &'static str) -> Result<
         let times = List::of(latest.values().copied());
         let write = JoinedWrite {
             table: sql!("tickhost.trigger"),
+            index: Some("PRIMARY".into()),
             input: Some(tx.syntax().rows([("id", triggers), ("at", times)])),
             condition: Expr::cust(
                 "t.id = input.id AND t.kind IN ('cron', 'fixed-rate', 'fixed-delay')

@@ -94,15 +94,17 @@ pub(in crate::store) fn newest_first(
     outcome: Option<Outcome>,
 ) -> SelectStatement {
     let mut select = Query::select();
-    let (column, value) = match outcome {
-        None => ("trigger_id", trigger),
+    let (index, pinned, value): (_, &[_], _) = match outcome {
+        None => ("by_trigger", &["trigger_id"], trigger),
         Some(outcome) => {
             select.and_where(Expr::col("trigger_id").eq(trigger));
-            ("outcome", <&str>::from(outcome).into())
+            ("by_outcome", &["trigger_id", "outcome"], <&str>::from(outcome).into())
         }
     };
-    syntax.pin_for_descent(&mut select, column, value);
-    select.from(syntax.own_table("run")).order_by("id", Order::Desc).take()
+    syntax.pin_for_descent(&mut select, pinned[pinned.len() - 1], value);
+    syntax.use_index(&mut select, syntax.own_table("run"), index);
+    let order = syntax.along_index(pinned, "id", &Order::Desc);
+    select.from(syntax.own_table("run")).order_by_expr(order, Order::Desc).take()
 }
 
 /// The columns that [`read`] takes.

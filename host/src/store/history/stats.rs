@@ -31,7 +31,8 @@ pub async fn of(conn: &mut Conn, triggers: &[TriggerId], now: Timestamp) -> Resu
                 {last_success}, {last_death}, {last_failure}, {own_success_id},
                 (SELECT count(*) FROM tickhost.lease WHERE trigger_id = t.id),
                 backfilled,
-                (SELECT count(*) FROM tickhost.task WHERE trigger_id = t.id AND state = 'pending' AND key = {backfill})
+                (SELECT count(*) FROM tickhost.task {index by_key}
+                 WHERE trigger_id = t.id AND state = 'pending' AND key = {backfill})
          FROM tickhost.trigger t WHERE {listed}",
         own_success = last_own_success("ended_at"),
         last_occurrence = last("scheduled_at", Outcome::Succeeded),

@@ -18,8 +18,9 @@ pub(in crate::store) async fn pages(conn: &mut Conn, triggers: &[TriggerId]) -> 
         } else if group.len() > 1 {
             groups.extend(group.chunks(group.len().div_ceil(2)));
         } else {
-            for (part, order) in indexed_parts() {
-                let tasks_in_part = tasks.clone().and_where(part).take();
+            for (part, (index, order)) in indexed_parts() {
+                let mut tasks_in_part = tasks.clone().and_where(part).take();
+                conn.syntax().use_index(&mut tasks_in_part, conn.syntax().own_table("task"), index);
                 found.extend(pages::split(conn, tasks_in_part, order).await?);
             }
         }
@@ -49,10 +50,13 @@ pub(in crate::store) fn tasks_of(syntax: &'static dyn Syntax, triggers: &[Trigge
     Query::select().from(syntax.own_table("task")).and_where(is_theirs).take()
 }
 
-/// Conditions that divide a trigger's tasks, each with the order that an index has them in.
-fn indexed_parts() -> [(Expr, &'static [&'static str]); 6] {
-    const BY_TIME: &[&str] = &["due_at", "id"];
-    const BY_KEY: &[&str] = &["key", "id"];
+/// An index, and the order that it has a part of a trigger's tasks in.
+type Indexed = (&'static str, &'static [&'static str]);
+
+/// Conditions that divide a trigger's tasks.
+fn indexed_parts() -> [(Expr, Indexed); 6] {
+    const BY_TIME: Indexed = ("by_due", &["due_at", "id"]);
+    const BY_KEY: Indexed = ("by_key", &["key", "id"]);
     let is_in = |state: State| Expr::col("state").eq(<&str>::from(state));
     [
         // Only pending and delayed tasks have a due time.

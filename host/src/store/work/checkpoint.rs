@@ -37,12 +37,15 @@ pub async fn write(conn: &mut Conn, place: Place, cursor: Option<&str>) -> Resul
     let write = match place {
         Place::Task(id) => sql!("UPDATE tickhost.task SET checkpoint = {cursor} WHERE id = {id}", id, cursor),
         // Most ticks have nothing to clear, and then do not wait for a claim's lock.
-        Place::Trigger(id) => sql!(
-            "UPDATE tickhost.trigger SET checkpoint = {cursor}
-             WHERE id = {id} AND coalesce(checkpoint, {cursor}) IS NOT NULL",
-            id,
-            cursor
-        ),
+        Place::Trigger(id) => {
+            let to_change = sql!(
+                "SELECT id FROM tickhost.trigger WHERE id = {id} AND coalesce(checkpoint, {cursor}) IS NOT NULL",
+                id,
+                cursor
+            );
+            let to_change = conn.subquery(to_change, 1).await?;
+            sql!("UPDATE tickhost.trigger SET checkpoint = {cursor} WHERE id = {to_change}", cursor, to_change)
+        }
     };
     conn.execute(write).await.map(drop)
 }

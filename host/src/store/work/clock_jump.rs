@@ -9,8 +9,9 @@ use crate::{
 
 /// Finds the pages of timed tasks in which some task was planned while the clock was ahead.
 pub async fn find(conn: &mut Conn, now: Timestamp) -> Result<Vec<SelectStatement>> {
-    let timed =
-        Query::select().from(conn.syntax().own_table("task")).and_where(Expr::col("due_at").is_not_null()).take();
+    let table = conn.syntax().own_table("task");
+    let mut timed = Query::select().from(table.clone()).and_where(Expr::col("due_at").is_not_null()).take();
+    conn.syntax().use_index(&mut timed, table, "by_due");
     let mut affected = Vec::new();
     for mut page in pages::split(conn, timed, &["trigger_id", "due_at", "id"]).await? {
         page.expr(Expr::cust("id, planned_at, is_timer, error"));

@@ -97,7 +97,8 @@ async fn claim_in_steps(
     now: Timestamp,
 ) -> Result<HashSet<String>> {
     let stored = sql!(
-        "SELECT key, coalesce(expires_at <= {now}, false) FROM tickhost.idempotency WHERE {listed}",
+        "SELECT key, coalesce(expires_at <= {now}, false) FROM tickhost.idempotency {index PRIMARY}
+         WHERE {listed} {for_update_or_give_way}",
         listed = listed(conn, scope, claims.keys().copied()),
         now,
     );
@@ -111,8 +112,8 @@ async fn claim_in_steps(
     }
     if !expired.is_empty() {
         let listed = listed(conn, scope, expired.iter().map(String::as_str));
-        let delete = sql!("DELETE FROM tickhost.idempotency WHERE {listed} AND expires_at <= {now}", listed, now);
-        conn.execute(delete).await?;
+        let delete = conn.syntax().delete_by_key(sql!("tickhost.idempotency"));
+        conn.execute(sql!("{delete} WHERE {listed} AND expires_at <= {now}", delete, listed, now)).await?;
     }
     if !claims.is_empty() {
         let insert =

@@ -126,7 +126,7 @@ pub async fn end(conn: &mut Conn, token: LeaseToken) -> Result<bool> {
 /// The fence of a checkpoint: tells whether the lease is still there, and keeps it from being ended
 /// before the commit. From here on the lease holds the task as it is now stored, and the run's log.
 pub async fn keep(conn: &mut Conn, token: LeaseToken, task: &Task, log: &str) -> Result<bool> {
-    let locked = lock(conn, token, Lock::ForShareUnlessLocked).await?;
+    let locked = lock(conn, token, Lock::ForShareUnlessDeleted).await?;
     // This waits only for a renewal, which is one statement.
     let keep = sql!(
         "UPDATE tickhost.lease SET held = {held}, log = {log} WHERE token = {locked}",

@@ -12,4 +12,5 @@ pub mod results;
 pub mod state;
 pub mod task;
 pub mod timer;
+pub mod timer_key;
 pub mod trigger_poll;

@@ -75,7 +75,7 @@ async fn unpromoted(
         return Ok(HashMap::new());
     }
     let last = sql!(
-        "SELECT key, (SELECT max(due_at) FROM tickhost.task task
+        "SELECT key, (SELECT max(due_at) FROM tickhost.task task {index by_key}
                       WHERE trigger_id = {trigger} AND state = 'delayed' AND task.key = listed.key AND due_at <= {now})
          FROM {keys} AS listed",
         trigger,
@@ -97,7 +97,7 @@ fn is_listed_key(conn: &Conn) -> Expr {
 /// The first delayed events whose time has come, each with the length of its payload.
 async fn due_delayed(conn: &mut Conn, trigger: TriggerId, now: Timestamp, limit: usize) -> Result<Vec<(TaskId, u64)>> {
     let due = sql!(
-        "SELECT id, octet_length(payload) FROM tickhost.task
+        "SELECT id, octet_length(payload) FROM tickhost.task {index by_state_and_due}
          WHERE trigger_id = {trigger} AND state = 'delayed' AND due_at <= {now} ORDER BY due_at, id LIMIT {limit}",
         trigger,
         now,
@@ -146,18 +146,18 @@ pub async fn barriers(
     on_dead: OnDead,
 ) -> Result<HashMap<String, Barrier>> {
     let barriers = sql!(
-        "SELECT key, true, id FROM tickhost.task
+        "SELECT key, true, id FROM tickhost.task {index by_key}
          WHERE trigger_id = {trigger} AND state = 'pending' AND {listed}
          UNION ALL
-         SELECT key, true, id FROM tickhost.task
+         SELECT key, true, id FROM tickhost.task {index by_key}
          WHERE trigger_id = {trigger} AND state = 'dead' AND {listed} AND {dead_block}
          UNION ALL
          SELECT key, false, (
-             SELECT id FROM tickhost.task task
+             SELECT id FROM tickhost.task task {index by_key}
              WHERE trigger_id = {trigger} AND state = 'withheld' AND {is_listed_key}
              ORDER BY task.key, id LIMIT 1)
          FROM {keys} AS listed
-         WHERE (SELECT key FROM tickhost.task WHERE trigger_id = {trigger} AND state = 'withheld'
+         WHERE (SELECT key FROM tickhost.task {index by_key} WHERE trigger_id = {trigger} AND state = 'withheld'
                 ORDER BY key LIMIT 1) IS NOT NULL",
         trigger,
         is_listed_key = is_listed_key(conn),
@@ -194,8 +194,8 @@ pub async fn release(conn: &mut Conn, trigger: TriggerId, keys: &[&str]) -> Resu
 async fn first_withheld(conn: &mut Conn, trigger: TriggerId, keys: &[&str], each: usize) -> Result<Vec<TaskId>> {
     let first = |has_key: Expr| {
         sql!(
-            "SELECT id FROM tickhost.task task WHERE trigger_id = {trigger} AND state = 'withheld' AND {has_key}
-             ORDER BY task.key, id LIMIT {each}",
+            "SELECT id FROM tickhost.task task {index by_key}
+             WHERE trigger_id = {trigger} AND state = 'withheld' AND {has_key} ORDER BY task.key, id LIMIT {each}",
             trigger,
             has_key,
             each,
@@ -224,8 +224,8 @@ pub async fn release_behind_dead(conn: &mut Conn, trigger: TriggerId) -> Result<
     let mut after = String::new();
     loop {
         let page = sql!(
-            "SELECT key FROM tickhost.task WHERE trigger_id = {trigger} AND state = 'dead' AND key > {after}
-             ORDER BY key LIMIT {step}",
+            "SELECT key FROM tickhost.task {index by_key}
+             WHERE trigger_id = {trigger} AND state = 'dead' AND key > {after} ORDER BY key LIMIT {step}",
             trigger,
             after = after.as_str(),
             step = STEP,

@@ -57,7 +57,12 @@ pub async fn swap(conn: &mut Conn, plugin: PluginId, swaps: Vec<Swap>) -> Result
     if !replaced.is_empty() {
         let condition =
             Expr::col(("t", "plugin_id")).eq(plugin.0).and(Expr::col(("t", "key")).equals(("input", "key")));
-        let write = JoinedWrite { table: sql!("tickhost.state"), input: Some(as_rows(conn, &replaced)), condition };
+        let write = JoinedWrite {
+            table: sql!("tickhost.state"),
+            index: Some("PRIMARY".into()),
+            input: Some(as_rows(conn, &replaced)),
+            condition,
+        };
         let update = conn.syntax().update(write, vec![("value".into(), Expr::col(("input", "value")))]);
         conn.execute(update).await?;
     }

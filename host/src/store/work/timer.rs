@@ -7,15 +7,17 @@ use itertools::Itertools;
 use sea_query::Expr;
 
 use crate::{
-    db::{Conn, List, Result, Statement, sql},
+    db::{Conn, List, Result, Row, Statement, sql},
     domain::{
         id::{TriggerId, VersionId},
         task::{Task, record::Record},
         time::Timestamp,
         trigger::timing::Timing,
     },
-    store::{run, task},
+    store::{run, task, timer_key},
 };
+
+pub(super) const JUST_SET: &str = "another transaction has just set the same timer";
 
 /// Sets or moves timers, whose keys must be distinct.
 pub async fn set(conn: &mut Conn, trigger: TriggerId, timers: &[Task]) -> Result<()> {
@@ -32,8 +34,12 @@ pub async fn set(conn: &mut Conn, trigger: TriggerId, timers: &[Task]) -> Result
     );
     if !conn.engine().has_returning {
         let keys = timers.iter().filter_map(|timer| timer.key.as_deref()).collect_vec();
-        conn.execute(sql!("DELETE FROM tickhost.task WHERE {listed}", listed = listed(conn, trigger, &keys))).await?;
-        return conn.insert_new(insert, timers.len(), "another transaction has just set the same timer").await;
+        let locked = timer_key::lock(conn, trigger, &keys).await?;
+        let listed = listed(conn, trigger, &keys);
+        let old_ids = conn.all(ids(listed.clone()), Row::take).await?;
+        task::remove(conn, &old_ids).await?;
+        conn.insert_new(insert, timers.len(), JUST_SET).await?;
+        return timer_key::point_to(conn, listed, timers.len(), &locked).await;
     }
     let upsert = sql!(
         "{insert} ON CONFLICT (trigger_id, key) WHERE is_timer DO UPDATE
@@ -68,8 +74,17 @@ async fn remove(conn: &mut Conn, trigger: TriggerId, keys: &[&str]) -> Result<Ve
     if keys.is_empty() {
         return Ok(Vec::new());
     }
+    timer_key::lock(conn, trigger, keys).await?;
     let columns = sql!("{columns}", columns = task::columns());
-    conn.delete_returning(("task", "id"), listed(conn, trigger, keys), columns, task::read).await
+    let mut condition = listed(conn, trigger, keys);
+    if conn.engine().locks_gaps {
+        condition = sql!("id IN {found}", found = conn.subquery(ids(condition), 1).await?);
+    }
+    conn.delete_returning(("task", "id"), condition, columns, task::read).await
+}
+
+fn ids(listed: Statement) -> Statement {
+    sql!("SELECT id FROM tickhost.task {index timer} WHERE {listed}", listed)
 }
 
 /// The condition that a task is one of these timers.

@@ -1,7 +1,9 @@
 //! All that the trigger poller asks, in one statement.
 
+use sea_query::{Expr, Order};
+
 use crate::{
-    db::{Conn, Result, Row, sql},
+    db::{Conn, Result, Row, Statement, Syntax, sql},
     domain::{id::TriggerId, time::Timestamp},
 };
 
@@ -29,25 +31,24 @@ pub struct PolledTrigger {
 /// Reads the triggers that are in use. While the fingerprint is the `known` one, it leaves out the
 /// schedules that have no tasks and whose next time any host can work out.
 pub async fn poll(conn: &mut Conn, known: &str) -> Result<TriggerPoll> {
+    let syntax = conn.syntax();
+    let first_by_key = |value, state| first_in_state(syntax, value, state, "by_key", "key");
     let statement = sql!(
         "WITH summary AS {materialized} (
              SELECT count(*) || ' ' || coalesce(sum(id) || ' ' || sum(revision), '') AS fingerprint,
                     {has_overdue_transactions} AS has_overdue_transactions
              FROM tickhost.trigger)
          SELECT fingerprint, {database_now}, has_overdue_transactions, t.id, revision, cursor,
-                (SELECT due_at FROM tickhost.task
-                 WHERE trigger_id = t.id AND due_at IS NOT NULL ORDER BY due_at LIMIT 1),
-                (SELECT scheduled_at FROM tickhost.task
-                 WHERE trigger_id = t.id AND state = 'queued' ORDER BY key LIMIT 1),
+                {timed_task}, {queued_event},
                 (SELECT min(expires_at) FROM tickhost.lease WHERE trigger_id = t.id),
-                coalesce(
-                    (SELECT id FROM tickhost.task WHERE trigger_id = t.id AND state = 'dead' ORDER BY key LIMIT 1),
-                    (SELECT id FROM tickhost.task WHERE trigger_id = t.id AND state = 'spent' ORDER BY key LIMIT 1)
-                ) IS NOT NULL
+                coalesce({dead_task}, {spent_task}) IS NOT NULL
          FROM summary LEFT JOIN tickhost.trigger t
-             ON NOT retired
-            AND (fingerprint <> {known} OR kind NOT IN ('cron', 'fixed-rate') OR t.id IN ({with_tasks}))",
-        with_tasks = conn.syntax().distinct_values(sql!("tickhost.task"), "trigger_id"),
+             ON NOT retired AND (fingerprint <> {known} OR kind NOT IN ('cron', 'fixed-rate') OR {has_tasks})",
+        timed_task = first_due_time(conn),
+        queued_event = first_by_key("scheduled_at", "'queued'"),
+        dead_task = first_by_key("id", "'dead'"),
+        spent_task = first_by_key("id", "'spent'"),
+        has_tasks = syntax.occurs_in(Expr::cust("t.id"), sql!("tickhost.task {index by_due}"), "trigger_id"),
         known,
         has_overdue_transactions = conn.db().backend().has_overdue_transactions(),
     );
@@ -75,4 +76,34 @@ pub async fn poll(conn: &mut Conn, known: &str) -> Result<TriggerPoll> {
     };
     conn.all(statement, read).await?;
     Ok(poll)
+}
+
+/// The earliest due time among the tasks of the trigger `t`.
+fn first_due_time(conn: &Conn) -> Statement {
+    if conn.engine().has_correlated_tables {
+        return sql!(
+            "(SELECT due_at FROM tickhost.task WHERE trigger_id = t.id AND due_at IS NOT NULL ORDER BY due_at LIMIT 1)"
+        );
+    }
+    // Only these states have a due time.
+    let [pending, delayed] = ["'pending'", "'delayed'"]
+        .map(|state| first_in_state(conn.syntax(), "due_at", state, "by_state_and_due", "due_at"));
+    sql!("coalesce(least({pending}, {delayed}), {pending}, {delayed})", pending, delayed)
+}
+
+/// A column of the first task of the trigger `t` that is in a state, along an index that goes on with `order`.
+fn first_in_state(
+    syntax: &dyn Syntax,
+    column: &'static str,
+    state: &'static str,
+    index: &str,
+    order: &'static str,
+) -> Statement {
+    sql!(
+        "(SELECT {column} FROM tickhost.task {hint} WHERE trigger_id = t.id AND state = {state} ORDER BY {order} LIMIT 1)",
+        column = sql!(column),
+        state = sql!(state),
+        hint = Expr::cust(syntax.index_hint(index)),
+        order = syntax.along_index(&["trigger_id", "state"], order, &Order::Asc),
+    )
 }

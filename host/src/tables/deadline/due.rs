@@ -1,7 +1,7 @@
 //! Finds the rows that are due, and when the next one will be.
 
 use chrono::TimeDelta;
-use sea_query::{Expr, ExprTrait, Func, Order, Query};
+use sea_query::{Expr, ExprTrait, Func, Order, Query, SelectStatement};
 
 use super::DeadlineRows;
 use crate::{
@@ -17,6 +17,8 @@ use crate::{
 
 /// The most deadlines that one statement checks, which keeps its columns within what every database allows.
 const MAX_CHECKS: usize = 500;
+/// How many rows are looked at for the earliest time, where their index has nearly that order.
+const FIRST_ROWS: u64 = 100;
 
 /// What [`DeadlineRows::check_due`] has found for one deadline.
 pub struct DueCheck {
@@ -64,21 +66,32 @@ impl DeadlineRows<'_> {
         for chunk in deadlines.chunks(MAX_CHECKS) {
             let mut select = Query::select();
             for (trigger, rows, floor) in chunk {
-                let new_rows = rows.between(*floor, horizon).and_where(rows.is_new(*trigger)).take();
-                select.expr(rows.first(new_rows));
-                select.expr(rows.schema.fingerprint.0.clone());
+                select.expr(rows.first_new(*trigger, *floor, horizon));
+                select.expr(rows.schema.fingerprint.as_condition().unwrap_or(Expr::null()));
             }
-            let read =
-                |row: &mut Row| chunk.iter().map(|(_, rows, _)| rows.take_check(row)).collect::<db::Result<Vec<_>>>();
-            checks.extend(conn.one(select, read).await?);
+            let read = |row: &mut Row| {
+                let of_deadline = |(_, rows, _): &(_, Self, _)| Ok((rows.take_due_time(row)?, row.take()?));
+                chunk.iter().map(of_deadline).collect::<db::Result<Vec<(_, Option<bool>)>>>()
+            };
+            for ((_, rows, _), (due, is_as_bound)) in chunk.iter().zip(conn.one(select, read).await?) {
+                let is_as_bound = match is_as_bound {
+                    Some(answer) => answer,
+                    None => rows.schema.is_defined_as_bound(conn).await?,
+                };
+                checks.push(DueCheck { due, schema_changed: !is_as_bound });
+            }
         }
         Ok(checks)
     }
 
-    fn take_check(&self, row: &mut Row) -> db::Result<DueCheck> {
-        let due = self.take_due_time(row)?;
-        let fingerprint: String = row.take()?;
-        Ok(DueCheck { due, schema_changed: fingerprint != self.schema.fingerprint.1 })
+    /// A selection of the earliest time among the rows in a span that are not stored as tasks.
+    fn first_new(&self, trigger: TriggerId, floor: Option<Timestamp>, horizon: Timestamp) -> SelectStatement {
+        let mut rows = self.between(floor, horizon).and_where(self.is_new(trigger)).take();
+        if !self.time.codec.sorts_nearly_as_stored() {
+            return self.first(rows);
+        }
+        rows.expr_as(self.time.output(MAIN), "time").order_by_expr(self.time.of(MAIN), Order::Asc).limit(FIRST_ROWS);
+        Query::select().expr(Func::min(Expr::col("time"))).from_subquery(rows, "first").take()
     }
 
     /// Whether no task is stored for the row's key and time.
@@ -88,7 +101,9 @@ impl DeadlineRows<'_> {
     /// once, and usually settles the matter.
     pub(super) fn is_new(&self, trigger: TriggerId) -> Expr {
         let mut tasks = Query::select();
-        tasks.expr(Expr::cust("1")).from_as(self.syntax.own_table("task"), "k").limit(1);
+        let table = self.syntax.own_table("task").alias("k");
+        tasks.expr(Expr::cust("1")).from(table.clone()).limit(1);
+        self.syntax.use_index(&mut tasks, table, "by_key");
         tasks.and_where(Expr::col(("k", "trigger_id")).eq(trigger.0));
         let of_row = [State::Spent, State::Pending, State::Dead].map(|state| {
             let mut of_row = tasks.clone();

@@ -21,7 +21,7 @@ impl DeadlineRows<'_> {
     /// Locks and reads the rows of these tasks that still match the filter, except any that someone else has locked.
     pub async fn lock(&self, conn: &mut Conn, tasks: &[&Task]) -> Result<Vec<Task>> {
         let lock = |mut select: SelectStatement| {
-            self.syntax.lock_rows(&mut select, MAIN, IfLocked::Skip);
+            self.base.unwrap_or(self.table).lock_by_key(&mut select, IfLocked::Skip);
             select
         };
         let Some(base) = self.base else {

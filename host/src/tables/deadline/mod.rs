@@ -132,7 +132,7 @@ impl<'a> DeadlineRows<'a> {
     /// Adds to a selection the earliest time among its rows.
     fn first(&self, mut rows: SelectStatement) -> SelectStatement {
         let first = Func::min(self.time.compared(MAIN)).into();
-        rows.expr(if self.time.format.is_some() { first } else { self.time.codec.output(first) }).take()
+        rows.expr(self.time.output_compared(first)).take()
     }
 
     fn take_time(&self, row: &mut Row) -> db::Result<Option<Timestamp>> {

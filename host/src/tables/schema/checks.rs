@@ -7,8 +7,8 @@ use itertools::Itertools;
 use super::{Schema, column::Column};
 use crate::{
     db::{
-        Catalogue, Conn,
-        catalogue::{Index, LiveColumn, LiveTable, quote},
+        Catalogue, Conn, Syntax,
+        catalogue::{Index, LiveColumn, LiveTable},
     },
     domain::{
         data::value::{Kind, Value},
@@ -81,14 +81,21 @@ pub fn check_inserts(declared: &manifest::Table, live: &LiveTable) -> Result<()>
 }
 
 /// What the host's role must be granted to use a table at all. `watched` says that a deadline locks its rows.
-pub fn missing_privileges(declared: &manifest::Table, live: &LiveTable, watched: bool) -> Vec<String> {
-    let quoted = live.name.quoted();
+pub fn missing_privileges(
+    syntax: &dyn Syntax,
+    declared: &manifest::Table,
+    live: &LiveTable,
+    watched: bool,
+) -> Vec<String> {
+    let quoted = live.name.quoted_for(syntax);
     let mut missing = Vec::new();
     for (access, privilege) in [(Access::Read, "SELECT"), (Access::Insert, "INSERT"), (Access::Update, "UPDATE")] {
-        let lacks = |(column, live): &(&manifest::Column, &LiveColumn)| {
-            column.access.contains(&access) && !live.privileges.contains(&access)
+        let lacks = |column: &&manifest::Column| match live.columns.iter().find(|live| live.name == column.name) {
+            Some(live) => !live.privileges.contains(&access),
+            None => live.hides_columns,
         };
-        missing.extend(on_columns(privilege, paired(declared, live).filter(lacks), live));
+        let needed = declared.columns.iter().filter(|column| column.access.contains(&access));
+        missing.extend(on_columns(syntax, privilege, needed.filter(lacks), live));
     }
     for (column, sequence) in &live.barred_sequences {
         let takes_default = declared.allows(Access::Insert) && !declared.allows_on(column, Access::Insert);
@@ -102,7 +109,7 @@ pub fn missing_privileges(declared: &manifest::Table, live: &LiveTable, watched:
     // A role may lock rows only if it may update one of their columns.
     let may_lock = live.columns.iter().any(|column| column.privileges.contains(&Access::Update));
     if (watched || declared.delete) && !may_lock && !declared.allows(Access::Update) {
-        let any = quote(declared.key.first().unwrap_or(&declared.columns[0].name));
+        let any = syntax.quote(declared.key.first().unwrap_or(&declared.columns[0].name));
         missing.push(format!("UPDATE ({any}) /* or any column, to lock rows */ ON {quoted}"));
     }
     missing
@@ -110,14 +117,15 @@ pub fn missing_privileges(declared: &manifest::Table, live: &LiveTable, watched:
 
 /// What only some operations need beside [`missing_privileges`]. An increase and an upsert count as reads
 /// of their columns, and a value's cast as a use of its type's schema.
-pub fn missing_for_some(declared: &manifest::Table, live: &LiveTable) -> Vec<String> {
+pub fn missing_for_some(syntax: &dyn Syntax, declared: &manifest::Table, live: &LiveTable) -> Vec<String> {
     let is_read_by_write = |(column, live): &(&manifest::Column, &LiveColumn)| {
         let has = |access| column.access.contains(&access);
         let is_reread = has(Access::Update) && (live.kind.is_number() || has(Access::Insert));
         is_reread && !has(Access::Read) && !live.privileges.contains(&Access::Read)
     };
     let schemas = paired(declared, live).filter_map(|(_, live)| live.barred_schema.as_ref());
-    let reads = on_columns("SELECT", paired(declared, live).filter(is_read_by_write), live);
+    let reread = paired(declared, live).filter(is_read_by_write).map(|(column, _)| column);
+    let reads = on_columns(syntax, "SELECT", reread, live);
     schemas.map(|schema| format!("USAGE ON SCHEMA {schema}")).chain(reads).collect()
 }
 
@@ -133,12 +141,13 @@ fn paired<'a>(
 }
 
 fn on_columns<'a>(
+    syntax: &dyn Syntax,
     privilege: &str,
-    columns: impl Iterator<Item = (&'a manifest::Column, &'a LiveColumn)>,
+    columns: impl Iterator<Item = &'a manifest::Column>,
     table: &LiveTable,
 ) -> Option<String> {
-    let names = columns.map(|(column, _)| quote(&column.name)).join(", ");
-    (!names.is_empty()).then(|| format!("{privilege} ({names}) ON {}", table.name.quoted()))
+    let names = columns.map(|column| syntax.quote(&column.name)).join(", ");
+    (!names.is_empty()).then(|| format!("{privilege} ({names}) ON {}", table.name.quoted_for(syntax)))
 }
 
 /// Fails if any privileges are missing, with the statements that grant them.
@@ -171,7 +180,8 @@ impl Schema {
             has_the_rows && first_unpinned == Some(column)
         };
         let indexed = table.is_view || table.indexes.iter().any(serves);
-        let name = quote(&format!("{}_{column}_idx", table.name.name));
-        (!indexed).then(|| format!("CREATE INDEX {name} ON {} ({})", table.name.quoted(), quote(column)))
+        let name = self.syntax.quote(&format!("{}_{column}_idx", table.name.name));
+        let (table, column) = (table.name.quoted_for(self.syntax), self.syntax.quote(column));
+        (!indexed).then(|| format!("CREATE INDEX {name} ON {table} ({column})"))
     }
 }

@@ -54,6 +54,11 @@ impl Column {
         self.codec.output(self.of(alias))
     }
 
+    /// Converts from the compared form to the wire. For an instant, they are the same.
+    pub fn output_compared(&self, compared: Expr) -> Expr {
+        if self.kind() == Kind::Instant { compared } else { self.codec.output(compared) }
+    }
+
     /// Compares the column with a fitted value.
     pub fn compare(&self, alias: &str, comparator: Comparator, value: Value) -> Expr {
         self.codec.compare(self.of(alias), comparator, value)

@@ -4,6 +4,8 @@ pub mod bind;
 mod cascades;
 pub mod checks;
 pub mod column;
+mod fingerprint;
+mod indexes;
 mod sample;
 
 use std::{collections::HashMap, time::Duration};
@@ -11,7 +13,7 @@ use std::{collections::HashMap, time::Duration};
 use sea_query::{Expr, ExprTrait, Query, TableRef};
 use tokio::time::Instant;
 
-use self::column::Column;
+use self::{column::Column, fingerprint::Fingerprint};
 use super::{Error, Result};
 use crate::{
     config::Limits,
@@ -19,7 +21,6 @@ use crate::{
     db::{
         Conn, Db, Row, Syntax,
         catalogue::{LiveTable, Name},
-        sql,
     },
     domain::{
         data::{filter::Filter, time_format::TimeFormat},
@@ -44,8 +45,7 @@ pub struct Schema {
     /// The privileges that some operation would need, and the host's role lacks.
     pub missing: Vec<String>,
     pub bound_at: Instant,
-    /// The expression that shows changes, and what it gave when the schema was bound.
-    pub fingerprint: (Expr, String),
+    pub fingerprint: Fingerprint,
     pub unsampled: Vec<Expr>,
 }
 
@@ -82,14 +82,19 @@ pub struct Function {
 }
 
 impl Schema {
-    /// Whether the tables are still as they were bound. A transaction that has used a table keeps
-    /// it from changing, so the answer at its end holds for all that it did.
+    /// Whether the tables are still as they were bound.
     pub async fn is_current(&self, conn: &mut Conn) -> db::Result<bool> {
-        if self.tables.is_empty() && self.functions.is_empty() {
-            return Ok(true);
-        }
-        let (expression, bound) = &self.fingerprint;
-        Ok(evaluate(conn, expression).await? == *bound)
+        Ok(self.is_empty() || self.fingerprint.matches(conn).await?)
+    }
+
+    /// Whether the tables are still defined as they were bound. A transaction that has used a table keeps
+    /// it from changing, so the answer at its end holds for all that it did.
+    pub async fn is_defined_as_bound(&self, conn: &mut Conn) -> db::Result<bool> {
+        Ok(self.is_empty() || self.fingerprint.matches_in_outline(conn).await?)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.tables.is_empty() && self.functions.is_empty()
     }
 
     /// Why some part of the plugin's tables and functions cannot be used.
@@ -133,10 +138,6 @@ fn usable<'a, T>(declared: &'a HashMap<String, Result<T>>, what: &str, name: &st
         return Err(Error::Denied(format!("the manifest does not declare {what} `{name}`")));
     };
     found.as_ref().map_err(|problem| Error::Waiting(problem.to_string()))
-}
-
-pub async fn evaluate(conn: &mut Conn, fingerprint: &Expr) -> db::Result<String> {
-    conn.one(sql!("SELECT {fingerprint}", fingerprint = fingerprint.clone()).point(), Row::take).await
 }
 
 impl Table {

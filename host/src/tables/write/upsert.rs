@@ -149,7 +149,7 @@ impl Upsert<'_> {
     pub async fn lock_stored(&self, conn: &mut Conn, rows: &[usize]) -> Result<HashMap<usize, Value>> {
         let columns = self.key.columns.iter().copied().chain([self.version]).collect_vec();
         let mut select = self.rows.table.select_by_key(&columns, self.key.pick(rows))?;
-        conn.syntax().lock_rows(&mut select, MAIN, IfLocked::GiveWay);
+        self.rows.table.lock_by_key(&mut select, IfLocked::GiveWay);
         let mut stored = expression::fetch(conn, select, &columns).await?;
         let found = self.key.find(&stored, rows)?;
         Ok(found.into_iter().zip(stored.pop().unwrap_or_default()).collect())

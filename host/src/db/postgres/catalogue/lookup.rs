@@ -48,6 +48,7 @@ pub(super) async fn table(conn: &mut Conn, name: &str) -> Result<Option<LiveTabl
             may_delete: row.take()?,
             fills_rows: row.take()?,
             hides_rows: row.take()?,
+            hides_columns: false,
             is_entangled: row.take()?,
             barred_sequences: Vec::new(),
             columns: Vec::new(),

@@ -36,7 +36,7 @@ pub async fn due(
     let unless_moving = if is_timer { syntax.lock_clause(Lock::ForShareUnlessLocked) } else { "" };
     // `state = 'pending'` would tempt the planner to the index on state, and to sort.
     let due = sql!(
-        "SELECT {columns} FROM tickhost.task
+        "SELECT {columns} FROM tickhost.task {index by_due}
          WHERE trigger_id = {trigger} AND due_at <= {now} AND {past_the_start} AND state <> 'delayed'
            AND {free_id} AND (key IS NULL OR {free_key})
          ORDER BY due_at, id LIMIT {limit} {unless_moving}",
@@ -61,8 +61,8 @@ pub async fn after_key(
     limit: usize,
 ) -> Result<Page<Task>> {
     let page = sql!(
-        "SELECT {columns} FROM tickhost.task WHERE trigger_id = {trigger} AND state = {state} AND key > {after}
-         ORDER BY key, id LIMIT {limit}",
+        "SELECT {columns} FROM tickhost.task {index by_key}
+         WHERE trigger_id = {trigger} AND state = {state} AND key > {after} ORDER BY key, id LIMIT {limit}",
         trigger,
         state,
         after,
@@ -94,8 +94,8 @@ pub async fn occurrences(conn: &mut Conn, trigger: TriggerId, leased: &[TaskId])
 /// The oldest pending task that has this key, due or not.
 pub async fn first(conn: &mut Conn, trigger: TriggerId, key: Option<&str>) -> Result<Option<Task>> {
     let first = sql!(
-        "SELECT {columns} FROM tickhost.task WHERE trigger_id = {trigger} AND state = 'pending' AND {keyed}
-         ORDER BY key, id LIMIT 1",
+        "SELECT {columns} FROM tickhost.task {index by_key}
+         WHERE trigger_id = {trigger} AND state = 'pending' AND {keyed} ORDER BY key, id LIMIT 1",
         trigger,
         columns = columns(),
         keyed = key.map_or(Expr::col("key").is_null(), |key| Expr::col("key").eq(key)),

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// About the most that one statement stores, so that a large request needs little more memory than its events.
-const INSERTED_BYTES: usize = 4 << 20;
+const INSERTED_BYTES: usize = 2 << 20;
 
 /// The columns that say whether and when each task may run.
 fn start_columns(tasks: &[&Task]) -> [(&'static str, List); 3] {
@@ -113,8 +113,12 @@ pub async fn update(conn: &mut Conn, tasks: &[Task]) -> Result<()> {
     let standings = start_columns(&tasks).into_iter().chain(history_columns(&tasks)).collect_vec();
     let set = standings.iter().map(|&(name, _)| (name.to_owned(), Expr::col(("input", name)))).collect();
     let input = conn.syntax().rows([("id", ids)].into_iter().chain(standings));
-    let write =
-        JoinedWrite { table: sql!("tickhost.task"), input: Some(input), condition: Expr::cust("t.id = input.id") };
+    let write = JoinedWrite {
+        table: sql!("tickhost.task"),
+        index: Some("PRIMARY".into()),
+        input: Some(input),
+        condition: Expr::cust("t.id = input.id"),
+    };
     let update = conn.syntax().update(write, set);
     conn.execute(update).await.map(drop)
 }
@@ -155,15 +159,18 @@ pub async fn remove(conn: &mut Conn, ids: &[TaskId]) -> Result<()> {
         return Ok(());
     }
     let listed = conn.syntax().one_of(Expr::col("id"), List::of(ids.iter().copied()));
-    conn.execute(sql!("DELETE FROM tickhost.task WHERE {listed}", listed)).await.map(drop)
+    let delete = conn.syntax().delete_by_key(sql!("tickhost.task"));
+    conn.execute(sql!("{delete} WHERE {listed}", delete, listed)).await.map(drop)
 }
 
 /// Deletes a schedule's own occurrences that are scheduled after a time, and returns their times.
 pub async fn remove_occurrences(conn: &mut Conn, trigger: TriggerId, after: Timestamp) -> Result<Vec<Timestamp>> {
-    let is_later = sql!(
-        "trigger_id = {trigger} AND state = 'pending' AND key IS NULL AND scheduled_at > {after}",
+    let later = sql!(
+        "SELECT id FROM tickhost.task
+         WHERE trigger_id = {trigger} AND state = 'pending' AND key IS NULL AND scheduled_at > {after}",
         trigger,
         after,
     );
+    let is_later = sql!("id IN {later}", later = conn.subquery(later, 1).await?);
     conn.delete_returning(("task", "id"), is_later, sql!("scheduled_at"), Row::take).await
 }

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 pub use self::lookup::{find_time_column, full_name};
 use self::lookup::{usable_function, usable_table};
-use super::{Function, Schema, checks::need, column::Column};
+use super::{Function, Schema, checks::need, column::Column, fingerprint::Fingerprint};
 use crate::{
     db,
     db::{Conn, catalogue::LiveColumn},
@@ -23,7 +23,7 @@ use crate::{
         time::{Timestamp, zone::Zone},
     },
     store::{time_column, time_column::TimeColumn},
-    tables::{Error, Result, deadline::DeadlineRows, schema},
+    tables::{Error, Result, deadline::DeadlineRows},
 };
 
 /// What an admin has said about reading all tables.
@@ -54,9 +54,8 @@ impl Schema {
         let syntax = conn.syntax();
         let limits = conn.limits();
         let limits_key_length = conn.engine().limits_key_length;
-        let expression = fingerprint(conn, manifest).await?;
         // The fingerprint is taken before anything is read for good, so that a change in between shows as a change.
-        let fingerprint = schema::evaluate(conn, &expression).await?;
+        let fingerprint = fingerprint(conn, manifest).await?;
 
         let mut binder = Binder {
             formats: time_column::list(conn).await?,
@@ -89,7 +88,7 @@ impl Schema {
             problems,
             missing,
             bound_at: Instant::now(),
-            fingerprint: (expression, fingerprint),
+            fingerprint,
             unsampled,
         })
     }
@@ -131,8 +130,8 @@ fn unless_transient<T>(result: Result<T>) -> db::Result<Result<T>> {
     }
 }
 
-/// The fingerprint's expression, for the tables and functions that can be found.
-async fn fingerprint(conn: &mut Conn, manifest: &Manifest) -> db::Result<Expr> {
+/// The fingerprint of the tables and functions that can be found.
+async fn fingerprint(conn: &mut Conn, manifest: &Manifest) -> db::Result<Fingerprint> {
     let mut tables = Vec::new();
     for declared in &manifest.tables {
         let table = usable_table(conn, &declared.name).await;
@@ -143,7 +142,7 @@ async fn fingerprint(conn: &mut Conn, manifest: &Manifest) -> db::Result<Expr> {
         let function = usable_function(conn, &declared.name).await;
         functions.extend(unless_transient(function)?.map(|function| function.name));
     }
-    Ok(conn.catalogue().fingerprint(&tables, &functions))
+    Fingerprint::take(conn, tables, &functions).await
 }
 
 impl Binder<'_> {

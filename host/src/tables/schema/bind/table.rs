@@ -23,6 +23,10 @@ use crate::{
 impl Binder<'_> {
     pub(super) async fn table(&mut self, declared: &manifest::Table) -> Result<Table> {
         let live = usable_table(self.conn, &declared.name).await?;
+        // A column that seems to be missing may only lack its grant.
+        if live.hides_columns && declared.columns.iter().any(|column| find_column(&live, &column.name).is_err()) {
+            self.check_privileges(declared, &live).await?;
+        }
         let mut columns = Vec::new();
         let mut checked = Vec::new();
         for column in &declared.columns {
@@ -45,7 +49,7 @@ impl Binder<'_> {
                 obstacles.push((part, problem.to_string()));
             }
         }
-        self.missing.extend(checks::missing_for_some(declared, &live));
+        self.missing.extend(checks::missing_for_some(self.conn.syntax(), declared, &live));
         let hidden_key = self.hidden_key(declared, &live).await?;
         let manifest::Table { name, key, delete, .. } = declared.clone();
         Ok(Table { syntax: self.conn.syntax(), name, key, hidden_key, deletable: delete, live, columns, obstacles })
@@ -77,7 +81,8 @@ impl Binder<'_> {
 
     async fn check_privileges(&mut self, declared: &manifest::Table, live: &LiveTable) -> Result<()> {
         let is_locked_by_deadline = self.deadlines().any(|deadline| *deadline.locked_table() == declared.name);
-        need(self.conn, &checks::missing_privileges(declared, live, is_locked_by_deadline)).await
+        let missing = checks::missing_privileges(self.conn.syntax(), declared, live, is_locked_by_deadline);
+        need(self.conn, &missing).await
     }
 
     fn check_hidden_rows(&self, declared: &manifest::Table, live: &LiveTable) -> Result<()> {

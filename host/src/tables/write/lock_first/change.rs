@@ -47,7 +47,7 @@ pub async fn run(conn: &mut Conn, mut change: TableChange<'_>, returned: &[&Colu
         false => outputs.extend(computed.iter().map(|new| (new.column, new.value.clone()))),
     }
     let mut lock = change.clone().into_rows();
-    conn.syntax().lock_rows(&mut lock, MAIN, IfLocked::GiveWay);
+    table.lock_by_key(&mut lock, IfLocked::GiveWay);
     let mut keys = read(conn, lock, outputs).await?;
     let values = keys.split_off(key.len());
     let count = keys[0].len();
@@ -84,7 +84,7 @@ async fn without_key(conn: &mut Conn, change: TableChange<'_>, returned: &[&Colu
         conn.engine().name,
         table.name
     );
-    let write = JoinedWrite { table: table.live.name.sql(table.syntax), input: None, condition };
+    let write = JoinedWrite { table: table.live.name.sql(table.syntax), index: None, input: None, condition };
     let statement = match set.is_empty() {
         true => table.syntax.delete(write),
         false => table.syntax.update(write, set.into_iter().map(|new| (new.column.name(), new.value)).collect()),
@@ -114,7 +114,8 @@ fn by_key(
     let matches = |(column, given): (&&Column, Expr)| column.codec.compare_with(column.of(MAIN), Comparator::Eq, given);
     let condition = key.iter().zip(given_keys).map(matches).reduce(Expr::and).expect("a key has a column");
     let set = computed.iter().zip(given_values).map(|(new, given)| (new.column.name(), new.column.codec.stored(given)));
-    Ok((JoinedWrite { table: table.live.name.sql(table.syntax), input: Some(input), condition }, set.collect()))
+    let index = table.key_index().map(str::to_owned);
+    Ok((JoinedWrite { table: table.live.name.sql(table.syntax), index, input: Some(input), condition }, set.collect()))
 }
 
 /// The rows' keys after an update, which may change them.

@@ -66,6 +66,13 @@ CREATE TABLE tickhost_version (
     UNIQUE (plugin_id, digest)
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARSET = utf8mb4 COLLATE = utf8mb4_bin;
 
+CREATE TABLE tickhost_component_part (
+    version_id bigint NOT NULL,
+    place      integer NOT NULL,
+    bytes      longblob NOT NULL,
+    PRIMARY KEY (version_id, place)
+) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARSET = utf8mb4 COLLATE = utf8mb4_bin;
+
 CREATE TABLE tickhost_setting (
     plugin_id bigint NOT NULL,
     name      varbinary(255) NOT NULL,
@@ -106,7 +113,6 @@ CREATE TABLE tickhost_task (
     attempts     integer NOT NULL DEFAULT 0,
     setbacks     integer NOT NULL DEFAULT 0,
     batch_limit  integer,
-    -- True or null, so that the unique index holds only for timers.
     is_timer     boolean,
     state        varbinary(16) NOT NULL,
     `key`        varbinary(2600),
@@ -117,7 +123,17 @@ CREATE TABLE tickhost_task (
     INDEX by_due (trigger_id, due_at, id),
     INDEX by_key (trigger_id, state, `key`, id),
     INDEX by_state_and_due (trigger_id, state, due_at, id),
-    UNIQUE timer (trigger_id, is_timer, `key`)
+    INDEX timer (trigger_id, is_timer, `key`)
+) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARSET = utf8mb4 COLLATE = utf8mb4_bin;
+
+-- See store/work/timer_key.rs.
+CREATE TABLE tickhost_timer_key (
+    trigger_id bigint NOT NULL,
+    `key`      varbinary(512) NOT NULL,
+    task_id    bigint,
+    check_at   bigint NOT NULL,
+    PRIMARY KEY (trigger_id, `key`),
+    INDEX by_check (check_at)
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARSET = utf8mb4 COLLATE = utf8mb4_bin;
 
 CREATE TABLE tickhost_lease (
@@ -193,3 +209,8 @@ CREATE TABLE tickhost_wake_up (
     id bigint AUTO_INCREMENT PRIMARY KEY
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARSET = utf8mb4 COLLATE = utf8mb4_bin;
 
+
+-- These commit together with the note that the migration is complete.
+START TRANSACTION;
+INSERT INTO tickhost_team (name) VALUES ('default');
+INSERT INTO tickhost_deployment VALUES (uuid(), TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)), 0, 0)
