@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use chrono::Utc;
 use itertools::Itertools;
 
 use crate::{
@@ -10,58 +11,60 @@ use crate::{
         application::{Application, ROUND},
         check,
         cluster::Cluster,
-        fault::{FLAGS, ON_POSTGRES, ON_SQLITE},
+        fault::{FLAGS, ON_A_SERVER, ON_SQLITE},
     },
-    support::eventually,
+    support::{Database, Kind, Server, Setup, dialect::iso, eventually},
 };
 
 const SOAK_RATE: u64 = 2000;
 
-/// Injects `faults` faults on PostgreSQL and a tenth as many on SQLite, with a thousand tasks for each fault.
-pub async fn faults(faults: u64, seed: u64) {
-    for (name, menu, faults) in [("postgres", ON_POSTGRES, faults), ("sqlite", ON_SQLITE, faults / 10)] {
-        let cluster =
-            if name == "sqlite" { Cluster::on_sqlite(FLAGS).await } else { Cluster::on_postgres(&[], FLAGS).await };
-        let began = Instant::now();
-        let tasks = faults * 1000;
-        let findings = Scenario { seed, menu, faults, tasks }.run(&cluster).await;
-        let check::Findings { effects, occurrences, messages, recoveries, .. } = findings;
-        println!(
-            "{name}: {faults} faults over {tasks} tasks in {:.0?}: {effects} effects, \
-             {occurrences} occurrences, {messages} messages, {recoveries} leases recovered",
-            began.elapsed()
-        );
-        findings.assert_sound();
-        println!("{name}: 0 lost, 0 doubled, 0 early, 0 out of order");
-    }
+/// Injects so many faults, with a thousand tasks for each.
+pub async fn faults(kind: Kind, faults: u64, seed: u64) {
+    let menu = if kind == Kind::Sqlite { ON_SQLITE } else { ON_A_SERVER };
+    let cluster = Cluster::on_own_server(kind, Setup::Default, FLAGS).await;
+    let began = Instant::now();
+    let tasks = faults * 1000;
+    let findings = Scenario { seed, menu, faults, tasks }.run(&cluster).await;
+    let check::Findings { effects, occurrences, messages, recoveries, .. } = findings;
+    println!(
+        "{kind}: {faults} faults over {tasks} tasks in {:.0?}: {effects} effects, \
+         {occurrences} occurrences, {messages} messages, {recoveries} leases recovered",
+        began.elapsed()
+    );
+    findings.assert_sound();
+    println!("{kind}: 0 lost, 0 doubled, 0 early, 0 out of order");
 }
 
 /// Measures the time from stopping the host that has just taken a task to that task's effect, with default settings.
-pub async fn recovery() {
-    let timer = r#"INSERT INTO tickhost.timer (plugin, trigger, key, at, payload)
-                   VALUES ('ledger', 'timer', 'k', now(), '{}')"#;
-    let tasks = [("timer", "\x05timer", timer), ("reminder", "\x08reminder", "INSERT INTO reminder VALUES (1, now())")];
-    for (signal, (kind, cue, add)) in ["KILL", "STOP"].into_iter().cartesian_product(tasks) {
-        let cluster = Cluster::on_postgres(&[], &[]).await;
+pub async fn recovery(kind: Kind) {
+    let server = Server::find_or_start(kind, Setup::Default);
+    for (signal, source) in ["KILL", "STOP"].into_iter().cartesian_product(["timer", "reminder"]) {
+        let db = Database::create(&server).await;
+        let cluster = Cluster::start(db.clone(), &[]).await;
+        // The cue is the entry's kind, as the statement that writes it has that.
+        let (add, [postgres_cue, mysql_cue]) = match source {
+            "timer" => (db.set_timer("ledger", "k", &iso(Utc::now()), "{}"), ["\x05timer", "('timer', "]),
+            _ => ("INSERT INTO reminder VALUES (1, now())".into(), ["\x08reminder", "('reminder', "]),
+        };
         let mut places = futures_util::future::join_all(cluster.places.iter().map(|place| place.lock())).await;
         for other in &mut places[1..] {
             other.host.take().unwrap().kill().await;
         }
         let proxy = places[0].proxy.as_ref().unwrap();
-        proxy.stall(cue);
-        cluster.db.run(add).await;
+        proxy.stall(if db.is_mysql() { mysql_cue } else { postgres_cue });
+        db.run(&add).await;
         eventually(true, async || proxy.is_sprung()).await;
         places[0].host().signal(signal).await;
         let began = Instant::now();
         places[1].start().await;
-        eventually(1, async || cluster.db.count(&format!("effect WHERE kind = '{kind}'")).await).await;
-        println!("SIG{signal} in the middle of a {kind}'s write: done by another host after {:.1?}", began.elapsed());
+        eventually(1, async || db.count(&format!("effect WHERE kind = '{source}'")).await).await;
+        println!("SIG{signal} in the middle of a {source}'s write: done by another host after {:.1?}", began.elapsed());
     }
 }
 
 /// Gives three hosts with default settings steady work of every kind, and prints their memory and table sizes.
 pub async fn soak(minutes: u64) {
-    let cluster = Cluster::on_postgres(&[], &[]).await;
+    let cluster = Cluster::on_own_server(Kind::Postgres, Setup::Default, &[]).await;
     let application = Application { cluster: &cluster, repeats_requests: false };
     let per_minute = SOAK_RATE * 60 / ROUND;
     let mut pace = tokio::time::interval(Duration::from_secs(60) / per_minute as u32);

@@ -6,6 +6,7 @@ mod harness;
 mod support;
 
 mod endurance;
+mod overhead;
 mod peers;
 mod plugins;
 mod scale;
@@ -17,14 +18,16 @@ async fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     let (name, rest) = arguments.split_first().map_or(("plugins", &[][..]), |(name, rest)| (name, rest));
     let number = |index: usize, default: u64| rest.get(index).map_or(default, |text| text.parse().expect("a number"));
+    let kind = || rest.first().map_or(support::Kind::Postgres, |text| text.parse().expect("a kind of database"));
     match name {
         "plugins" => plugins::run(rest).await,
+        "overhead" => overhead::run(kind()).await,
         "peers" => peers::run(rest),
         "scale" => scale::run(rest).await,
         "vacuum" => vacuum::run(number(0, 300)).await,
-        "faults" => endurance::faults(number(0, 1000), number(1, 1)).await,
-        "recovery" => endurance::recovery().await,
+        "faults" => endurance::faults(kind(), number(1, 1000), number(2, 1)).await,
+        "recovery" => endurance::recovery(kind()).await,
         "soak" => endurance::soak(number(0, 20)).await,
-        _ => panic!("name one of plugins, peers, scale, vacuum, faults, recovery and soak"),
+        _ => panic!("name one of plugins, overhead, peers, scale, vacuum, faults, recovery and soak"),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::support::{guests, host, postgres};
+use crate::support::{guests, host, postgres, process};
 
 pub fn run(arguments: &[String]) {
     let server = postgres::Server::find_or_start(&[]).expect("it needs PostgreSQL");
@@ -13,6 +13,6 @@ pub fn run(arguments: &[String]) {
     let mut compare = Command::new("node");
     compare.arg("compare.js").args(arguments).current_dir(&folder).env("DATABASE_URL", &server.url);
     compare.env("TICKHOST", host::BINARY).env("TICKHOST_PLUGINS", &*guests::BUILT);
-    compare.envs(postgres::on_path("pgbench").map(|pgbench| ("PGBENCH", pgbench)));
+    compare.envs(process::on_path("pgbench").map(|pgbench| ("PGBENCH", pgbench)));
     assert!(compare.status().unwrap().success());
 }

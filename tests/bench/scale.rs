@@ -6,17 +6,18 @@ use chrono::{TimeDelta, Utc};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::support::{Database, Engine, Host, eventually, postgres};
+use crate::support::{Database, Host, Kind, Server, Setup, eventually};
 
 const IDLE: Duration = Duration::from_secs(18);
 const DUE: u64 = 100;
 
 pub async fn run(filters: &[String]) {
-    let server = postgres::Server::find_or_start(&[]).expect("it needs PostgreSQL");
-    for (name, engine) in [("postgres", Engine::Postgres(server.url.clone())), ("sqlite", Engine::Sqlite)] {
+    for kind in [Kind::Postgres, Kind::Sqlite] {
+        let name = kind.to_string();
         if filters.iter().all(|filter| name.contains(filter)) {
-            let usual = measure(&engine, 1).await;
-            let large = measure(&engine, 10).await;
+            let server = Server::find_or_start(kind, Setup::Default);
+            let usual = measure(&server, 1).await;
+            let large = measure(&server, 10).await;
             println!("{name:<36} {:>8} {:>8}", "usual", "10 times");
             for ((what, usual), (_, large)) in usual.into_iter().zip(large) {
                 println!("{what:<36} {usual:>8.1} {large:>8.1} {:>6.1}x", large / usual);
@@ -64,14 +65,15 @@ async fn populate(db: &Database, size: u64) {
     let record = format!("{id}, 0, {now}, {now}, {now}, {now}, 1, 1, 'succeeded', '[\"' || i || '\"]', '[]'");
     db.fill(&records, 100_000 * size, &record).await;
     db.fill("seat", DUE, "i, 'HELD'").await;
-    db.run(db.pick("SELECT 1", "ALTER TABLE hold DROP CONSTRAINT hold_seat_id_fkey")).await;
+    if db.is_shared() {
+        db.run("ALTER TABLE hold DROP CONSTRAINT hold_seat_id_fkey").await;
+    }
     db.fill("hold", 1_000_000 * size, &format!("{DUE} + i, 1, 'CONFIRMED', {}", db.time(Utc::now()))).await;
-    db.run(db.pick("ANALYZE", "VACUUM ANALYZE")).await;
-    db.run(db.pick("PRAGMA wal_checkpoint", "CHECKPOINT")).await;
+    db.settle().await;
 }
 
-async fn measure(engine: &Engine, size: u64) -> Vec<(&'static str, f64)> {
-    let db = Database::create(engine).await;
+async fn measure(server: &Server, size: u64) -> Vec<(&'static str, f64)> {
+    let db = Database::create(server).await;
     populate(&db, size).await;
     let millis = |since: Instant| since.elapsed().as_secs_f64() * 1000.0;
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use serde_json::json;
 
-use crate::support::{Database, Engine, Host, eventually, postgres};
+use crate::support::{Database, Host, Kind, Server, Setup, eventually};
 
 const RATE: u64 = 2000;
 const KEYS: u64 = 500;
@@ -20,13 +20,13 @@ struct Line {
 }
 
 pub async fn run(seconds: u64) {
-    let server = postgres::Server::find_or_start(&[]).expect("it needs PostgreSQL");
+    let server = Server::find_or_start(Kind::Postgres, Setup::Default);
     let mut lines = Vec::new();
     let mut normal = Vec::new();
     let mut snapshots = Vec::new();
     // Neither handler writes, because the snapshot would slow down the application's own rows too.
     for queue in ["noop", "keyed"] {
-        let db = Database::create(&Engine::Postgres(server.url.clone())).await;
+        let db = Database::create(&server).await;
         db.run(include_str!("../peers/schema.sql")).await;
         let mut line = Line { queue, host: Host::start(&db, &[]).await, db, sent: 0 };
         line.host.install("workloads").await;

@@ -46,26 +46,26 @@ impl Workload {
 
     /// Adds work that is due every `spacing` milliseconds from `first` on. Events are due as they arrive.
     pub async fn add(self, db: &Database, trigger: &Trigger, tasks: u64, first: DateTime<Utc>, spacing: i64) {
-        let first = db.time(first);
-        let due = db.pick(
-            format!("strftime('%Y-%m-%dT%H:%M:%fZ', {first}, (i * {spacing} / 1000.0) || ' seconds')"),
-            format!("{first} + i * interval '{spacing} ms'"),
-        );
+        let due = db.time_after(first, &format!("i * {spacing}"));
         match self {
             Self::Auctions => {
                 db.fill("auction (id, end_at)", tasks, &format!("i, {due}")).await;
-                db.fill("bid (auction_id, bidder_id, price)", tasks * 3, "(i + 2) / 3, i, 100 + i % 3").await;
+                db.fill("bid (auction_id, bidder_id, price)", tasks * 3, "(i + 2 - (i + 2) % 3) / 3, i, 100 + i % 3")
+                    .await;
             }
-            Self::Holds => {
-                db.fill("seat", tasks, "i, 'HELD'").await;
-                db.fill("hold (id, seat_id, expires_at)", tasks, &format!("i, i, {due}")).await;
-            }
+            Self::Holds => Self::add_holds(db, tasks, &due).await,
             Self::Inventory => {
                 for start in (0..tasks).step_by(5000) {
                     trigger.enqueue((start..tasks.min(start + 5000)).map(update).collect()).await;
                 }
             }
         }
+    }
+
+    /// Adds seats that each have one hold. `due` is the SQL for the time of the hold `i`.
+    pub async fn add_holds(db: &Database, holds: u64, due: &str) {
+        db.fill("seat", holds, "i, 'HELD'").await;
+        db.fill("hold (id, seat_id, expires_at)", holds, &format!("i, i, {due}")).await;
     }
 
     /// Adds work that comes due at a steady pace: rows ahead of their time, events one by one.

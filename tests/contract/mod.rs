@@ -4,13 +4,15 @@
 //! The suite is compiled into the library's unit tests, so that it can use the private modules:
 //! `cargo test -p tickhost --lib contract`.
 
-// The end-to-end tests use the rest of this file.
+// The end-to-end tests use the rest of these files.
+#[allow(dead_code)]
+#[path = "../support/mysql.rs"]
+mod mysql_server;
 #[allow(dead_code)]
 #[path = "../support/postgres.rs"]
 mod postgres;
-
-#[path = "../support/mysql.rs"]
-mod mysql_server;
+#[path = "../support/process.rs"]
+mod process;
 
 mod fixture;
 mod suite;
@@ -134,7 +136,7 @@ async fn mariadb() {
 }
 
 async fn mysql_or_mariadb(flavour: Flavour) {
-    let Some(server) = mysql_server::Server::find_or_start(flavour) else {
+    let Some(server) = mysql_server::Server::find_or_start(flavour, mysql_server::FOR_TESTS) else {
         return report_not_run(&flavour.need());
     };
     let dialect = Dialect {

@@ -129,6 +129,8 @@ async fn the_longest_due_come_first(fixture: Fixture) -> Result {
     assert_eq!(keys(&next), [""]);
     let unleased = task::due(&mut tx, &queue, (&[early], &["now"]), None, NOW, 10).await?.rows;
     assert_eq!(keys(&unleased), [""]);
+    let unleased = task::due(&mut tx, &queue, (&[early], &["now"]), Some((at(-60), early)), NOW, 10).await?.rows;
+    assert_eq!(keys(&unleased), [""]);
 
     assert_eq!(task::next_due(&mut tx, queue.id, NOW).await?, Some(at(5)));
     assert_eq!(task::next_due(&mut tx, queue.id, at(5)).await?, None);

@@ -11,7 +11,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both: the_first_token_goes_to_a_private_file, a_stranger_is_not_told_the_databases_errors,
+    All: the_first_token_goes_to_a_private_file, a_stranger_is_not_told_the_databases_errors,
         bad_requests_are_refused_whole, events_come_in_three_shapes, overrides_lie_over_what_is_declared;
     Sqlite: every_response_is_described, the_openapi_document_matches_its_snapshot;
 }

@@ -10,7 +10,7 @@ use crate::{
 };
 
 crate::tests! {
-    Every:
+    All | Orm:
         three_racing_triggers_close_each_auction_once,
         a_kill_changes_nothing,
         the_right_bid_wins,
@@ -44,7 +44,7 @@ async fn race(db: &Database, batch: u32) -> Host {
 
     let auction = format!("i, {}, CASE WHEN i % 4 = 0 THEN 900 ELSE 100 END", db.time(in_seconds(3600)));
     db.fill("auction (id, end_at, reserve_price)", AUCTIONS, &auction).await;
-    let bid = format!("i % {AUCTIONS} + 1, i, 100 * ((i - 1) / {AUCTIONS} + 1)");
+    let bid = format!("i % {AUCTIONS} + 1, i, 100 * ((i - 1 - (i - 1) % {AUCTIONS}) / {AUCTIONS} + 1)");
     db.fill("bid (auction_id, bidder_id, price)", AUCTIONS * 3, &bid).await;
     let [close, sweep, timers, settle] =
         ["close", "sweep", "close-at", "settle"].map(|name| host.trigger("auction-close", name));
@@ -73,7 +73,7 @@ async fn check_race(db: &Database) {
         .await;
     assert_eq!(moves, ["FAIL|1250|1250", "RESULT_PENDING|5000|5000", "WON|3750|3750"]);
     // SQLite's own clock has whole milliseconds.
-    assert_eq!(db.count(&format!("history WHERE early_by > {}", db.pick(0.0011, 0.0))).await, 0);
+    assert_eq!(db.count(&format!("history WHERE early_by > {}", db.pick(0.0011, 0.0, 0.0))).await, 0);
     assert_eq!(db.count("auction WHERE version <> 2").await, 0);
     let consistent = "auction a JOIN winning_bid w ON w.auction_id = a.id JOIN bid b ON b.id = w.bid_id
         WHERE a.status = 'WON' AND b.status = 'WON' AND b.auction_id = a.id
@@ -97,7 +97,7 @@ async fn the_right_bid_wins(db: Database) {
     .await;
     db.run(&format!("UPDATE auction SET end_at = {}", db.time(in_seconds(-86_400)))).await;
     eventually(0, async || db.count(UNSETTLED).await).await;
-    let results = db.rows("SELECT status, winner_id, CAST(final_price AS integer) FROM auction ORDER BY id").await;
+    let results = db.rows("SELECT status, winner_id, CAST(final_price AS decimal(9)) FROM auction ORDER BY id").await;
     assert_eq!(results, ["WON|11|100", "FAIL|null|null", "WON|32|200", "WON|42|200", "FAIL|null|null"]);
 }
 

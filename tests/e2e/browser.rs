@@ -10,7 +10,7 @@ use tokio::{
     process::{Child, Command},
 };
 
-use crate::support::{PATIENCE, eventually, postgres};
+use crate::support::{PATIENCE, eventually, process};
 
 pub struct Browser {
     pub client: Client,
@@ -40,7 +40,7 @@ impl Browser {
             "--disable-sync",
             "--window-size=1280,900",
         ];
-        flags.extend(postgres::is_root().then_some("--no-sandbox"));
+        flags.extend(process::is_root().then_some("--no-sandbox"));
         let mut builder = ClientBuilder::new(HttpConnector::new());
         builder.capabilities([("goog:chromeOptions".to_owned(), json!({ "args": flags }))].into_iter().collect());
         Self { client: builder.connect(&format!("http://127.0.0.1:{port}")).await.unwrap(), _driver: driver }

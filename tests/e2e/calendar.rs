@@ -10,7 +10,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both:
+    All:
         hourly_runs_25_times_on_the_long_day,
         missed_occurrences_follow_the_policy,
         a_month_offline_neither_floods_nor_stops,
@@ -24,7 +24,7 @@ crate::tests! {
         an_edit_neither_drops_nor_invents,
         a_weekly_job_fires_through_daily_restarts,
         an_admin_adds_a_schedule;
-    Postgres:
+    Servers:
         two_hosts_fire_each_occurrence_once;
 }
 

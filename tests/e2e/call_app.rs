@@ -10,7 +10,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both: any_kind_of_trigger_calls_the_application, a_wrong_choice_is_refused, large_payloads_go_in_several_messages;
+    All: any_kind_of_trigger_calls_the_application, a_wrong_choice_is_refused, large_payloads_go_in_several_messages;
 }
 
 async fn start(db: &Database) -> (Simulation, Peer) {

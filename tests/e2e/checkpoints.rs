@@ -8,7 +8,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both:
+    All:
         a_killed_job_goes_on_where_it_stopped,
         a_checkpoint_starts_attempts_and_time_afresh,
         the_next_tick_gets_the_cursor,
@@ -17,7 +17,7 @@ crate::tests! {
         state_is_swapped_one_run_at_a_time,
         conflicting_rows_can_be_left_out,
         the_log_commits_with_each_checkpoint;
-    Postgres:
+    Servers:
         a_frozen_host_cannot_make_one;
 }
 

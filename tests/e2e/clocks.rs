@@ -12,7 +12,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both: a_cron_says_so_and_can_be_reset, rates_and_delays_mend_themselves, a_rate_limit_does_not_rest_for_a_year,
+    All: a_cron_says_so_and_can_be_reset, rates_and_delays_mend_themselves, a_rate_limit_does_not_rest_for_a_year,
         events_and_retries_are_planned_again;
 }
 

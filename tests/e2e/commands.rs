@@ -10,7 +10,7 @@ use crate::{
 
 crate::tests! {
     Sqlite: each_operation_has_a_command;
-    Both: a_file_leaves_a_pause_and_the_log_keeps_no_url, a_file_is_applied_whole_or_not_at_all;
+    All: a_file_leaves_a_pause_and_the_log_keeps_no_url, a_file_is_applied_whole_or_not_at_all;
 }
 
 async fn each_operation_has_a_command(db: Database) {

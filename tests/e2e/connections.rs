@@ -4,14 +4,16 @@ use std::os::unix::fs::PermissionsExt;
 
 use reqwest::Url;
 use serde_json::json;
+use tempfile::TempDir;
 
 use crate::{
     doctor,
     rig::{self, in_seconds, write},
     support::{
-        Database, Engine, Host, eventually,
+        Database, Host, Server, eventually,
         host::assert_contains,
-        postgres::{self, Process, Server},
+        postgres,
+        process::{self, Process},
     },
 };
 
@@ -26,8 +28,8 @@ crate::tests! {
 
 /// Starts PgBouncer before the database, and returns the URL that goes through it.
 async fn pooler(db: &Database, mode: &str, size: u32) -> (Process, String) {
-    let folder = postgres::shared_folder();
-    let port = postgres::free_port();
+    let folder = process::shared_folder();
+    let port = process::free_port();
     let mut url = Url::parse(&db.url).unwrap();
     let password = url.password().map(|password| format!("password={password}")).unwrap_or_default();
     let server = format!(
@@ -42,7 +44,7 @@ async fn pooler(db: &Database, mode: &str, size: u32) -> (Process, String) {
     );
     let ini = format!("[databases]\n* = {server}\n[pgbouncer]\n{settings}\n");
     std::fs::write(folder.path().join("pgbouncer.ini"), ini).unwrap();
-    let process = Process::start(&postgres::on_path("pgbouncer").unwrap(), &["pgbouncer.ini".into()], folder);
+    let process = Process::start(&process::on_path("pgbouncer").unwrap(), &["pgbouncer.ini".into()], folder);
     eventually(true, async || tokio::net::TcpStream::connect(("127.0.0.1", port)).await.is_ok()).await;
     url.set_host(Some("127.0.0.1")).unwrap();
     url.set_port(Some(port)).unwrap();
@@ -109,48 +111,31 @@ async fn a_pooler_in_statement_mode_is_refused(db: Database) {
     assert_contains(&refusal(&url).await, "statement pooling mode");
 }
 
-async fn tls_is_used_and_verified(_: Database) {
-    let folder = postgres::shared_folder();
-    let path = folder.path().to_str().unwrap().to_owned();
-    let certify = |name: &str, more: &[&str]| {
-        let mut openssl = postgres::unprivileged("openssl", folder.path());
-        openssl.args([
-            "req",
-            "-x509",
-            "-newkey",
-            "ec",
-            "-pkeyopt",
-            "ec_paramgen_curve:prime256v1",
-            "-nodes",
-            "-subj",
-            &format!("/CN={name}"),
-        ]);
-        assert!(
-            openssl
-                .args(["-keyout", &format!("{name}.key"), "-out", &format!("{name}.crt")])
-                .args(more)
-                .output()
-                .unwrap()
-                .status
-                .success()
+/// A folder with the keys and certificates of an `authority`, a `stranger`, and a `server` that the first vouches for.
+pub fn certificates() -> TempDir {
+    let folder = process::shared_folder();
+    let certify = |name: &str, more: &str| {
+        let arguments = format!(
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN={name}
+             -keyout {name}.key -out {name}.crt {more}"
         );
-        std::fs::set_permissions(format!("{path}/{name}.key"), std::fs::Permissions::from_mode(0o600)).unwrap();
+        let made = process::unprivileged("openssl", folder.path()).args(arguments.split_whitespace()).output();
+        assert!(made.unwrap().status.success());
+        let key = folder.path().join(format!("{name}.key"));
+        std::fs::set_permissions(key, std::fs::Permissions::from_mode(0o600)).unwrap();
     };
-    certify("authority", &[]);
-    certify("stranger", &[]);
+    certify("authority", "");
+    certify("stranger", "");
     certify(
         "server",
-        &[
-            "-CA",
-            "authority.crt",
-            "-CAkey",
-            "authority.key",
-            "-addext",
-            "subjectAltName=IP:127.0.0.1",
-            "-addext",
-            "basicConstraints=CA:FALSE",
-        ],
+        "-CA authority.crt -CAkey authority.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE",
     );
+    folder
+}
+
+async fn tls_is_used_and_verified(_: Database) {
+    let folder = certificates();
+    let path = folder.path().to_str().unwrap().to_owned();
     std::fs::write(format!("{path}/hba"), "hostssl all all 127.0.0.1/32 trust").unwrap();
     let settings = [
         "ssl=on".into(),
@@ -158,10 +143,11 @@ async fn tls_is_used_and_verified(_: Database) {
         format!("ssl_key_file={path}/server.key"),
         format!("hba_file={path}/hba"),
     ];
-    let server = Server::start(folder, &settings.each_ref().map(String::as_str))
+    let server = postgres::Server::start(folder, &settings.each_ref().map(String::as_str))
         .expect("this test needs PostgreSQL's own binaries");
 
-    let db = Database::create(&Engine::Postgres(server.url.clone())).await;
+    let server = Server::Postgres(server);
+    let db = Database::create(&server).await;
     let verified_by = |authority: &str| format!("{}?sslmode=verify-full&sslrootcert={path}/{authority}.crt", db.url);
     assert_contains(&refusal(&verified_by("stranger")).await, "certificate");
     // A file of authorities is checked against in any mode, and the machine's own are then not trusted.

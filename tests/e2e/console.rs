@@ -13,9 +13,9 @@ use crate::{
 };
 
 crate::tests! {
-    Both with "chromedriver": an_admin_goes_from_an_upload_to_a_retry, schedules_are_run_and_tried,
+    All with "chromedriver": an_admin_goes_from_an_upload_to_a_retry, schedules_are_run_and_tried,
         teams_and_tokens_are_managed;
-    Both: pages_admit_only_their_roles, a_sign_in_is_safe, a_revoked_tokens_sign_in_stays_ended;
+    All: pages_admit_only_their_roles, a_sign_in_is_safe, a_revoked_tokens_sign_in_stays_ended;
 }
 
 const ENTER: &str = "\u{e007}";

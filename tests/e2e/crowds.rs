@@ -16,14 +16,14 @@ use tokio::{
 
 use crate::{
     rig::{self, await_ledger, write},
-    support::{Api, Database, Host, eventually, host::TOKEN, postgres::Server},
+    support::{Api, Database, Host, Kind, Server, Setup, eventually, host::TOKEN},
 };
 
 crate::tests! {
     Sqlite: large_requests_share_a_budget, a_client_that_does_not_read_loses_its_place;
     Postgres: large_writes_share_a_budget;
     Postgres with "prlimit": clients_leave_descriptors_for_the_database;
-    Postgres with "initdb": requests_share_the_connections_that_the_server_has_room_for;
+    Postgres with "its own server": requests_share_the_connections_that_the_server_has_room_for;
 }
 
 async fn connect(host: &Api) -> TcpStream {
@@ -89,7 +89,7 @@ async fn clients_leave_descriptors_for_the_database(db: Database) {
     let host = Host::spawn(limited.kill_on_drop(true).stdout(std::process::Stdio::piped())).await;
 
     let _idle = join_all((0..150).map(|_| connect(&host))).await;
-    let hosts_backends = rig::backends("application_name ~ 'tickhost'");
+    let hosts_backends = db.connections("application_name ~ 'tickhost'");
     db.run(&format!("SELECT pg_terminate_backend(pid, 10000) FROM {hosts_backends}")).await;
     db.run(&rig::enqueue(&db, "each", &write("k", "ran"))).await;
     await_ledger(&db, &["ran"]).await;
@@ -97,7 +97,7 @@ async fn clients_leave_descriptors_for_the_database(db: Database) {
 }
 
 async fn requests_share_the_connections_that_the_server_has_room_for(_: Database) {
-    let (_server, db) = Server::with_database(&["fsync=off", "max_connections=20"]).await;
+    let (_server, db) = Server::start_own(Kind::Postgres, Setup::ForTests, &["max_connections=20"]).await;
     let host = rig::probe(&db, &[]).await;
     let mut application = Vec::new();
     while let Ok(connection) = PgConnection::connect(&db.url).await {

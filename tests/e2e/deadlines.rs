@@ -11,7 +11,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both:
+    All:
         a_row_is_delivered_once_for_each_time,
         a_change_during_the_run_voids_it,
         offset_and_since_choose_the_rows,
@@ -22,9 +22,10 @@ crate::tests! {
         a_new_reminder_waits_for_a_word_on_old_rows,
         every_spent_row_is_looked_at_again,
         a_change_of_zone_does_not_send_the_history_again;
-    Postgres:
+    Servers:
         a_locked_row_is_taken_later,
-        a_locked_table_holds_up_no_other_plugin,
+        a_locked_table_holds_up_no_other_plugin;
+    Postgres:
         a_key_that_no_task_can_have_is_reported;
     Sqlite:
         every_spelling_of_a_time_is_an_instant,
@@ -86,7 +87,7 @@ async fn offset_and_since_choose_the_rows(db: Database) {
 
 async fn the_upload_reports_what_is_overdue(db: Database) {
     rig::probe_tables(&db).await;
-    db.run("DROP INDEX reminder_by_due").await;
+    db.run(&db.drop_index("reminder_by_due", "reminder")).await;
     let row = format!(r#"i, {}, '[{{"await": "go"}}]'"#, db.time(in_seconds(-3600)));
     db.fill("reminder (id, due_at, script)", 3, &row).await;
     let host = Host::start(&db, &[]).await;
@@ -114,7 +115,7 @@ async fn a_locked_row_is_taken_later(db: Database) {
     let remind = host.trigger("probe", "remind");
     remind.patch(json!({"paused": true, "attempts": 1})).await;
     db.fill("reminder (id, due_at)", 3, &format!("i, {}", db.time(in_seconds(-1)))).await;
-    let application = db.begin("SELECT FROM reminder WHERE id = 2 FOR UPDATE").await;
+    let application = db.begin("SELECT id FROM reminder WHERE id = 2 FOR UPDATE").await;
     remind.pause(false).await;
     await_entries(&db, &["reminder 1", "reminder 3"]).await;
     application.commit().await.unwrap();
@@ -153,7 +154,7 @@ async fn a_locked_table_holds_up_no_other_plugin(db: Database) {
     db.add_schema("hold-expiry").await;
     host.install("hold-expiry").await;
     host.trigger("hold-expiry", "sweep").pause(true).await;
-    let _migration = db.begin("LOCK TABLE reminder").await;
+    let _migration = db.begin(if db.is_mysql() { "LOCK TABLE reminder WRITE" } else { "LOCK TABLE reminder" }).await;
     for id in 1..=2 {
         db.run(&format!(
             "INSERT INTO seat VALUES ({id}, 'HELD'); INSERT INTO hold VALUES ({id}, {id}, 'ACTIVE', now())"
@@ -161,15 +162,11 @@ async fn a_locked_table_holds_up_no_other_plugin(db: Database) {
         .await;
         eventually(id, async || db.count("hold WHERE status = 'EXPIRED'").await).await;
     }
-    assert_eq!(
-        db.count(
-            "pg_stat_activity WHERE datname = current_database()
-             AND wait_event_type = 'Lock'
-             AND query_start < now() - interval '5 s'"
-        )
-        .await,
-        0
-    );
+    let stuck = match db.is_mysql() {
+        true => "command = 'Query' AND time > 5",
+        false => "wait_event_type = 'Lock' AND query_start < now() - interval '5 s'",
+    };
+    assert_eq!(db.count(&db.connections(stuck)).await, 0);
 }
 
 async fn text_that_is_not_utf8_fails_only_its_own_task(db: Database) {
@@ -229,7 +226,7 @@ async fn a_new_reminder_waits_for_a_word_on_old_rows(db: Database) {
 async fn every_spent_row_is_looked_at_again(db: Database) {
     const ROWS: u64 = 20_000;
     db.run("CREATE TABLE t (id bigint PRIMARY KEY, at timestamptz, paid bigint); CREATE INDEX t_by_at ON t (at)").await;
-    db.fill("t (id, at)", ROWS, db.pick("i, datetime('now', -i || ' seconds')", "i, now() - i * interval '1 s'")).await;
+    db.fill("t (id, at)", ROWS, &format!("i, {}", db.time_after(in_seconds(0), "-i * 1000"))).await;
     let host = Host::start(&db, &[]).await;
     let triggers = [deadline("t", "at", json!({"filter": [{"IsNull": "paid"}]}), None)];
     let tables = [read_only("t", &["id"], &["id", "at", "paid"])];

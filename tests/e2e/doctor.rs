@@ -14,7 +14,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both: it_changes_nothing, it_names_the_missing_index, a_bad_connection_fails;
+    All: it_changes_nothing, it_names_the_missing_index, a_bad_connection_fails;
     Postgres: it_finds_zoneless_columns_and_old_transactions, it_checks_all_of_a_plugin_that_waits;
     Sqlite: it_finds_values_that_are_no_time;
 }
@@ -46,7 +46,7 @@ async fn it_changes_nothing(db: Database) {
 
 async fn it_names_the_missing_index(db: Database) {
     let _running = rig::probe(&db, &[]).await;
-    db.run("DROP INDEX reminder_by_due").await;
+    db.run(&db.drop_index("reminder_by_due", "reminder")).await;
     let missing = finding(&examine(&db.url, &[]).await, "indexes");
     db.run(missing["message"].as_str().unwrap().split_once(": ").unwrap().1).await;
     assert_eq!([&missing["level"], &finding(&examine(&db.url, &[]).await, "indexes")["level"]], ["warn", "ok"]);

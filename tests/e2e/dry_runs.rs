@@ -14,13 +14,14 @@ use crate::{
 };
 
 crate::tests! {
-    Both:
+    All:
         it_shows_rows_and_tasks_and_leaves_them,
         a_version_that_is_not_active_can_be_tried,
         nothing_is_sent_unless_asked,
-        deferred_constraints_are_checked,
+
         a_checkpoint_ends_it,
         each_row_shows_once_with_what_it_was_given;
+    Sqlite | Postgres: deferred_constraints_are_checked;
 }
 
 async fn dry_run(trigger: &Trigger, asked: Value) -> Value {

@@ -5,16 +5,17 @@ use tokio::process::Command;
 
 use crate::{
     rig::{self, write},
-    support::{Database, eventually, host::Reply, postgres::Server},
+    support::{Database, Kind, Server, Setup, eventually, host::Reply},
 };
 
 crate::tests! {
-    Postgres with "initdb": acknowledged_events_outlive_a_crash;
+    Postgres with "its own server": acknowledged_events_outlive_a_crash;
     Sqlite: a_replaced_file_ends_acknowledgements, a_copy_of_the_file_is_whole_once_writes_pause;
 }
 
 async fn acknowledged_events_outlive_a_crash(_: Database) {
-    let (mut server, db) = Server::with_database(&["synchronous_commit=off", "wal_writer_delay=10s"]).await;
+    let (mut server, db) =
+        Server::start_own(Kind::Postgres, Setup::Default, &["synchronous_commit=off", "wal_writer_delay=10s"]).await;
     let host = rig::probe(&db, &[]).await;
     let each = host.trigger("probe", "each");
     each.pause(true).await;
@@ -22,7 +23,7 @@ async fn acknowledged_events_outlive_a_crash(_: Database) {
     for _ in 0..20 {
         each.enqueue(write("k", "acknowledged")).await;
     }
-    server.restart("QUIT");
+    server.crash();
     eventually(Some(vec!["20".into()]), async || db.try_rows("SELECT count(*) FROM tickhost.task").await.ok()).await;
 }
 

@@ -9,21 +9,21 @@ use crate::{
 };
 
 crate::tests! {
-    Every: auctions_wait_for_the_engine_and_settle_once, each_winner_is_notified_under_one_key;
-    Both: a_wrong_result_settles_nothing;
+    All | Orm: auctions_wait_for_the_engine_and_settle_once, each_winner_is_notified_under_one_key;
+    All: a_wrong_result_settles_nothing;
 }
 
 /// Adds auctions that have ended. Auction `n` has the bids `2n - 1`, of 200, and `2n`, of 100.
 async fn end_auctions(db: &Database, from: u64, count: u64) {
     let before = from - 1;
     db.fill("auction (id, end_at)", count, &format!("{before} + i, {}", db.time(in_seconds(3600)))).await;
-    let bid = format!("{} + i, {before} + (i + 1) / 2, i, 100 + 100 * (i % 2)", before * 2);
+    let bid = format!("{} + i, {before} + (i + i % 2) / 2, i, 100 + 100 * (i % 2)", before * 2);
     db.fill("bid (id, auction_id, bidder_id, price)", count * 2, &bid).await;
     db.run(&format!("UPDATE auction SET end_at = {} WHERE id >= {from}", db.time(in_seconds(-1)))).await;
 }
 
 async fn await_statuses(db: &Database, expected: &[&str]) {
-    let counts = "SELECT CAST(status AS text), count(*) FROM auction GROUP BY 1 ORDER BY 1";
+    let counts = "SELECT rtrim(CAST(status AS char(20))), count(*) FROM auction GROUP BY 1 ORDER BY 1";
     eventually(expected, async || db.rows(counts).await).await;
 }
 

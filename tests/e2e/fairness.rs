@@ -8,7 +8,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both:
+    All:
         spinning_guests_and_a_backlog_leave_room,
         a_plugin_that_keeps_trapping_backs_off,
         so_does_one_that_calls_http,

@@ -11,10 +11,11 @@ use crate::{
 };
 
 crate::tests! {
-    Both:
+    Sqlite | Postgres:
         the_first_format_opens_whole,
         pending_work_keeps_its_idempotency_key,
-        orphans_go_on_record,
+        orphans_go_on_record;
+    All:
         a_newer_format_is_refused,
         a_component_of_the_first_release_runs;
     Sqlite:
@@ -51,12 +52,13 @@ async fn released_files_never_change(_: Database) {
 /// Loads the first format's dump, which is from midnight at the start of 2030, with the probe's variant `web`.
 async fn restore_first_format(db: &Database) {
     rig::probe_tables(db).await;
-    let file = guests::root().join(format!("tests/formats/1.{}.sql", db.pick("sqlite", "postgres")));
+    let file = guests::root().join(format!("tests/formats/1.{}.sql", db.kind));
     let dump = std::fs::read_to_string(file).unwrap();
-    db.try_transaction(&format!("{}{dump}", db.pick("", "SET LOCAL check_function_bodies = off;"))).await.unwrap();
+    let setting = if db.is_postgres() { "SET LOCAL check_function_bodies = off;" } else { "" };
+    db.try_transaction(&format!("{setting}{dump}")).await.unwrap();
     // No built component is kept in the repository.
     let probe = hex::encode(guests::probe_variant("web"));
-    let bytes = db.pick(format!("x'{probe}'"), format!("'\\x{probe}'"));
+    let bytes = if db.is_postgres() { format!("'\\x{probe}'") } else { format!("x'{probe}'") };
     db.run(&format!("UPDATE {} SET digest = '{}', component = {bytes}", db.own("version"), sha256(probe))).await;
 }
 

@@ -1,13 +1,12 @@
 //! A host whose PostgreSQL role may do little.
 
-use reqwest::Url;
 use serde_json::{Value, json};
 
 use crate::{
     doctor,
     mirror::{self, Mirror, int, series, text, update_if},
     model,
-    support::{Database, Host, eventually, guests, host::assert_contains},
+    support::{Database, Host, database::as_user, eventually, guests, host::assert_contains},
 };
 
 crate::tests! {
@@ -26,20 +25,13 @@ impl Role {
         let name = format!("tickhost_test_{}", fastrand::u32(..));
         db.run(&format!("CREATE ROLE {name} LOGIN PASSWORD 'change-me'; CREATE SCHEMA tickhost AUTHORIZATION {name}"))
             .await;
-        Self { url: url_for(db, &name), name }
+        Self { url: as_user(&db.url, &name), name }
     }
 
     pub async fn remove(self, db: &Database, host: Host) {
         host.kill().await;
         db.run(&format!("DROP OWNED BY {0} CASCADE; DROP ROLE {0}", self.name)).await;
     }
-}
-
-fn url_for(db: &Database, role: &str) -> String {
-    let mut url = Url::parse(&db.url).unwrap();
-    url.set_username(role).unwrap();
-    url.set_password(Some("change-me")).unwrap();
-    url.into()
 }
 
 /// Runs the statements that the refusal of an upload gives, and uploads again.
@@ -91,7 +83,7 @@ async fn the_documented_grants_are_enough(db: Database) {
     };
     let setup = block("CREATE ROLE");
     let [create_role, create_schema, grants] = setup.splitn(3, '\n').collect::<Vec<_>>()[..] else { panic!("{setup}") };
-    let url = url_for(&db, &role);
+    let url = as_user(&db.url, &role);
 
     db.run(create_role).await;
     assert_contains(&Host::refusal(&mut Host::command(&url, &[])).await, "CREATE SCHEMA tickhost AUTHORIZATION");

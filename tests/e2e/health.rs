@@ -10,10 +10,10 @@ use crate::{
 };
 
 crate::tests! {
-    Both: a_schedule_is_overdue_until_it_succeeds, a_pause_or_an_excluded_day_owes_nothing, waiting_work_is_backed_up,
+    All: a_schedule_is_overdue_until_it_succeeds, a_pause_or_an_excluded_day_owes_nothing, waiting_work_is_backed_up,
         a_team_is_told_once_of_each_trouble, a_dropped_trigger_keeps_what_it_is_sent, retried_occurrences_all_run,
         a_tick_by_hand_is_retried, only_its_own_success_ends_a_trouble, dead_tasks_are_blamed_on_their_own_errors;
-    Postgres: hosts_show_with_their_leases;
+    Servers: hosts_show_with_their_leases;
 }
 
 async fn a_schedule_is_overdue_until_it_succeeds(db: Database) {
@@ -129,12 +129,7 @@ async fn a_dropped_trigger_keeps_what_it_is_sent(db: Database) {
     let loose = host.trigger("probe", "loose");
     host.upload(guests::probe_variant("without loose")).await.expect(201);
     loose.enqueue(rig::write("k", "by HTTP")).await;
-    db.run(&format!(
-        r#"INSERT INTO {} (plugin, "trigger", payload) VALUES ('probe', 'loose', '{}')"#,
-        db.own("event"),
-        rig::write("k", "by SQL")
-    ))
-    .await;
+    db.run(&rig::enqueue(&db, "loose", &rig::write("k", "by SQL"))).await;
     eventually(["late"], async || loose.troubles().await).await;
     loose.send(Method::DELETE, "", "").await.refused(409, "2 tasks that have not ended");
     host.send(Method::POST, "/v1/teams/default/plugins/probe/rollback", "").await.expect(201);
@@ -217,7 +212,7 @@ async fn hosts_show_with_their_leases(db: Database) {
     assert_eq!(second.metric(&["tickhost_lost_leases_total", "each"]).await, 1);
     second.signal("TERM").await;
     second.exits_cleanly().await;
-    assert_eq!(db.rows("SELECT name FROM tickhost.host").await, [name]);
+    assert_eq!(db.rows(&format!("SELECT name FROM {}", db.own("host"))).await, [name]);
 }
 
 async fn dead_tasks_are_blamed_on_their_own_errors(db: Database) {

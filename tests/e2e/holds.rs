@@ -8,13 +8,13 @@ use crate::{
 };
 
 crate::tests! {
-    Every:
+    All | Orm:
         statements_grow_with_batches_not_holds,
         a_kill_changes_nothing,
         only_free_seats_are_freed,
         a_row_that_cannot_be_written_holds_back_no_other,
         the_sweep_alone_is_enough;
-    Postgres:
+    Servers:
         two_hosts_free_seats_that_have_two_holds;
 }
 
@@ -49,7 +49,9 @@ async fn statements_grow_with_batches_not_holds(db: Database) {
 
     let statements = host.metric(&["tickhost_statements_total"]).await - before;
     let batches = expire.runs().await.len() as u64;
-    assert!(batches <= 20 && statements <= 40 * batches, "{statements} statements in {batches} batches");
+    // MySQL's wake-ups are polled, and its writes take several steps.
+    let each = if db.is_mysql() { 200 } else { 40 };
+    assert!(batches <= 20 && statements <= each * batches, "{statements} statements in {batches} batches");
 }
 
 async fn a_kill_changes_nothing(db: Database) {
@@ -86,7 +88,7 @@ async fn only_free_seats_are_freed(db: Database) {
 
 async fn a_row_that_cannot_be_written_holds_back_no_other(db: Database) {
     let host = backlog(&db, 2000, 1000).await;
-    db.after_status_change("seat", "INSERT INTO history SELECT -1 WHERE NEW.id = 7").await;
+    db.after_status_change("seat", "INSERT INTO history SELECT -1 FROM (SELECT 1) AS one WHERE NEW.id = 7").await;
     let expire = host.trigger("hold-expiry", "expire");
     expire.patch(json!({"paused": false, "attempts": 3, "backoff": "10ms"})).await;
 
@@ -106,11 +108,9 @@ async fn two_hosts_free_seats_that_have_two_holds(db: Database) {
     let first = backlog(&db, 2000, 20).await;
     let _second = Host::start(&db, &[]).await;
     // Each seat's second hold is due a moment after its first, so that they fall into batches that run at once.
-    db.run(
-        "UPDATE hold SET seat_id = (id - 1) / 40 * 20 + (id - 1) % 20 + 1,
-         expires_at = now() - interval '1 hour' + id * interval '1 ms'",
-    )
-    .await;
+    let due = db.time_after(in_seconds(-3600), "id");
+    let seat = "(id - 1 - (id - 1) % 40) / 2 + (id - 1) % 20 + 1";
+    db.run(&format!("UPDATE hold SET seat_id = {seat}, expires_at = {due}")).await;
     db.run("DELETE FROM seat WHERE id > 1000").await;
     first.trigger("hold-expiry", "expire").pause(false).await;
     check_all_expired_once(&db, 2000).await;

@@ -14,7 +14,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both:
+    All:
         a_neighbours_failure_repeats_no_request,
         no_request_is_made_under_locks,
         origins_are_granted_like_tables;

@@ -14,7 +14,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both:
+    All:
         every_usual_spelling_gives_the_same_events,
         unreadable_bodies_are_refused_whole,
         an_envelope_is_opened,
@@ -132,9 +132,7 @@ async fn a_repeated_id_is_dropped_whichever_way_it_comes(db: Database) {
     let post = async |ids: &[u64]| {
         unique.send(Method::POST, "/events", Value::from_iter(ids.iter().copied().map(numbered)).to_string()).await
     };
-    let by_sql = |event: Value| {
-        format!("INSERT INTO {} (plugin, trigger, payload) VALUES ('probe', 'unique', '{event}')", db.own("event"))
-    };
+    let by_sql = |event: Value| rig::enqueue(&db, "unique", &event);
     assert_eq!(post(&[1, 2, 1]).await.expect(202), receipt(2, 1));
     for id in [2, 3, 3] {
         db.run(&by_sql(numbered(id))).await;

@@ -12,12 +12,12 @@ use crate::{
 };
 
 crate::tests! {
-    Every: shuffled_updates_leave_the_newest, a_kill_changes_nothing, a_bad_update_holds_back_no_other,
+    All | Orm: shuffled_updates_leave_the_newest, a_kill_changes_nothing, a_bad_update_holds_back_no_other,
         a_killed_reconciliation_goes_on_from_its_page;
 }
 
 const UPDATES: u64 = 20_000;
-const ROWS: &str = "SELECT property_id, room_id, CAST(price AS integer) FROM inventory ORDER BY 1, 2";
+const ROWS: &str = "SELECT property_id, room_id, CAST(price AS decimal(9)) FROM inventory ORDER BY 1, 2";
 
 fn update(property: u32, room: u32, price: i64, updated_at: &str) -> Value {
     json!({

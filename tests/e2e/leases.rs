@@ -8,15 +8,16 @@ use crate::{
 };
 
 crate::tests! {
-    Both:
+    All:
         a_shutdown_waits_for_runs,
         a_shutdown_that_gives_up_charges_nothing,
         a_task_that_outlives_its_hosts_runs_out_of_attempts;
-    Postgres:
+    Servers:
         a_frozen_host_cannot_commit,
         a_long_run_keeps_its_lease,
         the_application_wins_a_conflict,
-        hosts_share_the_concurrency_limit,
+        hosts_share_the_concurrency_limit;
+    Postgres:
         waiting_for_a_claim_does_not_set_the_clock_back;
     Sqlite:
         a_second_host_is_refused,
@@ -77,7 +78,7 @@ async fn a_frozen_host_cannot_commit(db: Database) {
     frozen.trigger("probe", "remind").await_running(1).await;
     frozen.signal("STOP").await;
     open_gate(&db, "go").await;
-    db.run("UPDATE tickhost.lease SET expires_at = 0").await;
+    db.run(&format!("UPDATE {} SET expires_at = 0", db.own("lease"))).await;
     let _other = Host::start(&db, &[]).await;
     await_ledger(&db, &["reminder 1"]).await;
 
@@ -90,10 +91,8 @@ async fn a_frozen_host_cannot_commit(db: Database) {
 async fn a_long_run_keeps_its_lease(db: Database) {
     let host = rig::probe(&db, &["--lease", "3s"]).await;
     start_slow_run(&host).await;
-    let first_expiry = db.rows("SELECT expires_at FROM tickhost.lease").await.remove(0);
     let _other = Host::start(&db, &[]).await;
-    eventually(1, async || db.count(&format!("tickhost.lease WHERE expires_at > {first_expiry} + 4000000")).await)
-        .await;
+    rig::await_renewals(&db).await;
     open_gate(&db, "go").await;
     eventually(["succeeded"], async || host.trigger("probe", "each").outcomes().await).await;
 }

@@ -17,7 +17,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both:
+    All:
         misbehaving_guests_harm_only_themselves,
         a_slow_statement_is_cancelled_in_the_database,
         sql_in_names_and_values_stays_text,
@@ -103,6 +103,7 @@ async fn a_slow_statement_is_cancelled_in_the_database(db: Database) {
     let endless = db.pick(
         "(WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n)",
         "CAST(pg_sleep(3600) IS NULL AS int)",
+        "sleep(3600)",
     );
     db.run(&format!(
         "CREATE TABLE t (id bigint PRIMARY KEY, n bigint);
@@ -121,11 +122,9 @@ async fn a_slow_statement_is_cancelled_in_the_database(db: Database) {
         db.run("UPDATE t SET n = n + 10").await;
     }
     assert_eq!(db.rows("SELECT n FROM t").await, ["20"]);
-    if db.is_postgres() {
-        eventually(0, async || {
-            db.count("pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'").await
-        })
-        .await;
+    if db.is_shared() {
+        let sleeping = db.connections(if db.is_mysql() { "state = 'User sleep'" } else { "wait_event = 'PgSleep'" });
+        eventually(0, async || db.count(&sleeping).await).await;
     }
     mirror.ok(lock).await;
 }

@@ -1,4 +1,4 @@
-//! End-to-end tests: the real binary and real components, on SQLite and PostgreSQL.
+//! End-to-end tests: the real binary and real components, on every database.
 
 #[path = "../faults/mod.rs"]
 mod harness;
@@ -42,6 +42,7 @@ mod limits;
 mod merging;
 mod migrations;
 mod model;
+mod mysql;
 mod neighbours;
 mod order;
 mod orms;
@@ -71,64 +72,85 @@ mod uploads;
 mod urls;
 mod versions;
 
-use std::{collections::BTreeSet, panic::AssertUnwindSafe, pin::Pin, process::ExitCode};
+use std::{
+    collections::BTreeSet,
+    panic::AssertUnwindSafe,
+    pin::Pin,
+    process::ExitCode,
+    sync::{Arc, OnceLock},
+};
 
 use futures_util::FutureExt;
 use libtest_mimic::{Arguments, Failed, Trial};
-use support::{Database, Engine, postgres};
+use strum::VariantArray;
+use support::{Database, Kind, Server, Setup, process};
 
 /// A test that is given an empty database.
 pub struct Test {
     name: &'static str,
-    on: On,
-    /// A program that the test needs on the path.
-    needs: Option<&'static str>,
+    on: &'static [On],
+    needs: Option<Need>,
     run: Body,
 }
 
 type Body = fn(Database) -> Pin<Box<dyn Future<Output = ()>>>;
 
+/// A program on the path, or [`OWN_SERVER`].
+type Need = &'static str;
+
+/// The need of a test that starts a database server of its own.
+const OWN_SERVER: Need = "its own server";
+
 /// The databases that a test runs on.
 #[derive(Clone, Copy, PartialEq)]
 pub enum On {
-    /// Both databases, with the shipped tables and with an ORM's.
-    Every,
-    Both,
+    All,
+    /// All of them, with tables as an ORM makes them.
+    Orm,
+    /// Those that several hosts can share.
+    Servers,
     Sqlite,
     Postgres,
+    /// MySQL and MariaDB.
+    MySql,
 }
 
 impl Test {
     /// Whether the test runs on this database, with an ORM's tables or with the shipped ones.
-    fn runs_on(&self, database: On, orm: bool) -> bool {
-        match self.on {
-            On::Every => true,
-            On::Both => !orm,
-            On::Sqlite | On::Postgres => self.on == database && !orm,
-        }
+    fn runs_on(&self, kind: Kind, orm: bool) -> bool {
+        let is_among = |on: &On| match on {
+            On::Orm => orm,
+            _ if orm => false,
+            On::All => true,
+            On::Servers => kind != Kind::Sqlite,
+            On::Sqlite => kind == Kind::Sqlite,
+            On::Postgres => kind == Kind::Postgres,
+            On::MySql => kind.flavour().is_some(),
+        };
+        self.on.iter().any(is_among)
     }
 
     /// Names what the test needs and this machine does not have.
-    fn lacks(&self, engine: Option<&Engine>) -> Option<String> {
-        if engine.is_none() {
-            return Some(format!("a PostgreSQL server's binaries, or a URL in {}", postgres::URL_VARIABLE));
-        }
-        let program = self.needs?;
-        postgres::on_path(program).is_none().then(|| format!("`{program}`"))
+    fn lacks(&self, kind: Kind) -> Option<String> {
+        kind.lack().or_else(|| match self.needs? {
+            OWN_SERVER => (!kind.is_installed()).then(|| format!("the binaries of a {kind:?} server")),
+            program => process::on_path(program).is_none().then(|| format!("`{program}`")),
+        })
     }
 }
 
 /// Lists a module's tests. The compiler reports one that is left out as dead code.
 #[macro_export]
 macro_rules! tests {
-    ($($on:ident $(with $program:literal)?: $($test:ident),+;)+) => {
+    ($($($on:ident)|+ $(with $need:literal)?: $($test:ident),+;)+) => {
         pub fn tests() -> Vec<$crate::Test> {
             let mut tests = Vec::new();
             $(
-                let needs = None$(.or(Some($program)))?;
+                let on = &[$($crate::On::$on),+];
+                let needs = None$(.or(Some($need)))?;
                 $(tests.push($crate::Test {
                     name: concat!(module_path!(), "::", stringify!($test)),
-                    on: $crate::On::$on,
+                    on,
                     needs,
                     run: |db| Box::pin($test(db)),
                 });)+
@@ -172,6 +194,11 @@ fn all_tests() -> impl Iterator<Item = Test> {
         merging::tests,
         migrations::tests,
         model::tests,
+        mysql::grants::tests,
+        mysql::locks::tests,
+        mysql::procedures::tests,
+        mysql::servers::tests,
+        mysql::tables::tests,
         neighbours::tests,
         order::tests,
         orms::tests,
@@ -205,29 +232,33 @@ fn all_tests() -> impl Iterator<Item = Test> {
 }
 
 fn main() -> ExitCode {
-    let arguments = Arguments::from_args();
-    let server = postgres::Server::find_or_start(&["fsync=off"]);
-
+    let mut arguments = Arguments::from_args();
+    // Many tests spend their time waiting, such as for a lease to end.
+    arguments.test_threads.get_or_insert(std::thread::available_parallelism().map_or(1, usize::from) + 1);
     let mut trials = Vec::new();
     let mut missing = BTreeSet::new();
+    // Each server starts when a test first needs it.
+    let servers = Vec::from_iter(Kind::VARIANTS.iter().map(|&kind| (kind, Arc::new(OnceLock::new()))));
     for test in all_tests() {
-        let postgres = server.as_ref().map(|server| Engine::Postgres(server.url.clone()));
-        let variants = [(On::Sqlite, "sqlite", Some(Engine::Sqlite)), (On::Postgres, "postgres", postgres)];
-        for ((on, label, engine), orm) in itertools::iproduct!(variants, [false, true]) {
-            if !test.runs_on(on, orm) {
+        for ((kind, server), orm) in itertools::iproduct!(servers.clone(), [false, true]) {
+            if !test.runs_on(kind, orm) {
                 continue;
             }
-            let lacks = test.lacks(engine.as_ref());
             let suffix = if orm { "_orm" } else { "" };
-            let name = format!("{}::{label}{suffix}", test.name.trim_start_matches("e2e::"));
-            let trial = Trial::test(name, move || run(test.run, engine, orm));
-            trials.push(trial.with_ignored_flag(lacks.is_some()));
+            let name = format!("{}::{kind}{suffix}", test.name.trim_start_matches("e2e::"));
+            let trial = Trial::test(name, move || {
+                run(test.run, server.get_or_init(|| Server::find_or_start(kind, Setup::ForTests)), orm)
+            });
+            // MariaDB has MySQL's code, so its tests run only with `--ignored`.
+            let is_optional = kind == Kind::MariaDb;
+            let lacks = test.lacks(kind).filter(|_| !is_optional);
+            trials.push(trial.with_ignored_flag(is_optional || lacks.is_some()));
             missing.extend(lacks);
         }
     }
 
     // A larger set of cron cases, from outside the project, runs if its file is named.
-    let vectors = Trial::test("cron::vectors", || run(|db| Box::pin(cron::vectors(db)), Some(Engine::Sqlite), false));
+    let vectors = Trial::test("cron::vectors", || run(|db| Box::pin(cron::vectors(db)), &Server::Sqlite, false));
     trials.push(vectors.with_ignored_flag(std::env::var_os(cron::VECTORS_VARIABLE).is_none()));
 
     let conclusion = libtest_mimic::run(&arguments, trials);
@@ -241,11 +272,10 @@ fn main() -> ExitCode {
     conclusion.exit_code()
 }
 
-fn run(test: Body, engine: Option<Engine>, orm: bool) -> Result<(), Failed> {
-    let engine = engine.ok_or("there is no PostgreSQL")?;
+fn run(test: Body, server: &Server, orm: bool) -> Result<(), Failed> {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     runtime.block_on(async {
-        let mut db = Database::create(&engine).await;
+        let mut db = Database::create(server).await;
         db.orm = orm;
         let bounded = async { tokio::time::timeout(support::PATIENCE * 10, test(db.clone())).await.expect("it hangs") };
         let result = AssertUnwindSafe(bounded).catch_unwind().await;

@@ -11,12 +11,12 @@ use crate::{
 };
 
 crate::tests! {
-    Both:
+    All:
         shared_commits_end_as_single_ones_do,
         writes_of_one_shape_share_statements,
         a_write_that_fails_is_told_at_its_call,
         rows_that_depend_on_each_other_are_written_apart;
-    Sqlite:
+    Sqlite | MySql:
         keys_with_several_spellings_are_written_apart;
 }
 
@@ -126,30 +126,23 @@ async fn a_write_that_fails_is_told_at_its_call(db: Database) {
 
 async fn rows_that_depend_on_each_other_are_written_apart(db: Database) {
     let (_host, each) = install(&db).await;
-    db.run("CREATE UNIQUE INDEX one_each ON t (n) WHERE n > 0; INSERT INTO t VALUES (1, 10, ''), (2, 20, '')").await;
+    let partial = if db.is_mysql() { "" } else { "WHERE n > 0" };
+    db.run(&format!("CREATE UNIQUE INDEX one_each ON t (n) {partial}")).await;
+    db.run("INSERT INTO t VALUES (1, 10, ''), (2, 20, '')").await;
     let set = |id, n| change(id, 900, "n", json!({"To": {"Value": int(n)}}));
     perform(&each, &[set(1, 12), set(1, 11), set(1, 20), set(2, 21)]).await;
     assert_eq!(db.rows("SELECT n FROM t ORDER BY id").await, ["11", "21"]);
 
-    db.run("DELETE FROM t; DROP INDEX one_each; CREATE TABLE total (n bigint)").await;
-    let note = "INSERT INTO total SELECT sum(n) FROM t";
-    db.run(&db.pick(
-        format!("CREATE TRIGGER note AFTER INSERT ON t BEGIN {note}; END"),
-        format!(
-            "CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {note}; RETURN NULL; END $$;
-                 CREATE TRIGGER note AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION note()"
-        ),
-    ))
-    .await;
+    db.run(&format!("DELETE FROM t; {}; CREATE TABLE total (n bigint)", db.drop_index("one_each", "t"))).await;
+    db.after("INSERT ON t", "INSERT INTO total SELECT sum(n) FROM t").await;
     perform(&each, &[1, 2, 3, 4].map(|id| insert("t", [series("id", [int(id)]), series("n", [int(10)])], &[]))).await;
     assert_eq!(db.rows("SELECT n FROM total ORDER BY n").await, ["10", "20", "30", "40"]);
 }
 
 async fn keys_with_several_spellings_are_written_apart(db: Database) {
-    db.run(
-        "CREATE TABLE t (id text COLLATE NOCASE PRIMARY KEY, n bigint, tag text); INSERT INTO t VALUES ('bob', 0, '')",
-    )
-    .await;
+    let key = if db.is_mysql() { "varchar(20)" } else { "text COLLATE NOCASE" };
+    db.run(&format!("CREATE TABLE t (id {key} PRIMARY KEY, n bigint, tag text); INSERT INTO t VALUES ('bob', 0, '')"))
+        .await;
     let (_host, each) = install(&db).await;
     let add = |id| {
         let set = json!([{"column": "n", "change": {"Add": {"Value": int(1)}}}]);

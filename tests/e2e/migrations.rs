@@ -9,17 +9,18 @@ use crate::{
 };
 
 crate::tests! {
-    Both:
+    All:
         an_added_column_just_works,
         a_missing_or_retyped_column_makes_its_tasks_wait,
         the_applications_own_migrations_are_left_alone,
         a_dropped_table_stops_only_what_needs_it,
         a_key_that_is_no_longer_unique_is_noticed;
-    Postgres:
-        a_column_that_loses_its_zone_is_not_misread,
+    Servers:
         a_widened_column_just_works,
         a_new_required_column_makes_only_inserts_wait,
         hosts_may_start_at_once;
+    Postgres:
+        a_column_that_loses_its_zone_is_not_misread;
 }
 
 async fn await_problem(host: &Host, plugin: &str, cause: &str) {
@@ -41,6 +42,10 @@ async fn an_added_column_just_works(db: Database) {
 
 async fn a_missing_or_retyped_column_makes_its_tasks_wait(db: Database) {
     let host = rig::probe(&db, &[]).await;
+    if db.is_mysql() {
+        // A column that a check uses cannot be renamed.
+        db.run(&format!("DROP TABLE ledger; CREATE TABLE ledger (id {}, entry text)", db.serial_key())).await;
+    }
     let each = host.trigger("probe", "each");
     each.patch(json!({"attempts": 1})).await;
     // With the deadline paused, no poll reads the tables, so it is the run that finds the change.
@@ -48,7 +53,7 @@ async fn a_missing_or_retyped_column_makes_its_tasks_wait(db: Database) {
     each.enqueue(write("k", "first")).await;
     await_ledger(&db, &["first"]).await;
 
-    db.run("ALTER TABLE ledger RENAME entry TO kept").await;
+    db.run("ALTER TABLE ledger RENAME COLUMN entry TO kept").await;
     each.enqueue(write("k", "second")).await;
     eventually(["succeeded", "repeated"], async || each.outcomes().await).await;
     await_problem(&host, "probe", "table `ledger` has no column `entry`").await;
@@ -56,7 +61,10 @@ async fn a_missing_or_retyped_column_makes_its_tasks_wait(db: Database) {
     db.run("SELECT count(*) FROM ledger; ALTER TABLE ledger ADD entry bigint").await;
     await_problem(&host, "probe", "takes `ledger.entry` for text values").await;
 
-    db.run("SELECT count(*) FROM ledger; ALTER TABLE ledger DROP entry; ALTER TABLE ledger RENAME kept TO entry").await;
+    db.run(
+        "SELECT count(*) FROM ledger; ALTER TABLE ledger DROP entry; ALTER TABLE ledger RENAME COLUMN kept TO entry",
+    )
+    .await;
     await_ledger(&db, &["first", "second"]).await;
     assert_eq!(host.plugin("probe").await["problem"], json!(null));
 }
@@ -97,7 +105,8 @@ async fn a_widened_column_just_works(db: Database) {
     let each = host.trigger("probe", "each");
     each.patch(json!({"attempts": 1})).await;
     for (count, wider) in [(1, "integer"), (2, "bigint"), (3, "numeric(20, 2)")] {
-        db.run(&format!("ALTER TABLE account ALTER balance TYPE {wider}")).await;
+        let change = if db.is_mysql() { "MODIFY balance" } else { "ALTER balance TYPE" };
+        db.run(&format!("ALTER TABLE account {change} {wider}")).await;
         each.enqueue(rig::event("k", json!([{"deposit": {"amounts": [[1, 5]], "up_to": 100}}]))).await;
         eventually(count, async || db.count("ledger").await).await;
     }
@@ -107,7 +116,7 @@ async fn a_widened_column_just_works(db: Database) {
 async fn a_new_required_column_makes_only_inserts_wait(db: Database) {
     let host = rig::probe(&db, &[]).await;
     host.trigger("probe", "each").patch(json!({"attempts": 1})).await;
-    db.run("ALTER TABLE ledger ADD tenant text NOT NULL").await;
+    db.run("ALTER TABLE ledger ADD tenant varchar(20) NOT NULL").await;
     host.trigger("probe", "each").enqueue(write("k", "waited")).await;
     await_problem(&host, "probe", "leave out `ledger.tenant`").await;
     assert_eq!(rig::run_script(&host.trigger("probe", "loose"), json!(["read-all"])).await["outcome"], "succeeded");
@@ -125,6 +134,8 @@ async fn the_applications_own_migrations_are_left_alone(db: Database) {
     let listing = db.pick(
         "SELECT name FROM sqlite_schema WHERE name NOT GLOB '*tickhost_*' AND name <> 'sqlite_sequence' ORDER BY 1",
         "SELECT relname FROM pg_class WHERE relnamespace = CAST('public' AS regnamespace) ORDER BY 1",
+        "SELECT table_name FROM information_schema.tables
+         WHERE table_schema = database() AND table_name NOT LIKE 'tickhost%' ORDER BY table_name = 'task'",
     );
     Host::start(&db, &[]).await.kill().await;
     let _again = Host::start(&db, &[]).await;
@@ -137,7 +148,7 @@ async fn hosts_may_start_at_once(db: Database) {
     for host in &hosts {
         assert_eq!(host.get("/v1/teams/default/plugins").await, json!([]));
     }
-    assert_eq!((db.count("tickhost.migration").await, db.count("tickhost.team").await), (2, 1));
+    assert_eq!((db.count(&db.own("migration")).await, db.count(&db.own("team")).await), (2, 1));
 }
 
 async fn a_dropped_table_stops_only_what_needs_it(db: Database) {
@@ -164,7 +175,8 @@ async fn a_key_that_is_no_longer_unique_is_noticed(db: Database) {
     let add = update_if("t", [series("id", [int(1)])], "n", json!({"Add": {"Value": int(1)}}));
     mirror.ok(add.clone()).await;
 
-    db.try_transaction("DROP INDEX by_id; CREATE INDEX by_id ON t (id); INSERT INTO t VALUES (1, 0)").await.unwrap();
+    let loosen = format!("{}; CREATE INDEX by_id ON t (id); INSERT INTO t VALUES (1, 0)", db.drop_index("by_id", "t"));
+    db.try_transaction(&loosen).await.unwrap();
     let calls = host.trigger("mirror", "calls");
     calls.enqueue(json!({"calls": [add]})).await;
     eventually(["broken"], async || calls.troubles().await).await;

@@ -44,10 +44,15 @@ pub fn merged(mut base: Value, more: Value) -> Value {
     base
 }
 
-/// Uploads the mirror. `manifest` adds to a manifest that has only the queue for calls.
-pub async fn upload(host: &Api, manifest: Value) -> Reply {
+/// Uploads the mirror, with `more` in its [`manifest`].
+pub async fn upload(host: &Api, more: Value) -> Reply {
+    host.upload(guests::mirror(&manifest(more))).await
+}
+
+/// A manifest that has the queue for calls, and `more`.
+pub fn manifest(more: Value) -> Value {
     let empty = json!({"name": "mirror", "tables": [], "functions": [], "settings": [], "origins": [], "triggers": []});
-    let mut manifest = merged(empty, manifest);
+    let mut manifest = merged(empty, more);
     let calls = json!({
         "name": "calls",
         "source": {"Queue": {}},
@@ -56,7 +61,7 @@ pub async fn upload(host: &Api, manifest: Value) -> Reply {
         "settings": {"exclude": [], "attempts": 1},
     });
     manifest["triggers"].as_array_mut().unwrap().push(calls);
-    host.upload(guests::mirror(&manifest)).await
+    manifest
 }
 
 impl Mirror {

@@ -11,31 +11,26 @@ use crate::{
 };
 
 crate::tests! {
-    Both: a_long_key_is_released_a_step_at_a_time, a_refused_request_fails_alone, a_backlog_is_counted_page_by_page,
+    All: a_long_key_is_released_a_step_at_a_time, a_refused_request_fails_alone, a_backlog_is_counted_page_by_page,
         due_rows_are_counted_page_by_page, a_format_pauses_no_other_tables_deadline;
-    Postgres: an_open_enqueue_holds_up_no_delayed_event;
+    Servers: an_open_enqueue_holds_up_no_delayed_event;
 }
 
 async fn an_open_enqueue_holds_up_no_delayed_event(db: Database) {
     let host = rig::probe(&db, &[]).await;
     let each = host.trigger("probe", "each");
     each.pause(true).await;
-    let soon = db.time(rig::in_seconds(1));
+    let soon = rig::in_seconds(1);
     for key in ["a", "b", "c"] {
-        let payload = write(key, &format!("{key} 1"));
-        let insert = format!(
-            "INSERT INTO tickhost.event (plugin, trigger, at, payload) VALUES ('probe', 'each', {soon}, '{payload}')"
-        );
-        db.run(&insert).await;
+        db.run(&db.add_event("probe", "each", write(key, &format!("{key} 1")), Some(soon))).await;
     }
-    db.run(&format!("SELECT pg_sleep_until({soon})")).await;
+    eventually(true, async || chrono::Utc::now() > soon).await;
     let mut application = db.begin(&enqueue(&db, "each", &write("b", "b 2"))).await;
 
     each.pause(false).await;
     each.enqueue(write("c", "c 2")).await;
     await_entries(&db, &["a 1", "b 1", "c 1", "c 2"]).await;
-    let second = sqlx::raw_sql(sqlx::AssertSqlSafe(enqueue(&db, "each", &write("a", "a 2"))));
-    second.execute(&mut *application).await.unwrap();
+    application.try_run(&enqueue(&db, "each", &write("a", "a 2"))).await.unwrap();
     application.commit().await.unwrap();
     let by_key = async || db.rows("SELECT entry FROM ledger ORDER BY left(entry, 1), id").await;
     eventually(["a 1", "a 2", "b 1", "b 2", "c 1", "c 2"], by_key).await;
@@ -70,6 +65,7 @@ async fn a_refused_request_fails_alone(db: Database) {
         "CREATE TRIGGER picky BEFORE INSERT ON tickhost_task WHEN NEW.payload LIKE '%bad%' \
          BEGIN SELECT RAISE(ABORT, 'no'); END",
         "ALTER TABLE tickhost.task ADD CHECK (payload NOT LIKE '%bad%')",
+        "ALTER TABLE tickhost_task ADD CHECK (payload NOT LIKE '%bad%')",
     );
     db.run(refuse_bad_payloads).await;
     let entries = (0..100).map(|n| if n % 25 == 24 { "bad" } else { "good" });
@@ -86,17 +82,12 @@ async fn a_backlog_is_counted_page_by_page(db: Database) {
     let each = host.trigger("probe", "each");
     each.pause(true).await;
     each.enqueue(write("k", "first")).await;
-    let task = db.own("task");
+    let trigger = db.rows(&format!("SELECT trigger_id FROM {}", db.own("task"))).await.remove(0);
+    let into = format!(r#"{} (trigger_id, scheduled_at, state, "key", due_at, attempts, error)"#, db.own("task"));
     let groups =
-        [("queued", "'k'", "NULL"), ("pending", "NULL", "7"), ("dead", "NULL", "NULL"), ("dead", "'k' || n", "NULL")];
+        [("queued", "'k'", "NULL"), ("pending", "NULL", "7"), ("dead", "NULL", "NULL"), ("dead", "'k' || i", "NULL")];
     for (state, key, due_at) in groups {
-        let insert = format!(
-            "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {EACH})
-             INSERT INTO {task} (trigger_id, scheduled_at, state, key, due_at, attempts, error)
-             SELECT (SELECT min(trigger_id) FROM {task}), 7, '{state}', {key}, {due_at}, 1, 'no ' || n || '.' \
-             FROM numbers"
-        );
-        db.run(&insert).await;
+        db.fill(&into, EACH, &format!("{trigger}, 7, '{state}', {key}, {due_at}, 1, 'no ' || i || '.'")).await;
     }
 
     let status = each.status().await;
@@ -112,14 +103,13 @@ async fn a_backlog_is_counted_page_by_page(db: Database) {
 
 /// A host with a deadline on `t`, which is paused because all of its rows are old.
 async fn with_old_rows(db: &Database, rows: u64) -> Host {
-    let time = db.pick("datetime(n / 3, 'unixepoch')", "timestamp 'epoch' + n / 3 * interval '1 s'");
-    let create_and_fill = format!(
-        "CREATE TABLE t (id bigint PRIMARY KEY, at timestamp);
-         CREATE INDEX t_at ON t (at);
-         WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {rows})
-         INSERT INTO t SELECT n, {time} FROM numbers"
+    let time = db.pick(
+        "datetime(i / 3, 'unixepoch')",
+        "timestamp 'epoch' + i / 3 * interval '1 s'",
+        "TIMESTAMP '1970-01-01 00:00:00' + INTERVAL i DIV 3 SECOND",
     );
-    db.run(&create_and_fill).await;
+    db.run("CREATE TABLE t (id bigint PRIMARY KEY, at timestamp); CREATE INDEX t_at ON t (at)").await;
+    db.fill("t", rows, &format!("i, {time}")).await;
     let host = Host::start(db, &["--column-zone", "UTC"]).await;
     let tables = [read_only("t", &["id"], &["id", "at"])];
     let triggers = [deadline("t", "at", json!({}), None)];

@@ -9,8 +9,8 @@ use crate::{
 };
 
 crate::tests! {
-    Both: one_long_key_runs_in_batches_beside_the_others, a_rate_spreads_tasks;
-    Postgres: three_hosts_keep_every_keys_order, an_enqueue_that_commits_late_is_not_lost, limits_hold_across_hosts;
+    All: one_long_key_runs_in_batches_beside_the_others, a_rate_spreads_tasks;
+    Servers: three_hosts_keep_every_keys_order, an_enqueue_that_commits_late_is_not_lost, limits_hold_across_hosts;
 }
 
 const EVENTS: u64 = 100_000;
@@ -68,11 +68,7 @@ async fn one_long_key_runs_in_batches_beside_the_others(db: Database) {
 async fn an_enqueue_that_commits_late_is_not_lost(db: Database) {
     let host = rig::probe(&db, &[]).await;
     let each = host.trigger("probe", "each");
-    let late = format!(
-        "INSERT INTO tickhost.event (plugin, trigger, payload) VALUES ('probe', 'each', '{}')",
-        write("k", "late")
-    );
-    let low_id = db.begin(&late).await;
+    let low_id = db.begin(&rig::enqueue(&db, "each", &write("k", "late"))).await;
     each.enqueue(event("k", json!([{"await": "go"}, {"write": "running"}]))).await;
     each.await_running(1).await;
     low_id.commit().await.unwrap();

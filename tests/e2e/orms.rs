@@ -10,7 +10,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both:
+    All:
         decimals_are_added_exactly,
         a_version_is_never_rounded,
         only_an_index_that_serves_counts;
@@ -38,9 +38,12 @@ async fn answer(mirror: &Mirror, call: Value) -> Value {
 }
 
 async fn decimals_are_added_exactly(db: Database) {
-    let rows = "CREATE TABLE t (id bigint PRIMARY KEY, n decimal);
-                INSERT INTO t VALUES (1, 12345678.1), (2, 0.0000000001), (3, 9999999.99)";
-    let (_host, mirror) = start(&db, rows, &["id", "n"], json!([])).await;
+    let (sql_type, zeros) = if db.is_mysql() { ("decimal(30, 10)", "00000000") } else { ("decimal", "") };
+    let rows = format!(
+        "CREATE TABLE t (id bigint PRIMARY KEY, n {sql_type});
+         INSERT INTO t VALUES (1, 12345678.11), (2, 0.0000000001), (3, 9999999.99)"
+    );
+    let (_host, mirror) = start(&db, &rows, &["id", "n"], json!([])).await;
     let decimals = |digits: &[&str]| Value::from_iter(digits.iter().map(|digits| json!({ "Decimal": digits })));
     let add = update_if(
         "t",
@@ -52,18 +55,22 @@ async fn decimals_are_added_exactly(db: Database) {
     let ordered = json!({"order": [{"column": "id", "descending": false}]});
     assert_eq!(
         mirror.ok(select("t", &["n"], ordered)).await[0],
-        decimals(&["12345678.3", "0.0000000003", "9999999.99"])
+        decimals(&[&format!("12345678.31{zeros}"), "0.0000000003", &format!("9999999.99{zeros}")])
     );
     assert_eq!(
         mirror.ok(select("t", &[], json!({"outputs": [{"Sum": "n"}]}))).await[0],
-        decimals(&["22345678.2900000003"])
+        decimals(&["22345678.3000000003"])
     );
 }
 
 async fn a_version_is_never_rounded(db: Database) {
-    db.run(&format!("CREATE TABLE t (id bigint PRIMARY KEY, at {})", db.pick("integer", "timestamptz(0)"))).await;
+    db.run(&format!(
+        "CREATE TABLE t (id bigint PRIMARY KEY, at {})",
+        db.pick("integer", "timestamptz(0)", "TIMESTAMP(0)")
+    ))
+    .await;
     let host = Host::start(&db, &[]).await;
-    if !db.is_postgres() {
+    if !db.is_shared() {
         host.send(reqwest::Method::PUT, "/v1/time-columns/t/at", r#"{"format": "seconds"}"#).await.expect(200);
     }
     let mirror = Mirror::install(&host, json!({"tables": [table("t", &["id"], &["id", "at:Instant"])]})).await;
@@ -74,14 +81,17 @@ async fn a_version_is_never_rounded(db: Database) {
 
 async fn only_an_index_that_serves_counts(db: Database) {
     let open = json!([deadline("t", "at", json!({"filter": [compare("s", "Eq", &mirror::text("OPEN"))]}), None)]);
-    let schema = "CREATE TABLE t (id bigint PRIMARY KEY, tenant bigint, s text, at timestamptz)";
+    let schema = "CREATE TABLE t (id bigint PRIMARY KEY, tenant bigint, s varchar(8), at timestamptz)";
     let (host, _) = start(&db, schema, &["id", "s", "at"], open).await;
     for (index, serves) in
         [("(tenant, at)", false), ("(at) WHERE s = 'DONE'", false), ("(at) WHERE s = 'OPEN'", true), ("(s, at)", true)]
     {
+        if db.is_mysql() && index.contains("WHERE") {
+            continue;
+        }
         db.run(&format!("CREATE INDEX tried ON t {index}")).await;
         assert_eq!(host.plugin("mirror").await["triggers"][0]["missing-index"].is_null(), serves, "{index}");
-        db.run("SELECT count(*) FROM t; DROP INDEX tried").await;
+        db.run(&format!("SELECT count(*) FROM t; {}", db.drop_index("tried", "t"))).await;
         host.plugin("mirror").await;
     }
 }

@@ -5,21 +5,22 @@ use reqwest::Method;
 use serde_json::json;
 
 use crate::{
-    rig::{self, SHORT_LEASE, await_ledger, backends, event, ledger, open_gate, write},
+    rig::{self, SHORT_LEASE, await_ledger, event, ledger, open_gate, write},
     support::{Database, Host, Proxy, eventually},
 };
 
 crate::tests! {
-    Postgres:
+    Servers:
         a_host_frozen_in_mid_statement_loses_its_locks,
         a_lost_reply_to_a_runs_commit_repeats_nothing,
         a_lost_reply_to_a_claims_commit_charges_nothing,
-        an_outage_during_a_run_charges_nothing,
         a_lone_host_gets_over_half_open_connections,
         a_draining_host_keeps_its_lease,
-        the_application_is_not_the_victim_of_a_deadlock,
         a_payment_that_races_the_deadline_wins,
-        a_connection_that_breaks_on_one_side_charges_nothing,
+        a_connection_that_breaks_on_one_side_charges_nothing;
+    Postgres:
+        an_outage_during_a_run_charges_nothing,
+        the_application_is_not_the_victim_of_a_deadlock,
         requests_give_way_to_the_application,
         a_transaction_that_the_server_ends_charges_nothing;
     Sqlite:
@@ -47,8 +48,10 @@ async fn start_slow_run(host: &Host, steps: serde_json::Value) {
 }
 
 async fn a_host_frozen_in_mid_statement_loses_its_locks(db: Database) {
-    // The watchdog's pattern must mean the same under this setting.
-    db.set("standard_conforming_strings = off").await;
+    if db.is_postgres() {
+        // The watchdog's pattern must mean the same under this setting.
+        db.set("standard_conforming_strings = off").await;
+    }
     let (frozen, proxy) = behind_proxy(&db, &["--lease", "2s", "--transaction-time", "2s"]).await;
     db.run("INSERT INTO account (id) VALUES (1)").await;
     let steps = json!([{"await": "go"}, {"deposit": {"amounts": [[1, 5]], "up_to": 100}}, {"write": "the cue"}]);
@@ -58,12 +61,11 @@ async fn a_host_frozen_in_mid_statement_loses_its_locks(db: Database) {
     open_gate(&db, "go").await;
     eventually(true, async || proxy.is_sprung()).await;
     frozen.signal("STOP").await;
-    // None of the server's time-outs applies to a connection in this state.
-    eventually(1, async || {
-        db.count(&backends("state = 'active' AND wait_event = 'ClientRead' AND query_start < now() - interval '2.5 s'"))
-            .await
-    })
-    .await;
+    if db.is_postgres() {
+        // None of the server's time-outs applies to a connection in this state.
+        let stuck = "state = 'active' AND wait_event = 'ClientRead' AND query_start < now() - interval '2.5 s'";
+        eventually(1, async || db.count(&db.connections(stuck)).await).await;
+    }
 
     let _other = Host::start(&db, SHORT_LEASE).await;
     await_ledger(&db, &["[true]", "the cue"]).await;
@@ -82,10 +84,8 @@ async fn a_lost_reply_to_a_runs_commit_repeats_nothing(db: Database) {
     host.signal("TERM").await;
     host.exits_cleanly().await;
     assert!(proxy.is_sprung());
-    assert_eq!(
-        (db.rows("SELECT outcome FROM tickhost.run").await, db.count("tickhost.task").await),
-        (vec!["succeeded".into()], 0)
-    );
+    assert_eq!(db.rows(&format!("SELECT outcome FROM {}", db.own("run"))).await, ["succeeded"]);
+    assert_eq!(db.count(&db.own("task")).await, 0);
 }
 
 async fn a_lost_reply_to_a_claims_commit_charges_nothing(db: Database) {
@@ -117,11 +117,7 @@ async fn an_outage_during_a_run_charges_nothing(db: Database) {
 async fn a_lone_host_gets_over_half_open_connections(db: Database) {
     let (_host, proxy) = behind_proxy(&db, &["--read-time", "1s"]).await;
     proxy.silence();
-    let by_sql = format!(
-        "INSERT INTO tickhost.event (plugin, trigger, payload) VALUES ('probe', 'each', '{}')",
-        write("k", "done")
-    );
-    db.run(&by_sql).await;
+    db.run(&rig::enqueue(&db, "each", &write("k", "done"))).await;
     await_ledger(&db, &["done"]).await;
 }
 
@@ -130,8 +126,7 @@ async fn a_draining_host_keeps_its_lease(db: Database) {
     start_slow_run(&host, json!([{"await": "go"}, {"write": "done"}])).await;
     let other = Host::start(&db, &[]).await;
     host.signal("TERM").await;
-    let expiry = db.rows("SELECT expires_at FROM tickhost.lease").await.remove(0);
-    eventually(1, async || db.count(&format!("tickhost.lease WHERE expires_at > {expiry} + 4000000")).await).await;
+    rig::await_renewals(&db).await;
     open_gate(&db, "go").await;
     host.exits_cleanly().await;
     assert_eq!(other.trigger("probe", "each").outcomes().await, ["succeeded"]);
@@ -155,7 +150,7 @@ async fn the_application_is_not_the_victim_of_a_deadlock(db: Database) {
         let application = "UPDATE account SET balance = balance + 10 WHERE id = 2;
                            UPDATE account SET balance = balance + 10 WHERE id = 1";
         let close_the_cycle = async {
-            eventually(1, async || db.count(&backends("wait_event_type = 'Lock'")).await).await;
+            eventually(1, async || db.count(&db.connections("wait_event_type = 'Lock'")).await).await;
             db.run(&open).await;
         };
         tokio::join!(db.run(application), close_the_cycle);
@@ -166,11 +161,9 @@ async fn the_application_is_not_the_victim_of_a_deadlock(db: Database) {
 
 async fn a_payment_that_races_the_deadline_wins(db: Database) {
     let host = rig::shipped(&db, "hold-expiry").await;
-    db.run(
-        "INSERT INTO seat VALUES (1, 'HELD'), (2, 'HELD');
-         INSERT INTO hold SELECT id, id, 'ACTIVE', now() + interval '1 s' FROM seat",
-    )
-    .await;
+    let due = db.time(rig::in_seconds(1));
+    db.run("INSERT INTO seat VALUES (1, 'HELD'), (2, 'HELD')").await;
+    db.run(&format!("INSERT INTO hold VALUES (1, 1, 'ACTIVE', {due}), (2, 2, 'ACTIVE', {due})")).await;
     let payment = db
         .begin("UPDATE hold SET status = 'CONFIRMED' WHERE id = 1; UPDATE seat SET status = 'SOLD' WHERE id = 1")
         .await;
@@ -253,13 +246,12 @@ async fn requests_give_way_to_the_application(db: Database) {
     let timers = host.trigger("probe", "timer");
     let moves = join_all((0..30).map(|_| timers.send(Method::PUT, "/timers/k", r#"{"at": "2098-01-01T00:00:00Z"}"#)));
     let meanwhile = async {
-        eventually(true, async || db.count(&backends("wait_event_type = 'Lock' AND query ~ 'idempotency'")).await > 0)
-            .await;
+        eventually(true, async || {
+            db.count(&db.connections("wait_event_type = 'Lock' AND query ~ 'idempotency'")).await > 0
+        })
+        .await;
         // With the request waiting for this transaction, this insert would close a cycle of locks.
-        sqlx::raw_sql(sqlx::AssertSqlSafe(format!("SELECT pg_sleep(1.2); {}", add(1))))
-            .execute(&mut *application)
-            .await
-            .unwrap();
+        application.try_run(&format!("SELECT pg_sleep(1.2); {}", add(1))).await.unwrap();
         unique.enqueue(numbered(3)).await;
         await_ledger(&db, &["k 000003"]).await;
     };

@@ -8,14 +8,14 @@ use serde_json::{Value, json};
 use crate::{
     rig::{self, Simulation, event, open_gate, run_script},
     support::{
-        Database, Engine, Peer, eventually,
+        Database, Peer, Server, eventually,
         host::assert_contains,
         peer::{Tripwire, answer, status},
     },
 };
 
 crate::tests! {
-    Both:
+    All:
         only_a_commit_sends,
         retries_wait_and_keep_their_key,
         dead_messages_are_replayed_to_a_mended_url,
@@ -167,7 +167,7 @@ async fn a_migration_sends_nothing_again(db: Database) {
 
 async fn two_deployments_share_no_key(db: Database) {
     let mut keys = Vec::new();
-    for db in [db, Database::create(&Engine::Sqlite).await] {
+    for db in [db, Database::create(&Server::Sqlite).await] {
         let host = Simulation::start(&db, rig::at("00:00:00"), &[]).await;
         let peer = rig::install_web(&host, &db).await;
         run_script(&host.trigger("probe", "loose"), json!([post("alike", None)])).await;

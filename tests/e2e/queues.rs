@@ -9,7 +9,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both:
+    All:
         a_failure_withholds_only_its_own_key,
         a_dead_event_holds_its_key_until_discarded,
         only_the_task_at_fault_dies,

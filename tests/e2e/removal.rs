@@ -10,8 +10,8 @@ use crate::{
 };
 
 crate::tests! {
-    Both: an_event_that_races_a_removal_runs_or_is_refused, a_large_trigger_goes_whole;
-    Postgres: an_open_transaction_keeps_its_trigger, an_older_snapshot_cannot_add_to_a_removed_trigger;
+    All: an_event_that_races_a_removal_runs_or_is_refused, a_large_trigger_goes_whole;
+    Servers: an_open_transaction_keeps_its_trigger, an_older_snapshot_cannot_add_to_a_removed_trigger;
 }
 
 async fn an_event_that_races_a_removal_runs_or_is_refused(db: Database) {
@@ -56,11 +56,12 @@ async fn an_open_transaction_keeps_its_trigger(db: Database) {
 
 async fn an_older_snapshot_cannot_add_to_a_removed_trigger(db: Database) {
     let host = rig::probe(&db, &[]).await;
-    let mut application = db.begin("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1").await;
+    // That level is MySQL's default.
+    let level = if db.is_mysql() { "" } else { "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ;" };
+    let mut application = db.begin(&format!("{level} SELECT * FROM ledger")).await;
     host.send(Method::DELETE, "/v1/teams/default/plugins/probe", "").await.expect(200);
-    let late = sqlx::raw_sql(sqlx::AssertSqlSafe(enqueue(&db, "loose", &write("", "late"))));
-    let error = late.execute(&mut *application).await.unwrap_err();
-    assert_eq!(error.as_database_error().unwrap().code().unwrap(), "40001");
+    let error = application.try_run(&enqueue(&db, "loose", &write("", "late"))).await.unwrap_err();
+    assert_eq!(error.as_database_error().unwrap().code().unwrap(), if db.is_mysql() { "45000" } else { "40001" });
 }
 
 async fn a_large_trigger_goes_whole(db: Database) {

@@ -10,7 +10,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both:
+    All:
         old_records_and_keys_go_and_dead_tasks_stay,
         successes_do_not_push_out_failures,
         a_backfill_never_repeats_what_was_forgotten;
@@ -33,10 +33,10 @@ async fn old_records_and_keys_go_and_dead_tasks_stay(db: Database) {
         |key, days: Option<u64>| json!({"write-once": {"key": key, "keep_seconds": days.map(|days| days * 86_400)}});
     run_script(&loose, json!([claim("brief", Some(1)), claim("long", Some(365)), claim("for ever", None)])).await;
     run_script(&loose, json!(["trap"])).await;
-    let into = format!("{} (scope, owner_id, key, expires_at)", db.own("idempotency"));
-    db.fill(&into, 2500, "'event', 1, CAST(i AS text), 0").await;
+    let into = format!("{} (scope, owner_id, \"key\", expires_at)", db.own("idempotency"));
+    db.fill(&into, 2500, "'event', 1, '' || i, 0").await;
 
-    let keys = format!("SELECT key FROM {} ORDER BY key", db.own("idempotency"));
+    let keys = format!("SELECT known.key FROM {} known ORDER BY 1", db.own("idempotency"));
     let host = restart(host, &db, 89, &[]).await;
     eventually(["for ever", "long"], async || db.rows(&keys).await).await;
     assert_eq!(host.trigger("probe", "loose").outcomes().await, ["succeeded", "dead"]);

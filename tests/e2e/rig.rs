@@ -13,8 +13,7 @@ use crate::support::{Api, Database, Host, Peer, eventually, guests, host};
 pub const SHORT_LEASE: &[&str] = &["--lease", "2s"];
 
 pub async fn probe_tables(db: &Database) {
-    let key = db.pick("INTEGER PRIMARY KEY", "bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY");
-    db.run(&include_str!("../guests/probe/schema.sql").replace("SERIAL_KEY", key)).await;
+    db.run(&include_str!("../guests/probe/schema.sql").replace("SERIAL_KEY", db.serial_key())).await;
 }
 
 /// A host with the probe installed.
@@ -104,21 +103,19 @@ pub async fn open_gate(db: &Database, name: &str) {
 
 /// The SQL that adds an event to one of the probe's queues.
 pub fn enqueue(db: &Database, trigger: &str, payload: &Value) -> String {
-    format!("INSERT INTO {} (plugin, trigger, payload) VALUES ('probe', '{trigger}', '{payload}');", db.own("event"))
+    db.add_event("probe", trigger, payload, None)
 }
 
 /// The SQL that sets or moves one of the probe's timers.
 pub fn set_timer(db: &Database, key: &str, at: &str, steps: Value) -> String {
-    format!(
-        "INSERT INTO {} (plugin, trigger, key, at, payload) VALUES ('probe', 'timer', '{key}', '{at}', '{}');",
-        db.own("timer"),
-        json!({ "steps": steps })
-    )
+    db.set_timer("probe", key, at, json!({ "steps": steps }))
 }
 
-/// What to count for the other connections to a PostgreSQL database that meet a condition.
-pub fn backends(condition: &str) -> String {
-    format!("pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid() AND {condition}")
+/// Waits until the one lease has been renewed to end four seconds later than it does now.
+pub async fn await_renewals(db: &Database) {
+    let lease = db.own("lease");
+    let expiry = db.rows(&format!("SELECT expires_at FROM {lease}")).await.remove(0);
+    eventually(1, async || db.count(&format!("{lease} WHERE expires_at > {expiry} + 4000000")).await).await;
 }
 
 /// The advisory lock that a host holds while it sleeps, and that enqueues share while it is awake.

@@ -9,7 +9,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both: each_route_admits_only_its_roles, a_token_expires_and_shows_only_its_team;
+    All: each_route_admits_only_its_roles, a_token_expires_and_shows_only_its_team;
 }
 
 /// Who may call a route beside an admin, as letters: the team's Developer, Viewer and Intake token, Others' tokens,

@@ -8,7 +8,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both:
+    All:
         a_guest_that_never_returns_is_stopped,
         a_trap_leaves_no_write,
         memory_is_limited,

@@ -8,7 +8,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both: the_shipped_plugins_pass_their_scenarios, the_rust_sdk_conforms;
+    All: the_shipped_plugins_pass_their_scenarios, the_rust_sdk_conforms;
     Sqlite: a_failure_shows_the_difference, mistakes_in_a_file_are_named, faults_find_a_request_that_cannot_be_repeated;
 }
 
@@ -16,7 +16,8 @@ crate::tests! {
 pub fn on(db: &Database) -> String {
     db.pick(
         "--faults".to_owned(),
-        format!("--faults --database {}?dbname={}", db.url, db.url.rsplit('/').next().unwrap()),
+        format!("--faults --database {}?dbname={}", db.url, db.name),
+        format!("--faults --database {}/{}", db.server_url, db.name),
     )
 }
 

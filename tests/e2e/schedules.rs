@@ -9,7 +9,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both:
+    All:
         fixed_rate_keeps_its_grid,
         fixed_delay_counts_from_the_end,
         the_next_tick_is_the_retry,

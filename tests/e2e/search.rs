@@ -10,7 +10,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both:
+    All:
         a_key_is_found_at_each_stage,
         a_row_is_found_before_it_is_due,
         an_occurrence_is_found_by_its_time,
@@ -86,8 +86,8 @@ async fn an_occurrence_is_found_by_its_time(db: Database) {
 
 async fn old_records_are_reached(db: Database) {
     let host = rig::probe(&db, &["--keep-runs", "100000"]).await;
-    let columns =
-        "trigger_id, version_id, scheduled_at, due_at, started_at, ended_at, tasks, succeeded, outcome, keys, failures";
+    let columns = r#"trigger_id, version_id, scheduled_at, due_at, started_at, ended_at, tasks,
+           succeeded, outcome, "keys", failures"#;
     let trigger = format!("(SELECT id FROM {} WHERE name = 'each')", db.own("trigger"));
     let now = chrono::Utc::now().timestamp_micros();
     let keys = r#"'["' || (i % 100) || '","first ' || i || '"]'"#;

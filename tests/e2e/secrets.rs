@@ -12,9 +12,9 @@ use crate::{
 };
 
 crate::tests! {
-    Both: a_setting_that_becomes_a_secret_is_sealed;
-    Both: settings_have_defaults_and_outlive_uploads, a_secret_shows_nowhere, the_key_can_be_replaced_and_must_be_right;
-    Postgres: every_host_runs_with_a_new_value;
+    All: a_setting_that_becomes_a_secret_is_sealed;
+    All: settings_have_defaults_and_outlive_uploads, a_secret_shows_nowhere, the_key_can_be_replaced_and_must_be_right;
+    Servers: every_host_runs_with_a_new_value;
 }
 
 const SETTINGS: &str = "/v1/teams/default/plugins/probe/settings";

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::{
     mirror::{self, Mirror, compare, insert, int, read_only, select, series, table, text},
     model,
-    support::{Database, Host, eventually, host::assert_contains, postgres::Server},
+    support::{Database, Host, Kind, Server, Setup, eventually, host::assert_contains},
     types,
 };
 
@@ -17,7 +17,7 @@ crate::tests! {
         odd_settings_change_no_answer,
         citext_ignores_case_off_the_search_path,
         other_encodings_are_refused;
-    Postgres with "initdb":
+    Postgres with "its own server":
         the_hosts_schema_is_never_on_the_search_path;
 }
 
@@ -44,7 +44,7 @@ async fn defaults_see_the_databases_zone(db: Database) {
 }
 
 async fn the_hosts_schema_is_never_on_the_search_path(_: Database) {
-    let (_server, db) = Server::with_database(&["fsync=off"]).await;
+    let (_server, db) = Server::start_own(Kind::Postgres, Setup::ForTests, &[]).await;
     db.run(
         "CREATE ROLE tickhost SUPERUSER LOGIN; CREATE TABLE t (id bigint PRIMARY KEY);
          CREATE TABLE task (name text); INSERT INTO task VALUES ('the application''s')",

@@ -13,7 +13,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both:
+    All:
         a_year_in_paris,
         a_year_in_new_york,
         it_waits_for_unsettled_auctions,
@@ -46,9 +46,9 @@ async fn a_year_in_new_york(db: Database) {
 async fn a_year(db: &Database, zone: &str, cron: &str, [short, long]: [&str; 2]) {
     let (mut host, mut daily) = start(db, "2024-01-01T12:00:00Z").await;
     daily.patch(json!({"zone": zone, "cron": cron, "on-repeat": "both"})).await;
-    let hour = db.pick("datetime('2023-12-30', i || ' hours')", "timestamptz '2023-12-30Z' + i * interval '1 hour'");
+    let hour = db.time_after(time("2023-12-30T00:00:00Z"), "i * 3600000.0");
     db.fill("auction (id, status, end_at, final_price)", 372 * 24, &format!("i, 'WON', {hour}, 100")).await;
-    db.run("INSERT INTO auction (id, status, end_at) VALUES (0, 'FAIL', '2024-05-05T12:00:00Z')").await;
+    db.run("INSERT INTO auction (id, status, end_at) VALUES (0, 'FAIL', '2024-05-05 12:00:00')").await;
 
     let first: NaiveDate = "2024-01-01".parse().unwrap();
     let outage = long.parse::<NaiveDate>().unwrap() - TimeDelta::days(1);
@@ -80,7 +80,8 @@ async fn a_year(db: &Database, zone: &str, cron: &str, [short, long]: [&str; 2])
 async fn it_waits_for_unsettled_auctions(db: Database) {
     let (host, daily) = start(&db, "2030-01-01T00:00:00Z").await;
     daily.patch(json!({"attempts": 2})).await;
-    db.run("INSERT INTO auction (id, status, end_at) VALUES (1, 'RESULT_PENDING', '2029-12-31T23:59:59Z')").await;
+    let end = db.time(time("2029-12-31T23:59:59Z"));
+    db.run(&format!("INSERT INTO auction (id, status, end_at) VALUES (1, 'RESULT_PENDING', {end})")).await;
     host.go_to("02:00:00");
     eventually(["retrying"], async || daily.outcomes().await).await;
     host.run_until(&daily, at("02:00:00") + TimeDelta::days(1)).await;
@@ -95,8 +96,7 @@ async fn it_waits_for_unsettled_auctions(db: Database) {
 
 async fn a_change_of_zone_counts_each_auction_once(db: Database) {
     let (host, daily) = start(&db, "2030-01-01T00:00:00Z").await;
-    let hour = db
-        .pick("datetime('2029-12-31', (i - 1) || ' hours')", "timestamptz '2029-12-31Z' + (i - 1) * interval '1 hour'");
+    let hour = db.time_after(time("2029-12-31T00:00:00Z"), "(i - 1) * 3600000");
     db.fill("auction (id, status, end_at, final_price)", 200, &format!("i, 'WON', {hour}, 1")).await;
     host.run_until(&daily, at("10:00:00")).await;
     daily.patch(json!({"zone": "Asia/Seoul"})).await;

@@ -10,15 +10,18 @@ use crate::{
 };
 
 crate::tests! {
-    Both: events_commit_or_roll_back_with_the_application, timers_are_set_moved_and_cancelled, a_move_voids_the_run,
+    All: events_commit_or_roll_back_with_the_application, timers_are_set_moved_and_cancelled, a_move_voids_the_run,
         mistakes_fail_the_statement, due_delayed_events_go_first, sql_and_http_take_the_same_events,
         each_spelling_of_a_time_is_read_rightly;
-    Postgres: only_a_sleeping_host_is_notified, a_timer_in_an_open_transaction_holds_up_no_other,
-        a_dropped_listener_comes_back, the_replica_role_gets_an_error;
+    Servers: a_timer_in_an_open_transaction_holds_up_no_other;
+    Postgres: only_a_sleeping_host_is_notified, a_dropped_listener_comes_back, the_replica_role_gets_an_error;
     Sqlite: the_bell_rings, bytes_are_taken_as_text, a_task_that_cannot_be_read_dies_alone;
 }
 
 fn cancel_timer(db: &Database, key: &str) -> String {
+    if db.is_mysql() {
+        return format!("CALL tickhost_cancel_timer(NULL, 'probe', 'timer', '{key}');");
+    }
     format!(
         "DELETE FROM {} WHERE team = 'default' AND plugin = 'probe' AND trigger = 'timer' AND key = '{key}';",
         db.own("timer")
@@ -47,7 +50,7 @@ async fn events_commit_or_roll_back_with_the_application(db: Database) {
 async fn timers_are_set_moved_and_cancelled(db: Database) {
     let host = Simulation::probe(&db).await;
     for key in ["moved", "cancelled"] {
-        db.run(&set_timer(&db, key, "2030-01-01 00:10:00", json!([{"write": "old"}]))).await;
+        db.run(&set_timer(&db, key, "2030-01-01 00:10:00Z", json!([{"write": "old"}]))).await;
     }
     let move_one = set_timer(&db, "moved", "2030-01-01T09:20:00.000001+09:00", json!([{"write": "new"}]));
     let cancel_other = cancel_timer(&db, "cancelled");
@@ -55,7 +58,9 @@ async fn timers_are_set_moved_and_cancelled(db: Database) {
     db.run(&format!("BEGIN; {} ROLLBACK", cancel_timer(&db, "moved"))).await;
     let timer = host.trigger("probe", "timer");
     assert_eq!(timer.await_tasks("pending", 1).await[0]["due-at"], "2030-01-01T00:20:00.000001Z");
-    assert_eq!(db.rows(&format!("SELECT key FROM {}", db.own("timer"))).await, ["moved"]);
+    if !db.is_mysql() {
+        assert_eq!(db.rows(&format!("SELECT key FROM {}", db.own("timer"))).await, ["moved"]);
+    }
 
     host.go_to("00:30:00");
     await_ledger(&db, &["new"]).await;
@@ -81,11 +86,11 @@ async fn mistakes_fail_the_statement(db: Database) {
         (enqueue(&db, "each", &json!({})), "order key"),
         (enqueue(&db, "each", &json!({"key": true})), "order key"),
         (enqueue(&db, "loose", &json!([1])), "must be a JSON object"),
-        (enqueue(&db, "loose", &json!({})).replace("{}", "{"), db.pick("JSON", "json")),
+        (enqueue(&db, "loose", &json!({})).replace("{}", "{"), db.pick("JSON", "json", "JSON")),
         (enqueue(&db, "loose", &json!({"x": "x".repeat(300_000)})), "262144 bytes"),
         (set_timer(&db, "", "2030-01-01T00:00:00Z", json!([])), "a `key` of 1 to 512"),
-        (set_timer(&db, "k", "1893456000", json!([])), db.pick("ISO text", "out of range")),
-        (set_timer(&db, "k", "2030-01-01T00:00:00Z", json!([])).replace("[]", "["), db.pick("JSON", "json")),
+        (set_timer(&db, "k", "1893456000", json!([])), db.pick("ISO text", "out of range", "ISO text")),
+        (set_timer(&db, "k", "2030-01-01T00:00:00Z", json!([])).replace("[]", "["), db.pick("JSON", "json", "JSON")),
     ] {
         let error = db.try_rows(&statement).await.unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
@@ -98,8 +103,7 @@ async fn due_delayed_events_go_first(db: Database) {
     let each = host.trigger("probe", "each");
     each.pause(true).await;
     for (entry, seconds) in [("never", 3600), ("first", 2)] {
-        let values = format!("'probe', 'each', '{}', {}", write("k", entry), db.time(rig::in_seconds(seconds)));
-        db.run(&format!("INSERT INTO {} (plugin, trigger, payload, at) VALUES ({values})", db.own("event"))).await;
+        db.run(&db.add_event("probe", "each", write("k", entry), Some(rig::in_seconds(seconds)))).await;
     }
     eventually(true, async || each.status().await["backlog-age-seconds"].as_f64() > Some(0.01)).await;
     db.run(&enqueue(&db, "each", &write("k", "second"))).await;
@@ -159,7 +163,7 @@ async fn a_dropped_listener_comes_back(db: Database) {
         let is_woken =
             db.run("SET LOCAL lock_timeout = '30s'; SELECT pg_advisory_xact_lock_shared(x'7469636b62656c6c'::bigint)");
         let wake = async {
-            eventually(1, async || db.count(&rig::backends("wait_event = 'advisory'")).await).await;
+            eventually(1, async || db.count(&db.connections("wait_event = 'advisory'")).await).await;
             db.run(&enqueue(&db, "each", &write("k", "heard"))).await;
         };
         tokio::join!(is_woken, wake);
@@ -213,7 +217,7 @@ async fn sql_and_http_take_the_same_events(db: Database) {
         let statement = enqueue(&db, "each", &json!({})).replace("{}", payload);
         let by_sql = db.try_rows(&statement).await.is_ok();
         assert_eq!([by_http, by_sql], [key.is_some(); 2], "{payload}");
-        let stored = db.rows(&format!("DELETE FROM {} RETURNING key, payload", db.own("task"))).await;
+        let stored = db.rows(&format!("SELECT t.key, payload FROM {0} t; DELETE FROM {0}", db.own("task"))).await;
         assert_eq!(stored, key.map_or(Vec::new(), |key| vec![format!("{key}|{payload}"); 2]));
     }
 }
@@ -255,6 +259,12 @@ async fn each_spelling_of_a_time_is_read_rightly(db: Database) {
         ("2090-01-01  09:00:00.999999 +09:00", "2090-01-01T00:00:00.999999Z"),
         ("2090-01-01", "2090-01-01T00:00:00Z"),
     ] {
+        // A driver may have written a time without an offset in any zone.
+        if db.is_mysql() && !at.contains('+') {
+            let refusal = db.try_rows(&set_timer(&db, "k", at, json!([]))).await.unwrap_err();
+            assert_contains(&refusal.to_string().into(), "with an offset");
+            continue;
+        }
         db.run(&set_timer(&db, "k", at, json!([]))).await;
         assert_eq!(host.trigger("probe", "timer").tasks("pending").await[0]["due-at"], due, "{at}");
     }

@@ -16,7 +16,7 @@ use crate::{
 crate::tests! {
     Postgres:
         a_change_that_has_committed_says_so;
-    Both:
+    All:
         a_narrowed_grant_stops_the_run_under_way,
         concurrent_edits_keep_each_other,
         no_error_shows_a_column_that_is_not_granted,
@@ -26,7 +26,7 @@ crate::tests! {
 
 async fn a_narrowed_grant_stops_the_run_under_way(db: Database) {
     let host = rig::probe(&db, &["--lease", "1h"]).await;
-    let other = if db.is_postgres() { Some(Host::start(&db, &[]).await) } else { None };
+    let other = if db.is_shared() { Some(Host::start(&db, &[]).await) } else { None };
     let admin = other.as_ref().unwrap_or(&host);
     let each = host.trigger("probe", "each");
     each.patch(json!({"attempts": 1, "timeout": "1h"})).await;
@@ -88,6 +88,9 @@ async fn no_error_shows_a_column_that_is_not_granted(db: Database) {
          CREATE FUNCTION loud() RETURNS trigger LANGUAGE plpgsql
          AS $$ BEGIN RAISE check_violation USING MESSAGE = NEW.card; END $$;
          CREATE TRIGGER loud BEFORE UPDATE ON t FOR EACH ROW WHEN (NEW.n = 2) EXECUTE FUNCTION loud()",
+        "CREATE VIEW v AS SELECT ~0 + length(concat(card, '4111-hush')) AS n FROM t;
+         CREATE TRIGGER loud BEFORE UPDATE ON t FOR EACH ROW
+         IF NEW.n = 2 THEN SET @card = NEW.card; SIGNAL SQLSTATE '23000' SET MESSAGE_TEXT = @card; END IF",
     ))
     .await;
     let host = Host::start(&db, &[]).await;
@@ -97,7 +100,7 @@ async fn no_error_shows_a_column_that_is_not_granted(db: Database) {
     for (call, cause) in [
         (set(1), "onstraint"),
         (set(2), "trigger or function"),
-        (select("v", &["n"], json!({})), db.pick("JSON path", "invalid input syntax")),
+        (select("v", &["n"], json!({})), db.pick("JSON path", "invalid input syntax", "out of range")),
     ] {
         let record = mirror.run(&[call]).await.1.to_string();
         assert!(record.contains(cause) && !record.contains("hush") && !record.contains("4111-"), "{record}");
@@ -177,7 +180,7 @@ async fn a_change_that_has_committed_says_so(db: Database) {
                           DELETE FROM tickhost.plugin";
     let deletion = db.begin(delete_plugins).await;
     let delete = async {
-        eventually(1, async || db.count(&rig::backends("wait_event_type = 'Lock'")).await).await;
+        eventually(1, async || db.count(&db.connections("wait_event_type = 'Lock'")).await).await;
         deletion.commit().await.unwrap();
     };
     let grants = host.get("/v1/teams/default/grants").await;

@@ -19,7 +19,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both: metrics_tell_of_runs_and_backlogs, readiness_follows_the_scheduler, a_trace_goes_from_a_webhook_to_the_outbox;
+    All: metrics_tell_of_runs_and_backlogs, readiness_follows_the_scheduler, a_trace_goes_from_a_webhook_to_the_outbox;
     Sqlite: the_log_names_the_run, traces_follow_the_standard_variables;
 }
 

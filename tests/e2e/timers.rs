@@ -9,9 +9,9 @@ use crate::{
 };
 
 crate::tests! {
-    Postgres:
+    Servers:
         a_timer_that_is_being_moved_gets_no_fate;
-    Both:
+    All:
         timers_are_set_moved_and_cancelled,
         a_change_during_the_run_voids_it,
         a_handler_sets_and_cancels_timers,

@@ -10,12 +10,12 @@ use crate::{
 };
 
 crate::tests! {
-    Both:
+    All:
         the_column_zone_outlives_its_flag,
         local_times_at_a_clock_change_are_never_early,
         a_date_is_due_when_it_starts_in_the_zone,
         a_view_gives_each_tenant_its_offset;
-    Postgres:
+    Servers:
         a_zoneless_column_waits_for_its_zone,
         a_version_in_the_repeated_hour_is_refused;
     Sqlite:
@@ -54,12 +54,13 @@ async fn local_times_at_a_clock_change_are_never_early(db: Database) {
 async fn a_zoneless_column_waits_for_its_zone(db: Database) {
     db.run(
         "CREATE TABLE t (id bigint PRIMARY KEY, at timestamp, sure timestamptz);
-         INSERT INTO t VALUES (1, '2020-01-01 09:00')",
+         INSERT INTO t (id, at) VALUES (1, '2020-01-01 09:00:00')",
     )
     .await;
     let host = Host::start(&db, &[]).await;
     let waiting = mirror::upload(&host, watching("t", "at")).await.expect(202);
     assert_contains(&waiting["waiting"]["reason"], "`t.at` is a timestamp without a time zone");
+    let (table, zoneless) = if db.is_mysql() { ("t", "datetime") } else { ("public.t", "timestamp") };
     host.kill().await;
 
     let host = Host::start(&db, &["--column-zone", "America/Lima"]).await;
@@ -71,13 +72,13 @@ async fn a_zoneless_column_waits_for_its_zone(db: Database) {
         host.get("/v1/time-columns").await,
         json!([
             {"table": "*", "column": "*", "format": "America/Lima"},
-            {"table": "public.t", "column": "at", "format": "Asia/Seoul"},
+            {"table": table, "column": "at", "format": "Asia/Seoul"},
         ])
     );
 
-    set_format(&host, "t", "sure", "UTC").await.refused(422, "only a `timestamp` column");
+    set_format(&host, "t", "sure", "UTC").await.refused(422, &format!("only a `{zoneless}` column"));
     set_format(&host, "t", "at", "CET").await.refused(422, "name a region's zone");
-    host.send(Method::DELETE, "/v1/time-columns/public.t/at", "").await.expect(204);
+    host.send(Method::DELETE, &format!("/v1/time-columns/{table}/at"), "").await.expect(204);
 }
 
 async fn a_version_in_the_repeated_hour_is_refused(db: Database) {
@@ -85,7 +86,10 @@ async fn a_version_in_the_repeated_hour_is_refused(db: Database) {
     let host = Host::start(&db, &["--column-zone", "Europe/Paris"]).await;
     let mirror = Mirror::install(&host, json!({"tables": [table("t", &["id"], &["id", "at"])]})).await;
     let upsert = |at| json!({"Upsert": ["t", [series("id", [int(1)]), series("at", [instant(at)])], "at"]});
-    assert_contains(&mirror.error(upsert("2026-10-25T00:40:00Z")).await, "make it a timestamptz");
+    assert_contains(
+        &mirror.error(upsert("2026-10-25T00:40:00Z")).await,
+        if db.is_mysql() { "has no zone" } else { "make it a timestamptz" },
+    );
     assert_eq!(mirror.ok(upsert("2026-10-25T01:10:00Z")).await, json!([true]));
 }
 
@@ -202,6 +206,7 @@ async fn a_view_gives_each_tenant_its_offset(db: Database) {
     let due = db.pick(
         "datetime(cart.touched_at, tenant.minutes || ' minutes')",
         "cart.touched_at + tenant.minutes * interval '1 minute'",
+        "cart.touched_at + INTERVAL tenant.minutes MINUTE",
     );
     let start = db.time(rig::at("00:00:00"));
     db.run(&format!(
@@ -213,7 +218,9 @@ async fn a_view_gives_each_tenant_its_offset(db: Database) {
          INSERT INTO cart VALUES (1, 1, {start}), (2, 2, {start}), (3, 1, {start})"
     ))
     .await;
-    let host = Simulation::start(&db, at("00:00:00"), &[]).await;
+    // On MySQL a sum is a `datetime`, in the zone of the host's session.
+    let flags: &[&str] = if db.is_mysql() { &["--column-zone", "Asia/Kathmandu"] } else { &[] };
+    let host = Simulation::start(&db, at("00:00:00"), flags).await;
     let tables = [read_only("abandoned", &["cart_id"], &["cart_id", "due_at"]), read_only("cart", &["id"], &["id"])];
     let manifest =
         |base| json!({"tables": tables, "triggers": [deadline("abandoned", "due_at", json!({ "base": base }), None)]});
@@ -223,12 +230,12 @@ async fn a_view_gives_each_tenant_its_offset(db: Database) {
     Mirror::install(&host, manifest(Some("cart"))).await;
 
     // Only the base row's lock counts.
-    let application = match db.is_postgres() {
-        true => Some(db.begin("SELECT FROM tenant FOR UPDATE; SELECT FROM cart WHERE id = 3 FOR UPDATE").await),
+    let application = match db.is_shared() {
+        true => Some(db.begin("SELECT id FROM tenant FOR UPDATE; SELECT id FROM cart WHERE id = 3 FOR UPDATE").await),
         false => None,
     };
     host.go_to("00:59:00");
-    eventually(db.pick(2, 1), async || delivered(&host).await.len()).await;
+    eventually(db.pick(2, 1, 1), async || delivered(&host).await.len()).await;
     drop(application);
     eventually(["1 2030-01-01T00:10:00Z", "2 2030-01-01T01:00:00Z", "3 2030-01-01T00:10:00Z"], async || {
         host.clock.set(host.clock.now() + chrono::TimeDelta::minutes(1));

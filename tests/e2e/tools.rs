@@ -11,7 +11,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both:
+    All:
         a_database_from_a_schema_dump_starts,
         a_part_of_the_data_is_refused,
         a_paused_host_runs_nothing,
@@ -20,6 +20,8 @@ crate::tests! {
         a_publication_of_all_tables_is_refused;
     Sqlite:
         views_can_be_read_by_line_and_come_back;
+    MySql:
+        procedures_come_back;
 }
 
 /// Replaces the host's tables with what a dump of the schema alone makes.
@@ -31,9 +33,15 @@ async fn reload_schema(db: &Database) {
         let statements = text.lines().filter(|line| !line.starts_with('\\') && !line.contains("'search_path'"));
         return db.run(&format!("DROP SCHEMA tickhost CASCADE; {}", statements.collect::<Vec<_>>().join("\n"))).await;
     }
-    let tables = db.rows("SELECT name FROM sqlite_schema WHERE type = 'table' AND name GLOB 'tickhost_*'").await;
-    let empty: String = tables.iter().map(|table| format!("DELETE FROM {table};")).collect::<Vec<_>>().concat();
-    db.run(&format!("PRAGMA foreign_keys = off; {empty}")).await;
+    let (listing, setting) = match db.is_mysql() {
+        true => ("SHOW TABLES LIKE 'tickhost%'", ""),
+        false => (
+            "SELECT name FROM sqlite_schema WHERE type = 'table' AND name GLOB 'tickhost_*'",
+            "PRAGMA foreign_keys = off;",
+        ),
+    };
+    let empty = db.rows(listing).await.iter().map(|table| format!("DELETE FROM {table};")).collect::<Vec<_>>().concat();
+    db.run(&format!("{setting} {empty}")).await;
 }
 
 async fn a_database_from_a_schema_dump_starts(db: Database) {
@@ -41,9 +49,14 @@ async fn a_database_from_a_schema_dump_starts(db: Database) {
     reload_schema(&db).await;
     Host::start(&db, &[]).await.kill().await;
 
-    // Rails' `schema.rb` has no views.
+    // Rails' `schema.rb` has no views or procedures.
     reload_schema(&db).await;
-    db.run(&format!("DROP VIEW {}; DROP VIEW {}", db.own("event"), db.own("timer"))).await;
+    db.run(db.pick(
+        "DROP VIEW tickhost_event; DROP VIEW tickhost_timer",
+        "DROP VIEW tickhost.event, tickhost.timer",
+        "DROP PROCEDURE tickhost_add_event; DROP PROCEDURE tickhost_find",
+    ))
+    .await;
     assert_contains(&finding(&examine(&db.url, &[]).await, "plugins")["message"], "tables are empty");
     let _host = rig::probe(&db, &[]).await;
     db.run(&enqueue(&db, "each", &write("k", "ran"))).await;
@@ -92,9 +105,9 @@ async fn a_paused_host_runs_nothing(db: Database) {
 async fn an_upload_lists_its_cascades(db: Database) {
     db.run(
         "CREATE TABLE t (id bigint PRIMARY KEY);
-         CREATE TABLE child (id bigint PRIMARY KEY, t bigint REFERENCES t ON DELETE CASCADE);
-         CREATE TABLE grandchild (child bigint REFERENCES child ON DELETE SET NULL);
-         CREATE TABLE guarded (t bigint REFERENCES t)",
+         CREATE TABLE child (id bigint PRIMARY KEY, t bigint, FOREIGN KEY (t) REFERENCES t (id) ON DELETE CASCADE);
+         CREATE TABLE grandchild (child bigint, FOREIGN KEY (child) REFERENCES child (id) ON DELETE SET NULL);
+         CREATE TABLE guarded (t bigint, FOREIGN KEY (t) REFERENCES t (id))",
     )
     .await;
     let host = Host::start(&db, &[]).await;
@@ -113,6 +126,16 @@ async fn views_can_be_read_by_line_and_come_back(db: Database) {
     rig::probe(&db, &[]).await.kill().await;
     assert_eq!(db.count("sqlite_schema WHERE type = 'view' AND instr(sql, char(10))").await, 0);
     db.run("DROP VIEW tickhost_request").await;
+    let _host = Host::start(&db, &[]).await;
+    // The connection that dropped the view notices the new one only at a read.
+    db.run(&format!("SELECT count(*) FROM ledger; {}", enqueue(&db, "each", &write("k", "ran")))).await;
+    await_ledger(&db, &["ran"]).await;
+}
+
+/// `mysqldump` leaves procedures out unless it is given `--routines`.
+async fn procedures_come_back(db: Database) {
+    rig::probe(&db, &[]).await.kill().await;
+    db.run("DROP PROCEDURE tickhost_add_event; DROP PROCEDURE tickhost_find").await;
     let _host = Host::start(&db, &[]).await;
     db.run(&enqueue(&db, "each", &write("k", "ran"))).await;
     await_ledger(&db, &["ran"]).await;

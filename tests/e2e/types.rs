@@ -9,7 +9,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both:
+    All:
         values_come_back_as_they_went_in,
         a_value_that_does_not_fit_is_refused,
         names_and_keys_of_every_shape_work,
@@ -29,6 +29,15 @@ fn decimal(digits: &str) -> Value {
     json!({ "Decimal": digits })
 }
 
+fn local_time(db: &Database) -> &'static str {
+    if db.is_mysql() { "datetime(6)" } else { "timestamp(6)" }
+}
+
+/// A sample's type, which is its column's name too, without the kind that the plugin takes it for.
+fn sql_type(sample: &str) -> &str {
+    sample.split(':').next().unwrap()
+}
+
 /// Each column's type, and two values for it.
 fn samples(db: &Database) -> Vec<(&'static str, [Value; 2])> {
     let mut samples = vec![
@@ -36,20 +45,44 @@ fn samples(db: &Database) -> Vec<(&'static str, [Value; 2])> {
         ("integer", [int(i32::MIN.into()), int(i32::MAX.into())]),
         ("bigint", [int(i64::MIN), int(i64::MAX)]),
         ("double precision", [json!({"Float": 0.1 + 0.2}), json!({"Float": -1.797_693_134_862_315_7e308})]),
-        ("real", [json!({"Float": 0.1}), json!({"Float": 1_234_567.0})]),
+        (db.pick("real", "real", "float"), [json!({"Float": 0.1}), json!({"Float": 1_234.567})]),
         ("numeric(12, 2)", [decimal("-0.01"), decimal("9999999999.99")]),
         ("boolean", [json!({"Boolean": true}), json!({"Boolean": false})]),
         ("text", [text("'); DROP TABLE t; -- \\ \" $1 ? {x} 서울 🙂"), text("007")]),
         ("varchar(3)", [text("서울시"), text("")]),
         ("char(5)", [text("ab"), text("abcde")]),
-        ("uuid", [json!({ "Uuid": UUID }), json!({"Uuid": "00000000-0000-0000-0000-000000000000"})]),
-        ("jsonb", [json!({"Json": r#"{"n": 12345678901234567890.10}"#}), json!({"Json": "[]"})]),
-        ("json", [json!({"Json": r#"{ "b":1,  "a":2 }"#}), json!({"Json": "[1]"})]),
         ("date", [json!({"Date": -719_162}), json!({"Date": 2_932_896})]),
-        ("timestamptz", [instant("1969-12-31T23:59:59.999999Z"), instant("9999-12-31T23:59:59.999999Z")]),
-        ("timestamp(6)", [instant("2027-01-01T00:00:00.000001Z"), instant("1988-07-01T00:00:00Z")]),
-        (db.pick("blob", "bytea"), [json!({"Bytes": [0, 255, 39]}), json!({"Bytes": []})]),
+        (local_time(db), [instant("2027-01-01T00:00:00.000001Z"), instant("1988-07-01T00:00:00Z")]),
+        (db.pick("blob", "bytea", "blob"), [json!({"Bytes": [0, 255, 39]}), json!({"Bytes": []})]),
     ];
+    let uuids = [json!({ "Uuid": UUID }), json!({"Uuid": "00000000-0000-0000-0000-000000000000"})];
+    if db.is_mysql() {
+        samples.extend([
+            ("binary(16):Uuid", uuids.clone()),
+            ("char(32):Uuid", uuids.clone()),
+            ("varchar(36):Uuid", uuids),
+            ("json:Json", [json!({"Json": r#"{"n": 1.5}"#}), json!({"Json": "[]"})]),
+            ("bit(1)", [json!({"Boolean": true}), json!({"Boolean": false})]),
+            ("tinyint(1):Integer", [int(2), int(-128)]),
+            ("tinyint:Boolean", [json!({"Boolean": true}), json!({"Boolean": false})]),
+            ("bit(9)", [int(511), int(0)]),
+            ("int unsigned", [int(u32::MAX.into()), int(0)]),
+            ("bigint unsigned", [int(i64::MAX), int(0)]),
+            ("decimal(65, 1)", [decimal("123456789012345678901234567890123456789012345.5"), decimal("0.1")]),
+            ("enum('sad', 'it''s fine', '1')", [text("it's fine"), text("1")]),
+            ("set('a', 'b')", [text("a,b"), text("")]),
+            ("varchar(9) charset latin1", [text("café"), text("a")]),
+            ("time", [text("23:59:58"), text("-01:00:00")]),
+            ("TIMESTAMP(6)", [instant("1970-01-01T00:00:01Z"), instant("2038-01-19T03:14:07.999999Z")]),
+        ]);
+    } else {
+        samples.extend([
+            ("uuid", uuids),
+            ("jsonb", [json!({"Json": r#"{"n": 12345678901234567890.10}"#}), json!({"Json": "[]"})]),
+            ("json", [json!({"Json": r#"{ "b":1,  "a":2 }"#}), json!({"Json": "[1]"})]),
+            ("timestamptz", [instant("1969-12-31T23:59:59.999999Z"), instant("9999-12-31T23:59:59.999999Z")]),
+        ]);
+    }
     if db.is_postgres() {
         samples.extend([
             ("numeric", [decimal("123456789012345678901234567890.000000000000000000001"), decimal("0")]),
@@ -76,8 +109,8 @@ async fn start(db: &Database) -> (Host, Mirror) {
         .await;
     }
     let types: Vec<_> = samples(db).into_iter().map(|(name, _)| name).collect();
-    let columns: String = types.iter().map(|name| format!(r#", "{name}" {name}"#)).collect();
-    db.run(&format!("CREATE TABLE t (id bigint PRIMARY KEY{columns})")).await;
+    let columns: String = types.iter().map(|name| format!(r#", "{0}" {0}"#, sql_type(name))).collect();
+    db.try_as_written(&format!("CREATE TABLE t (id bigint PRIMARY KEY{columns})")).await.unwrap();
     let host = Host::start(db, &["--column-zone", "Asia/Seoul"]).await;
     let manifest = json!({"tables": [table("t", &["id"], &[&["id"], &types[..]].concat())]});
     let mirror = Mirror::install(&host, manifest).await;
@@ -87,7 +120,8 @@ async fn start(db: &Database) -> (Host, Mirror) {
 pub async fn values_come_back_as_they_went_in(db: Database) {
     let (_host, mirror) = start(&db).await;
     let none = json!("Null");
-    for (column, [first, second]) in samples(&db) {
+    for (sample, [first, second]) in samples(&db) {
+        let column = sql_type(sample);
         let by_id = json!({"order": [{"column": "id", "descending": false}]});
         let (answers, record) = mirror
             .run(&[
@@ -122,14 +156,12 @@ pub async fn values_come_back_as_they_went_in(db: Database) {
     // What is stored is what the application expects, and not merely what the host reads back.
     let row = [
         series("id", [int(1)]),
-        series("timestamp(6)", [instant("2027-01-01T00:00:00.5Z")]),
+        series(local_time(&db), [instant("2027-01-01T00:00:00.5Z")]),
         series("date", [json!({"Date": 20_819})]),
     ];
     mirror.ok(insert("t", row, &[])).await;
-    assert_eq!(
-        db.rows(r#"SELECT substr(CAST("timestamp(6)" AS text), 1, 21), "date" FROM t"#).await,
-        ["2027-01-01 09:00:00.5|2027-01-01"]
-    );
+    let stored = format!(r#"SELECT substr(CAST("{}" AS char(30)), 1, 21), "date" FROM t"#, local_time(&db));
+    assert_eq!(db.rows(&stored).await, ["2027-01-01 09:00:00.5|2027-01-01"]);
 }
 
 async fn a_value_that_does_not_fit_is_refused(db: Database) {
@@ -140,9 +172,9 @@ async fn a_value_that_does_not_fit_is_refused(db: Database) {
         ("numeric(12, 2)", decimal("1.005"), "2 digits after the point"),
         ("bigint", json!({"Float": 1.0}), "integer values, not float"),
         ("bigint", decimal("1.5"), "no integer"),
-        ("timestamp(6)", text("2027-01-01 09:00:00+09"), "instant values, not text"),
-        ("jsonb", json!({"Json": "{"}), "not JSON"),
-        ("uuid", text("42"), "no uuid"),
+        (local_time(&db), text("2027-01-01 09:00:00+09"), "instant values, not text"),
+        ("json", json!({"Json": "{"}), "not JSON"),
+        (db.pick("uuid", "uuid", "binary(16)"), text("42"), "no uuid"),
         ("text", text("a\0b"), "NUL"),
     ];
     cases.extend(db.pick(
@@ -153,6 +185,19 @@ async fn a_value_that_does_not_fit_is_refused(db: Database) {
             ("code", text("abcd"), "3 characters"),
             ("mood", text("glad"), "has no label"),
             ("positive", int(0), "Check"),
+        ],
+        vec![
+            ("smallint", int(40_000), "ut of range"),
+            ("int unsigned", int(-1), "ut of range"),
+            ("bit(9)", int(512), "column"),
+            ("numeric(12, 2)", decimal("10000000000"), "ut of range"),
+            ("float", json!({"Float": 1e39}), "cannot hold"),
+            ("enum('sad', 'it''s fine', '1')", text("SAD"), "has no label"),
+            ("set('a', 'b')", text("a,c"), "truncated"),
+            ("varchar(9) charset latin1", text("서울"), "column"),
+            ("text", text(&"é".repeat(40_000)), "column"),
+            ("time", text("10:00:00.7"), "column"),
+            ("TIMESTAMP(6)", instant("2039-01-01T00:00:00Z"), "1970 to 2038"),
         ],
     ));
     for (column, value, cause) in cases {
@@ -171,16 +216,17 @@ async fn a_value_that_does_not_fit_is_refused(db: Database) {
 }
 
 async fn names_and_keys_of_every_shape_work(db: Database) {
-    db.run(
+    db.run(&format!(
         r#"CREATE TABLE "Order ""줄"""
-           ("group" text, "UUID" uuid, "날짜" date, "select" bigint, "$1 ?" timestamptz,
+           ("group" varchar(9), "UUID" {}, "날짜" date, "select" bigint, "$1 ?" timestamptz,
            PRIMARY KEY ("group", "UUID", "날짜"))"#,
-    )
+        db.pick("uuid", "uuid", "binary(16)")
+    ))
     .await;
     let name = r#"Order "줄""#;
     let key = ["group", "UUID", "날짜"];
     let host = Simulation::start(&db, crate::rig::at("00:00:00"), &[]).await;
-    let tables = [table(name, &key, &[&key[..], &["select", "$1 ?"]].concat())];
+    let tables = [table(name, &key, &["group", "UUID:Uuid", "날짜", "select", "$1 ?"])];
     let manifest = json!({"tables": tables, "triggers": [mirror::deadline(name, "$1 ?", json!({}), None)]});
     let mirror = Mirror::install(&host, manifest).await;
 
@@ -213,11 +259,13 @@ async fn names_and_keys_of_every_shape_work(db: Database) {
 
 async fn constraints_are_typed_and_doom_the_run(db: Database) {
     db.run(
-        "CREATE TABLE t (id bigint PRIMARY KEY, parent bigint NOT NULL REFERENCES t CHECK (parent < 100));
+        "CREATE TABLE t (id bigint PRIMARY KEY, parent bigint NOT NULL CHECK (parent < 100),
+                         FOREIGN KEY (parent) REFERENCES t (id));
          INSERT INTO t VALUES (1, 1)",
     )
     .await;
-    db.run("CREATE TABLE late (id bigint REFERENCES t DEFERRABLE INITIALLY DEFERRED)").await;
+    let deferred = if db.is_mysql() { "" } else { "DEFERRABLE INITIALLY DEFERRED" };
+    db.run(&format!("CREATE TABLE late (id bigint, FOREIGN KEY (id) REFERENCES t (id) {deferred})")).await;
     let host = Host::start(&db, &[]).await;
     let late = mirror::merged(table("late", &[], &["id"]), json!({"delete": false}));
     let mirror = Mirror::install(&host, json!({"tables": [table("t", &["id"], &["id", "parent"]), late]})).await;
@@ -235,12 +283,12 @@ async fn constraints_are_typed_and_doom_the_run(db: Database) {
         );
     }
     let (answers, record) = mirror.run(&[add(2, int(1)), insert("late", [series("id", [int(9)])], &[])]).await;
-    assert_eq!((&answers[1], &record["outcome"]), (&json!({"Ok": []}), &json!("dead")));
+    assert_eq!((answers[1]["Ok"].is_array(), &record["outcome"]), (!deferred.is_empty(), &json!("dead")));
     assert_eq!(mirror.ok(select("t", &["id"], json!({"lock": true}))).await, json!([[int(1)]]));
 }
 
 async fn generated_columns_are_only_read(db: Database) {
-    let key = db.pick("INTEGER PRIMARY KEY", "bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY");
+    let key = db.serial_key();
     db.run(&format!("CREATE TABLE t (id {key}, n bigint, twice bigint GENERATED ALWAYS AS (n * 2) STORED)")).await;
     let host = Host::start(&db, &[]).await;
     let manifest = json!({"tables": [table("t", &[], &["twice"])]});
@@ -295,7 +343,8 @@ async fn the_plugin_says_what_loose_columns_hold(db: Database) {
 
 async fn a_restricted_delete_is_a_foreign_key_error(db: Database) {
     db.run(
-        "CREATE TABLE t (id bigint PRIMARY KEY); CREATE TABLE child (id bigint REFERENCES t ON DELETE RESTRICT);
+        "CREATE TABLE t (id bigint PRIMARY KEY);
+         CREATE TABLE child (id bigint, FOREIGN KEY (id) REFERENCES t (id) ON DELETE RESTRICT);
          INSERT INTO t VALUES (1); INSERT INTO child VALUES (1)",
     )
     .await;

@@ -13,7 +13,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both:
+    All:
         a_bad_upload_is_refused_and_changes_nothing,
         more_access_waits_for_approval,
         a_dropped_trigger_keeps_its_tasks,

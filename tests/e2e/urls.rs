@@ -4,8 +4,7 @@ use serde_json::json;
 
 use crate::{
     mirror::{Mirror, insert, int, series, table},
-    rig,
-    support::{Database, Host, host::assert_contains, postgres},
+    support::{Database, Host, host::assert_contains, process},
 };
 
 crate::tests! {
@@ -24,7 +23,7 @@ async fn prismas_schema_chooses_the_tables(db: Database) {
     let mirror = Mirror::install(&host, json!({"tables": [table("t", &["id"], &["id"])]})).await;
     mirror.ok(insert("t", [series("id", [int(1)])], &[])).await;
     assert_eq!([db.count("public.t").await, db.count("staging.t").await], [0, 1]);
-    assert!(db.count(&rig::backends("application_name LIKE 'jobs %'")).await > 0);
+    assert!(db.count(&db.connections("application_name LIKE 'jobs %'")).await > 0);
 }
 
 async fn an_unsupported_option_is_refused_by_name(db: Database) {
@@ -38,7 +37,7 @@ async fn an_unsupported_option_is_refused_by_name(db: Database) {
 
 async fn the_first_host_that_suits_is_used(db: Database) {
     let url = db.url_with("target_session_attrs=read-write");
-    let behind_a_dead_one = url.replacen('@', &format!("@127.0.0.1:{},", postgres::free_port()), 1);
+    let behind_a_dead_one = url.replacen('@', &format!("@127.0.0.1:{},", process::free_port()), 1);
     Host::spawn(&mut Host::command(&behind_a_dead_one, &[])).await.kill().await;
 
     db.set("default_transaction_read_only = on").await;

@@ -9,7 +9,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both:
+    All:
         twenty_uploads_and_rollbacks_lose_and_double_nothing,
         an_admin_approves_one_version,
         a_disabled_plugin_keeps_its_tasks,
@@ -23,7 +23,7 @@ const PROBE: &str = "/v1/teams/default/plugins/probe";
 
 async fn twenty_uploads_and_rollbacks_lose_and_double_nothing(db: Database) {
     let mut hosts = vec![rig::probe(&db, &[]).await];
-    if db.is_postgres() {
+    if db.is_shared() {
         hosts.push(Host::start(&db, &[]).await);
     }
     hosts[0].trigger("probe", "each").patch(json!({"batch": 5})).await;

@@ -11,7 +11,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::cluster::Cluster;
-use crate::support::PATIENCE;
+use crate::support::{PATIENCE, dialect::iso};
 
 /// The tasks of a round. Each has a number, whose last two digits say what it is.
 pub const ROUND: u64 = 100;
@@ -88,14 +88,11 @@ impl Application<'_> {
     /// Inserts the rows that the tallies add to, and drafts of the timers, which are due at once.
     async fn prepare(&self, round: u64) {
         let db = &self.cluster.db;
-        let draft =
-            |n| format!("('ledger', 'timer', '{n}', {}, '{}')", db.time(Utc::now()), json!({"n": n, "is_draft": true}));
+        let draft = |n| db.set_timer("ledger", n, &iso(Utc::now()), json!({"n": n, "is_draft": true}));
         let sql = format!(
-            "INSERT INTO tally (n) VALUES {};
-             INSERT INTO {} (plugin, \"trigger\", key, at, payload) VALUES {}",
+            "INSERT INTO tally (n) VALUES {}; {}",
             numbers(round, TALLIES).map(|n| format!("({n})")).join(", "),
-            db.own("timer"),
-            numbers(round, TIMERS).map(draft).join(", "),
+            numbers(round, TIMERS).map(draft).join(" "),
         );
         self.cluster.commit_once(&sql).await;
     }
@@ -107,26 +104,23 @@ impl Application<'_> {
         let now = Utc::now().timestamp_millis();
         // Some tasks are due already, and follow their keys' delayed events.
         let due = |n: u64| now + (n * 37 % 500) as i64 - 100;
-        let at = |n| db.time(DateTime::from_timestamp_millis(due(n)).unwrap());
-        let rows = |part, row: &dyn Fn(u64) -> String| numbers(round, part).map(row).join(", ");
+        let at = |n| DateTime::from_timestamp_millis(due(n)).unwrap();
+        let event = |queue, n| db.add_event("ledger", queue, job(n, due(n)), Some(at(n)));
         let sql = format!(
             "INSERT INTO sent VALUES ({round});
-             INSERT INTO {event} (plugin, \"trigger\", at, payload) VALUES {loose}, {delayed};
-             INSERT INTO {timer} (plugin, \"trigger\", key, at, payload) VALUES {timers};
+             {loose} {delayed} {timers}
              INSERT INTO ran_before_move SELECT n FROM effect WHERE kind = 'draft' AND n IN ({drafts});
              {touches};
              INSERT INTO reminder VALUES {reminders}",
-            event = db.own("event"),
-            timer = db.own("timer"),
-            loose = rows(FROM_SQL, &|n| format!("('ledger', 'loose', {}, '{}')", at(n), job(n, due(n)))),
-            delayed = rows(DELAYED, &|n| format!("('ledger', 'delayed', {}, '{}')", at(n), job(n, due(n)))),
-            timers = rows(TIMERS, &|n| format!("('ledger', 'timer', '{n}', {}, '{}')", at(n), job(n, due(n)))),
+            loose = numbers(round, FROM_SQL).map(|n| event("loose", n)).join(" "),
+            delayed = numbers(round, DELAYED).map(|n| event("delayed", n)).join(" "),
+            timers = numbers(round, TIMERS).map(|n| db.set_timer("ledger", n, &iso(at(n)), job(n, due(n)))).join(" "),
             drafts = numbers(round, TIMERS).join(", "),
             touches = numbers(round, TALLIES)
                 .rev()
                 .map(|n| format!("UPDATE tally SET total = total WHERE n = {n}"))
                 .join("; "),
-            reminders = rows(REMINDERS, &|n| format!("({n}, {})", at(n))),
+            reminders = numbers(round, REMINDERS).map(|n| format!("({n}, {})", db.time(at(n)))).join(", "),
         );
         self.cluster.commit_once(&sql).await;
     }

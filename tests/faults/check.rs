@@ -125,7 +125,7 @@ async fn await_rest(cluster: &Cluster, until: u64) {
     let work = format!(
         "SELECT (SELECT count(*) FROM {task} task JOIN {trigger} t ON t.id = trigger_id
                  WHERE state <> 'spent' AND (kind NOT IN ('cron', 'fixed-rate') OR scheduled_at <= {until}))
-              + (SELECT count(*) FROM {trigger} WHERE kind IN ('cron', 'fixed-rate') AND cursor <= {until})
+              + (SELECT count(*) FROM {trigger} t WHERE kind IN ('cron', 'fixed-rate') AND t.cursor <= {until})
               + (SELECT count(*)
                  FROM (SELECT n FROM reminder EXCEPT SELECT n FROM effect WHERE kind = 'reminder') AS due)"
     );

@@ -1,4 +1,4 @@
-//! Three hosts on a PostgreSQL of their own, each behind a proxy, or one host on SQLite.
+//! Three hosts on a database server, each behind a proxy, or one host on SQLite.
 
 use std::{
     process::Stdio,
@@ -13,7 +13,7 @@ use serde_json::json;
 use tempfile::NamedTempFile;
 use tokio::sync::Mutex;
 
-use crate::support::{Api, Database, Engine, Host, PATIENCE, Peer, Proxy, postgres};
+use crate::support::{Api, Database, Host, Kind, PATIENCE, Peer, Proxy, Server, Setup};
 
 /// The hosts and the database of one run of the harness. Clones share all of them.
 #[derive(Clone)]
@@ -26,7 +26,8 @@ pub struct Cluster {
     pub receiver: Arc<Peer>,
     /// When the plugin had been installed, in microseconds. The schedules had started by then.
     pub installed_at: u64,
-    pub server: Option<Arc<Mutex<postgres::Server>>>,
+    /// The database's server, if faults may strike it.
+    pub server: Option<Arc<Mutex<Server>>>,
     /// Whether a fault has struck the server itself.
     pub has_had_outage: Arc<AtomicBool>,
 }
@@ -43,23 +44,25 @@ pub struct Place {
 }
 
 impl Cluster {
-    pub async fn on_postgres(settings: &[&str], flags: &'static [&'static str]) -> Self {
-        let (server, db) = postgres::Server::with_database(settings).await;
-        Self { server: Some(Arc::new(server.into())), ..Self::start(db, 3, flags).await }
+    pub async fn on_own_server(kind: Kind, setup: Setup, flags: &'static [&'static str]) -> Self {
+        let (server, db) = Server::start_own(kind, setup, &[]).await;
+        Self { server: Some(Arc::new(server.into())), ..Self::start(db, flags).await }
     }
 
-    pub async fn on_sqlite(flags: &'static [&'static str]) -> Self {
-        Self::start(Database::create(&Engine::Sqlite).await, 1, flags).await
-    }
-
-    async fn start(db: Database, hosts: usize, flags: &'static [&'static str]) -> Self {
-        let key = db.pick("INTEGER PRIMARY KEY", "bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY");
-        let now = db.pick("round(unixepoch('subsec') * 1000)", "floor(extract(epoch FROM clock_timestamp()) * 1000)");
+    pub async fn start(db: Database, flags: &'static [&'static str]) -> Self {
+        let hosts = if db.is_shared() { 3 } else { 1 };
+        let key = db.serial_key();
+        let now = db.pick(
+            "round(unixepoch('subsec') * 1000)",
+            "floor(extract(epoch FROM clock_timestamp()) * 1000)",
+            "floor(unix_timestamp(now(6)) * 1000)",
+        );
+        let drafts = if db.is_mysql() { "(kind, n)" } else { "(n) WHERE kind = 'draft'" };
         db.run(&format!(
-            "CREATE TABLE effect (id {key}, kind text, n bigint, due_ms bigint, at_ms bigint DEFAULT ({now}));
+            "CREATE TABLE effect (id {key}, kind varchar(20), n bigint, due_ms bigint, at_ms bigint DEFAULT ({now}));
              CREATE TABLE reminder (n bigint PRIMARY KEY, due_at timestamptz);
              CREATE INDEX reminder_by_due ON reminder (due_at);
-             CREATE INDEX drafts ON effect (n) WHERE kind = 'draft';
+             CREATE INDEX drafts ON effect {drafts};
              CREATE TABLE ran_before_move (n bigint);
              CREATE TABLE tally (n bigint PRIMARY KEY, total bigint DEFAULT 0);
              CREATE TABLE accepted (n bigint PRIMARY KEY);
@@ -70,7 +73,7 @@ impl Cluster {
         let mut places = Vec::new();
         let mut apis = Vec::new();
         for _ in 0..hosts {
-            let proxy = if db.is_postgres() { Some(Proxy::start(&db.url).await) } else { None };
+            let proxy = if db.is_shared() { Some(Proxy::start(&db.url).await) } else { None };
             let url = proxy.as_ref().map_or(&db.url, |proxy| &proxy.url).clone();
             let mut place = Place { host: None, proxy, url, flags, clock: None, api: Arc::new(Api::new("").into()) };
             place.start().await;
@@ -133,7 +136,8 @@ impl Cluster {
 
 fn is_outage(error: &sqlx::Error) -> bool {
     let Some(code) = error.as_database_error().and_then(|error| error.code()) else { return true };
-    code.starts_with("57P") || code == "25006"
+    let is_shutdown = code.starts_with("57P") || ["08S01", "70100"].contains(&&*code);
+    is_shutdown || error.to_string().contains("read-only")
 }
 
 impl Place {

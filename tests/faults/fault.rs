@@ -10,6 +10,7 @@ use super::{
     cluster::{Cluster, Place},
     removal,
 };
+use crate::support::Server;
 
 /// The hosts' flags. The lease is short, so that a freeze outlasts it.
 pub const FLAGS: &[&str] = &["--lease", "1s", "--look-every", "200ms"];
@@ -36,7 +37,7 @@ pub enum Fault {
 
 use Fault::*;
 
-pub const ON_POSTGRES: &[Fault] = &[
+pub const ON_A_SERVER: &[Fault] = &[
     Kill,
     Kill,
     Kill,
@@ -64,9 +65,14 @@ pub const ON_POSTGRES: &[Fault] = &[
 pub const ON_SQLITE: &[Fault] = &[Kill, Kill, Kill, Freeze, Replace, WriteLock, FullDisk, Removal];
 
 impl Fault {
+    /// Whether it would harm the server's other databases too.
+    pub fn strikes_the_server(self) -> bool {
+        matches!(self, Restart | Crash | ReadOnly)
+    }
+
     pub async fn inject(self, cluster: Cluster, mut place: OwnedMutexGuard<Place>, mut random: Rng) {
         let a_while = Duration::from_millis(random.u64(100..600));
-        if let Restart | Crash | ReadOnly = self {
+        if self.strikes_the_server() {
             cluster.has_had_outage.store(true, Ordering::Relaxed);
         }
         match self {
@@ -88,13 +94,12 @@ impl Fault {
             }
             Restart | Crash => {
                 let mut server = cluster.server.unwrap().lock_owned().await;
-                let signal = if let Crash = self { "QUIT" } else { "INT" };
-                tokio::task::spawn_blocking(move || server.restart(signal)).await.unwrap();
+                let stop = if let Crash = self { Server::crash } else { Server::restart };
+                tokio::task::spawn_blocking(move || stop(&mut server)).await.unwrap();
             }
             ReadOnly => {
                 for setting in ["on", "off"] {
-                    cluster.insist(&format!("ALTER SYSTEM SET default_transaction_read_only = {setting}")).await;
-                    cluster.insist("SELECT pg_reload_conf()").await;
+                    set_read_only(&cluster, setting).await;
                     sleep(a_while).await;
                 }
             }
@@ -102,8 +107,18 @@ impl Fault {
             HalfOpen => place.proxy.as_ref().unwrap().silence(),
             LostCommitReply => {
                 // The cue matches any transaction, or only a run's.
-                let cue = if random.bool() { "BEGIN" } else { "enable_seqscan TO DEFAULT" };
-                place.proxy.as_ref().unwrap().lose_commit_reply(cue);
+                let [any, of_run] = match cluster.db.is_mysql() {
+                    true => ["START TRANSACTION", "INSERT INTO `effect`"],
+                    false => ["BEGIN", "enable_seqscan TO DEFAULT"],
+                };
+                place.proxy.as_ref().unwrap().lose_commit_reply(if random.bool() { any } else { of_run });
+            }
+            // Any connection may be the one that looks for wake-ups.
+            DroppedListener if cluster.db.is_mysql() => {
+                let hosts = cluster.db.connections(&format!("user = '{}'", cluster.db.name));
+                for id in cluster.insist(&format!("SELECT id FROM {hosts} ORDER BY time, id LIMIT 3")).await {
+                    let _ = cluster.db.try_rows(&format!("KILL {id}")).await;
+                }
             }
             DroppedListener => {
                 let listeners = "pg_stat_activity WHERE datname = current_database()
@@ -118,5 +133,14 @@ impl Fault {
                 place.host().fill_disk(false).await;
             }
         }
+    }
+}
+
+async fn set_read_only(cluster: &Cluster, setting: &str) {
+    if cluster.db.is_mysql() {
+        cluster.insist(&format!("SET GLOBAL read_only = {setting}")).await;
+    } else {
+        cluster.insist(&format!("ALTER SYSTEM SET default_transaction_read_only = {setting}")).await;
+        cluster.insist("SELECT pg_reload_conf()").await;
     }
 }

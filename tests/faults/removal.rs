@@ -32,13 +32,10 @@ pub async fn under_load(cluster: &Cluster, host: &Api, mut random: Rng) {
     };
     let by_sql = async {
         for n in first + EVENTS..first + EVENTS * 2 {
-            let sql = format!(
-                "INSERT INTO accepted VALUES ({n});
-                 INSERT INTO {} (plugin, \"trigger\", payload) VALUES ('ledger', '{name}', '{}'); {}",
-                cluster.db.own("event"),
-                json!({ "n": n }),
-                cluster.db.pick("", "SELECT pg_sleep(0.01)"),
-            );
+            let db = &cluster.db;
+            let event = db.add_event("ledger", &name, json!({ "n": n }), None);
+            let linger = if db.is_shared() { db.sleep(0.01) } else { String::new() };
+            let sql = format!("INSERT INTO accepted VALUES ({n}); {event} {linger}");
             if let Err(error) = cluster.try_commit_once(&sql).await {
                 assert!(error.to_string().contains("no active plugin"), "the application has got an error: {error}");
                 break;

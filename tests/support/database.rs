@@ -1,47 +1,66 @@
-//! An empty database of either kind, used as an application would use it.
+//! An empty database of any kind, used as an application would use it.
 
-use chrono::{DateTime, TimeDelta, Utc};
+use std::sync::Arc;
+
+use reqwest::Url;
 use sqlx::{
-    AssertSqlSafe, Connection, PgConnection, PgPool, Row, SqlitePool,
+    AssertSqlSafe, Connection, Executor, MySqlConnection, MySqlPool, PgConnection, PgPool, Row, SqlitePool,
+    mysql::{MySqlConnectOptions, MySqlPoolOptions, MySqlSslMode},
     sqlite::{SqliteConnectOptions, SqliteJournalMode},
 };
 use tempfile::TempDir;
 
-use super::{
-    guests,
-    postgres::{Server, shared_folder},
-};
+use super::{Kind, Server, dialect};
 
-const SEOUL: TimeDelta = TimeDelta::hours(9);
-
-#[derive(Debug, Clone)]
-pub enum Engine {
-    Sqlite,
-    /// The URL of a server.
-    Postgres(String),
-}
+/// With these settings, the application's SQL on MySQL can be spelled as on the other databases.
+const MYSQL_SESSION: &str = "SET sql_mode = 'STRICT_TRANS_TABLES,ANSI_QUOTES,PIPES_AS_CONCAT,NO_BACKSLASH_ESCAPES';
+                             /*!80000 SET cte_max_recursion_depth = 100000000 */
+                             /*M! SET max_recursive_iterations = 100000000 */";
 
 #[derive(Clone)]
 pub struct Database {
+    pub kind: Kind,
+    /// The URL for hosts. On MySQL its user has rights on this database alone.
     pub url: String,
+    /// The URL of the server, for a user who may create databases.
+    pub server_url: String,
+    /// The database's name, which its MySQL user has too.
+    pub name: String,
     /// The plugins' tables are as an ORM makes them, with times in Seoul's local time.
     pub orm: bool,
     pool: Pool,
-    engine: Engine,
-    name: String,
-    _folder: std::sync::Arc<TempDir>,
+    _folder: Arc<TempDir>,
 }
 
 #[derive(Clone)]
 enum Pool {
     Sqlite(SqlitePool),
     Postgres(PgPool),
+    MySql(MySqlPool),
 }
 
-/// Runs SQL on a pool of either kind, and reads every value as text.
+/// A transaction of the application's. It rolls back when it is dropped.
+pub enum Transaction {
+    Sqlite(sqlx::Transaction<'static, sqlx::Sqlite>),
+    Postgres(sqlx::Transaction<'static, sqlx::Postgres>),
+    MySql(sqlx::Transaction<'static, sqlx::MySql>),
+}
+
+/// Evaluates one expression for whichever driver a pool or a transaction has.
+macro_rules! with_driver {
+    ($enum:ident, $value:expr, |$inner:ident| $body:expr) => {
+        match $value {
+            $enum::Sqlite($inner) => $body,
+            $enum::Postgres($inner) => $body,
+            $enum::MySql($inner) => $body,
+        }
+    };
+}
+
+/// Runs SQL with any driver, and reads every value as text.
 macro_rules! fetch {
-    ($pool:expr, $sql:expr) => {
-        sqlx::raw_sql(AssertSqlSafe($sql)).fetch_all($pool).await.map(|rows| {
+    ($executor:expr, $sql:expr) => {
+        sqlx::raw_sql(AssertSqlSafe($sql)).fetch_all($executor).await.map(|rows| {
             let cells = |row: &_| {
                 (0..Row::len(row))
                     .map(|index| Row::get_unchecked::<Option<String>, _>(row, index).unwrap_or("null".into()))
@@ -53,48 +72,84 @@ macro_rules! fetch {
 }
 
 impl Database {
-    pub async fn create(engine: &Engine) -> Self {
+    pub async fn create(server: &Server) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let name = format!("tickhost_test_{}", fastrand::u64(..));
-        let (url, pool) = match engine {
-            Engine::Sqlite => {
+        let name = format!("tickhost_test_{}", fastrand::u64(..1 << 48));
+        let (server_url, url, pool) = match server {
+            Server::Sqlite => {
                 let file = folder.path().join("app.db");
                 let options = SqliteConnectOptions::new()
                     .filename(&file)
                     .create_if_missing(true)
                     .journal_mode(SqliteJournalMode::Wal);
                 let pool = SqlitePool::connect_with(options.busy_timeout(super::PATIENCE)).await.unwrap();
-                (format!("sqlite://{}", file.display()), Pool::Sqlite(pool))
+                ("", format!("sqlite://{}", file.display()), Pool::Sqlite(pool))
             }
-            Engine::Postgres(server) => {
-                administer(server, &format!("CREATE DATABASE {name}")).await;
-                let mut url = reqwest::Url::parse(server).unwrap();
-                url.set_path(&name);
-                (url.to_string(), Pool::Postgres(PgPool::connect(url.as_str()).await.unwrap()))
+            Server::Postgres(server) => {
+                administer(&server.url, &format!("CREATE DATABASE {name}")).await;
+                let url = with_path(&server.url, &name);
+                (&*server.url, url.to_string(), Pool::Postgres(PgPool::connect(url.as_str()).await.unwrap()))
+            }
+            Server::MySql(server, _) => {
+                let create = format!(
+                    "CREATE DATABASE {name} CHARACTER SET utf8mb4;
+                     CREATE USER {name} IDENTIFIED BY 'change-me';
+                     GRANT ALL ON {name}.* TO {name}"
+                );
+                administer(&server.url, &create).await;
+                let url = with_path(&server.url, &name);
+                (&*server.url, as_user(url.as_str(), &name), Pool::MySql(connect_to_mysql(&url).await))
             }
         };
-        Self { url, orm: false, pool, engine: engine.clone(), name, _folder: folder.into() }
+        Self { kind: server.kind(), url, server_url: server_url.into(), name, orm: false, pool, _folder: folder.into() }
     }
 
     pub async fn remove(self) {
-        if let Engine::Postgres(server) = &self.engine {
-            administer(server, &format!("DROP DATABASE {} WITH (FORCE)", self.name)).await;
+        let name = &self.name;
+        if self.is_postgres() {
+            administer(&self.server_url, &format!("DROP DATABASE {name} WITH (FORCE)")).await;
+        } else if self.is_mysql() {
+            // An open transaction or a table's lock would hold up the drop.
+            let mut conn = MySqlConnection::connect(&self.server_url).await.unwrap();
+            let list = format!("SELECT id FROM information_schema.processlist WHERE db = '{name}'");
+            let ids: Vec<String> = fetch!(&mut conn, list).unwrap();
+            for id in ids {
+                let _ = conn.execute(AssertSqlSafe(format!("KILL {id}"))).await;
+            }
+            conn.execute(AssertSqlSafe(format!("DROP USER {name}; DROP DATABASE {name}"))).await.unwrap();
         }
     }
 
     pub fn is_postgres(&self) -> bool {
-        matches!(self.pool, Pool::Postgres(_))
+        self.kind == Kind::Postgres
     }
 
-    pub fn pick<T>(&self, sqlite: T, postgres: T) -> T {
-        if self.is_postgres() { postgres } else { sqlite }
+    /// Whether it is MySQL or MariaDB.
+    pub fn is_mysql(&self) -> bool {
+        self.kind.flavour().is_some()
     }
 
-    pub async fn try_rows(&self, sql: &str) -> sqlx::Result<Vec<String>> {
-        match &self.pool {
-            Pool::Sqlite(pool) => fetch!(pool, sql),
-            Pool::Postgres(pool) => fetch!(pool, sql),
+    /// Whether several hosts may use it, and several transactions write at once.
+    pub fn is_shared(&self) -> bool {
+        self.kind != Kind::Sqlite
+    }
+
+    pub fn pick<T>(&self, sqlite: T, postgres: T, mysql: T) -> T {
+        match self.kind {
+            Kind::Sqlite => sqlite,
+            Kind::Postgres => postgres,
+            Kind::MySql | Kind::MariaDb => mysql,
         }
+    }
+
+    /// Runs SQL, in which tables may be defined with [PostgreSQL's types](dialect::with_mysql_types).
+    pub async fn try_rows(&self, sql: &str) -> sqlx::Result<Vec<String>> {
+        let sql = if self.is_mysql() { dialect::with_mysql_types(sql) } else { sql.to_owned() };
+        self.try_as_written(&sql).await
+    }
+
+    pub async fn try_as_written(&self, sql: &str) -> sqlx::Result<Vec<String>> {
+        with_driver!(Pool, &self.pool, |pool| fetch!(pool, sql))
     }
 
     /// Each row as its values with `|` between them.
@@ -114,21 +169,11 @@ impl Database {
     /// Inserts a row for each `i` from 1 to `count`.
     pub async fn fill(&self, into: &str, count: u64, values: &str) {
         self.run(&format!(
-            "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count})
-             INSERT INTO {into} SELECT {values} FROM n"
+            "INSERT INTO {into}
+             WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count})
+             SELECT {values} FROM n"
         ))
         .await;
-    }
-
-    /// Creates a plugin's tables.
-    pub async fn add_schema(&self, plugin: &str) {
-        let dialect = self.pick("sqlite", "postgres");
-        let file = guests::root().join(if self.orm {
-            format!("tests/orm/{plugin}.{dialect}.sql")
-        } else {
-            format!("plugins/{plugin}/schema/{dialect}.sql")
-        });
-        self.run(&std::fs::read_to_string(file).unwrap()).await;
     }
 
     /// Gives PostgreSQL's later connections a setting, such as `timezone = 'Asia/Seoul'`.
@@ -146,96 +191,89 @@ impl Database {
         self.url.strip_prefix("sqlite://").expect("this is for SQLite")
     }
 
-    /// A transaction of the application's that stays open, on PostgreSQL.
-    pub async fn begin(&self, sql: &str) -> sqlx::Transaction<'static, sqlx::Postgres> {
-        let Pool::Postgres(pool) = &self.pool else { panic!("this is for PostgreSQL") };
-        let mut transaction = pool.begin().await.unwrap();
-        sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut *transaction).await.unwrap();
-        transaction
+    /// Runs SQL in a transaction that stays open.
+    pub async fn begin(&self, sql: &str) -> Transaction {
+        self.try_begin(sql).await.unwrap_or_else(|error| panic!("{error}: {sql}"))
+    }
+
+    /// Begins a transaction on a server, at the level that hosts use.
+    pub async fn begin_read_committed(&self) -> Transaction {
+        let Pool::MySql(pool) = &self.pool else { return self.begin("SELECT 1").await };
+        let begin = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; BEGIN";
+        Transaction::MySql(pool.begin_with(begin).await.unwrap())
+    }
+
+    async fn try_begin(&self, sql: &str) -> sqlx::Result<Transaction> {
+        let mut transaction = match &self.pool {
+            Pool::Sqlite(pool) => Transaction::Sqlite(pool.begin_with("BEGIN IMMEDIATE").await?),
+            Pool::Postgres(pool) => Transaction::Postgres(pool.begin().await?),
+            Pool::MySql(pool) => Transaction::MySql(pool.begin().await?),
+        };
+        transaction.try_run(sql).await?;
+        Ok(transaction)
     }
 
     /// Keeps SQLite's write lock for the application, until `meanwhile` has completed.
     pub async fn hold_write_lock(&self, meanwhile: impl Future<Output = ()>) {
-        let Pool::Sqlite(pool) = &self.pool else { panic!("this is for SQLite") };
-        let transaction = pool.begin_with("BEGIN IMMEDIATE").await.unwrap();
+        let transaction = self.begin("SELECT 1").await;
         meanwhile.await;
         transaction.commit().await.unwrap();
     }
 
     /// Runs SQL in a transaction, which is rolled back if it fails.
     pub async fn try_transaction(&self, sql: &str) -> sqlx::Result<()> {
-        macro_rules! commit {
-            ($begin:expr) => {{
-                let mut transaction = $begin.await?;
-                sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut *transaction).await?;
-                transaction.commit().await
-            }};
-        }
-        match &self.pool {
-            Pool::Sqlite(pool) => commit!(pool.begin_with("BEGIN IMMEDIATE")),
-            Pool::Postgres(pool) => commit!(pool.begin()),
-        }
-    }
-
-    /// An instant in SQL.
-    pub fn time(&self, at: DateTime<Utc>) -> String {
-        if self.orm {
-            return format!("{}'{}'", self.pick("", "timestamp "), (at + SEOUL).format("%Y-%m-%d %H:%M:%S%.6f"));
-        }
-        format!("{}'{}'", self.pick("", "timestamptz "), at.format("%Y-%m-%dT%H:%M:%S%.6fZ"))
-    }
-
-    /// The seconds from the database's present moment to the time in a column.
-    pub fn seconds_until(&self, column: &str) -> String {
-        let offset = if self.orm { SEOUL.num_seconds() } else { 0 };
-        self.pick(
-            format!("unixepoch({column}, 'subsec') - unixepoch('subsec') - {offset}"),
-            format!("extract(epoch FROM {column}) - extract(epoch FROM clock_timestamp()) - {offset}"),
-        )
-    }
-
-    /// The flags that a host needs for this database.
-    pub fn flags(&self) -> &'static [&'static str] {
-        if self.orm { &["--column-zone", "Asia/Seoul"] } else { &[] }
-    }
-
-    /// The SQL name of one of the host's own tables or views.
-    pub fn own(&self, name: &str) -> String {
-        format!("tickhost{}{name}", self.pick("_", "."))
-    }
-
-    /// Makes the database run a statement after each change of a table's status, where `NEW` is the row.
-    pub async fn after_status_change(&self, table: &str, statement: &str) {
-        self.after(&format!("UPDATE OF status ON {table}"), statement).await;
-    }
-
-    /// Makes the database run a statement for each row of a change, such as `INSERT ON t`.
-    pub async fn after(&self, change: &str, statement: &str) {
-        let name = format!("watch_{}", fastrand::u32(..));
-        let when = format!("AFTER {change} FOR EACH ROW");
-        self.run(&self.pick(
-            format!("CREATE TRIGGER {name} {when} BEGIN {statement}; END"),
-            format!(
-                "CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql
-                 AS $$ BEGIN {statement}; RETURN NULL; END $$;
-                 CREATE TRIGGER {name} {when} EXECUTE FUNCTION {name}()"
-            ),
-        ))
-        .await;
+        self.try_begin(sql).await?.commit().await
     }
 }
 
-impl Server {
-    /// A server for one test alone, with an empty database.
-    pub async fn with_database(settings: &[&str]) -> (Self, Database) {
-        let server = Self::start(shared_folder(), settings).expect("PostgreSQL is installed");
-        let db = Database::create(&Engine::Postgres(server.url.clone())).await;
-        (server, db)
+impl Transaction {
+    pub async fn try_run(&mut self, sql: &str) -> sqlx::Result<()> {
+        self.try_rows(sql).await.map(drop)
     }
+
+    pub async fn try_rows(&mut self, sql: &str) -> sqlx::Result<Vec<String>> {
+        with_driver!(Self, self, |open| fetch!(&mut **open, sql))
+    }
+
+    pub async fn commit(self) -> sqlx::Result<()> {
+        with_driver!(Self, self, |open| open.commit().await)
+    }
+
+    pub async fn rollback(self) -> sqlx::Result<()> {
+        with_driver!(Self, self, |open| open.rollback().await)
+    }
+}
+
+/// The URL for another user, whose password is `change-me`.
+pub fn as_user(url: &str, user: &str) -> String {
+    let mut url = Url::parse(url).unwrap();
+    url.set_username(user).and(url.set_password(Some("change-me"))).unwrap();
+    url.into()
+}
+
+fn with_path(server: &str, database: &str) -> Url {
+    let mut url = Url::parse(server).unwrap();
+    url.set_path(database);
+    url
+}
+
+/// The driver sets the session's zone to UTC.
+async fn connect_to_mysql(url: &Url) -> MySqlPool {
+    let options = url.as_str().parse::<MySqlConnectOptions>().unwrap().ssl_mode(MySqlSslMode::Disabled);
+    let pool = MySqlPoolOptions::new()
+        .after_connect(|conn, _| Box::pin(async move { conn.execute(MYSQL_SESSION).await.map(drop) }));
+    pool.connect_with(options).await.unwrap()
 }
 
 async fn administer(server: &str, sql: &str) {
-    let mut conn = PgConnection::connect(server).await.unwrap();
-    sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut conn).await.unwrap();
-    conn.close().await.unwrap();
+    let statements = sqlx::raw_sql(AssertSqlSafe(sql));
+    if server.starts_with("postgres") {
+        let mut conn = PgConnection::connect(server).await.unwrap();
+        statements.execute(&mut conn).await.unwrap();
+        conn.close().await.unwrap();
+    } else {
+        let mut conn = MySqlConnection::connect(server).await.unwrap();
+        statements.execute(&mut conn).await.unwrap();
+        conn.close().await.unwrap();
+    }
 }

@@ -4,21 +4,26 @@
 #![allow(dead_code, unused_imports)]
 
 pub mod database;
+pub mod dialect;
 pub mod guests;
 pub mod host;
+pub mod mysql;
 pub mod peer;
 pub mod postgres;
+pub mod process;
 pub mod proxy;
+pub mod server;
 
 use std::{
     fmt::Debug,
     time::{Duration, Instant},
 };
 
-pub use database::{Database, Engine};
+pub use database::Database;
 pub use host::{Api, Host};
 pub use peer::Peer;
 pub use proxy::Proxy;
+pub use server::{Kind, Server, Setup};
 
 pub const PATIENCE: Duration = Duration::from_secs(60);
 

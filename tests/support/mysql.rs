@@ -1,8 +1,23 @@
 //! A throw-away MySQL or MariaDB server, from the binaries that are installed.
 
-use std::{process::Command, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
-use super::postgres::{Process, free_port, on_path, shared_folder, unprivileged};
+use tempfile::TempDir;
+
+use super::process::{Process, free_port, on_path, shared_folder, unprivileged};
+
+/// Settings for tests. Commits outlive a crash of the server, but do not wait for the disk. The zone is not UTC,
+/// so that a time that depends on it shows.
+pub const FOR_TESTS: &[&str] = &[
+    "innodb-flush-log-at-trx-commit=2",
+    "skip-log-bin",
+    "loose-innodb-log-writer-threads=0",
+    "innodb-doublewrite=0",
+    "innodb-file-per-table=0",
+    "performance-schema=0",
+    "max-connections=500",
+    "default-time-zone=+05:45",
+];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Flavour {
@@ -13,15 +28,23 @@ pub enum Flavour {
 pub struct Server {
     /// The URL of a user who may create databases and users.
     pub url: String,
-    /// Stops the server when it is dropped.
-    _process: Option<Process>,
+    process: Option<Process>,
 }
 
 impl Flavour {
-    fn url_variable(self) -> &'static str {
+    pub fn url_variable(self) -> &'static str {
         match self {
             Self::MySql => "TICKHOST_TEST_MYSQL",
             Self::MariaDb => "TICKHOST_TEST_MARIADB",
+        }
+    }
+
+    /// The server's program, if it is installed.
+    pub fn program(self) -> Option<PathBuf> {
+        match self {
+            // MariaDB may have a link of this name.
+            Self::MySql => on_path("mysqld").filter(|path| !path.canonicalize().unwrap().ends_with("mariadbd")),
+            Self::MariaDb => on_path("mariadbd"),
         }
     }
 
@@ -33,52 +56,45 @@ impl Flavour {
 
 impl Server {
     /// The server that the environment names, or else a new one. `None` if there is neither.
-    pub fn find_or_start(flavour: Flavour) -> Option<Self> {
+    pub fn find_or_start(flavour: Flavour, settings: &[&str]) -> Option<Self> {
         match std::env::var(flavour.url_variable()) {
-            Ok(url) => Some(Self { url, _process: None }),
-            Err(_) => Self::start(flavour),
+            Ok(url) => Some(Self { url, process: None }),
+            Err(_) => Self::start(flavour, shared_folder(), settings),
         }
     }
 
-    /// The settings are the defaults, except that a commit does not wait for the disk.
-    pub fn start(flavour: Flavour) -> Option<Self> {
-        let folder = shared_folder();
-        let data = format!("--datadir={}", folder.path().join("data").display());
-        let (program, mut init, own_settings) = match flavour {
-            Flavour::MySql => {
-                // MariaDB may have a link of this name.
-                let program = on_path("mysqld").filter(|path| !path.canonicalize().unwrap().ends_with("mariadbd"))?;
-                let mut init = unprivileged(&program, folder.path());
-                init.args(["--no-defaults", "--initialize-insecure", &data]);
-                (program, init, &["--mysqlx=0", "--sync-binlog=0"][..])
-            }
+    pub fn start(flavour: Flavour, folder: TempDir, settings: &[&str]) -> Option<Self> {
+        let program = flavour.program()?;
+        let common = ["--no-defaults".to_owned(), format!("--datadir={}", folder.path().join("data").display())];
+        let (installer, flags) = match flavour {
+            Flavour::MySql => (program.clone(), &["--initialize-insecure", "--innodb-doublewrite=0"]),
             Flavour::MariaDb => {
-                let mut init = unprivileged(on_path("mariadb-install-db")?, folder.path());
-                init.args(["--no-defaults", "--auth-root-authentication-method=normal", "--skip-test-db", &data]);
-                (on_path("mariadbd")?, init, &[][..])
+                (on_path("mariadb-install-db")?, &["--auth-root-authentication-method=normal", "--skip-test-db"])
             }
         };
-        run(&mut init);
+        let made = unprivileged(installer, folder.path()).args(&common).args(flags).output().unwrap();
+        assert!(made.status.success(), "{flavour:?} was not set up: {}", String::from_utf8_lossy(&made.stderr));
 
         let port = free_port();
-        let mut arguments = vec!["--no-defaults".to_owned(), data, format!("--port={port}")];
-        let settings = ["--bind-address=127.0.0.1", "--socket=socket", "--innodb-flush-log-at-trx-commit=0"];
-        arguments.extend(settings.iter().chain(own_settings).map(ToString::to_string));
-        let process = Process::start(&program, &arguments, folder);
-        await_ready(&process, port);
-        Some(Self { url: format!("mysql://root@127.0.0.1:{port}"), _process: Some(process) })
+        let address = ["bind-address=127.0.0.1", &format!("port={port}"), "socket=socket", "loose-mysqlx=0"];
+        let settings = address.iter().chain(settings).map(|setting| format!("--{setting}"));
+        let process = Process::start(&program, &Vec::from_iter(common.into_iter().chain(settings)), folder);
+        await_ready(&process);
+        Some(Self { url: format!("mysql://root@127.0.0.1:{port}"), process: Some(process) })
+    }
+
+    /// Stops the server with a signal and starts it again. `TERM` stops it in order, and `KILL` as a crash would.
+    pub fn restart(&mut self, signal: &str) {
+        let process = self.process.as_mut().expect("only a server of the test's own may be restarted");
+        process.restart(signal);
+        await_ready(process);
     }
 }
 
-fn run(command: &mut Command) {
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
-}
-
-fn await_ready(process: &Process, port: u16) {
+fn await_ready(process: &Process) {
     let is_ready = (0..1200).any(|_| {
         std::thread::sleep(Duration::from_millis(50));
         process.log().contains("ready for connections")
     });
-    assert!(is_ready, "the server on port {port} did not start: {}", process.log());
+    assert!(is_ready, "the server did not start: {}", process.log());
 }

@@ -1,4 +1,4 @@
-//! A proxy on loopback in front of a test's PostgreSQL, which breaks connections when it is told to.
+//! A proxy on loopback in front of a test's database server, which breaks connections when it is told to.
 
 use std::sync::Arc;
 
@@ -39,17 +39,19 @@ enum Harm {
     HideReset,
 }
 
-/// The message that ends a statement. The server counts a client as active until it arrives.
-const SYNC: &[u8] = b"S\0\0\0\x04";
+/// The length of PostgreSQL's message that ends a statement. Either server waits for these last bytes.
+const ENDING: usize = 5;
 
 impl Proxy {
     pub async fn start(database: &str) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let mut url = Url::parse(database).unwrap();
-        let target = format!("{}:{}", url.host_str().unwrap(), url.port().unwrap_or(5432));
+        let is_mysql = url.scheme() == "mysql";
+        let (usual_port, no_tls) = if is_mysql { (3306, "ssl-mode=disabled") } else { (5432, "sslmode=disable") };
+        let target = format!("{}:{}", url.host_str().unwrap(), url.port().unwrap_or(usual_port));
         url.set_host(Some("127.0.0.1")).unwrap();
         url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
-        url.set_query(Some("sslmode=disable"));
+        url.set_query(Some(no_tls));
 
         let mut proxy =
             Self { url: url.into(), orders: broadcast::Sender::new(16), trap: Arc::default(), _server: JoinSet::new() };
@@ -116,15 +118,16 @@ async fn relay(
             read = client.read(&mut up) => {
                 let sent = &up[..read?];
                 let has = |text: &str| sent.windows(text.len()).any(|window| window == text.as_bytes());
+                let is_commit = has("COMMIT\0") || has("COMMIT;");
                 harm = harm.or_else(|| trap.lock().take_if(|trap| has(trap.cue)).map(|trap| trap.harm));
                 match harm {
                     _ if sent.is_empty() => return Ok(()),
-                    Some(Harm::Stall) => break server.write_all(sent.strip_suffix(SYNC).unwrap_or(sent)).await?,
-                    Some(Harm::LoseCommitReply) if has("COMMIT\0") => {
+                    Some(Harm::Stall) => break server.write_all(&sent[..sent.len() - ENDING]).await?,
+                    Some(Harm::LoseCommitReply) if is_commit => {
                         server.write_all(sent).await?;
                         return server.read(&mut down).await.map(drop);
                     }
-                    Some(Harm::HideReset) if has("COMMIT\0") => break client.shutdown().await?,
+                    Some(Harm::HideReset) if is_commit => break client.shutdown().await?,
                     _ => server.write_all(sent).await?,
                 }
             }

@@ -1,4 +1,4 @@
-//! Random operations give the same answers on both databases as on a plain model in memory.
+//! Random operations give the same answers on every database as on a plain model in memory.
 
 mod filter;
 mod operations;
@@ -13,7 +13,7 @@ use crate::{
 };
 
 crate::tests! {
-    Both: the_databases_agree_with_the_model;
+    All: the_databases_agree_with_the_model;
     Postgres: writes_that_lock_first_agree_with_the_model;
 }
 
@@ -59,7 +59,8 @@ fn sorted_rows(columns: &Value) -> Vec<String> {
     itertools::sorted((0..columns.first().map_or(0, |column| column.as_array().unwrap().len())).map(row)).collect()
 }
 
-pub const TABLE: &str = "CREATE TABLE item (id bigint, part text, n integer, m bigint, tag varchar(3), at timestamp,
+pub const TABLE: &str =
+    "CREATE TABLE item (id bigint, part varchar(8), n integer, m bigint, tag varchar(3), at timestamp,
                                             PRIMARY KEY (id, part))";
 pub const FLAGS: &[&str] = &["--column-zone", "America/St_Johns"];
 
