@@ -94,7 +94,8 @@ async fn lateness(server: &Server, way: Way, ahead: TimeDelta) -> [f64; 2] {
     let mut pace = tokio::time::interval(Duration::from_millis(20));
     for key in 0..TIMERS {
         pace.tick().await;
-        let at = Utc::now() + ahead;
+        // The timers fall at any point between two requests.
+        let at = Utc::now() + ahead + ahead * (key * 7 % 20) as i32 / 1000;
         let payload = json!({"steps": [{"write": "ran"}]});
         match way {
             Way::Api => timers.set_timer(key, at, payload).await,

@@ -162,9 +162,16 @@ pub trait Syntax: Sync + std::fmt::Debug {
         Expr::col(column)
     }
 
-    /// The start of a `DELETE` whose condition lists primary keys. It meets no other row's lock.
-    fn delete_by_key(&self, table: Statement) -> Statement {
-        sql!("DELETE FROM {table}", table)
+    /// A condition that always holds, which keeps the planner from scanning an index that has all that a statement
+    /// needs. `other` is a column that the index lacks.
+    fn avoid_scan(&self, _other: Expr) -> Option<Expr> {
+        None
+    }
+
+    /// Deletes the rows whose primary keys a condition lists, and meets no other row's lock. `other` is any column
+    /// outside the key.
+    fn delete_by_key(&self, table: Statement, _other: &'static str, is_listed: Statement) -> Statement {
+        sql!("DELETE FROM {table} WHERE {is_listed}", table, is_listed)
     }
 
     /// Makes a selection lock the application's rows that it reads from the table with this alias.

@@ -64,10 +64,10 @@ impl Conn {
     }
 
     /// Deletes rows of one of the host's tables, and reads their `columns`. The condition lists values of the
-    /// table's key, which is the integer `id`.
+    /// table's key, which is the integer `id`. `other` is any other column.
     pub async fn delete_returning<T>(
         &mut self,
-        (table, id): (&'static str, &'static str),
+        (table, id, other): (&'static str, &'static str, &'static str),
         condition: Statement,
         columns: Statement,
         mut read: impl FnMut(&mut Row) -> Result<T>,
@@ -88,8 +88,7 @@ impl Conn {
         let (ids, rows): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
         if !ids.is_empty() {
             let listed = self.syntax().one_of(Expr::col(id), List::of(ids));
-            let delete = self.syntax().delete_by_key(sql!("{table}", table));
-            self.execute(sql!("{delete} WHERE {listed}", delete, listed)).await?;
+            self.execute(self.syntax().delete_by_key(sql!("{table}", table), other, sql!("{listed}", listed))).await?;
         }
         Ok(rows)
     }

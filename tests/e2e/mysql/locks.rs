@@ -11,7 +11,8 @@ crate::tests! {
     MySql:
         the_application_wins_against_a_larger_run,
         an_insert_that_meets_a_lock_is_as_the_manual_says,
-        a_locking_read_meets_only_its_own_rows;
+        a_locking_read_meets_only_its_own_rows,
+        a_change_of_most_rows_meets_no_other;
 }
 
 const ROWS: i64 = 100;
@@ -98,4 +99,14 @@ async fn a_locking_read_meets_only_its_own_rows(db: Database) {
     let delete = json!({"DeleteWhere": {"table": "t", "filter": [compare("n", "Lt", &int(4))], "returning": []}});
     mirror.ok(delete).await;
     assert_eq!(db.count("t").await, LAST as u64 - 3);
+}
+
+/// The planner would rather scan a table of which it is to find most rows.
+async fn a_change_of_most_rows_meets_no_other(db: Database) {
+    let (_host, mirror) = start(&db).await;
+    let _application = db.begin(&format!("UPDATE t SET n = 1 WHERE id = {LAST}")).await;
+    let key = || [series("id", (1..=ROWS).map(int))];
+    mirror.ok(update_if("t", key(), "n", json!({"To": {"Value": int(7)}}))).await;
+    mirror.ok(json!({"DeleteIf": {"table": "t", "key": key(), "condition": []}})).await;
+    assert_eq!(db.count("t").await, 1);
 }

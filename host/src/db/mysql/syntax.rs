@@ -148,8 +148,14 @@ impl Syntax for MySqlSyntax {
         Expr::cust(format!("/*!80000 {pinned} */ {column}"))
     }
 
-    fn delete_by_key(&self, table: Statement) -> Statement {
-        sql!("DELETE t FROM {table} t FORCE INDEX (PRIMARY)", table)
+    /// On a small table it would do so in spite of a hint.
+    fn avoid_scan(&self, other: Expr) -> Option<Expr> {
+        Some(other.is_null().or(Expr::Constant(true.into())))
+    }
+
+    fn delete_by_key(&self, table: Statement, other: &'static str, is_listed: Statement) -> Statement {
+        let no_scan = self.avoid_scan(Expr::col(other)).expect("it is needed here");
+        sql!("DELETE t FROM {table} t FORCE INDEX (PRIMARY) WHERE {is_listed} AND {no_scan}", table, is_listed, no_scan)
     }
 
     /// A JSON array of the steps, which the procedures follow one by one.

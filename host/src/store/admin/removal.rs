@@ -14,18 +14,18 @@ pub enum Removed {
     Plugin(PluginId),
 }
 
-/// A table that has rows to delete, the columns of its key, and the condition on the rows.
-type Leftovers = (&'static str, &'static [&'static str], &'static str);
+/// A table that has rows to delete, the columns of its key, another column, and the condition on the rows.
+type Leftovers = (&'static str, &'static [&'static str], &'static str, &'static str);
 
 const IDEMPOTENCY_KEY: &[&str] = &["scope", "owner_id", "key"];
 const OF_TRIGGER: [Leftovers; 3] = [
-    ("tickhost.task", &["id"], "trigger_id = {id}"),
-    ("tickhost.run", &["id"], "trigger_id = {id}"),
-    ("tickhost.idempotency", IDEMPOTENCY_KEY, "scope IN ('request', 'event') AND owner_id = {id}"),
+    ("tickhost.task", &["id"], "trigger_id", "trigger_id = {id}"),
+    ("tickhost.run", &["id"], "trigger_id", "trigger_id = {id}"),
+    ("tickhost.idempotency", IDEMPOTENCY_KEY, "digest", "scope IN ('request', 'event') AND owner_id = {id}"),
 ];
 const OF_PLUGIN: [Leftovers; 2] = [
-    ("tickhost.state", &["plugin_id", "key"], "plugin_id = {id}"),
-    ("tickhost.idempotency", IDEMPOTENCY_KEY, "scope = 'plugin' AND owner_id = {id}"),
+    ("tickhost.state", &["plugin_id", "key"], "value", "plugin_id = {id}"),
+    ("tickhost.idempotency", IDEMPOTENCY_KEY, "digest", "scope = 'plugin' AND owner_id = {id}"),
 ];
 
 impl Removed {
@@ -62,7 +62,7 @@ pub async fn step(tx: &mut Conn, removed: Removed) -> Result<usize> {
         return Ok(0);
     }
     let mut deleted = 0;
-    for &(table, key, condition) in deletes {
+    for &(table, key, other, condition) in deletes {
         let columns = key.iter().map(|column| sql!(column)).collect_vec();
         let chosen = sql!(
             "SELECT {columns} FROM {table} WHERE {condition} LIMIT {step}",
@@ -72,8 +72,7 @@ pub async fn step(tx: &mut Conn, removed: Removed) -> Result<usize> {
             step = STEP,
         );
         let chosen = tx.subquery(chosen, key.len()).await?;
-        let delete = tx.syntax().delete_by_key(sql!(table));
-        let delete = sql!("{delete} WHERE ({columns}) IN {chosen}", delete, columns, chosen);
+        let delete = tx.syntax().delete_by_key(sql!(table), other, sql!("({columns}) IN {chosen}", columns, chosen));
         deleted += tx.execute(delete).await? as usize;
     }
     if deleted < STEP {

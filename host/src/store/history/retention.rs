@@ -75,8 +75,8 @@ pub async fn step(tx: &mut Conn, deletable: Deletable) -> Result<usize> {
                 step = STEP,
             );
             let expired = tx.subquery(expired, 3).await?;
-            let delete = tx.syntax().delete_by_key(sql!("tickhost.idempotency"));
-            Ok(tx.execute(sql!("{delete} WHERE (scope, owner_id, key) IN {expired}", delete, expired)).await? as usize)
+            let listed = sql!("(scope, owner_id, key) IN {expired}", expired);
+            Ok(tx.execute(tx.syntax().delete_by_key(sql!("tickhost.idempotency"), "digest", listed)).await? as usize)
         }
     }
 }
@@ -94,7 +94,7 @@ async fn records(tx: &mut Conn, condition: Expr, index: &str, order: &'static st
     let is_chosen = sql!("id IN {chosen}", chosen = tx.subquery(chosen, 1).await?);
     let columns = sql!("trigger_id, CASE WHEN succeeded > 0 THEN scheduled_at END");
     let read = |row: &mut Row| Ok((row.take::<TriggerId>()?, row.take::<Option<Timestamp>>()?));
-    let deleted = tx.delete_returning(("run", "id"), is_chosen, columns, read).await?;
+    let deleted = tx.delete_returning(("run", "id", "trigger_id"), is_chosen, columns, read).await?;
     let latest = deleted.iter().filter_map(|&(trigger, at)| Some((trigger, at?))).into_grouping_map().max();
     if !latest.is_empty() {
         let triggers = List::of(latest.keys().copied());

@@ -112,8 +112,8 @@ async fn claim_in_steps(
     }
     if !expired.is_empty() {
         let listed = listed(conn, scope, expired.iter().map(String::as_str));
-        let delete = conn.syntax().delete_by_key(sql!("tickhost.idempotency"));
-        conn.execute(sql!("{delete} WHERE {listed} AND expires_at <= {now}", delete, listed, now)).await?;
+        let listed = sql!("{listed} AND expires_at <= {now}", listed, now);
+        conn.execute(conn.syntax().delete_by_key(sql!("tickhost.idempotency"), "digest", listed)).await?;
     }
     if !claims.is_empty() {
         let insert =

@@ -160,11 +160,18 @@ pub async fn exists(conn: &mut Conn, token: LeaseToken) -> Result<bool> {
 /// Keeps a plugin's runs from committing. Their tasks run again, and use up no attempt. What the runs had
 /// logged by a checkpoint goes on record.
 pub async fn revoke(conn: &mut Conn, plugin: PluginId, now: Timestamp) -> Result<()> {
-    let is_its = sql!("trigger_id IN (SELECT id FROM tickhost.trigger WHERE plugin_id = {plugin})", plugin);
+    let leases = sql!(
+        "SELECT token FROM tickhost.lease
+         WHERE trigger_id IN (SELECT id FROM tickhost.trigger WHERE plugin_id = {plugin})",
+        plugin
+    );
+    let is_its = sql!("token IN {leases}", leases = conn.subquery(leases, 1).await?);
     let columns =
         sql!("trigger_id, (SELECT active_version FROM tickhost.plugin WHERE id = {plugin}), taken_at, log", plugin);
     let read = |row: &mut Row| Ok((row.take()?, row.take()?, row.take()?, row.take::<Option<String>>()?));
-    for (trigger, version, taken_at, log) in conn.delete_returning(("lease", "token"), is_its, columns, read).await? {
+    for (trigger, version, taken_at, log) in
+        conn.delete_returning(("lease", "token", "trigger_id"), is_its, columns, read).await?
+    {
         if let Some(log) = log {
             run::insert(conn, trigger, version, &Record::stopped(log, taken_at, now)).await?;
         }

@@ -80,7 +80,7 @@ async fn remove(conn: &mut Conn, trigger: TriggerId, keys: &[&str]) -> Result<Ve
     if conn.engine().locks_gaps {
         condition = sql!("id IN {found}", found = conn.subquery(ids(condition), 1).await?);
     }
-    conn.delete_returning(("task", "id"), condition, columns, task::read).await
+    conn.delete_returning(("task", "id", "trigger_id"), condition, columns, task::read).await
 }
 
 fn ids(listed: Statement) -> Statement {

@@ -22,8 +22,9 @@ pub async fn lock(conn: &mut Conn, trigger: TriggerId, keys: &[&str]) -> Result<
     if !conn.engine().locks_gaps {
         return Ok(Vec::new());
     }
+    // Without a column outside the key, the planner might scan a small table.
     let lock = sql!(
-        "SELECT key FROM tickhost.timer_key {index PRIMARY}
+        "SELECT key, task_id FROM tickhost.timer_key {index PRIMARY}
          WHERE trigger_id = {trigger} AND {has_key} {for_update_or_give_way}",
         trigger,
         has_key = conn.syntax().one_of(Expr::col("key"), List::of(keys.iter().copied())),
@@ -72,14 +73,20 @@ pub async fn sweep(tx: &mut Conn) -> Result<usize> {
         Ok((key, row.take::<Option<TaskId>>()?.is_some()))
     };
     let checked = tx.all(due, read).await?;
-    for (has_task, change) in [
-        (false, tx.syntax().delete_by_key(sql!("tickhost.timer_key"))),
-        (true, sql!("UPDATE tickhost.timer_key SET check_at = {database_now} + {LATER_CHECKS}", LATER_CHECKS)),
-    ] {
+    let listed = |has_task: bool| {
         let keys = checked.iter().filter(|(_, found)| *found == has_task).map(|(key, _)| key.clone()).collect_vec();
-        if !keys.is_empty() {
-            tx.execute(sql!("{change} WHERE (trigger_id, key) IN {keys}", change, keys = Expr::tuple(keys))).await?;
-        }
+        (!keys.is_empty()).then(|| sql!("(trigger_id, key) IN {keys}", keys = Expr::tuple(keys)))
+    };
+    if let Some(ended) = listed(false) {
+        tx.execute(tx.syntax().delete_by_key(sql!("tickhost.timer_key"), "task_id", ended)).await?;
+    }
+    if let Some(pending) = listed(true) {
+        let postpone = sql!(
+            "UPDATE tickhost.timer_key {index PRIMARY} SET check_at = {database_now} + {LATER_CHECKS} WHERE {pending}",
+            LATER_CHECKS,
+            pending
+        );
+        tx.execute(postpone).await?;
     }
     Ok(checked.len())
 }

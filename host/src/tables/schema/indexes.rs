@@ -1,11 +1,11 @@
 //! Chooses among a table's indexes, for a database whose planner can be told.
 
-use sea_query::SelectStatement;
+use sea_query::{Expr, SelectStatement};
 
 use super::{Table, column::Column};
 use crate::{
     db::{IfLocked, catalogue::Index},
-    domain::data::filter::Filter,
+    domain::{data::filter::Filter, plugin::manifest::Access},
     tables::expression::MAIN,
 };
 
@@ -15,7 +15,16 @@ impl Table {
         if let Some(index) = self.key_index() {
             self.syntax.use_index(select, self.reference(MAIN), index);
         }
+        select.and_where_option(self.avoid_scan());
         self.syntax.lock_rows(select, MAIN, if_locked);
+    }
+
+    /// See [`crate::db::Syntax::avoid_scan`].
+    pub fn avoid_scan(&self) -> Option<Expr> {
+        let is_in_key = |name| self.live.indexes.iter().any(|index| index.unique && index.columns.contains(name));
+        let mut readable = self.live.columns.iter().filter(|column| column.privileges.contains(&Access::Read));
+        let other = readable.find(|column| !is_in_key(&column.name))?;
+        self.syntax.avoid_scan(Expr::col((MAIN, other.name.clone())))
     }
 
     pub fn key_index(&self) -> Option<&str> {

@@ -159,8 +159,7 @@ pub async fn remove(conn: &mut Conn, ids: &[TaskId]) -> Result<()> {
         return Ok(());
     }
     let listed = conn.syntax().one_of(Expr::col("id"), List::of(ids.iter().copied()));
-    let delete = conn.syntax().delete_by_key(sql!("tickhost.task"));
-    conn.execute(sql!("{delete} WHERE {listed}", delete, listed)).await.map(drop)
+    conn.execute(conn.syntax().delete_by_key(sql!("tickhost.task"), "state", sql!("{listed}", listed))).await.map(drop)
 }
 
 /// Deletes a schedule's own occurrences that are scheduled after a time, and returns their times.
@@ -172,5 +171,5 @@ pub async fn remove_occurrences(conn: &mut Conn, trigger: TriggerId, after: Time
         after,
     );
     let is_later = sql!("id IN {later}", later = conn.subquery(later, 1).await?);
-    conn.delete_returning(("task", "id"), is_later, sql!("scheduled_at"), Row::take).await
+    conn.delete_returning(("task", "id", "trigger_id"), is_later, sql!("scheduled_at"), Row::take).await
 }

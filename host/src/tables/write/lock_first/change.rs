@@ -100,6 +100,14 @@ fn by_key(
     computed: &[NewValue<'_>],
     values: Columns,
 ) -> db::Result<(JoinedWrite, Vec<(String, Expr)>)> {
+    let name = table.live.name.sql(table.syntax);
+    let index = table.key_index().map(str::to_owned);
+    // A list of keys is quicker than a join.
+    if key.len() == 1 && computed.is_empty() {
+        let condition = table.has_key(keys).map_err(|error| db::Error::Other(error.to_string()))?;
+        let condition = table.avoid_scan().into_iter().fold(condition, Expr::and);
+        return Ok((JoinedWrite { table: name, index, input: None, condition }, Vec::new()));
+    }
     let columns = key.iter().copied().chain(computed.iter().map(|new| new.column)).collect_vec();
     let fit = |(column, values): (&&Column, Vec<Value>)| {
         values.into_iter().map(|value| column.fit_to_store(value)).try_collect()
@@ -114,8 +122,7 @@ fn by_key(
     let matches = |(column, given): (&&Column, Expr)| column.codec.compare_with(column.of(MAIN), Comparator::Eq, given);
     let condition = key.iter().zip(given_keys).map(matches).reduce(Expr::and).expect("a key has a column");
     let set = computed.iter().zip(given_values).map(|(new, given)| (new.column.name(), new.column.codec.stored(given)));
-    let index = table.key_index().map(str::to_owned);
-    Ok((JoinedWrite { table: table.live.name.sql(table.syntax), index, input: Some(input), condition }, set.collect()))
+    Ok((JoinedWrite { table: name, index, input: Some(input), condition }, set.collect()))
 }
 
 /// The rows' keys after an update, which may change them.
