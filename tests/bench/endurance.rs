@@ -43,8 +43,8 @@ pub async fn recovery(kind: Kind) {
         let cluster = Cluster::start(db.clone(), &[]).await;
         // The cue is the entry's kind, as the statement that writes it has that.
         let (add, [postgres_cue, mysql_cue]) = match source {
-            "timer" => (db.set_timer("ledger", "k", &iso(Utc::now()), "{}"), ["\x05timer", "('timer', "]),
-            _ => ("INSERT INTO reminder VALUES (1, now())".into(), ["\x08reminder", "('reminder', "]),
+            "timer" => (db.set_timer("ledger", "k", &iso(Utc::now()), "{}"), ["\x05timer", "SELECT 'timer', "]),
+            _ => ("INSERT INTO reminder VALUES (1, now())".into(), ["\x08reminder", "SELECT 'reminder', "]),
         };
         let mut places = futures_util::future::join_all(cluster.places.iter().map(|place| place.lock())).await;
         for other in &mut places[1..] {

@@ -99,9 +99,11 @@ CREATE TABLE tickhost_trigger (
     kind            varbinary(16) NOT NULL,
     order_path      text,
     id_path         text,
+    guarded         boolean NOT NULL DEFAULT true,
     UNIQUE (plugin_id, name),
     -- Whatever adds tasks shares a lock on the trigger's entry here, which holds up only a removal.
-    INDEX guard (id, plugin_id)
+    -- The first column keeps the planner from using this index for an update by id.
+    INDEX guard (guarded, id)
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC CHARSET = utf8mb4 COLLATE = utf8mb4_bin;
 
 CREATE TABLE tickhost_task (

@@ -141,7 +141,8 @@ BEGIN
     FROM tickhost_trigger t JOIN tickhost_plugin p ON p.id = t.plugin_id JOIN tickhost_team team ON team.id = p.team_id
     WHERE team.name = coalesce(team_name, 'default') AND p.name = plugin_name AND t.name = trigger_name
       AND t.kind = wanted;
-    SELECT id INTO target FROM tickhost_trigger FORCE INDEX (guard) WHERE id = named LIMIT 1 LOCK IN SHARE MODE;
+    SELECT id INTO target FROM tickhost_trigger FORCE INDEX (guard)
+    WHERE guarded = true AND id = named LIMIT 1 LOCK IN SHARE MODE;
 END;
 
 -- `team` and `at` may be null.

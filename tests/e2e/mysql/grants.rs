@@ -39,6 +39,11 @@ async fn the_printed_grants_are_enough(db: Database) {
     let host = start_from_nothing(&db, model::FLAGS).await;
     grant_as_told(&db, &mirror::upload(&host, model::manifest()).await.expect(422)["detail"]).await;
     model::check(&Mirror::install(&host, model::manifest()).await, 100).await;
+
+    // This one adds to columns that it does not read.
+    db.add_schema("auction-close").await;
+    grant_as_told(&db, &host.upload(guests::component("auction-close")).await.expect(422)["detail"]).await;
+    host.install("auction-close").await;
 }
 
 async fn column_grants_serve_a_deadline(db: Database) {

@@ -17,7 +17,8 @@ crate::tests! {
         text_compares_by_its_columns_collation,
         keys_as_orms_make_them_serve_deadlines,
         zero_dates_and_huge_numbers_harm_no_other_row,
-        nothing_is_rounded;
+        nothing_is_rounded,
+        odd_types_keep_their_values;
 }
 
 async fn start(db: &Database, sql: &str, columns: &[&str]) -> (Host, Mirror) {
@@ -146,4 +147,25 @@ async fn nothing_is_rounded(db: Database) {
     mirror.ok(add(3, "price", json!({"Float": 1.25}))).await;
     mirror.ok(update_if("t", [series("id", [int(3)])], "at", json!({"To": "Now"}))).await;
     assert_eq!(db.count("t WHERE price = 1.25 AND at <= now(6)").await, 1);
+}
+
+async fn odd_types_keep_their_values(db: Database) {
+    let schema = "CREATE TABLE t (id bigint AUTO_INCREMENT PRIMARY KEY, small tinyblob, short tinytext, born year,
+                                  opens time, tags set('a', 'b'), flag tinyint(1));
+                  INSERT INTO t (born, flag) VALUES (2027, 2), (NULL, 0)";
+    let (_host, mirror) = start(&db, schema, &["id", "small", "short", "born", "opens", "tags", "flag"]).await;
+    for (column, value) in [
+        ("small", json!({"Bytes": vec![1; 300]})),
+        ("short", text(&format!("{}   ", "x".repeat(255)))),
+        ("born", int(5)),
+        ("opens", text("2026-01-01 10:00:00")),
+        ("tags", text("3")),
+    ] {
+        let set = update_if("t", [series("id", [1, 2].map(int))], column, json!({"To": {"Each": [value, "Null"]}}));
+        assert_contains(&mirror.error(set).await, &format!("t.{column}"));
+    }
+    let yes = json!({"Boolean": true});
+    let flagged = select("t", &["born", "flag"], json!({"filter": [compare("flag", "Eq", &yes)]}));
+    assert_eq!(mirror.ok(flagged).await, json!([[int(2027)], [yes]]));
+    assert_eq!(mirror.ok(insert("t", [series("id", [int(0)])], &["id"])).await, json!([[int(0)]]));
 }

@@ -169,8 +169,9 @@ impl Codec for MySqlCodec {
                 let unreadable = Expr::case(stored.clone().is_not_null(), Expr::val(i64::MAX));
                 Func::coalesce([self.compared(stored), unreadable.into()]).into()
             }
-            Kind::Boolean => cast(stored, "SIGNED"),
-            Kind::Integer if self.is_type("bit") => cast(stored, "UNSIGNED"),
+            // Drivers read any other number as true.
+            Kind::Boolean => cast(stored.ne(0_i64), "SIGNED"),
+            Kind::Integer if self.is_type("bit") || self.is_type("year") => cast(stored, "UNSIGNED"),
             Kind::Float if self.is_type("float") => shortest_double(stored),
             Kind::Float => cast(stored, "DOUBLE"),
             Kind::Uuid if self.is_binary_uuid() => cast(Func::cust("HEX").arg(stored).into(), "CHAR"),
@@ -196,6 +197,11 @@ impl Operators for MySqlCodec {
     }
 
     fn compare(&self, stored: Expr, comparator: Comparator, value: Value) -> Expr {
+        match (comparator, &value) {
+            (Comparator::Eq, Value::Boolean(true)) => return stored.ne(0_i64),
+            (Comparator::Ne, Value::Boolean(true)) => return stored.eq(0_i64),
+            _ => {}
+        }
         let bounds = self.bounds(&value);
         let exact = self.compare_with(stored.clone(), comparator, self.constant(value));
         match bounds {

@@ -7,6 +7,8 @@ use crate::db::{Constraint, Error, error::unquoted};
 pub const LOCK_TIMEOUT: u16 = 1205;
 pub const NO_WAIT: u16 = 3572;
 pub const OVERFLOW: u16 = 1690;
+/// MariaDB says this where an insert would have to wait for another that is taking ids.
+pub const NO_ID: u16 = 1467;
 const DEADLOCK: u16 = 1213;
 
 const DENIAL: &str = "a privilege is missing";
@@ -24,7 +26,8 @@ pub fn sort(error: sqlx::Error) -> Error {
     let Some(error) = error.as_database_error().and_then(|error| error.try_downcast_ref::<MySqlDatabaseError>()) else {
         return Error::Unavailable(error.to_string());
     };
-    let message = error.message().to_owned();
+    // MariaDB names the table of an update that has a join so.
+    let message = error.message().replace("``.`(temporary)`.", "");
     match error.number() {
         // The message starts with the value, which may be from a column that is not granted.
         1062 | 1586 => {
@@ -33,8 +36,8 @@ pub fn sort(error: sqlx::Error) -> Error {
         }
         1216 | 1217 | 1451 | 1452 => Error::Constraint(Constraint::ForeignKey, message),
         1048 | 1364 => Error::Constraint(Constraint::NotNull, message),
-        3819 | 4025 => Error::Constraint(Constraint::Check, message),
-        LOCK_TIMEOUT | NO_WAIT | DEADLOCK => Error::Conflict(message),
+        3819 | 4025 => Error::Constraint(Constraint::Check, message.replace("CONSTRAINT", "Check constraint")),
+        LOCK_TIMEOUT | NO_WAIT | NO_ID | DEADLOCK => Error::Conflict(message),
         // `SIGNAL`.
         1643 | 1644 => Error::Raised(message),
         // Refused or ended connections, a full disk, and a server that is read-only after a failover.
@@ -43,11 +46,12 @@ pub fn sort(error: sqlx::Error) -> Error {
         }
         1044 | 1142 | 1143 | 1370 => Error::Other(format!("{DENIAL}: {message}")),
         // These name only a column or a table.
-        1054 | 1146 | 1264 | 1265 | 1267 | 1406 => Error::Other(message),
+        1054 | 1146 | 1264 | 1265 | 1406 => Error::Other(message),
         // See `codec::with_collation`.
-        number if number == 1977 || number == OVERFLOW && message.contains("'cot(") => {
+        number if matches!(number, 1267 | 1977) || number == OVERFLOW && message.contains("'cot(") => {
             Error::Other("a value has a character that its column's character set lacks".into())
         }
+        OVERFLOW => Error::Other("a number that was worked out is out of range for its column".into()),
         // A value that is none of its column's. The message starts with that value.
         1292 | 1366 if let Some((_, column)) = message.rsplit_once(" for column ") => {
             Error::Other(format!("Incorrect value for column {column}"))

@@ -21,7 +21,7 @@ const SILENCE: Duration = Duration::from_secs(5);
 const OWN_TIME: Duration = Duration::from_secs(5);
 /// How long a statement that locks the application's rows is tried again.
 const GIVING_WAY: Duration = Duration::from_millis(100);
-const RETRY_PAUSE: Duration = Duration::from_millis(5);
+const FIRST_PAUSE: Duration = Duration::from_millis(1);
 /// The server's own wait for an idle connection: eight hours.
 const IDLE_SECONDS: u32 = 28_800;
 
@@ -132,14 +132,15 @@ impl Connection for Link {
     /// The wait for one of the application's rows takes place here, and not in the server. There it could close a
     /// deadlock, whose victim would be the smaller transaction: most often the application's.
     async fn send(&mut self, query: Query, mut reply: Reply) -> Result<Reply> {
-        self.check_length(&query.text)?;
+        let text = self.server.adapt(query.text);
+        self.check_length(&text)?;
         let began = Instant::now();
         loop {
-            match timestamp::send(&mut self.conn, &query.text, &mut reply).await {
+            match timestamp::send(&mut self.conn, &text, &mut reply).await {
                 Err(error) if self.server.has_met_lock(&error) && began.elapsed() < GIVING_WAY => reply.rows.clear(),
                 ended => return ended.map(|()| reply).map_err(sort),
             }
-            sleep(RETRY_PAUSE).await;
+            sleep(FIRST_PAUSE + began.elapsed() / 10).await;
         }
     }
 

@@ -13,7 +13,8 @@ use crate::{
 
 /// The application's triggers and routines keep the mode that they were created with. Strictness makes a value
 /// that does not fit an error, and [`super::text`] relies on backslash escapes.
-const SQL_MODE: &str = "STRICT_ALL_TABLES,ERROR_FOR_DIVISION_BY_ZERO,NO_ENGINE_SUBSTITUTION,PIPES_AS_CONCAT";
+const SQL_MODE: &str =
+    "STRICT_ALL_TABLES,ERROR_FOR_DIVISION_BY_ZERO,NO_ENGINE_SUBSTITUTION,NO_AUTO_VALUE_ON_ZERO,PIPES_AS_CONCAT";
 
 #[derive(Clone, Copy)]
 pub struct Server {
@@ -71,11 +72,19 @@ impl Server {
         if self.is_mariadb { 0 } else { 1 }
     }
 
+    /// With no wait at all, MariaDB fails a statement that skips a locked row.
+    pub fn adapt(self, statement: String) -> String {
+        match self.is_mariadb && statement.ends_with(" SKIP LOCKED") {
+            true => format!("SET STATEMENT innodb_lock_wait_timeout = 1 FOR {statement}"),
+            false => statement,
+        }
+    }
+
     /// Whether a statement has met a lock, and may be sent again in the same transaction.
     pub fn has_met_lock(self, error: &sqlx::Error) -> bool {
         match error::number(error) {
             Some(error::NO_WAIT) => true,
-            Some(error::LOCK_TIMEOUT) => !self.rolls_back_on_timeout,
+            Some(error::LOCK_TIMEOUT | error::NO_ID) => !self.rolls_back_on_timeout,
             _ => false,
         }
     }

@@ -1,4 +1,4 @@
-//! Refuses the values that the server would round or pad without an error, even in strict mode.
+//! Refuses the values that the server would round, cut or pad without an error, even in strict mode.
 
 use crate::{
     db::catalogue::LiveColumn,
@@ -11,7 +11,20 @@ pub fn check(column: &LiveColumn, value: &Value, label: &str) -> Result<(), Inva
     let digits_after_point = |text: &str| text.split_once('.').map_or(0, |(_, end)| end.trim_end_matches('0').len());
     let fits = match (type_name, value) {
         ("binary", Value::Bytes(bytes)) => arguments == format!("{})", bytes.len()),
-        ("time", Value::Text(time)) => digits_after_point(time) <= column.second_digits.unwrap_or(0) as usize,
+        // MariaDB does not check these in an update that has a join.
+        ("tinyblob" | "blob" | "mediumblob", Value::Bytes(bytes)) => bytes.len() <= most_bytes(type_name),
+        // Spaces at the end would be cut.
+        ("tinytext" | "text" | "mediumtext", Value::Text(text) | Value::Json(text)) => {
+            let is_utf8 = column.collation.as_ref().is_some_and(|collation| collation.starts_with("utf8"));
+            most_bytes(type_name) >= if is_utf8 { text.len() } else { text.chars().count() }
+        }
+        ("time", Value::Text(time)) => {
+            let has_no_date = time.contains(':') && !time.trim_start_matches('-').contains('-');
+            has_no_date && digits_after_point(time) <= column.second_digits.unwrap_or(0) as usize
+        }
+        ("year", Value::Integer(year)) => !(1..100).contains(year),
+        // A number would be taken for the members' bits.
+        ("set", Value::Text(members)) => members.parse::<u64>().is_err() || arguments.contains(&format!("'{members}'")),
         ("float", &Value::Float(number)) if (number as f32).is_infinite() => false,
         ("float" | "double", Value::Float(number)) => {
             let scale = arguments.split([',', ')']).nth(1).and_then(|scale| scale.parse().ok());
@@ -22,6 +35,15 @@ pub fn check(column: &LiveColumn, value: &Value, label: &str) -> Result<(), Inva
     };
     require!(fits, "column `{label}` is {sql_type}, which cannot hold the value as it is");
     Ok(())
+}
+
+fn most_bytes(type_name: &str) -> usize {
+    let bits = match type_name {
+        "tinyblob" | "tinytext" => 8,
+        "blob" | "text" => 16,
+        _ => 24,
+    };
+    (1 << bits) - 1
 }
 
 /// The numbers of a JSON document, as they are spelled.

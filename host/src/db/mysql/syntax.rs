@@ -47,14 +47,19 @@ impl Syntax for MySqlSyntax {
     /// The lock is on the row's entry in the index `guard` alone, so the row can still be locked and updated.
     fn keep_row(&self, table: &'static str, id: i64) -> Expr {
         Expr::cust(format!(
-            "EXISTS (SELECT id FROM tickhost_{table} FORCE INDEX (guard) WHERE id = {id} LOCK IN SHARE MODE)"
+            "EXISTS (SELECT id FROM tickhost_{table} FORCE INDEX (guard)
+                     WHERE guarded = true AND id = {id} LOCK IN SHARE MODE)"
         ))
     }
 
     /// It does not wait in the server, where the application's next lock would queue up behind it.
     fn await_row(&self, table: &'static str, id: i64) -> Option<Statement> {
         let table = Expr::cust(format!("tickhost_{table}"));
-        Some(sql!("SELECT id FROM {table} FORCE INDEX (guard) WHERE id = {id} FOR UPDATE NOWAIT", table, id))
+        Some(sql!(
+            "SELECT id FROM {table} FORCE INDEX (guard) WHERE guarded = true AND id = {id} FOR UPDATE NOWAIT",
+            table,
+            id
+        ))
     }
 
     fn wake_hosts(&self) -> Option<Statement> {

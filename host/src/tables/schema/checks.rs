@@ -118,13 +118,17 @@ pub fn missing_privileges(
 /// What only some operations need beside [`missing_privileges`]. An increase and an upsert count as reads
 /// of their columns, and a value's cast as a use of its type's schema.
 pub fn missing_for_some(syntax: &dyn Syntax, declared: &manifest::Table, live: &LiveTable) -> Vec<String> {
-    let is_read_by_write = |(column, live): &(&manifest::Column, &LiveColumn)| {
+    let is_read_by_write = |column: &&manifest::Column| {
         let has = |access| column.access.contains(&access);
-        let is_reread = has(Access::Update) && (live.kind.is_number() || has(Access::Insert));
-        is_reread && !has(Access::Read) && !live.privileges.contains(&Access::Read)
+        let (kind, is_granted) = match live.columns.iter().find(|live| live.name == column.name) {
+            Some(live) => (Some(live.kind), live.privileges.contains(&Access::Read)),
+            None => (column.kind, !live.hides_columns),
+        };
+        let is_reread = has(Access::Update) && (kind.is_none_or(Kind::is_number) || has(Access::Insert));
+        is_reread && !has(Access::Read) && !is_granted
     };
     let schemas = paired(declared, live).filter_map(|(_, live)| live.barred_schema.as_ref());
-    let reread = paired(declared, live).filter(is_read_by_write).map(|(column, _)| column);
+    let reread = declared.columns.iter().filter(is_read_by_write);
     let reads = on_columns(syntax, "SELECT", reread, live);
     schemas.map(|schema| format!("USAGE ON SCHEMA {schema}")).chain(reads).collect()
 }

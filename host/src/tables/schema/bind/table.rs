@@ -23,6 +23,7 @@ use crate::{
 impl Binder<'_> {
     pub(super) async fn table(&mut self, declared: &manifest::Table) -> Result<Table> {
         let live = usable_table(self.conn, &declared.name).await?;
+        self.missing.extend(checks::missing_for_some(self.conn.syntax(), declared, &live));
         // A column that seems to be missing may only lack its grant.
         if live.hides_columns && declared.columns.iter().any(|column| find_column(&live, &column.name).is_err()) {
             self.check_privileges(declared, &live).await?;
@@ -49,7 +50,6 @@ impl Binder<'_> {
                 obstacles.push((part, problem.to_string()));
             }
         }
-        self.missing.extend(checks::missing_for_some(self.conn.syntax(), declared, &live));
         let hidden_key = self.hidden_key(declared, &live).await?;
         let manifest::Table { name, key, delete, .. } = declared.clone();
         Ok(Table { syntax: self.conn.syntax(), name, key, hidden_key, deletable: delete, live, columns, obstacles })

@@ -6,10 +6,13 @@ use sea_query::{Expr, ExprTrait};
 use super::change;
 use crate::{
     db::{self, Conn},
-    domain::data::{
-        filter::Comparator,
-        operation::{Columns, Series},
-        value::Value,
+    domain::{
+        data::{
+            filter::Comparator,
+            operation::{Columns, Series},
+            value::Value,
+        },
+        require,
     },
     tables::{
         Result,
@@ -45,6 +48,12 @@ pub async fn insert(
         [only] if only.live.auto_increments && !is_given(only) => Some(only),
         _ => None,
     };
+    require!(
+        counter.is_some() || key.iter().all(|column| is_given(column)),
+        "on {}, an insert into `{}` can return columns only if it gives the whole key, or that is one counter",
+        conn.engine().name,
+        rows.table.name
+    );
     let given = if counter.is_none() { Some(Key::in_columns(key.clone(), rows.series)?) } else { None };
     let mut added = Vec::new();
     let mut ids = Vec::new();
