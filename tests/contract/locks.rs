@@ -17,7 +17,12 @@ use crate::{
 };
 
 pub fn cases() -> Vec<Case> {
-    let cases = case_list![a_locked_lease_is_skipped, a_timer_that_is_moving_is_skipped, a_run_gives_way_to_a_lock];
+    let cases = case_list![
+        a_locked_lease_is_skipped,
+        a_lease_that_is_being_renewed_is_not_lost,
+        a_timer_that_is_moving_is_skipped,
+        a_run_gives_way_to_a_lock
+    ];
     cases.into_iter().map(Case::only_if_shared).collect()
 }
 
@@ -36,12 +41,30 @@ async fn a_locked_lease_is_skipped(fixture: Fixture) -> Result {
     let mut rival = fixture.db.begin(Purpose::Claim).await?;
     assert!(!lease::end(&mut rival, ending).await?);
     assert!(!lease::end(&mut rival, passing).await?);
-    assert!(!lease::keep(&mut rival, ending, &task, "").await?);
+    let mut keeper = fixture.db.begin(Purpose::Run).await?;
+    let kept = lease::keep(&mut keeper, ending, &task, "").await;
+    assert!(matches!(kept, Ok(false) | Err(Error::Conflict(_))), "{kept:?}");
+    keeper.rollback().await;
     assert_eq!(lease::renew(&mut rival, ending, at(30)).await?, Some(false));
 
     holder.rollback().await;
     assert!(lease::end(&mut rival, ending).await?);
     assert!(lease::end(&mut rival, passing).await?);
+    Ok(())
+}
+
+/// The checkpoint may give way to the renewal, but must not take its lease for lost.
+async fn a_lease_that_is_being_renewed_is_not_lost(fixture: Fixture) -> Result {
+    let mut tx = fixture.begin().await?;
+    let trigger = add_queue(&mut tx, "queue").await?.id;
+    let token = add_lease(&mut tx, trigger).await?;
+    tx.commit().await?;
+
+    let mut renewal = fixture.begin().await?;
+    assert_eq!(lease::renew(&mut renewal, token, at(30)).await?, Some(true));
+    let mut run = fixture.db.begin(Purpose::Run).await?;
+    let kept = lease::keep(&mut run, token, &new_task("a", NOW), "").await;
+    assert!(matches!(kept, Err(Error::Conflict(_))), "{kept:?}");
     Ok(())
 }
 

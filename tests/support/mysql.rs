@@ -65,7 +65,9 @@ impl Server {
 
     pub fn start(flavour: Flavour, folder: TempDir, settings: &[&str]) -> Option<Self> {
         let program = flavour.program()?;
-        let common = ["--no-defaults".to_owned(), format!("--datadir={}", folder.path().join("data").display())];
+        // A server that starts deletes the temporary tables that it finds, also another's.
+        let path = folder.path().display();
+        let common = ["--no-defaults".to_owned(), format!("--datadir={path}/data"), format!("--tmpdir={path}")];
         let (installer, flags) = match flavour {
             Flavour::MySql => (program.clone(), &["--initialize-insecure", "--innodb-doublewrite=0"]),
             Flavour::MariaDb => {
