@@ -1,4 +1,4 @@
-//! Measurements through the real binary: `cargo bench -- NAME [ARGUMENTS]`. `docs/performance.md` lists them.
+//! Measurements through the real binary: `cargo bench -- NAME [ARGUMENTS] [DATABASE]`. `docs/performance.md` lists them.
 
 #[path = "../faults/mod.rs"]
 mod harness;
@@ -18,14 +18,14 @@ async fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
     let (name, rest) = arguments.split_first().map_or(("plugins", &[][..]), |(name, rest)| (name, rest));
     let number = |index: usize, default: u64| rest.get(index).map_or(default, |text| text.parse().expect("a number"));
-    let kind = || rest.first().map_or(support::Kind::Postgres, |text| text.parse().expect("a kind of database"));
+    let kind = || rest.last().and_then(|text| text.parse().ok()).unwrap_or(support::Kind::Postgres);
     match name {
         "plugins" => plugins::run(rest).await,
         "overhead" => overhead::run(kind()).await,
         "peers" => peers::run(rest),
         "scale" => scale::run(rest).await,
         "vacuum" => vacuum::run(number(0, 300)).await,
-        "faults" => endurance::faults(kind(), number(1, 1000), number(2, 1)).await,
+        "faults" => endurance::faults(kind(), number(0, 1000), number(1, 1)).await,
         "recovery" => endurance::recovery(kind()).await,
         "soak" => endurance::soak(number(0, 20)).await,
         _ => panic!("name one of plugins, overhead, peers, scale, vacuum, faults, recovery and soak"),

@@ -1,7 +1,6 @@
 //! `auction-close`.
 
 use chrono::{TimeDelta, Utc};
-use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use crate::{
@@ -53,7 +52,10 @@ async fn race(db: &Database, batch: u32) -> Host {
     }
     // The timers are all due, and are let go when the auctions are about to end.
     timers.pause(true).await;
-    stream::iter(1..=AUCTIONS).for_each_concurrent(8, |id| timers.set_timer(id, Utc::now(), Value::Null)).await;
+    let trigger = db.rows(&format!("SELECT id FROM {} WHERE name = 'close-at'", db.own("trigger"))).await.remove(0);
+    let into = format!(r#"{} (trigger_id, is_timer, "key", scheduled_at, due_at, state)"#, db.own("task"));
+    let now = Utc::now().timestamp_micros();
+    db.fill(&into, AUCTIONS, &format!("{trigger}, true, '' || i, {now}, {now}, 'pending'")).await;
     sweep.patch(json!({"every": "100ms"})).await;
     let end = in_seconds(2);
     db.run(&format!(

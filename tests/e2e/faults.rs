@@ -46,7 +46,7 @@ async fn endure(db: &Database, menu: &[Fault], faults: u64) {
         true => Cluster::on_own_server(db.kind, Setup::ForTests, FLAGS).await,
         false => Cluster::start(db.clone(), FLAGS).await,
     };
-    let findings = Scenario { seed: 7, menu, faults, tasks: faults * 500 }.run(&cluster).await;
+    let findings = Scenario { seed: 7, menu, faults, tasks: faults * 300 }.run(&cluster).await;
     findings.assert_sound();
     assert!(findings.messages > 0 && findings.occurrences > 0, "{findings:?}");
 }

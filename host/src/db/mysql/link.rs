@@ -67,7 +67,7 @@ impl Link {
     async fn end(&mut self, command: &str) -> Result<()> {
         let time_limit = self.server.time_limit(self.read_time);
         self.command(&format!(
-            "{command}; SET innodb_lock_wait_timeout = 1, wait_timeout = {IDLE_SECONDS}, {time_limit}"
+            "{command}; SET autocommit = 1, innodb_lock_wait_timeout = 1, wait_timeout = {IDLE_SECONDS}, {time_limit}"
         ))
         .await
     }
@@ -93,8 +93,9 @@ impl Connection for Link {
             Purpose::Claim | Purpose::Migration => 1,
             Purpose::Run | Purpose::Intake => self.server.least_lock_seconds(),
         };
+        // A deadlock ends the transaction, and a later statement must not then commit by itself.
         format!(
-            "SET innodb_lock_wait_timeout = {lock_seconds}, wait_timeout = {}, {};
+            "SET autocommit = 0, innodb_lock_wait_timeout = {lock_seconds}, wait_timeout = {}, {};
              START TRANSACTION; SELECT connection_id()",
             self.idle_time.as_secs_f64().ceil(),
             self.server.time_limit(self.statement_time),
