@@ -33,6 +33,7 @@ pub const LOOKALIKES: [&str; 4] = ["E", "e", "e ", "é"];
 /// A database that has only been migrated.
 pub struct Fixture {
     pub db: Db,
+    pub url: String,
     pub dialect: Dialect,
 }
 
@@ -48,6 +49,8 @@ pub struct Dialect {
     pub set_timer: &'static str,
     /// The same for cancelling one, with the holes `plugin`, `name` and `key`.
     pub cancel_timer: &'static str,
+    /// What goes before the password in `CREATE USER`, where there are users.
+    pub password_clause: Option<&'static str>,
 }
 
 impl Fixture {
@@ -90,7 +93,8 @@ pub async fn add_plugin(tx: &mut Conn, name: &str) -> Result<Plugin> {
 pub async fn add_trigger(tx: &mut Conn, name: &str, source: Source) -> Result<Trigger> {
     let owner = add_plugin(tx, PLUGIN).await?;
     let settings = Settings::default();
-    let declared = Declaration { name: name.into(), source, delivery: Delivery::Each, calls_http: false, settings };
+    let declared =
+        Declaration { name: name.into(), source, delivery: Delivery::Each, calls_http: false, settings, job: None };
     trigger::create(tx, owner.id, name, &declared, &Settings::default(), NOW).await?;
     Ok(trigger::find(tx, "default", PLUGIN, name).await?.expect("the trigger has been added"))
 }

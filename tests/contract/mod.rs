@@ -24,6 +24,7 @@ mod enqueue;
 mod history;
 mod leases;
 mod locks;
+mod queries;
 mod queues;
 mod results;
 mod retention;
@@ -61,6 +62,7 @@ fn all_cases() -> Vec<Case> {
         history::cases(),
         leases::cases(),
         locks::cases(),
+        queries::cases(),
         queues::cases(),
         results::cases(),
         retention::cases(),
@@ -95,6 +97,7 @@ async fn sqlite() {
         add_event: INTO_EVENT_VIEW,
         set_timer: INTO_TIMER_VIEW,
         cancel_timer: FROM_TIMER_VIEW,
+        password_clause: None,
     };
     suite::run(all_cases(), None, dialect).await;
 }
@@ -121,6 +124,7 @@ async fn postgresql() {
         add_event: INTO_EVENT_VIEW,
         set_timer: INTO_TIMER_VIEW,
         cancel_timer: FROM_TIMER_VIEW,
+        password_clause: Some("PASSWORD"),
     };
     suite::run(all_cases(), Some(server.url.as_str()), dialect).await;
 }
@@ -156,6 +160,7 @@ async fn mysql_or_mariadb(flavour: Flavour) {
         add_event: "CALL tickhost_add_event(NULL, {plugin}, {name}, {payload}, {at})",
         set_timer: "CALL tickhost_set_timer(NULL, {plugin}, {name}, {key}, {at}, {payload})",
         cancel_timer: "CALL tickhost_cancel_timer(NULL, {plugin}, {name}, {key})",
+        password_clause: Some("IDENTIFIED BY"),
     };
     suite::run(all_cases(), Some(server.url.as_str()), dialect).await;
 }

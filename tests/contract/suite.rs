@@ -81,7 +81,7 @@ impl Case {
         let db = Db::open(url, options).await?;
         if db.is_shared() || !self.needs_shared {
             migration::run(&db, false).await?;
-            (self.body)(Fixture { db: db.clone(), dialect }).await?;
+            (self.body)(Fixture { db: db.clone(), url: url.to_owned(), dialect }).await?;
         }
         db.close().await;
         Ok(())
@@ -89,9 +89,11 @@ impl Case {
 }
 
 /// Runs the cases on the server that the URL names, or else in temporary files.
+/// `TICKHOST_TEST_CASES` may have a part of the names of those to run.
 pub async fn run(cases: Vec<Case>, server: Option<&str>, dialect: Dialect) {
     let mut failed = Vec::new();
-    for case in &cases {
+    let wanted = std::env::var("TICKHOST_TEST_CASES").unwrap_or_default();
+    for case in cases.iter().filter(|case| case.name.contains(&wanted)) {
         if let Err(CaseError(cause)) = case.run(server, dialect).await {
             eprintln!("FAILED {}: {cause}", case.name);
             failed.push(case.name.as_str());

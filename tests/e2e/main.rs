@@ -37,6 +37,7 @@ mod holds;
 mod http;
 mod intake;
 mod inventory;
+mod jobs;
 mod leases;
 mod limits;
 mod merging;
@@ -50,6 +51,7 @@ mod outages;
 mod outbox;
 mod programs;
 mod projects;
+mod queries;
 mod queues;
 mod removal;
 mod retention;
@@ -189,6 +191,9 @@ fn all_tests() -> impl Iterator<Item = Test> {
         http::tests,
         intake::tests,
         inventory::tests,
+        jobs::examples::tests,
+        jobs::kinds::tests,
+        jobs::management::tests,
         leases::tests,
         limits::tests,
         merging::tests,
@@ -209,6 +214,7 @@ fn all_tests() -> impl Iterator<Item = Test> {
         roles::tests,
         programs::tests,
         projects::tests,
+        queries::tests,
         queues::tests,
         sandbox::tests,
         scenarios::tests,

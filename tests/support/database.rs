@@ -161,6 +161,11 @@ impl Database {
         self.rows(sql).await;
     }
 
+    /// Runs a statement, and returns how many rows it changed.
+    pub async fn execute(&self, sql: &str) -> u64 {
+        with_driver!(Pool, &self.pool, |pool| pool.execute(AssertSqlSafe(sql)).await.unwrap().rows_affected())
+    }
+
     /// `SELECT count(*) FROM` the rest.
     pub async fn count(&self, rest: &str) -> u64 {
         self.rows(&format!("SELECT count(*) FROM {rest}")).await[0].parse().unwrap()

@@ -29,6 +29,11 @@ pub fn mirror(manifest: &serde_json::Value) -> Vec<u8> {
     overwrite("mirror", b"mirror manifest: .", &manifest.to_string())
 }
 
+/// The `shop` plugin, with this query of unpaid orders.
+pub fn shop(sql: &str) -> Vec<u8> {
+    overwrite("shop", b"shop query: .", sql)
+}
+
 /// Writes text over the dots that follow a marker in a built plugin.
 fn overwrite(package: &str, marker: &[u8], text: &str) -> Vec<u8> {
     let mut bytes = component(package);

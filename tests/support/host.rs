@@ -212,6 +212,15 @@ impl Api {
         self.trigger(plugin, addition["name"].as_str().unwrap())
     }
 
+    pub async fn put_job(&self, name: &str, job: Value) -> Reply {
+        self.send(Method::PUT, &format!("/v1/teams/{}/jobs/{name}", self.team), job.to_string()).await
+    }
+
+    pub async fn add_job(&self, name: &str, job: Value) -> Trigger {
+        self.put_job(name, job).await.expect(201);
+        self.trigger("tickhost", name)
+    }
+
     pub fn trigger(&self, plugin: &str, trigger: &str) -> Trigger {
         Trigger { api: self.clone(), path: format!("/v1/teams/{}/plugins/{plugin}/triggers/{trigger}", self.team) }
     }
@@ -268,6 +277,17 @@ impl Trigger {
 
     pub async fn pause(&self, paused: bool) {
         self.patch(json!({ "paused": paused })).await;
+    }
+
+    pub async fn run_now(&self) {
+        self.send(Method::POST, "/runs", "").await.expect(202);
+    }
+
+    /// Waits for a record with this outcome, and returns it.
+    pub async fn await_run(&self, outcome: &str) -> Value {
+        let find = async || self.runs().await.into_iter().find(|run| run["outcome"] == outcome);
+        eventually(true, async || find().await.is_some()).await;
+        find().await.unwrap()
     }
 
     pub async fn enqueue(&self, events: Value) {

@@ -13,6 +13,7 @@ pub mod postgres;
 pub mod process;
 pub mod proxy;
 pub mod server;
+pub mod sql_jobs;
 
 use std::{
     fmt::Debug,

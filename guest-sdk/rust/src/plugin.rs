@@ -3,12 +3,13 @@
 use std::{cell::OnceCell, marker::PhantomData};
 
 use crate::{
-    Arguments, Error, Field, Function, Message, Result, Setting, TableAccess, Task, Trigger,
+    Arguments, Error, Field, Function, Message, Query, Result, Setting, TableAccess, Task, Trigger,
     bindings::{
         Guest,
         wit::{
             handler,
             manifest::{Delivery, Manifest, Origin},
+            sql,
         },
     },
     report,
@@ -18,6 +19,7 @@ use crate::{
 #[must_use]
 pub struct Plugin {
     manifest: Manifest,
+    queries: Vec<Query>,
     handlers: Vec<Handler>,
 }
 
@@ -35,6 +37,7 @@ impl Plugin {
                 origins: Vec::new(),
                 triggers: Vec::new(),
             },
+            queries: Vec::new(),
             handlers: Vec::new(),
         }
     }
@@ -48,6 +51,12 @@ impl Plugin {
     /// Declares that the plugin calls a database function.
     pub fn function<A: Arguments, R: Field>(mut self, function: &Function<A, R>) -> Self {
         self.manifest.functions.push(function.declaration());
+        self
+    }
+
+    /// Declares a query that [`query!`](crate::query!) has made.
+    pub fn query(mut self, query: Query) -> Self {
+        self.queries.push(query);
         self
     }
 
@@ -172,7 +181,12 @@ impl<S: Source> Exported<S> {
 
 impl<S: Source> Guest for Exported<S> {
     fn describe() -> Manifest {
-        Self::with_plugin(|plugin| plugin.manifest.clone())
+        Self::with_plugin(|plugin| {
+            for Query(declaration) in &plugin.queries {
+                sql::declare(declaration);
+            }
+            plugin.manifest.clone()
+        })
     }
 
     fn run(handler: String, tasks: Vec<handler::Task>) -> std::result::Result<(), Vec<handler::Failure>> {

@@ -139,7 +139,7 @@ impl<T> Trigger<T> {
         self
     }
 
-    /// For a deadline on a view: the table that has one row for each of the view's keys. That row is
+    /// For a deadline on a view or a query: the table that has one row for each of its keys. That row is
     /// the one that is locked.
     pub fn base(mut self, table: Table) -> Self {
         self.deadline_mut("base").base = Some(table.0.to_owned());

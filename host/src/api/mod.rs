@@ -25,8 +25,8 @@ pub use self::server::serve;
 use self::{
     auth::Needs,
     routes::{
-        configuration, dry_runs, health, intake, plugins, schedules, settings, tasks, teams, time_columns, tokens,
-        triggers,
+        configuration, dry_runs, health, intake, jobs, plugins, schedules, settings, tasks, teams, time_columns,
+        tokens, triggers,
     },
 };
 use crate::{
@@ -66,6 +66,8 @@ fn router(host: Arc<Host>) -> Router {
     let shown_to_teams = Routes::new()
         .routes(routes!(teams::grants, teams::replace_grants))
         .routes(routes!(triggers::add))
+        .routes(routes!(jobs::list))
+        .routes(routes!(jobs::show, jobs::put, jobs::remove))
         .routes(routes!(schedules::reset))
         .routes(routes!(triggers::show, triggers::patch, triggers::remove));
     let for_admins = Routes::new()

@@ -51,17 +51,16 @@ impl TryFrom<wit::Manifest> for Manifest {
                 wit::Origin::Setting(name) => url_settings.push(name),
             }
         }
-        let manifest = Self {
+        Ok(Self {
             settings: manifest.settings.into_iter().map(Into::into).collect(),
             origins,
             url_settings,
             name: manifest.name,
             tables,
             functions: all(manifest.functions)?,
+            queries: Vec::new(),
             triggers: all(manifest.triggers)?,
-        };
-        manifest.validate()?;
-        Ok(manifest)
+        })
     }
 }
 
@@ -107,7 +106,7 @@ impl TryFrom<wit::Trigger> for Declaration {
     fn try_from(wit::Trigger { name, source, delivery, calls_http, settings }: wit::Trigger) -> Result<Self, Invalid> {
         let (source, settings) =
             source_and_settings(source, settings).map_err(|error| error.within(format_args!("trigger `{name}`")))?;
-        Ok(Self { name, source, delivery: delivery.into(), calls_http, settings })
+        Ok(Self { name, source, delivery: delivery.into(), calls_http, settings, job: None })
     }
 }
 

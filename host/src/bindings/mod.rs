@@ -20,6 +20,7 @@ mod data;
 mod handler;
 mod manifest;
 mod outbox;
+mod sql;
 
 pub use generated::{Plugin, PluginPre};
 

@@ -16,6 +16,8 @@ pub struct DryRunState {
     pub met_checkpoint: bool,
     pub(super) row_diff: RowDiff,
     pub(super) functions: Vec<String>,
+    /// The name and the plan of each query or job that has run, if plans are wanted.
+    pub plans: Option<Vec<(String, Vec<String>)>>,
 }
 
 /// What a commit of the run would have made lasting.
@@ -49,12 +51,24 @@ pub struct Outgoing {
 }
 
 impl DryRunState {
-    pub fn dry(may_call_http: bool) -> Self {
-        Self { refuses_http: !may_call_http, key_prefix: "dry-run-", ..Self::default() }
+    pub fn dry(may_call_http: bool, explains: bool) -> Self {
+        Self { refuses_http: !may_call_http, key_prefix: "dry-run-", plans: explains.then(Vec::new), ..Self::default() }
+    }
+
+    /// Whether plans are wanted, and there is none for this query or job yet.
+    pub fn wants_plan(&self, name: &str) -> bool {
+        self.plans.as_ref().is_some_and(|plans| plans.iter().all(|(known, _)| known != name))
     }
 }
 
 impl Session {
+    pub fn note_plan(&mut self, name: String, lines: Vec<String>) {
+        let lines = lines.into_iter().map(|line| self.tx.plugin.values.mask(line)).collect();
+        if let Some(DryRunState { plans: Some(plans), .. }) = &mut self.dry_run {
+            plans.push((name, lines));
+        }
+    }
+
     /// Checks what a commit would check, and tells what it would make lasting.
     pub async fn effects(&mut self, state: DryRunState) -> Result<Effects, Abort> {
         let DryRunState { row_diff, functions, .. } = state;

@@ -18,6 +18,7 @@ mod report;
 mod row_counts;
 mod session;
 mod settings;
+mod sql;
 mod state;
 mod tasks;
 mod time;
@@ -28,7 +29,7 @@ pub use self::{
     report::Report,
     session::Session,
 };
-use crate::{bindings::wit, db, db::Constraint, run::Abort, tables};
+use crate::{bindings::wit, db, db::Constraint, domain::plugin::query::Query, run::Abort, tables};
 
 /// The state behind a guest's imports.
 #[derive(Default)]
@@ -36,6 +37,8 @@ pub struct Capabilities {
     /// The run's session, which is missing while the guest describes itself.
     pub session: Option<Session>,
     pub report: Report,
+    /// The queries that the guest has declared while it describes itself.
+    pub queries: Vec<Query>,
 }
 
 /// An import's result: a trap that ends the run, or else an answer for the guest.
@@ -71,9 +74,9 @@ impl Capabilities {
     }
 
     fn session(&mut self) -> wasmtime::Result<&mut Session> {
-        self.session
-            .as_mut()
-            .ok_or_else(|| wasmtime::format_err!("`describe` may call no import but `time` and `report`"))
+        self.session.as_mut().ok_or_else(|| {
+            wasmtime::format_err!("`describe` may call no import but `time` and `report`, and may declare queries")
+        })
     }
 }
 

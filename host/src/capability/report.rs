@@ -27,6 +27,11 @@ impl Report {
     pub fn commit(&mut self) {
         self.committed.clone_from(&self.counters);
     }
+
+    /// Adds to a job's one counter.
+    pub fn count_rows(&mut self, rows: u64) {
+        *self.counters.entry("rows".into()).or_default() += rows;
+    }
 }
 
 impl report::Host for Capabilities {

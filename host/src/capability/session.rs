@@ -133,7 +133,7 @@ impl Session {
             checked => checked?,
         }
 
-        self.tx.checkpoint(task, cursor, log).await?;
+        self.tx.checkpoint(task, Some(cursor), log).await?;
         self.http_calls.made = 0;
         self.function_time.clear();
         Ok(self.start_tasks(0..1).await?)

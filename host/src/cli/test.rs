@@ -36,6 +36,9 @@ pub struct Options {
     /// Also play each with every run aborted once, and compare the ends
     #[arg(long)]
     faults: bool,
+    /// Show each run's statements on the application's tables, with their time and rows
+    #[arg(long)]
+    sql: bool,
 }
 
 pub async fn run(options: Options) -> Result<()> {
@@ -50,7 +53,12 @@ pub async fn run(options: Options) -> Result<()> {
         options.scenarios.unwrap_or_else(|| project.join("scenarios"))
     };
     let files = list(&place)?;
-    let runner = Runner { component: &component, server: options.database.as_deref(), faults: options.faults };
+    let runner = Runner {
+        component: &component,
+        server: options.database.as_deref(),
+        faults: options.faults,
+        shows_sql: options.sql,
+    };
 
     let mut failed = 0;
     for file in &files {

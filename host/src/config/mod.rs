@@ -11,6 +11,7 @@ use crate::domain::{
     data::time_format,
     require,
     time::{Period, Timestamp, zone::Zone},
+    trigger::Trigger,
 };
 
 /// Where the database is, and how to read it.
@@ -40,6 +41,10 @@ pub struct Config {
     /// Let plugins run on tables whose row-level security may hide rows from the host
     #[arg(long, env = "TICKHOST_ACCEPT_ROW_SECURITY")]
     pub accept_row_security: bool,
+
+    /// Accept and run jobs that are an SQL statement. They can do all that the host's database role can
+    #[arg(long, env = "TICKHOST_SQL_JOBS")]
+    pub sql_jobs: bool,
 
     /// Write as on a database without RETURNING. The tests use this to check that way on one that has it
     #[arg(long, hide = true)]
@@ -167,6 +172,11 @@ impl Config {
             Some(Hidden(keys)) => keys.parse(),
             None => Ok(Vault::default()),
         }
+    }
+
+    /// Whether this host takes a trigger's tasks. It leaves the others to hosts that do.
+    pub(crate) fn runs(&self, trigger: &Trigger) -> bool {
+        self.sql_jobs || trigger.job().is_none()
     }
 
     pub(crate) fn cache_folder(&self) -> Option<PathBuf> {

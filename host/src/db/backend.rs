@@ -8,9 +8,12 @@ use sea_query::Expr;
 
 use super::{
     Catalogue, Conn, Error, Purpose, Result, Syntax, doctor::Findings, migration::Migrations, reply::Reply,
-    scratch::RawTables, sql::Query,
+    scratch::RawTables, sql::Query, user_sql::UserSql,
 };
-use crate::{config::Limits, domain::time::Period};
+use crate::{
+    config::Limits,
+    domain::time::{Period, Timestamp, zone::Zone},
+};
 
 /// One database that has been opened.
 #[async_trait]
@@ -29,6 +32,11 @@ pub trait Backend: Send + Sync {
     /// Makes the doctor's checks that are particular to this database. Transactions older than `old` are reported.
     async fn examine(&self, _conn: &mut Conn, _old: Period, _findings: &mut Findings) -> Result<()> {
         Ok(())
+    }
+
+    /// Whether a connection stays the host's between transactions, as it does not behind a pooler.
+    fn has_own_sessions(&self) -> bool {
+        true
     }
 
     /// The condition that a frozen host has left a transaction open beyond its time limit.
@@ -50,6 +58,7 @@ pub struct Engine {
     /// The product's name, for messages.
     pub name: &'static str,
     pub syntax: &'static dyn Syntax,
+    pub user_sql: &'static UserSql,
     pub catalogue: &'static dyn Catalogue,
     pub migrations: &'static dyn Migrations,
     pub raw_tables: &'static dyn RawTables,
@@ -85,6 +94,11 @@ pub trait Connection: Send + Sync {
         None
     }
 
+    /// The SQL that gives the rest of the transaction a zone, or else its offset at this time, if sessions have one.
+    fn zone_command(&mut self, _zone: &Zone, _at: Timestamp) -> Option<String> {
+        None
+    }
+
     /// How long to wait for a statement's answer.
     fn answer_time(&self) -> Duration;
 
@@ -95,6 +109,9 @@ pub trait Connection: Send + Sync {
     async fn command(&mut self, text: &str) -> Result<()>;
 
     async fn send(&mut self, query: Query, reply: Reply) -> Result<Reply>;
+
+    /// Has the database check a statement without running it. No row is read, so an error has its whole text.
+    async fn prepare(&mut self, query: Query) -> Result<()>;
 
     /// Checks the constraints that would otherwise wait for the commit.
     async fn check_deferred(&mut self) -> Result<()>;

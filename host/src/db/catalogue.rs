@@ -1,5 +1,7 @@
 //! What the database says about the application's tables and functions.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use chrono::NaiveDate;
 use itertools::Itertools;
@@ -67,8 +69,21 @@ pub trait Catalogue: Sync {
         Ok(None)
     }
 
+    /// A column for the values of this kind that are no table's, such as a query's parameters.
+    fn plain_column(&self, kind: Kind) -> LiveColumn;
+
+    /// The types of some columns of a query, where the database knows them before it has a row.
+    async fn result_types(&self, _conn: &mut Conn, _query: Expr, _names: &[&str]) -> Result<Option<Vec<LiveColumn>>> {
+        Ok(None)
+    }
+
+    /// The signs for which the application has defined operators on the database's own types.
+    async fn own_operators(&self, _conn: &mut Conn) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     /// The codec of a column. `format` is set for instants without a zone, and `sample` has some of its texts.
-    fn codec(&self, column: LiveColumn, format: Option<TimeFormat>, sample: &[String]) -> Box<dyn Codec>;
+    fn codec(&self, column: LiveColumn, format: Option<TimeFormat>, sample: &[String]) -> Arc<dyn Codec>;
 }
 
 /// A table's or function's name, with its schema where the database has those.
@@ -85,6 +100,7 @@ pub struct LiveTable {
     /// A rollback undoes writes to it.
     pub is_transactional: bool,
     pub columns: Vec<LiveColumn>,
+    /// The primary key comes first.
     pub indexes: Vec<Index>,
     /// The host's role may look inside the table's schema.
     pub reachable: bool,
@@ -154,6 +170,33 @@ pub struct LiveFunction {
     /// The function returns rows of several columns.
     pub returns_rows: bool,
     pub may_execute: bool,
+    /// The function is not declared to leave the database as it is.
+    pub is_volatile: bool,
+}
+
+impl LiveColumn {
+    /// See [`Catalogue::plain_column`].
+    pub(super) fn plain(kind: Kind, sql_type: &str, zoneless: bool) -> Self {
+        Self {
+            name: String::new(),
+            kind,
+            sql_type: sql_type.to_owned(),
+            zoneless: zoneless && kind == Kind::Instant,
+            labels: None,
+            is_domain: false,
+            auto_increments: false,
+            collation: None,
+            generated: false,
+            nullable: true,
+            required: false,
+            size: None,
+            is_decimal_array: false,
+            operator_schema: None,
+            barred_schema: None,
+            second_digits: None,
+            privileges: Vec::new(),
+        }
+    }
 }
 
 impl Name {

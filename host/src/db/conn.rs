@@ -11,9 +11,12 @@ use super::{
     Catalogue, Constraint, Cut, Db, Engine, Error, Purpose, Result, Row, Statement, Syntax,
     backend::Connection,
     reply::{ASSURED_BYTES, Reply},
-    sql,
+    sql, statement_log,
 };
-use crate::{config::Limits, domain::time::Timestamp};
+use crate::{
+    config::Limits,
+    domain::time::{Timestamp, zone::Zone},
+};
 
 /// About how many copies of its values a statement makes while it is under way.
 pub const COPIES: usize = 3;
@@ -37,6 +40,12 @@ pub struct Page<T> {
     pub cut: Option<Cut>,
     /// How many rows the statement changed.
     pub affected: u64,
+}
+
+/// What a statement whose rows were not read has done.
+pub struct Counts {
+    pub changed: u64,
+    pub returned: u64,
 }
 
 impl Conn {
@@ -76,6 +85,18 @@ impl Conn {
     /// Runs a statement, and returns how many rows it changed.
     pub async fn execute(&mut self, statement: impl Into<Statement>) -> Result<u64> {
         Ok(self.send(statement.into(), Reply::whole()).await?.affected)
+    }
+
+    /// Runs a statement that may return any number of rows, of any types.
+    pub async fn count(&mut self, statement: Statement) -> Result<Counts> {
+        let reply = self.send(statement, Reply::counting()).await?;
+        Ok(Counts { changed: reply.affected, returned: reply.skipped.unwrap_or_default() })
+    }
+
+    /// Has the database check a statement without running it.
+    pub async fn prepare(&mut self, statement: impl Into<Statement>) -> Result<()> {
+        let query = self.syntax().render(statement.into());
+        self.exchange(Call::Prepare(query)).await.map(drop)
     }
 
     pub async fn all<T>(
@@ -143,6 +164,14 @@ impl Conn {
         }
     }
 
+    /// Gives the rest of the transaction this zone, or else its offset at this time.
+    pub async fn use_zone(&mut self, zone: &Zone, at: Timestamp) -> Result<()> {
+        match self.connection().zone_command(zone, at) {
+            Some(command) => self.script(&command).await,
+            None => Ok(()),
+        }
+    }
+
     /// Makes the other hosts look at the database once this transaction commits.
     pub async fn wake_hosts(&mut self) -> Result<()> {
         if let Some(statement) = self.syntax().wake_hosts() {
@@ -194,7 +223,21 @@ impl Conn {
     }
 
     pub(super) async fn send(&mut self, statement: Statement, reply: Reply) -> Result<Reply> {
+        if !statement_log::is_recording() {
+            return self.send_query(self.syntax().render(statement), reply).await;
+        }
+        let shown = self.syntax().show(statement.clone());
         let query = self.syntax().render(statement);
+        let is_shown = query.target != sql::Target::Host;
+        let began = Instant::now();
+        let sent = self.send_query(query, reply).await;
+        if is_shown {
+            statement_log::add(&shown, began.elapsed(), sent.as_ref().ok().map(Reply::count));
+        }
+        sent
+    }
+
+    async fn send_query(&mut self, query: sql::Query, reply: Reply) -> Result<Reply> {
         tracing::trace!(sql = query.text);
 
         let mut memory = self.db.memory().share();
@@ -235,6 +278,7 @@ impl Conn {
 enum Call<'a> {
     Command(&'a str),
     Send(sql::Query, Reply),
+    Prepare(sql::Query),
     CheckDeferred,
     Commit,
 }
@@ -244,6 +288,7 @@ impl Call<'_> {
         match self {
             Self::Send(query, reply) => return connection.send(query, reply).await,
             Self::Command(text) => connection.command(text).await?,
+            Self::Prepare(query) => connection.prepare(query).await?,
             Self::CheckDeferred => connection.check_deferred().await?,
             Self::Commit => connection.commit().await?,
         }

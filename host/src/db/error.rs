@@ -38,6 +38,14 @@ impl Error {
     pub fn is_transient(&self) -> bool {
         matches!(self, Self::Conflict(_) | Self::Unavailable(_) | Self::Replaced | Self::MemoryExhausted)
     }
+
+    /// Gives an error of no particular kind the database's own text, in place of one that may have been cut.
+    pub(super) fn with_text(self, text: Option<String>) -> Self {
+        match (self, text) {
+            (Self::Other(_), Some(text)) => Self::Other(text),
+            (other, _) => other,
+        }
+    }
 }
 
 /// A message up to where it may start to show a value.

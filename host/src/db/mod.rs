@@ -16,7 +16,9 @@ mod row;
 mod scheme;
 pub mod scratch;
 mod sql;
+pub mod statement_log;
 mod syntax;
+pub mod user_sql;
 mod writes;
 
 mod mysql;
@@ -95,6 +97,8 @@ pub enum Purpose {
     Bookkeeping,
     /// A migration changes the host's own tables, which the application may be using, and gives way as a run does.
     Migration,
+    /// A job's statement that cannot run in a transaction gets none. Its connection is closed afterwards.
+    Standalone,
 }
 
 impl Db {

@@ -27,13 +27,19 @@ pub struct Reply {
     /// The id that an insert has generated, where the driver reports that.
     pub insert_id: Option<i64>,
     pub cut: Option<Cut>,
+    /// How many rows have been passed over, if only their number is wanted.
+    pub skipped: Option<u64>,
     /// The most bytes that are wanted, and those read so far, if the result may be long.
     room: Option<(usize, Share)>,
 }
 
 impl Reply {
     pub fn whole() -> Self {
-        Self { rows: Vec::new(), affected: 0, insert_id: None, cut: None, room: None }
+        Self { rows: Vec::new(), affected: 0, insert_id: None, cut: None, skipped: None, room: None }
+    }
+
+    pub fn counting() -> Self {
+        Self { skipped: Some(0), ..Self::whole() }
     }
 
     pub fn up_to(bytes: usize, share: Share) -> Self {
@@ -44,7 +50,25 @@ impl Reply {
         self.cut.is_none()
     }
 
-    pub fn push(&mut self, values: Vec<Value>) {
+    /// How many rows the statement has returned, or else changed.
+    pub fn count(&self) -> u64 {
+        let returned = self.skipped.unwrap_or(self.rows.len() as u64);
+        if returned > 0 { returned } else { self.affected }
+    }
+
+    /// Forgets the rows of an attempt that has failed.
+    pub fn clear(&mut self) {
+        self.rows.clear();
+        self.skipped = self.skipped.and(Some(0));
+    }
+
+    /// Adds a row, whose values are read only if they are wanted.
+    pub fn push<E>(&mut self, read: impl FnOnce() -> Result<Vec<Value>, E>) -> Result<(), E> {
+        if let Some(skipped) = &mut self.skipped {
+            *skipped += 1;
+            return Ok(());
+        }
+        let values = read()?;
         if let Some((most, share)) = &mut self.room {
             share.add(values.iter().map(Value::size).sum());
             if share.bytes() > *most {
@@ -54,6 +78,7 @@ impl Reply {
             }
         }
         self.rows.push(Row::new(values));
+        Ok(())
     }
 }
 

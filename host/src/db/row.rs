@@ -21,6 +21,11 @@ impl Row {
         self.0.next().and_then(T::decode).ok_or_else(unexpected)
     }
 
+    /// The values that have not been taken.
+    pub fn rest(&mut self) -> impl Iterator<Item = Value> {
+        &mut self.0
+    }
+
     pub fn json<T: DeserializeOwned>(&mut self) -> Result<T> {
         let text: String = self.take()?;
         serde_json::from_str(&text).map_err(|error| Error::Other(format!("a stored document is unreadable: {error}")))

@@ -95,6 +95,21 @@ pub trait Syntax: Sync + std::fmt::Debug {
     /// One text as it is, or several as a JSON array, to be compared byte by byte.
     fn key_text(&self, parts: Vec<Expr>) -> Expr;
 
+    /// A statement's text without its values.
+    fn show(&self, statement: Statement) -> String {
+        self.render(statement).text
+    }
+
+    /// SQL that a user has written, to be sent as it is. It has no NUL.
+    fn verbatim(&self, sql: &str) -> Expr {
+        Expr::cust(sql.to_owned())
+    }
+
+    /// Pieces of SQL, one after another, with spaces between them.
+    fn sequence(&self, pieces: Vec<Expr>) -> Expr {
+        Expr::cust_with_exprs(vec!["?"; pieces.len()].join(" "), pieces)
+    }
+
     fn word(&self, word: Word) -> &'static str {
         match word {
             Word::Integer => "bigint",

@@ -193,7 +193,13 @@ pub async fn bind(host: &Host, owner: &Owner, installed: &[Trigger]) -> Result<B
     let manifest = manifest(conn, owner.version, installed).await?;
     let grants = store::team::grants(conn, owner.team_id).await?;
     let lacking = grants.lacking(&manifest);
-    require!(lacking.is_empty(), "team `{}` is no longer granted {}", owner.team, serde_json::json!(lacking));
+    // The tables of the host's own plugin are those of jobs, which an admin has chosen.
+    require!(
+        lacking.is_empty() || owner.is_built_in(),
+        "team `{}` is no longer granted {}",
+        owner.team,
+        serde_json::json!(lacking)
+    );
     let schema = host.bind(conn, &manifest).await?;
     let given = given_settings(host, conn, owner.plugin_id).await?;
     let values = Values::new(&manifest.settings, given);

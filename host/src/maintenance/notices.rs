@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use crate::{
     db::{Purpose, Result},
     domain::{plugin::notice, trigger::Trigger},
-    host::{Host, health},
+    host::{Host, health, plugin_cache},
     store,
     telemetry::about,
 };
@@ -33,6 +33,11 @@ pub async fn run(host: &Host, mut outboxes: watch::Receiver<Vec<Arc<Trigger>>>) 
 
 /// Puts what the team has not been told yet into its outbox. It goes by what is stored, so no crash loses a notice.
 async fn post(host: &Host, outbox: &Trigger) -> Result<()> {
+    // A team that has jobs has the outbox too, whether or not it wants notices.
+    let loaded = plugin_cache::load(host, &outbox.owner).await;
+    if loaded.is_ok_and(|plugin| plugin.bound.values.get(notice::URL) == Ok(None)) {
+        return Ok(());
+    }
     let triggers = health::of_team(host, Some(&outbox.owner.team)).await?;
     let now = host.db.clock().now();
     let mut notices = Vec::new();

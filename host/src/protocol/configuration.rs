@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::{IntoParams, ToSchema};
 
+use super::job::JobSetup;
 use crate::domain::{
     access::grant::Grants,
     trigger::{chosen_source::ChosenSource, settings::Settings},
@@ -25,6 +26,9 @@ pub struct TeamSetup {
     pub grants: Option<Grants>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub plugins: BTreeMap<String, PluginSetup>,
+    /// A job that it does not name is kept.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub jobs: BTreeMap<String, JobSetup>,
 }
 
 /// Settings and overrides that it does not name are removed. Secrets and added triggers never are.

@@ -1,5 +1,6 @@
 //! Dry runs, and what they would have done.
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, value::RawValue};
 use utoipa::ToSchema;
@@ -21,6 +22,9 @@ pub struct DryRun {
     /// Lets the handler's direct requests out. Messages are never sent.
     #[serde(default)]
     pub http: bool,
+    /// Also shows the database's plan for each query, or for a job's statement.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub explain: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
@@ -33,11 +37,42 @@ pub struct GivenTask {
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
 pub struct DryRunReport {
     /// The record that the run would have left.
     pub run: Record,
     #[serde(flatten)]
     pub effects: Effects,
+    /// The first 200 that it made on the application's tables.
+    #[serde(default)]
+    pub statements: Vec<Statement>,
+    #[serde(default)]
+    pub statements_left_out: usize,
+    #[serde(default)]
+    pub plans: Vec<Plan>,
+}
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Statement {
+    /// Its text, without its values.
+    pub sql: String,
+    pub milliseconds: f64,
+    /// How many rows it changed or returned. Null if it failed.
+    pub rows: Option<u64>,
+}
+
+/// How the database goes about a query, or a job's statement.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Plan {
+    pub name: String,
+    pub lines: Vec<String>,
+}
+
+impl std::fmt::Display for Statement {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let rows = self.rows.map_or("failed".into(), |rows| format!("rows={rows}"));
+        write!(f, "sql {:.1}ms {rows} {}", self.milliseconds, self.sql.split_whitespace().format(" "))
+    }
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, ToSchema)]

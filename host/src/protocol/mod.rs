@@ -11,6 +11,7 @@ pub mod configuration;
 pub mod dry_run;
 pub mod host;
 pub mod intake;
+pub mod job;
 mod lenient;
 pub mod page;
 pub mod plugin;

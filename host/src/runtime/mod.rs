@@ -102,6 +102,9 @@ impl Runtime {
         let described = tokio::time::timeout(DESCRIBE_LIMIT, instance.describe()).await;
         let returned = described.map_err(|_| invalid!("`describe` did not return within {DESCRIBE_LIMIT:?}"))?;
         let manifest = returned.map_err(|abort| invalid!("`describe` failed: {abort}"))?;
-        Manifest::try_from(manifest).map_err(|error| error.within("the manifest is not valid"))
+        let queries = instance.into_capabilities().queries;
+        let whole = Manifest::try_from(manifest).map(|manifest| Manifest { queries, ..manifest });
+        let valid = whole.and_then(|manifest| manifest.validate().map(|()| manifest));
+        valid.map_err(|error| error.within("the manifest is not valid"))
     }
 }

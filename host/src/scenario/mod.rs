@@ -29,6 +29,8 @@ pub struct Runner<'a> {
     pub server: Option<&'a str>,
     /// Whether to repeat each scenario with every run aborted once, and compare the final rows.
     pub faults: bool,
+    /// Whether to print the statements of each run.
+    pub shows_sql: bool,
 }
 
 impl Runner<'_> {
@@ -57,6 +59,7 @@ impl Runner<'_> {
         let database = scratch::create(self.server).await.context("cannot create a scratch database")?;
         let steps = async {
             let mut test_host = TestHost::start(database.url(), scenario, schema, self.component, aborts).await?;
+            test_host.shows_sql = self.shows_sql && !aborts;
             for (number, step) in (1..).zip(&scenario.steps) {
                 let name = step.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
                 step.execute(&mut test_host).await.with_context(|| format!("step {number}{name}"))?;

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{file::Scenario, stubs::Stubs};
 use crate::{
     Clock, Config, app,
-    db::Purpose,
+    db::{Purpose, statement_log, statement_log::StatementLog},
     domain::{
         access::{
             grant::Approval,
@@ -18,12 +18,12 @@ use crate::{
         },
         data::time_format,
         plugin::manifest::Access,
-        time,
+        printable, time,
         time::Timestamp,
         trigger::Trigger,
     },
     egress::Egress,
-    protocol::{plugin::PluginName, trigger::TriggerName},
+    protocol::{dry_run::Statement, plugin::PluginName, trigger::TriggerName},
     service::{change::Caller, lookup, plugins, plugins::install},
     store,
     tables::raw,
@@ -39,6 +39,7 @@ pub struct TestHost {
     pub admin: Caller,
     pub plugin: PluginName,
     pub stubs: Arc<Stubs>,
+    pub shows_sql: bool,
     worker: Worker,
     /// Whether each run is rolled back once before it runs for good.
     aborts: bool,
@@ -91,7 +92,7 @@ impl TestHost {
         if let Some(waiting) = plugins::show(&host, &plugin).await?.waiting {
             bail!("the plugin: {}", waiting.reason);
         }
-        Ok(Self { admin, plugin, stubs, worker: Worker::new(host), aborts })
+        Ok(Self { admin, plugin, stubs, shows_sql: false, worker: Worker::new(host), aborts })
     }
 
     pub fn clock(&self) -> &Clock {
@@ -125,7 +126,7 @@ impl TestHost {
                 if let Some(batch) = claim.batch {
                     last_busy = &trigger.name;
                     next = now;
-                    self.run_batch(batch).await?;
+                    self.run_batch(&trigger.name, batch).await?;
                 }
             }
             self.clock().set(next.clamp(now, end));
@@ -140,7 +141,7 @@ impl TestHost {
     }
 
     /// Runs a batch. If runs are to be aborted, it first runs the batch and rolls it back.
-    async fn run_batch(&self, batch: Batch) -> Result<()> {
+    async fn run_batch(&self, trigger: &str, batch: Batch) -> Result<()> {
         let requests = &self.stubs.requests;
         let db = &self.admin.host.db;
         let earlier = requests.lock().len();
@@ -151,7 +152,10 @@ impl TestHost {
             db.read().await?.script(&sequences).await?;
             aborted = requests.lock().split_off(earlier);
         }
-        self.worker.run(batch).await;
+        let (_, log) = statement_log::record(Box::pin(self.worker.run(batch))).await;
+        if self.shows_sql {
+            show(trigger, self.clock().now(), log);
+        }
         if let Some(error) = self.stubs.unanswered.lock().take() {
             bail!(error);
         }
@@ -182,6 +186,16 @@ impl TestHost {
         drop(conn);
         self.admin.host.db.close().await;
         Ok(rows)
+    }
+}
+
+fn show(trigger: &str, now: Timestamp, log: StatementLog) {
+    println!("{now:?} {trigger}");
+    for statement in log.statements {
+        println!("  {}", printable(&Statement::from(statement).to_string()));
+    }
+    if log.left_out > 0 {
+        println!("  and {} more statements", log.left_out);
     }
 }
 

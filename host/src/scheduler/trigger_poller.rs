@@ -15,6 +15,7 @@ use crate::{
     db::Conn,
     domain::{
         id::TriggerId,
+        plugin::notice,
         time::{Timestamp, clock},
         trigger::{Owner, Trigger},
     },
@@ -81,7 +82,7 @@ async fn run_once(host: &Arc<Host>, known: &mut KnownTriggers, subscribers: &Sub
     let mut triggers = Vec::with_capacity(poll.triggers.len());
     let mut deadlines = Vec::new();
     for polled in &poll.triggers {
-        let Some(trigger) = known.by_id.get(&polled.id) else { continue };
+        let Some(trigger) = known.by_id.get(&polled.id).filter(|trigger| host.config.runs(trigger)) else { continue };
         triggers.push(TriggerDue { trigger: Arc::clone(trigger), due: next_due(trigger, polled, now) });
         if trigger.source().deadline().is_some() && !trigger.policy().paused {
             deadlines.push(ActiveDeadline { trigger: Arc::clone(trigger), has_ended_tasks: polled.has_ended_tasks });
@@ -108,7 +109,9 @@ fn next_due(trigger: &Trigger, polled: &PolledTrigger, now: Timestamp) -> Option
 
 /// Replaces the list of outboxes for notices, and wakes the loop that posts them if the list has grown.
 fn publish_notice_outboxes(known: &KnownTriggers, subscribers: &Subscribers) {
-    let is_for_notices = |trigger: &&Arc<Trigger>| trigger.owner.is_built_in() && !trigger.policy().paused;
+    let is_for_notices = |trigger: &&Arc<Trigger>| {
+        trigger.owner.is_built_in() && trigger.name == notice::OUTBOX && !trigger.policy().paused
+    };
     let outboxes = known.by_id.values().filter(is_for_notices).cloned().collect_vec();
     subscribers.notice_outboxes.send_if_modified(|published| {
         let has_grown = outboxes.len() > published.len();

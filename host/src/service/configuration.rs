@@ -1,6 +1,9 @@
 //! Exports and applies teams, grants, settings and overrides as one document, which can be kept in git.
 
-use std::collections::HashMap;
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt::Display,
+};
 
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
@@ -9,7 +12,7 @@ use super::{
     Error, Result,
     access::teams,
     change::{Caller, Change},
-    lookup,
+    jobs, lookup,
     plugins::{activation, settings},
     triggers,
     triggers::additions,
@@ -21,11 +24,12 @@ use crate::{
         check_name,
         id::{PluginId, TeamId},
         invalid, require,
-        trigger::{Source, chosen_source::ChosenSource, settings::Settings},
+        trigger::{BUILT_IN_PLUGIN, Source, chosen_source::ChosenSource, settings::Settings},
     },
     host::{Host, plugin_cache, plugin_cache::LoadedPlugin},
     protocol::{
         configuration::{Added, Configuration, Difference, PluginSetup, Report, TeamSetup},
+        job::{JobName, JobSetup},
         plugin::PluginName,
         trigger::Addition,
     },
@@ -45,6 +49,9 @@ async fn read(conn: &mut Conn) -> Result<Configuration> {
         for plugin in store::plugin::list(conn, id).await? {
             team.plugins.insert(plugin.name.clone(), read_plugin(conn, &plugin).await?);
         }
+        for job in jobs::of_team(conn, id).await? {
+            team.jobs.extend(jobs::setup::of_trigger(&job).map(|setup| (job.name, setup)));
+        }
         configuration.teams.insert(name, team);
     }
     Ok(configuration)
@@ -54,7 +61,7 @@ async fn read_plugin(conn: &mut Conn, plugin: &Plugin) -> Result<PluginSetup> {
     let (shown, _) = settings::in_the_clear(conn, plugin).await?;
     let mut setup = PluginSetup { settings: shown, ..PluginSetup::default() };
     let installed = store::trigger::of_plugin(conn, plugin.id).await?;
-    for trigger in &installed {
+    for trigger in installed.iter().filter(|trigger| trigger.job().is_none()) {
         let handler = trigger.declared.name.clone();
         if trigger.is_added() {
             let is_open = installed.iter().any(|model| model.name == handler && *model.source() == Source::Open);
@@ -122,6 +129,7 @@ async fn apply_team(
     if let Some(wanted_grants) = &wanted.grants {
         change.set_grants(id, team, wanted_grants).await?;
     }
+    apply_jobs(change, id, team, wanted.jobs, notes).await?;
     for (name, setup) in wanted.plugins {
         let plugin = store::plugin::find(&mut change.tx, id, &name).await?;
         let Some(plugin) = plugin.filter(|plugin| plugin.active.is_some()) else {
@@ -139,6 +147,25 @@ async fn apply_team(
     note_effects_of_grants(&mut change.tx, id, &granted, notes).await
 }
 
+async fn apply_jobs(
+    change: &mut Change<'_>,
+    id: TeamId,
+    team: &str,
+    wanted: BTreeMap<String, JobSetup>,
+    notes: &mut Vec<String>,
+) -> Result<()> {
+    for unlisted in jobs::of_team(&mut change.tx, id).await?.iter().filter(|job| !wanted.contains_key(&job.name)) {
+        notes.push(format!("job {team}/{} is not in the file, and is kept until it is removed", unlisted.name));
+    }
+    for (job, setup) in wanted {
+        let name = JobName { team: team.to_owned(), job };
+        jobs::store(change, &name, setup)
+            .await
+            .map_err(|error| within(error, format_args!("job {team}/{}", name.job)))?;
+    }
+    Ok(())
+}
+
 /// Notes the waiting versions that a team's grants let become active, and the active ones that they stop.
 async fn note_effects_of_grants(tx: &mut Conn, team: TeamId, granted: &Grants, notes: &mut Vec<String>) -> Result<()> {
     for plugin in store::plugin::list(tx, team).await? {
@@ -148,7 +175,7 @@ async fn note_effects_of_grants(tx: &mut Conn, team: TeamId, granted: &Grants, n
                 notes.push(format!("these grants let the waiting version {} of {plugin} become active", waiting.0));
             }
         }
-        let Some(version) = plugin.active else { continue };
+        let Some(version) = plugin.active.filter(|_| plugin.name != BUILT_IN_PLUGIN) else { continue };
         let installed = store::trigger::of_plugin(tx, plugin.id).await?;
         let manifest = plugin_cache::manifest(tx, version, &installed).await?;
         let lacking = granted.lacking(&manifest);
@@ -183,7 +210,8 @@ async fn apply_plugin(
         additions::create(change, plugin, loaded, addition).await?;
     }
 
-    for trigger in store::trigger::of_plugin(&mut change.tx, plugin.id).await? {
+    let installed = store::trigger::of_plugin(&mut change.tx, plugin.id).await?;
+    for trigger in installed.into_iter().filter(|trigger| trigger.job().is_none()) {
         let kept = unlisted.contains(&trigger.name).then(|| trigger.overrides.clone());
         let mut overrides = wanted.triggers.remove(&trigger.name).or(kept).unwrap_or_default();
         // Someone may have paused the trigger in an emergency, which a routine apply must not undo.
@@ -226,11 +254,11 @@ async fn apply_settings(
     Ok(())
 }
 
-/// Says in a refusal which plugin it is about.
-fn within(error: Error, plugin: &Plugin) -> Error {
+/// Says in a refusal which plugin or job it is about.
+fn within(error: Error, subject: impl Display) -> Error {
     match error {
         Error::Database(_) | Error::Internal(_) => error,
-        refusal => invalid!("{plugin}: {refusal}").into(),
+        refusal => invalid!("{subject}: {refusal}").into(),
     }
 }
 

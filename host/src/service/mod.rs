@@ -6,6 +6,7 @@ pub mod configuration;
 pub mod doctor;
 pub mod hosts;
 pub mod intake;
+pub mod jobs;
 pub mod lookup;
 pub mod paging;
 pub mod plugins;

@@ -89,6 +89,7 @@ impl<'a> ExprBuilder<'a> {
             Filter::All(filters) => self.join(row, filters, Expr::and)?.unwrap_or(Expr::Constant(true.into())),
             Filter::Any(filters) => self.join(row, filters, Expr::or)?.unwrap_or(Expr::Constant(false.into())),
             Filter::Not(filter) => self.condition(row, filter)?.not(),
+            Filter::Sql(sql) => Expr::tuple([self.schema.syntax.verbatim(sql)]),
             Filter::Exists { table, filter } => {
                 let table = self.schema.table(table)?;
                 let alias = format!("{}x", row.alias);

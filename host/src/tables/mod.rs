@@ -1,12 +1,16 @@
 //! The application's tables.
 //!
 //! A [`Schema`] holds only what a plugin has declared, and a statement can name a column only by
-//! asking the schema for it with the access that it needs. That is the grant check.
+//! asking the schema for it with the access that it needs. That is the grant check. Only an admin's own SQL, in
+//! [`job_sql`], and a scenario's, in [`raw`], go without it.
 
 mod call;
 mod deadline;
 mod expression;
+mod job_sql;
 mod key;
+mod listed_keys;
+mod query;
 pub mod raw;
 mod read;
 mod row_diff;
@@ -19,11 +23,13 @@ pub use self::{
     call::call,
     deadline::{DeadlineRows, DueCheck},
     expression::Written,
+    job_sql::{JobSql, JobValues, check_condition},
+    query::{check_queries, explain},
     read::select,
     row_diff::{Given, RowChange, RowDiff},
     schema::{
         Schema,
-        bind::{Reading, find_time_column, full_name},
+        bind::{Reading, find_time_column, full_name, row_key},
     },
     write::{
         change::{change_if, change_where},

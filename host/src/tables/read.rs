@@ -9,6 +9,7 @@ use sea_query::{
 use super::{
     Result, expression,
     expression::{ExprBuilder, MAIN, RowRef},
+    listed_keys,
     schema::{Schema, Table, column::Column},
 };
 use crate::{
@@ -78,6 +79,12 @@ pub async fn select(conn: &mut Conn, schema: &Schema, now: Timestamp, selection:
     let mut found = None;
     if selection.lock {
         if !is_point && !conn.engine().has_returning {
+            if let Some(listed) = table.listed_keys(&selection.filter).filter(|_| selection.limit.is_none())
+                && let Some(rows) =
+                    listed_keys::lock(conn, table, select.clone(), listed, (outputs.clone(), &kinds)).await?
+            {
+                return Ok(rows);
+            }
             found = narrow_to_keys(conn, table, &mut select).await?;
         }
         match is_point || found.is_some() {

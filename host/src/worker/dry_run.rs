@@ -6,7 +6,7 @@ use super::{ScanPosition, claim::batch_finder::BatchFinder, execute::execute, re
 use crate::{
     capability::{DryRunState, Effects},
     db,
-    db::Purpose,
+    db::{Purpose, statement_log, statement_log::StatementLog},
     domain::{
         task::{Task, decision, record::Record},
         time::Timestamp,
@@ -29,11 +29,21 @@ pub async fn due(host: &Host, trigger: &Trigger, plugin: &LoadedPlugin, at: Time
     Ok(found.tasks)
 }
 
-/// Returns the record that the run would have left, and what it would have done.
-pub async fn run(host: &Host, plugin: &LoadedPlugin, run: &Run, may_call_http: bool) -> (Record, Effects) {
+/// What a dry run has found out.
+pub struct Findings {
+    /// The record that the run would have left.
+    pub record: Record,
+    pub effects: Effects,
+    pub statements: StatementLog,
+    pub plans: Vec<(String, Vec<String>)>,
+}
+
+pub async fn run(host: &Host, plugin: &LoadedPlugin, run: &Run, state: DryRunState) -> Findings {
     let started_at = run.clock.now();
-    let state = DryRunState::dry(may_call_http);
-    let (mut result, mut session, report) = execute(host, plugin, run, Some(state), &CancellationToken::new()).await;
+    let never = CancellationToken::new();
+    let execution = statement_log::record(Box::pin(execute(host, plugin, run, Some(state), &never)));
+    let ((mut result, mut session, report), statements) = execution.await;
+    let plans = session.dry_run.as_mut().and_then(|state| state.plans.take()).unwrap_or_default();
 
     let mut effects = Effects::default();
     if let Some(state) = session.dry_run.take()
@@ -51,5 +61,5 @@ pub async fn run(host: &Host, plugin: &LoadedPlugin, run: &Run, may_call_http: b
     let notes = RunNotes { started_at, reason, log: Some(report.log) };
     let decisions = decision::decide(&run.trigger, &run.tasks, result.endings, now);
     let record = notes.record(&run.trigger, &run.tasks, &decisions, now);
-    (record, effects)
+    Findings { record, effects, statements, plans }
 }

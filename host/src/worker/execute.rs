@@ -5,7 +5,10 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::{Batch, RunFeedback, Worker, guest_driver::GuestDriver, outbox_sender::OutboxSender, result::RunResult};
+use super::{
+    Batch, RunFeedback, Worker, driver::Driver, guest_handler::GuestHandler, job_handler::JobHandler,
+    outbox_sender::OutboxSender, result::RunResult,
+};
 use crate::{
     capability::{Capabilities, DryRunState, Report, Session},
     domain::{task::decision::Ending, trigger::Source},
@@ -87,8 +90,8 @@ impl Worker {
     }
 }
 
-/// Gives a run's tasks to a fresh instance, or to the outbox's sender. Nothing but checkpoints has committed
-/// afterwards: the run's transaction is in the session that is returned.
+/// Gives a run's tasks to a fresh instance, a job's statement or the outbox's sender. Nothing but checkpoints has
+/// committed afterwards: the run's transaction is in the session that is returned.
 pub(super) async fn execute(
     host: &Host,
     plugin: &LoadedPlugin,
@@ -98,13 +101,20 @@ pub(super) async fn execute(
 ) -> (RunResult, Session, Report) {
     let tx = RunTransaction::new(host.db.clone(), host.signals.clone(), Arc::clone(&plugin.bound), run.clone());
     let session = Session::new(tx, dry_run);
+    if let Some(job) = run.trigger.job() {
+        let mut handler = JobHandler::new(job, session);
+        let result = Driver::new(run, &mut handler).drive(cancel).await;
+        let (session, report) = handler.into_parts(result.abort.as_ref());
+        return (result, session, report);
+    }
     let is_outbox = *run.trigger.source() == Source::Outbox;
     match &plugin.program {
         Some(program) if !is_outbox => {
-            let capabilities = Capabilities { session: Some(session), report: Report::default() };
-            let mut instance = host.runtime.instance(program, capabilities);
-            let result = GuestDriver::new(run, &mut instance).drive(cancel).await;
-            let Capabilities { session, report } = instance.into_capabilities();
+            let capabilities = Capabilities { session: Some(session), ..Capabilities::default() };
+            let instance = host.runtime.instance(program, capabilities);
+            let mut handler = GuestHandler { instance, timing: run.trigger.timing() };
+            let result = Driver::new(run, &mut handler).drive(cancel).await;
+            let Capabilities { session, report, .. } = handler.instance.into_capabilities();
             (result, session.expect("it was put there above"), report)
         }
         _ => {

@@ -39,6 +39,7 @@ pub fn trigger(id: i64) -> TriggerBuilder {
         disabled: false,
     };
     let declared = Declaration {
+        job: None,
         name: name.clone(),
         source: Source::Timer,
         delivery: Delivery::Each,

@@ -1,21 +1,23 @@
 //! The pipeline that every task goes through:
 //!
 //! 1. [`claim`] picks a batch of due tasks and commits a [`lease`] on them, which keeps other claims away.
-//! 2. [`guest_driver`] gives them to a fresh instance of the plugin, or [`outbox_sender`] sends an outbox's. Either
-//!    yields a [`result`], which says how each task has ended.
+//! 2. [`driver`] gives them to a fresh instance of the plugin or to a job's statement, or [`outbox_sender`] sends an
+//!    outbox's. Either yields a [`result`], which says how each task has ended.
 //! 3. [`finish`] commits the tasks' effects and their results together, or rolls back and records why. The commit
 //!    deletes the lease, so a run that has lost its lease cannot commit.
 //!
 //! [`execute`] joins the last two, keeps the lease alive meanwhile, and gives the scheduler its [`feedback`].
 
 mod claim;
+mod driver;
 pub mod dry_run;
 mod execute;
 mod feedback;
 mod finish;
 #[cfg(test)]
 pub mod fixtures;
-mod guest_driver;
+mod guest_handler;
+mod job_handler;
 mod lease;
 mod outbox_sender;
 mod result;

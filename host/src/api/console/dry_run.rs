@@ -13,10 +13,10 @@ use crate::{
     api::extract::{JsonBody, Path},
     domain::{
         invalid, time,
-        trigger::{Source, Trigger},
+        trigger::{BUILT_IN_PLUGIN, Source, Trigger},
     },
     protocol::{
-        dry_run::{DryRun, DryRunReport, GivenTask, RowChange},
+        dry_run::{DryRun, DryRunReport, GivenTask, RowChange, Statement},
         trigger::TriggerName,
     },
     service::{change::Caller, plugins::dry_run},
@@ -31,6 +31,8 @@ pub struct Fields {
     payload: Option<String>,
     #[serde(default)]
     http: bool,
+    #[serde(default)]
+    explain: bool,
 }
 
 pub fn form(trigger: &Trigger) -> Markup {
@@ -65,6 +67,10 @@ pub fn form(trigger: &Trigger) -> Markup {
                         "Send its requests"
                     }
                 }
+                label.check {
+                    input type="checkbox" name="explain";
+                    "Show plans"
+                }
                 button { "Dry run" }
                 (output())
             }
@@ -78,13 +84,15 @@ pub async fn report(
     Path(name): Path<TriggerName>,
     JsonBody(fields): JsonBody<Fields>,
 ) -> Result<Markup> {
-    let Fields { version, at, key, payload, http } = fields;
+    let Fields { version, at, key, payload, http, explain } = fields;
     let payload =
         payload.map(RawValue::from_string).transpose().map_err(|error| invalid!("the payload is not JSON: {error}"))?;
     let tasks = if key.is_some() || payload.is_some() { vec![GivenTask { key, payload }] } else { Vec::new() };
     let at = at.as_deref().map(time::parse).transpose()?;
-    let request = DryRun { version, at, tasks, http };
-    let DryRunReport { run, effects } = dry_run::run(&caller, name, request).await?;
+    let is_job = name.plugin == BUILT_IN_PLUGIN;
+    let request = DryRun { version, at, tasks, http, explain };
+    let DryRunReport { run, effects, statements, statements_left_out, plans } =
+        dry_run::run(&caller, name, request).await?;
     let tasks = effects.tasks.iter().map(|task| {
         [
             task.trigger.render(),
@@ -111,8 +119,10 @@ pub async fn report(
         @if let Some(log) = &run.log {
             pre { (log) }
         }
-        h3 { "Rows" }
-        (table(["Table", "Change", "Columns"], effects.rows.iter().map(row_diff), "It would change no row."))
+        @if !is_job {
+            h3 { "Rows" }
+            (table(["Table", "Change", "Columns"], effects.rows.iter().map(row_diff), "It would change no row."))
+        }
         @if effects.rows_left_out > 0 {
             p.quiet { "And " (number(effects.rows_left_out as u64)) " more." }
         }
@@ -127,7 +137,22 @@ pub async fn report(
             h3 { "Messages" }
             (table(["Outbox", "Request", "Body"], messages, ""))
         }
+        @if !statements.is_empty() {
+            h3 { "Statements" }
+            (table(["Time", "Rows", "SQL"], statements.iter().map(statement), ""))
+        }
+        @if statements_left_out > 0 {
+            p.quiet { "And " (number(statements_left_out as u64)) " more." }
+        }
+        @for plan in &plans {
+            h3 { "The plan of " (plan.name) }
+            pre { (plan.lines.join("\n")) }
+        }
     })
+}
+
+fn statement(Statement { sql, milliseconds, rows }: &Statement) -> [Markup; 3] {
+    [format!("{milliseconds:.1} ms").render(), rows.map_or("failed".into(), number).render(), html! { code { (sql) } }]
 }
 
 fn row_diff(RowChange { table, before, after }: &RowChange) -> [Markup; 3] {

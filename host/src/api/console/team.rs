@@ -92,7 +92,7 @@ pub async fn page(caller: Caller, Path(team): Path<String>) -> Result<Markup> {
             h2 { "Notices" }
             @if plugins.iter().any(|plugin| plugin.name == BUILT_IN_PLUGIN) {
                 p {
-                    "A URL is told of dead tasks and overdue schedules, through "
+                    "Once a URL is named, it is told of dead tasks and overdue schedules, through "
                     a href=(plugin_page(&team, BUILT_IN_PLUGIN)) { "the host's own plugin" }
                     "."
                 }

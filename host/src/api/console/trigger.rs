@@ -56,6 +56,10 @@ pub async fn page(
     let api = format!("/v1{}", trigger_page(&trigger));
     let is_schedule = trigger.source().is_schedule();
     let may_run = may_develop && is_schedule && !trigger.retired && !status.policy.paused;
+    let may_dry_run = match trigger.job() {
+        Some(job) => caller.is_admin() && !job.no_transaction,
+        None => may_develop && !matches!(trigger.source(), Source::Outbox | Source::Open),
+    };
     let is_ahead = status.health.troubles.iter().any(|trouble| trouble.kind == TroubleKind::Ahead);
     let content = html! {
         div #head.heading data-live {
@@ -84,7 +88,7 @@ pub async fn page(
         (tasks::section(host, &name, &api, &status.health, &view, may_develop).await?)
         (runs::section(host, &name, &view).await?)
         @if may_run { (backfill(&api, now)) }
-        @if may_develop && !matches!(trigger.source(), Source::Outbox | Source::Open) { (dry_run::form(&trigger)) }
+        @if may_dry_run { (dry_run::form(&trigger)) }
         (editor::form(&caller, &trigger, status.health.cursor))
     };
     let team_page = format!("/teams/{}", name.team);
@@ -133,6 +137,9 @@ fn summary(trigger: &Trigger, status: &TriggerStatus, backlog_age: TimeDelta, no
                     span { "its plugin is disabled" }
                 }
             }
+        }
+        @if let Some(job) = trigger.job() {
+            pre { (job.sql) }
         }
         dl.facts {
             div {

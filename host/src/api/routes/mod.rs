@@ -4,6 +4,7 @@ pub mod configuration;
 pub mod dry_runs;
 pub mod health;
 pub mod intake;
+pub mod jobs;
 pub mod plugins;
 pub mod schedules;
 pub mod settings;

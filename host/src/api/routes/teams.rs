@@ -103,7 +103,8 @@ pub async fn replace_grants(
     Ok(tagged(new))
 }
 
-/// Names the URL that is told of the team's dead tasks and overdue schedules. Deleting the plugin `tickhost` ends that.
+/// Names the URL that is told of the team's dead tasks and overdue schedules.
+/// Unsetting the `url` of the plugin `tickhost` ends that.
 #[utoipa::path(
     put,
     path = "/v1/teams/{team}/notices",

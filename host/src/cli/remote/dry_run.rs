@@ -30,24 +30,36 @@ pub struct Options {
     /// Let the handler's direct requests out
     #[arg(long)]
     http: bool,
+    /// Show the database's plan for each query, or for a job's statement
+    #[arg(long)]
+    explain: bool,
 }
 
 impl Options {
     pub async fn run(self, client: &Client) -> Result<()> {
-        let Self { name, version, at, key, payload, http } = self;
+        let Self { name, version, at, key, payload, http, explain } = self;
         let mut tasks = Vec::new();
         if key.is_some() || payload.is_some() {
             tasks.push(GivenTask { key, payload });
         }
-        let request = name.request(client, Method::POST, &["dry-runs"]).json(DryRun { version, at, tasks, http });
+        let request =
+            name.request(client, Method::POST, &["dry-runs"]).json(DryRun { version, at, tasks, http, explain });
         let answer = request.send().await?;
         if client.json {
             return client.show(&answer.json, &[]);
         }
 
-        let DryRunReport { run, effects } = answer.read()?;
+        let DryRunReport { run, effects, statements, statements_left_out, plans } = answer.read()?;
         let mut lines = logs::lines(&name.trigger, &run);
         lines.extend(effect_lines(&effects));
+        lines.extend(statements.iter().map(ToString::to_string));
+        if statements_left_out > 0 {
+            lines.push(format!("and {statements_left_out} more statements"));
+        }
+        for plan in plans {
+            lines.push(format!("plan {}", plan.name));
+            lines.extend(plan.lines.iter().map(|line| format!("  {line}")));
+        }
         let caveat = if http { ", but any request that it made was real" } else { "" };
         lines.push(format!("It has been rolled back{caveat}."));
         println!("{}", lines.iter().map(|line| printable(line)).join("\n"));

@@ -6,6 +6,7 @@ mod client;
 mod deploy;
 mod dry_run;
 mod find;
+mod job;
 mod logs;
 mod plugin;
 mod table;
@@ -29,6 +30,8 @@ pub enum Command {
     Deploy(Single<deploy::Options>),
     /// Upload, approve, roll back and set up plugins
     Plugin(Group<plugin::Command>),
+    /// Add, show and remove jobs that are one SQL statement
+    Job(Group<job::Command>),
     /// Show, override, add and feed triggers
     Trigger(Group<trigger::Command>),
     /// List run records, and follow their logs
@@ -45,7 +48,7 @@ pub enum Command {
     Hosts(client::Options),
     /// List who has changed what
     Audit(Single<audit::Audit>),
-    /// Bring teams, grants, settings and overrides into line with a TOML file
+    /// Bring teams, grants, jobs, settings and overrides into line with a TOML file
     Apply(Single<apply::Options>),
     /// Print the file that `apply` takes
     Export(client::Options),
@@ -82,6 +85,7 @@ pub async fn run(command: Command) -> Result<()> {
     match command {
         Command::Deploy(Single { command, options }) => command.run(&Client::new(options)?).await,
         Command::Plugin(Group { command, options }) => command.run(&Client::new(options)?).await,
+        Command::Job(Group { command, options }) => command.run(&Client::new(options)?).await,
         Command::Trigger(Group { command, options }) => command.run(&Client::new(options)?).await,
         Command::Run(Group { command, options }) => command.run(&Client::new(options)?).await,
         Command::Task(Group { command, options }) => command.run(&Client::new(options)?).await,

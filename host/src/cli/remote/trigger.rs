@@ -174,6 +174,6 @@ impl Command {
 }
 
 /// The JSON object that `NAME=VALUE` arguments stand for.
-fn overrides(settings: Vec<(String, String)>) -> Map<String, Value> {
+pub fn overrides(settings: Vec<(String, String)>) -> Map<String, Value> {
     settings.into_iter().map(|(name, value)| (name, loose_json(&value))).collect()
 }

@@ -1,5 +1,7 @@
 //! MySQL's catalogue. Only the tables of the database that the URL names are found.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use sea_query::Expr;
 
@@ -124,8 +126,12 @@ impl Catalogue for MySqlCatalogue {
         Ok(())
     }
 
-    fn codec(&self, column: LiveColumn, format: Option<TimeFormat>, _: &[String]) -> Box<dyn Codec> {
-        Box::new(MySqlCodec::new(column, format))
+    fn plain_column(&self, kind: Kind) -> LiveColumn {
+        LiveColumn::plain(kind, "", true)
+    }
+
+    fn codec(&self, column: LiveColumn, format: Option<TimeFormat>, _: &[String]) -> Arc<dyn Codec> {
+        Arc::new(MySqlCodec::new(column, format))
     }
 }
 

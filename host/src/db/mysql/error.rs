@@ -9,6 +9,7 @@ pub const NO_WAIT: u16 = 3572;
 pub const OVERFLOW: u16 = 1690;
 /// MariaDB says this where an insert would have to wait for another that is taking ids.
 pub const NO_ID: u16 = 1467;
+pub const NOT_PREPARABLE: u16 = 1295;
 const DEADLOCK: u16 = 1213;
 
 const DENIAL: &str = "a privilege is missing";
@@ -20,6 +21,12 @@ pub fn is_denial(error: &Error) -> bool {
 
 pub fn number(error: &sqlx::Error) -> Option<u16> {
     Some(error.as_database_error()?.try_downcast_ref::<MySqlDatabaseError>()?.number())
+}
+
+/// An error with all that the server has said, for a statement that has read no row.
+pub fn whole(error: sqlx::Error) -> Error {
+    let message = error.as_database_error().map(|error| error.message().to_owned());
+    sort(error).with_text(message)
 }
 
 pub fn sort(error: sqlx::Error) -> Error {

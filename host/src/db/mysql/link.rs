@@ -6,13 +6,16 @@ use async_trait::async_trait;
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection as _, Executor, MySqlPool, pool::PoolConnection};
 use tokio::time::{Instant, sleep};
 
-use super::{ENGINE, MySql, error::sort, server::Server, timestamp, wire};
-use crate::db::{
-    Error, Purpose, Result,
-    backend::Connection,
-    migration,
-    reply::{Reply, answered, no_reply},
-    sql::Query,
+use super::{ENGINE, MySql, error, error::sort, server::Server, text, timestamp, wire};
+use crate::{
+    db::{
+        Error, Purpose, Result,
+        backend::Connection,
+        migration,
+        reply::{Reply, answered, no_reply},
+        sql::Query,
+    },
+    domain::time::{Timestamp, zone::Zone},
 };
 
 /// How long after the server's own limit a connection counts as gone silent.
@@ -35,6 +38,8 @@ pub struct Link {
     read_time: Duration,
     /// How long a transaction may pause before the server takes its host for frozen.
     idle_time: Duration,
+    /// The transaction has a zone of its own.
+    has_zone: bool,
 }
 
 impl Link {
@@ -43,12 +48,12 @@ impl Link {
         let transaction_time = ENGINE.transaction_time(&database.limits);
         let statement_time = match purpose {
             None | Some(Purpose::Intake | Purpose::Bookkeeping) => read_time,
-            Some(Purpose::Run) => transaction_time,
+            Some(Purpose::Run | Purpose::Standalone) => transaction_time,
             Some(Purpose::Claim) => OWN_TIME,
             Some(Purpose::Migration) => migration::TIME_LIMIT,
         };
         // A migration's lock belongs to its session, and must last until after its commit.
-        if purpose == Some(Purpose::Migration) {
+        if matches!(purpose, Some(Purpose::Migration | Purpose::Standalone)) {
             conn.close_on_drop();
         }
         let idle_time = transaction_time.max(OWN_TIME);
@@ -60,14 +65,17 @@ impl Link {
             statement_time,
             read_time,
             idle_time,
+            has_zone: false,
         }
     }
 
     /// Ends the transaction, and the settings that were for it.
     async fn end(&mut self, command: &str) -> Result<()> {
         let time_limit = self.server.time_limit(self.read_time);
+        let zone = if self.has_zone { ", time_zone = @tickhost_usual_zone" } else { "" };
         self.command(&format!(
-            "{command}; SET autocommit = 1, innodb_lock_wait_timeout = 1, wait_timeout = {IDLE_SECONDS}, {time_limit}"
+            "{command};
+             SET autocommit = 1, innodb_lock_wait_timeout = 1, wait_timeout = {IDLE_SECONDS}, {time_limit}{zone}"
         ))
         .await
     }
@@ -92,6 +100,7 @@ impl Connection for Link {
             Purpose::Bookkeeping => 10,
             Purpose::Claim | Purpose::Migration => 1,
             Purpose::Run | Purpose::Intake => self.server.least_lock_seconds(),
+            Purpose::Standalone => return "SELECT connection_id()".into(),
         };
         // A deadlock ends the transaction, and a later statement must not then commit by itself.
         format!(
@@ -105,6 +114,13 @@ impl Connection for Link {
     fn limit_command(&mut self, each: Duration, _whole: Duration) -> Option<String> {
         self.statement_time = each;
         Some(format!("SET {}", self.server.time_limit(each)))
+    }
+
+    /// Many servers have no zone tables.
+    fn zone_command(&mut self, zone: &Zone, at: Timestamp) -> Option<String> {
+        let keep_usual = if self.has_zone { "" } else { "@tickhost_usual_zone = @@time_zone," };
+        self.has_zone = true;
+        Some(format!("SET {keep_usual} time_zone = '{}'", zone.offset(at)))
     }
 
     fn answer_time(&self) -> Duration {
@@ -138,10 +154,19 @@ impl Connection for Link {
         let began = Instant::now();
         loop {
             match timestamp::send(&mut self.conn, &text, &mut reply).await {
-                Err(error) if self.server.has_met_lock(&error) && began.elapsed() < GIVING_WAY => reply.rows.clear(),
+                Err(error) if self.server.has_met_lock(&error) && began.elapsed() < GIVING_WAY => reply.clear(),
                 ended => return ended.map(|()| reply).map_err(sort),
             }
             sleep(FIRST_PAUSE + began.elapsed() / 10).await;
+        }
+    }
+
+    async fn prepare(&mut self, query: Query) -> Result<()> {
+        let prepare = format!("PREPARE checked FROM {}; DEALLOCATE PREPARE checked", text::literal(&query.text));
+        match wire::send(&mut self.conn, &prepare, &mut Reply::whole()).await {
+            // The server says this only of a statement that it could read.
+            Err(error) if error::number(&error) == Some(error::NOT_PREPARABLE) => Ok(()),
+            ended => ended.map_err(error::whole),
         }
     }
 

@@ -16,6 +16,7 @@ mod syntax;
 mod text;
 mod timestamp;
 mod url;
+mod user_sql;
 mod wake_up;
 mod wire;
 
@@ -41,6 +42,7 @@ use crate::{config::Limits, domain::time::Period};
 const ENGINE: Engine = Engine {
     name: "MySQL",
     syntax: &MySqlSyntax,
+    user_sql: &user_sql::MYSQL,
     catalogue: &MySqlCatalogue,
     migrations: &MySqlMigrations,
     raw_tables: &MySqlTables,
@@ -51,6 +53,8 @@ const ENGINE: Engine = Engine {
     limits_key_length: true,
     default_transaction_time: Duration::from_secs(5),
 };
+
+const MARIADB: Engine = Engine { name: "MariaDB", user_sql: &user_sql::MARIADB, ..ENGINE };
 
 /// A connection that was in use a moment ago is not worth a round trip to test.
 const TRUSTED: Duration = Duration::from_secs(1);
@@ -90,7 +94,7 @@ impl MySql {
 #[async_trait]
 impl Backend for MySql {
     fn engine(&self) -> &'static Engine {
-        &ENGINE
+        if self.server.is_mariadb { &MARIADB } else { &ENGINE }
     }
 
     async fn connect(&self, purpose: Option<Purpose>) -> Result<Box<dyn Connection>> {
@@ -106,7 +110,7 @@ impl Backend for MySql {
     }
 
     async fn describe(&self, conn: &mut Conn) -> Result<String> {
-        doctor::describe(conn, if self.server.is_mariadb { "MariaDB" } else { "MySQL" }).await
+        doctor::describe(conn, self.engine().name).await
     }
 
     async fn examine(&self, conn: &mut Conn, _old: Period, findings: &mut Findings) -> Result<()> {

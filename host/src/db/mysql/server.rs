@@ -74,7 +74,8 @@ impl Server {
 
     /// With no wait at all, MariaDB fails a statement that skips a locked row.
     pub fn adapt(self, statement: String) -> String {
-        match self.is_mariadb && statement.ends_with(" SKIP LOCKED") {
+        let skips = || statement.starts_with("SELECT") && statement.contains("FOR UPDATE SKIP LOCKED");
+        match self.is_mariadb && (statement.ends_with(" SKIP LOCKED") || skips()) {
             true => format!("SET STATEMENT innodb_lock_wait_timeout = 1 FOR {statement}"),
             false => statement,
         }

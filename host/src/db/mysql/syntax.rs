@@ -22,6 +22,14 @@ impl Syntax for MySqlSyntax {
         sql::Query { text: text::inline(&query.text, query.values), values: Vec::new(), ..query }
     }
 
+    fn show(&self, statement: Statement) -> String {
+        statement.render(self, &MysqlQueryBuilder).text
+    }
+
+    fn verbatim(&self, sql: &str) -> Expr {
+        Expr::cust(text::verbatim(sql))
+    }
+
     fn table_prefix(&self) -> &'static str {
         "tickhost_"
     }

@@ -9,7 +9,18 @@ use sea_query::Value;
 /// The host's columns and aliases that are reserved words here. Its SQL has keywords in upper case, and names not.
 const RESERVED: [&str; 5] = ["cursor", "key", "keys", "stored", "trigger"];
 
-/// Puts a literal in the place of each `?`, and quotes the reserved names.
+/// What stands on either side of a user's SQL.
+const MARK: char = '\0';
+
+pub fn verbatim(sql: &str) -> String {
+    format!("{MARK}{sql}{MARK}")
+}
+
+pub fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\\', r"\\").replace('\'', "''"))
+}
+
+/// Puts a literal in the place of each `?`, and quotes the reserved names. What is [`verbatim`] is left alone.
 pub fn inline(template: &str, values: Vec<Value>) -> String {
     let mut text = String::with_capacity(template.len());
     let mut values = values.into_iter();
@@ -19,6 +30,7 @@ pub fn inline(template: &str, values: Vec<Value>) -> String {
         match token {
             "?" => push_literal(&mut text, values.next().expect("each placeholder has a value")),
             name if RESERVED.contains(&name) => text.extend(["`", name, "`"]),
+            marked if first == MARK => text.push_str(marked.trim_matches(MARK)),
             other => text.push_str(other),
         }
         rest = after;
@@ -32,7 +44,7 @@ fn token_length(first: char, sql: &str) -> usize {
     if is_in_word(first) {
         return sql.find(|c| !is_in_word(c)).unwrap_or(sql.len());
     }
-    if !matches!(first, '\'' | '`') {
+    if !matches!(first, '\'' | '`' | MARK) {
         return first.len_utf8();
     }
     let mut bytes = sql.bytes().enumerate().skip(1);
@@ -54,7 +66,7 @@ fn push_literal(text: &mut String, value: Value) {
         Value::Double(Some(number)) => write!(text, "{number:e}"),
         Value::ChronoDateTimeUtc(Some(at)) => write!(text, "{}", at.timestamp_micros()),
         Value::Bytes(Some(bytes)) => write!(text, "x'{}'", hex::encode(bytes)),
-        Value::String(Some(string)) => write!(text, "'{}'", string.replace('\\', r"\\").replace('\'', "''")),
+        Value::String(Some(string)) => write!(text, "{}", literal(&string)),
         // sea-query spells an empty list's conditions with these.
         Value::Int(Some(number)) => write!(text, "{number}"),
         other if other.is_some() => unreachable!("no statement has a value such as {other:?}"),

@@ -41,7 +41,7 @@ pub async fn send(conn: &mut MySqlConnection, text: &str, reply: &mut Reply) -> 
         ended => return ended,
     }
     conn.execute(FIX_ZONE).await?;
-    reply.rows.clear();
+    reply.clear();
     let sent = wire::send(conn, text, reply).await;
     conn.execute("SET time_zone = @tickhost_zone").await?;
     sent

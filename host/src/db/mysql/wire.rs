@@ -18,9 +18,7 @@ pub async fn send(conn: &mut MySqlConnection, text: &str, reply: &mut Reply) -> 
                 reply.affected += done.rows_affected();
                 reply.insert_id = i64::try_from(done.last_insert_id()).ok().filter(|&id| id != 0);
             }
-            Either::Right(row) => {
-                reply.push((0..row.len()).map(|index| decode(&row, index)).collect::<sqlx::Result<_>>()?)
-            }
+            Either::Right(row) => reply.push(|| (0..row.len()).map(|index| decode(&row, index)).collect())?,
         }
     }
     Ok(())

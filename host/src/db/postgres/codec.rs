@@ -114,7 +114,7 @@ impl Operators for PostgresCodec {
         let other = self.equatable(other);
         match &self.column.operator_schema {
             Some(schema) => {
-                let comparison = format!("$1 OPERATOR({schema}.{}) $2", sign(comparator));
+                let comparison = format!("$1 OPERATOR({schema}.{}) $2", comparator.sign());
                 Expr::cust_with_exprs(comparison, [own, other])
             }
             None => codec::apply(comparator, own, other),
@@ -218,15 +218,4 @@ impl PostgresCodec {
 /// The function `timezone` converts both ways, and takes the later meaning at a clock change.
 fn timezone(format: &TimeFormat, value: Expr) -> Expr {
     Func::cust("timezone").args([literal(format), value]).into()
-}
-
-fn sign(comparator: Comparator) -> &'static str {
-    match comparator {
-        Comparator::Eq => "=",
-        Comparator::Ne => "<>",
-        Comparator::Lt => "<",
-        Comparator::Le => "<=",
-        Comparator::Gt => ">",
-        Comparator::Ge => ">=",
-    }
 }

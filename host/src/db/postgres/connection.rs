@@ -78,10 +78,15 @@ impl Connection {
             && let Some(row) = rows.try_next().await?
         {
             self.note_message(row.raw_size_bytes());
-            reply.push(wire::values(&row)?);
+            reply.push(|| wire::values(&row))?;
         }
         reply.affected = rows.rows_affected().unwrap_or_default();
         Ok(reply)
+    }
+
+    pub async fn prepare(&self, query: Query) -> Result<(), Error> {
+        let types: Vec<_> = query.values.iter().map(wire::type_of).collect();
+        self.client.prepare_typed(&query.text, &types).await.map(drop)
     }
 
     fn note_message(&self, bytes: usize) {

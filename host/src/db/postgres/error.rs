@@ -16,6 +16,12 @@ impl From<tokio_postgres::Error> for Error {
     }
 }
 
+/// An error with all that the server has said, for a statement that has read no row.
+pub fn whole(error: tokio_postgres::Error) -> Error {
+    let message = error.as_db_error().map(|error| error.message().to_owned());
+    Error::from(error).with_text(message)
+}
+
 fn of_server(error: &DbError) -> Error {
     let sqlstate = error.code().code();
     let message = error.message().to_owned();

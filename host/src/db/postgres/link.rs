@@ -8,13 +8,17 @@ use tokio::time::Instant;
 
 use super::{
     pool::Pooled,
+    settings,
     settings::{Settings, Tuning},
 };
-use crate::db::{
-    Error, Purpose, Result,
-    backend::Connection,
-    reply::{Reply, answered, no_reply},
-    sql::{Query, Target},
+use crate::{
+    db::{
+        Error, Purpose, Result,
+        backend::Connection,
+        reply::{Reply, answered, no_reply},
+        sql::{Query, Target},
+    },
+    domain::time::{Timestamp, zone::Zone},
 };
 
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED;";
@@ -57,6 +61,15 @@ impl Link {
         }
     }
 
+    fn is_standalone(&self) -> bool {
+        self.purpose == Some(Purpose::Standalone)
+    }
+
+    /// How long a setting lasts.
+    fn scope(&self) -> &'static str {
+        if self.is_standalone() { "SESSION" } else { "LOCAL" }
+    }
+
     /// Runs SQL that may set off the application's deferred SQL triggers, such as `COMMIT`.
     async fn conclude(&mut self, text: &str) -> Result<()> {
         let prelude = if self.has_run_application { self.prelude(Target::Application) } else { String::new() };
@@ -87,6 +100,9 @@ impl Link {
 impl Connection for Link {
     /// Every setting is local to the transaction, so that none can leak through a pooler.
     fn begin_command(&mut self, purpose: Purpose) -> String {
+        if self.is_standalone() {
+            return String::new();
+        }
         let common = if self.is_behind_pooler { self.settings.common(true) } else { String::new() };
         let time_limits = self.settings.time_limits(purpose);
         let tuning = self.tune(Target::Host);
@@ -95,7 +111,11 @@ impl Connection for Link {
 
     fn limit_command(&mut self, each: Duration, whole: Duration) -> Option<String> {
         self.statement_time = each;
-        Some(self.settings.limit_statements(each, whole))
+        Some(self.settings.limit_statements(self.scope(), each, whole))
+    }
+
+    fn zone_command(&mut self, zone: &Zone, _: Timestamp) -> Option<String> {
+        Some(format!("SET {} TimeZone = {}", self.scope(), settings::literal(zone.name())))
     }
 
     fn answer_time(&self) -> Duration {
@@ -111,6 +131,13 @@ impl Connection for Link {
     }
 
     async fn send(&mut self, query: Query, reply: Reply) -> Result<Reply> {
+        if self.is_standalone() {
+            // Such a statement holds up nobody while it waits, and would leave an invalid index if it gave way.
+            if query.text.to_lowercase().contains("concurrently") {
+                self.command("SET lock_timeout = 0").await?;
+            }
+            return Ok(self.conn.send(query, false, reply).await?);
+        }
         // Behind a pooler, a read needs a transaction of its own for its settings.
         let is_wrapped = self.is_behind_pooler && self.purpose.is_none();
         let prelude =
@@ -127,6 +154,19 @@ impl Connection for Link {
         ended.map(|()| reply)
     }
 
+    async fn prepare(&mut self, query: Query) -> Result<()> {
+        // A pooler lets a prepared statement be closed again only within its transaction.
+        let is_wrapped = self.is_behind_pooler && self.purpose.is_none();
+        if is_wrapped {
+            self.command(&format!("{BEGIN} {}", self.settings.common(true))).await?;
+        }
+        let prepared = self.conn.prepare(query).await;
+        if is_wrapped {
+            self.command("ROLLBACK").await?;
+        }
+        prepared.map_err(super::error::whole)
+    }
+
     async fn check_deferred(&mut self) -> Result<()> {
         self.conclude("SET CONSTRAINTS ALL IMMEDIATE").await
     }
@@ -137,7 +177,7 @@ impl Connection for Link {
 
     /// Closing the connection is what ends a statement that is under way.
     async fn abandon(mut self: Box<Self>, is_busy: bool) {
-        if is_busy || answered(self.command("ROLLBACK")).await.is_err() {
+        if is_busy || self.is_standalone() || answered(self.command("ROLLBACK")).await.is_err() {
             self.conn.discard();
         }
     }

@@ -15,6 +15,7 @@ mod settings;
 mod syntax;
 mod tls;
 mod url;
+mod user_sql;
 mod wake_up;
 mod watchdog;
 mod wire;
@@ -45,6 +46,7 @@ use crate::domain::{invalid, time::Period};
 const ENGINE: Engine = Engine {
     name: "PostgreSQL",
     syntax: &PostgresSyntax,
+    user_sql: &user_sql::USER_SQL,
     catalogue: &PostgresCatalogue,
     migrations: &PostgresMigrations,
     raw_tables: &PostgresTables,
@@ -108,6 +110,10 @@ impl Backend for Postgres {
         doctor::check_role(conn, findings).await?;
         doctor::check_pooler(self.is_pooled, findings);
         doctor::check_vacuum(conn, old, findings).await
+    }
+
+    fn has_own_sessions(&self) -> bool {
+        !self.is_pooled
     }
 
     fn has_overdue_transactions(&self) -> Expr {

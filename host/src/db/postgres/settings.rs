@@ -87,7 +87,7 @@ impl Settings {
     /// How long each statement of a transaction may take.
     pub fn statement_time(&self, purpose: Purpose) -> Duration {
         match purpose {
-            Purpose::Run => super::ENGINE.transaction_time(&self.limits),
+            Purpose::Run | Purpose::Standalone => super::ENGINE.transaction_time(&self.limits),
             Purpose::Claim => OWN_TIME,
             Purpose::Intake | Purpose::Bookkeeping => self.limits.read_time.duration(),
             Purpose::Migration => crate::db::migration::TIME_LIMIT,
@@ -102,15 +102,15 @@ impl Settings {
         let idle_time = self.statement_time(Purpose::Run).max(OWN_TIME);
         format!(
             "{} SET LOCAL idle_in_transaction_session_timeout = {};",
-            self.limit_statements(statement_time, whole_time),
+            self.limit_statements("LOCAL", statement_time, whole_time),
             idle_time.as_millis()
         )
     }
 
     /// Limits each statement from here on, and tells the watchdog how long the whole transaction may last.
-    pub fn limit_statements(&self, each: Duration, whole: Duration) -> String {
+    pub fn limit_statements(&self, scope: &str, each: Duration, whole: Duration) -> String {
         format!(
-            "SET LOCAL statement_timeout = {}; SET LOCAL application_name = {};",
+            "SET {scope} statement_timeout = {}; SET {scope} application_name = {};",
             each.as_millis(),
             self.label(whole)
         )
@@ -152,6 +152,6 @@ impl Tuning {
 }
 
 /// Text as SQL, whatever `standard_conforming_strings` is.
-fn literal(text: &str) -> String {
+pub fn literal(text: &str) -> String {
     format!("E'{}'", text.replace('\\', r"\\").replace('\'', "''"))
 }

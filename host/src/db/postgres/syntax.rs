@@ -84,6 +84,10 @@ impl Syntax for PostgresSyntax {
         };
         Expr::cust_with_expr(r#"$1 COLLATE "C""#, text)
     }
+
+    fn sequence(&self, pieces: Vec<Expr>) -> Expr {
+        Expr::cust_with_exprs((1..=pieces.len()).map(|number| format!("${number}")).join(" "), pieces)
+    }
 }
 
 /// A parameter whose type shows in the statement's text, for the reason given at `sql::Param`.

@@ -1,9 +1,14 @@
 //! SQLite's catalogue.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use sea_query::Expr;
 
-use super::{ENGINE, codec::SqliteCodec};
+use super::{
+    ENGINE,
+    codec::{COMPUTED, SqliteCodec},
+};
 use crate::{
     db::{
         Catalogue, Codec, Conn, List, Result, Row, Statement, catalogue,
@@ -63,8 +68,12 @@ impl Catalogue for SqliteCatalogue {
         Some(Zone::UTC)
     }
 
-    fn codec(&self, column: LiveColumn, format: Option<TimeFormat>, sample: &[String]) -> Box<dyn Codec> {
-        Box::new(SqliteCodec::new(&column, format, sample))
+    fn plain_column(&self, kind: Kind) -> LiveColumn {
+        LiveColumn::plain(kind, COMPUTED, true)
+    }
+
+    fn codec(&self, column: LiveColumn, format: Option<TimeFormat>, sample: &[String]) -> Arc<dyn Codec> {
+        Arc::new(SqliteCodec::new(&column, format, sample))
     }
 }
 

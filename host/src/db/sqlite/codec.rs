@@ -25,6 +25,9 @@ use crate::{
     },
 };
 
+/// The type of a column that is no table's. Those of tables are in upper case.
+pub const COMPUTED: &str = "computed";
+
 #[derive(Debug)]
 pub struct SqliteCodec {
     kind: Kind,
@@ -40,6 +43,7 @@ impl SqliteCodec {
         let is_time_type = ["DATETIME", "TIMESTAMP"].iter().any(|word| column.sql_type.contains(word));
         let times = match sample.iter().find(|text| text.len() >= "2027-01-01 09:00".len()) {
             Some(time) => TimeSpelling::of(time),
+            None if column.sql_type == COMPUTED => TimeSpelling::Computed,
             None if is_time_type => TimeSpelling::Spaced,
             None => TimeSpelling::JoinedUtc,
         };

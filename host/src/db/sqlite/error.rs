@@ -26,14 +26,21 @@ impl From<sqlx::Error> for Error {
     }
 }
 
+/// An error with all that SQLite has said, for a statement that has read no row.
+pub fn whole(error: sqlx::Error) -> Error {
+    let message = error.as_database_error().map(|error| error.message().to_owned());
+    Error::from(error).with_text(message)
+}
+
 fn of_code(extended_code: &str, message: String) -> Error {
     use rusqlite::ffi::{
-        SQLITE_BUSY, SQLITE_CANTOPEN, SQLITE_CONSTRAINT_TRIGGER, SQLITE_FULL, SQLITE_IOERR, SQLITE_LOCKED,
+        SQLITE_BUSY, SQLITE_CANTOPEN, SQLITE_CONSTRAINT_TRIGGER, SQLITE_FULL, SQLITE_IOERR, SQLITE_LOCKED, SQLITE_NOMEM,
     };
     let primary_code = extended_code.parse::<i32>().unwrap_or_default() & 0xff;
     match primary_code {
         SQLITE_BUSY | SQLITE_LOCKED => Error::Conflict(message),
         SQLITE_IOERR | SQLITE_FULL | SQLITE_CANTOPEN => Error::Unavailable(message),
+        SQLITE_NOMEM => Error::MemoryExhausted,
         // `ON DELETE RESTRICT` has the code of an SQL trigger's refusal.
         _ if message == "FOREIGN KEY constraint failed" => Error::Constraint(Constraint::ForeignKey, message),
         _ if extended_code == SQLITE_CONSTRAINT_TRIGGER.to_string() => Error::Raised(message),

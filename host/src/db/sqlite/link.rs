@@ -9,9 +9,9 @@ use std::{
 };
 
 use async_trait::async_trait;
-use sqlx::{AssertSqlSafe, Executor, SqlitePool, pool::PoolConnection};
+use sqlx::{AssertSqlSafe, Executor, SqlSafeStr, SqlitePool, pool::PoolConnection};
 
-use super::{file::OpenFile, turns::Turn, wire};
+use super::{error, file::OpenFile, turns::Turn, wire};
 use crate::db::{
     Constraint, Error, Purpose, Result,
     backend::Connection,
@@ -46,13 +46,23 @@ impl Link {
         answered(conn.lock_handle()).await?.set_progress_handler(STEPS, may_go_on);
         Ok(Self { conn, is_abandoned, file: Arc::clone(file), statement_time, _turn: turn })
     }
+
+    /// Keeps a `PRAGMA` from changing the connection for those who would use it next.
+    pub fn close_on_drop(&mut self) {
+        self.conn.close_on_drop();
+    }
 }
 
 #[async_trait]
 impl Connection for Link {
     /// A deferred transaction that reads and then writes fails at once, whatever the busy time-out.
-    fn begin_command(&mut self, _: Purpose) -> String {
-        "BEGIN IMMEDIATE".into()
+    fn begin_command(&mut self, purpose: Purpose) -> String {
+        if purpose == Purpose::Standalone { String::new() } else { "BEGIN IMMEDIATE".into() }
+    }
+
+    fn limit_command(&mut self, each: Duration, _whole: Duration) -> Option<String> {
+        self.statement_time = each;
+        None
     }
 
     fn answer_time(&self) -> Duration {
@@ -70,6 +80,14 @@ impl Connection for Link {
 
     async fn send(&mut self, query: Query, reply: Reply) -> Result<Reply> {
         Ok(wire::send(&mut self.conn, query, reply).await?)
+    }
+
+    async fn prepare(&mut self, query: Query) -> Result<()> {
+        // Some pragmas take effect as they are prepared.
+        if query.text.to_lowercase().starts_with("pragma") {
+            self.close_on_drop();
+        }
+        self.conn.prepare(AssertSqlSafe(query.text).into_sql_str()).await.map(drop).map_err(error::whole)
     }
 
     /// Only SQLite's C interface tells of a violation short of a commit.

@@ -11,6 +11,7 @@ mod scratch;
 mod spelling;
 mod syntax;
 mod turns;
+mod user_sql;
 mod wire;
 
 use std::{fs::File, sync::Arc, time::Duration};
@@ -44,11 +45,13 @@ use crate::domain::require;
 
 /// The pause between looks at whether the application has added anything.
 const LOOK_EVERY: Duration = Duration::from_millis(20);
+const LEAST_HEAP: usize = 512 << 20;
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(1);
 
 const ENGINE: Engine = Engine {
     name: "SQLite",
     syntax: &SqliteSyntax,
+    user_sql: &user_sql::USER_SQL,
     catalogue: &SqliteCatalogue,
     migrations: &SqliteMigrations,
     raw_tables: &SqliteTables,
@@ -80,6 +83,8 @@ impl Sqlite {
             "an in-memory SQLite database would lose every task: name a file"
         );
         let options = url.parse::<SqliteConnectOptions>()?.statement_cache_capacity(256);
+        // SQLite works in the host's own memory, where a query could otherwise build values of a gigabyte each.
+        let options = options.pragma("hard_heap_limit", limits.total_guest_memory.0.max(LEAST_HEAP).to_string());
         let pool = |connections| {
             SqlitePoolOptions::new()
                 .max_connections(connections)
@@ -147,7 +152,11 @@ impl Backend for Sqlite {
             Some(_) => (&self.writer, Some(self.turns.take().await?)),
             None => (&self.readers, None),
         };
-        Ok(Box::new(Link::new(pool, &self.file, turn, statement_time).await?))
+        let mut link = Link::new(pool, &self.file, turn, statement_time).await?;
+        if purpose == Some(Purpose::Standalone) {
+            link.close_on_drop();
+        }
+        Ok(Box::new(link))
     }
 
     async fn listen(&self, _: &Counter, wake: &(dyn Fn() + Sync)) {

@@ -15,6 +15,8 @@ pub enum TimeSpelling {
     SpacedUtc,
     /// `2027-01-01T09:00:00Z`.
     JoinedUtc,
+    /// As `Spaced`, with no fraction for a whole second, so that it equals what `datetime()` gives.
+    Computed,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -36,7 +38,7 @@ impl TimeSpelling {
     }
 
     pub fn write(self, at: Timestamp, zone: &Zone) -> String {
-        let separator = if matches!(self, Self::Spaced | Self::SpacedUtc) { ' ' } else { 'T' };
+        let separator = if matches!(self, Self::Spaced | Self::SpacedUtc | Self::Computed) { ' ' } else { 'T' };
         let local = zone.local(at);
         let (shown, mark) = match self {
             Self::JoinedUtc => (at.naive_utc(), "Z".to_owned()),
@@ -48,7 +50,9 @@ impl TimeSpelling {
             _ if zone.latest(local) != at => (local, zone.offset(at).to_string()),
             _ => (local, String::new()),
         };
-        format!("{}{separator}{}{mark}", shown.date(), shown.format("%H:%M:%S%.6f"))
+        let is_short = self == Self::Computed && at.timestamp_subsec_micros() == 0;
+        let time = shown.format(if is_short { "%H:%M:%S" } else { "%H:%M:%S%.6f" });
+        format!("{}{separator}{time}{mark}", shown.date())
     }
 }
 

@@ -18,16 +18,16 @@ pub(super) async fn send(conn: &mut SqliteConnection, query: Query, mut reply: R
     for value in query.values {
         bind(&mut arguments, value).map_err(sqlx::Error::Encode)?;
     }
+    // For a statement that changes no rows, SQLite reports the count of the last one that did.
+    let only_reads = query.text.starts_with("SELECT");
     let mut steps = conn.fetch_many(sqlx::query_with(AssertSqlSafe(query.text), arguments));
     while reply.has_room()
         && let Some(step) = steps.try_next().await?
     {
         match step {
+            Either::Left(_) if only_reads => {}
             Either::Left(done) => reply.affected += done.rows_affected(),
-            Either::Right(row) => {
-                let values = (0..row.len()).map(|index| decode(&row, index)).collect::<Result<_, _>>()?;
-                reply.push(values);
-            }
+            Either::Right(row) => reply.push(|| (0..row.len()).map(|index| decode(&row, index)).collect())?,
         }
     }
     Ok(reply)

@@ -12,13 +12,27 @@ const MAX_DEPTH: usize = 64;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Filter {
-    Compare { column: String, comparator: Comparator, operand: Operand },
-    OneOf { column: String, values: Vec<Value> },
-    IsNull { column: String },
+    Compare {
+        column: String,
+        comparator: Comparator,
+        operand: Operand,
+    },
+    OneOf {
+        column: String,
+        values: Vec<Value>,
+    },
+    IsNull {
+        column: String,
+    },
     All(Vec<Filter>),
     Any(Vec<Filter>),
     Not(Box<Filter>),
-    Exists { table: String, filter: Box<Filter> },
+    Exists {
+        table: String,
+        filter: Box<Filter>,
+    },
+    /// The condition of a job's deadline, as an admin has written it. No guest can make one.
+    Sql(String),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +44,19 @@ pub enum Comparator {
     Le,
     Gt,
     Ge,
+}
+
+impl Comparator {
+    pub fn sign(self) -> &'static str {
+        match self {
+            Self::Eq => "=",
+            Self::Ne => "<>",
+            Self::Lt => "<",
+            Self::Le => "<=",
+            Self::Gt => ">",
+            Self::Ge => ">=",
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -77,12 +104,13 @@ impl Filter {
         }
     }
 
-    /// Whether the filter has an `exists` on a table that passes this test.
+    /// Whether the filter may look into a table that passes this test.
     pub fn reads(&self, test: &impl Fn(&str) -> bool) -> bool {
         match self {
             Self::Exists { table, filter } => test(table) || filter.reads(test),
             Self::All(filters) | Self::Any(filters) => filters.iter().any(|filter| filter.reads(test)),
             Self::Not(filter) => filter.reads(test),
+            Self::Sql(_) => true,
             Self::Compare { .. } | Self::OneOf { .. } | Self::IsNull { .. } => false,
         }
     }
@@ -94,6 +122,7 @@ impl Filter {
             Self::Not(filter) | Self::Exists { filter, .. } => filter.names(name),
             Self::Compare { operand: Operand::Column(other) | Operand::Outer(other), .. } if other == name => true,
             Self::Compare { column, .. } | Self::OneOf { column, .. } | Self::IsNull { column } => column == name,
+            Self::Sql(sql) => sql.contains(name),
         }
     }
 
@@ -103,6 +132,15 @@ impl Filter {
             Self::All(filters) => filters.iter().any(|filter| filter.fixes(name)),
             Self::Compare { column, comparator: Comparator::Eq, operand: Operand::Value(_) } => column == name,
             _ => false,
+        }
+    }
+
+    /// The length of a list of values, of which every matching row has one in this column.
+    pub fn listed(&self, name: &str) -> Option<usize> {
+        match self {
+            Self::All(filters) => filters.iter().filter_map(|filter| filter.listed(name)).min(),
+            Self::OneOf { column, values } if column == name => Some(values.len()),
+            _ => None,
         }
     }
 

@@ -4,7 +4,10 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::settings::{Setting, Values};
+use super::{
+    query::Query,
+    settings::{Setting, Values},
+};
 use crate::domain::{
     Invalid,
     access::{origin, origin::Origin},
@@ -16,14 +19,16 @@ use crate::domain::{
 };
 
 const MAX_TRIGGERS: usize = 1000;
-/// The limit on tables, which also applies to functions, to settings and to origins.
-const MAX_TABLES: usize = 100;
+/// The limit on tables, which also applies to functions, to queries, to settings and to origins.
+pub const MAX_TABLES: usize = 100;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Manifest {
     pub name: String,
     pub tables: Vec<Table>,
     pub functions: Vec<Function>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub queries: Vec<Query>,
     pub settings: Vec<Setting>,
     pub origins: Vec<Origin>,
     /// The settings that hold URLs, whose origins the plugin asks for too.
@@ -80,7 +85,8 @@ impl Manifest {
         require!(!self.triggers.is_empty(), "the manifest declares no trigger");
         require!(self.triggers.len() <= MAX_TRIGGERS, "a plugin may declare {MAX_TRIGGERS} triggers");
         require!(self.tables.len() <= MAX_TABLES, "a plugin may declare {MAX_TABLES} tables");
-        check_distinct("table", self.tables.iter().map(|table| &table.name))?;
+        let tables = self.tables.iter().map(|table| &table.name);
+        check_distinct("table", tables.chain(self.queries.iter().map(|query| &query.name)))?;
         check_distinct("trigger", self.triggers.iter().map(|trigger| &trigger.name))?;
         require!(self.functions.len() <= MAX_TABLES, "a plugin may declare {MAX_TABLES} functions");
         check_distinct("function", self.functions.iter().map(|function| &function.name))?;
@@ -114,6 +120,14 @@ impl Manifest {
             url.map_err(|error| error.within(format_args!("the default of setting `{name}`")))?;
         }
         Ok(())
+    }
+
+    pub fn query(&self, name: &str) -> Option<&Query> {
+        self.queries.iter().find(|query| query.name == name)
+    }
+
+    pub fn deadlines(&self) -> impl Iterator<Item = &Deadline> {
+        self.triggers.iter().filter_map(|trigger| trigger.source.deadline())
     }
 
     pub fn defaults(&self) -> Values {

@@ -2,4 +2,5 @@
 
 pub mod manifest;
 pub mod notice;
+pub mod query;
 pub mod settings;

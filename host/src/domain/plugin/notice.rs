@@ -33,6 +33,7 @@ pub fn manifest() -> Manifest {
             delivery: Delivery::Batch,
             calls_http: true,
             settings: Settings::default(),
+            job: None,
         }],
         ..Manifest::default()
     }

@@ -212,6 +212,7 @@ mod tests {
     /// The standings that a timer goes through while it keeps failing in one way.
     fn standings_after(kind: FailureKind, failures: usize) -> Vec<Standing> {
         let timer = Declaration {
+            job: None,
             name: "timer".into(),
             source: Source::Timer,
             delivery: Delivery::Each,

@@ -71,6 +71,21 @@ impl TryFrom<ChosenSource> for Source {
     }
 }
 
+impl Deadline {
+    /// A job's deadline. An admin has written its condition in SQL.
+    pub fn of_job(table: String, key: Vec<String>, column: String, condition: Option<String>) -> Self {
+        let rows = Rows {
+            table: table.clone(),
+            key,
+            column: column.clone(),
+            conditions: BTreeMap::new(),
+            is_null: Vec::new(),
+        };
+        let filter = condition.map_or(Filter::All(Vec::new()), Filter::Sql);
+        Self { table, base: None, column, filter, columns: Vec::new(), chosen: Some(rows.into()) }
+    }
+}
+
 impl ChosenSource {
     /// The choice that makes this source.
     pub fn of(source: &Source) -> Option<Self> {

@@ -2,6 +2,7 @@
 
 pub mod chosen_source;
 pub mod health;
+pub mod job;
 pub mod rate;
 pub mod settings;
 pub mod timing;
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use self::{
     chosen_source::Rows,
+    job::Job,
     settings::{Policy, Settings},
     timing::Timing,
 };
@@ -22,7 +24,7 @@ use super::{
     task::event::{Pointers, check_pointer},
 };
 
-/// The name of the host's own plugin, which sends notices. No upload can have it.
+/// The name of the host's own plugin, which sends notices and has the jobs. No upload can have it.
 pub const BUILT_IN_PLUGIN: &str = "tickhost";
 
 /// A trigger as its plugin declares it.
@@ -34,6 +36,9 @@ pub struct Declaration {
     pub delivery: Delivery,
     pub calls_http: bool,
     pub settings: Settings,
+    /// What the host runs in place of a plugin's handler, if the trigger is a job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<Job>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, strum::Display)]
@@ -55,7 +60,7 @@ pub enum Source {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Deadline {
     pub table: String,
-    /// If `table` is a view: the table that has one row for each of its keys.
+    /// If `table` is a view or a query: the table that has one row for each of its keys.
     pub base: Option<String>,
     pub column: String,
     pub filter: Filter,
@@ -110,16 +115,17 @@ impl Declaration {
         self.check(&self.settings)
     }
 
-    /// Whether each task has a run of its own, so that no neighbour's failure repeats its requests.
+    /// Whether each task has a run of its own, so that no neighbour's failure repeats what cannot be rolled back.
     pub fn never_shares(&self) -> bool {
-        self.calls_http && self.delivery == Delivery::Each
+        self.calls_http && self.delivery == Delivery::Each || self.job.as_ref().is_some_and(Job::commits_early)
     }
 
     fn check(&self, settings: &Settings) -> Result<(), Invalid> {
         require!(
             !self.never_shares() || settings.batch.is_none(),
-            "`batch` does not apply: its handler calls HTTP for each task"
+            "`batch` does not apply: its handler calls HTTP for each task, or commits before its run ends"
         );
+        self.job.iter().try_for_each(|job| job.validate(&self.source))?;
         settings.validate(&self.source)
     }
 }
@@ -164,6 +170,10 @@ impl Owner {
 impl Trigger {
     pub fn source(&self) -> &Source {
         &self.declared.source
+    }
+
+    pub fn job(&self) -> Option<&Job> {
+        self.declared.job.as_ref()
     }
 
     pub fn settings(&self) -> Settings {

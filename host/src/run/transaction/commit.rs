@@ -7,7 +7,10 @@ use itertools::Itertools;
 use super::{RunTransaction, fence::Fence};
 use crate::{
     db,
-    domain::task::{Standing, Task, decision::Ending},
+    domain::{
+        task::{Standing, Task, decision::Ending},
+        trigger::Source,
+    },
     quota::Admitted,
     run::{Abort, Run},
     store,
@@ -44,18 +47,23 @@ impl RunTransaction {
     }
 
     /// Commits what the run has done and logged so far, and keeps its lease and its one task.
-    pub async fn checkpoint(&mut self, task: &Task, cursor: &str, log: &str) -> Result<(), Abort> {
+    pub async fn checkpoint(&mut self, task: &Task, cursor: Option<&str>, log: &str) -> Result<(), Abort> {
         let Run { trigger, token, .. } = self.run.clone();
         let tx = self.open().await?;
         // The task has made progress, so its failures are forgotten. It never shares a run again.
         let standing = Standing { attempts: 0, setbacks: 0, batch_limit: Some(1), error: None, ..task.standing };
+        // Only a timer can be changed by others while it runs.
+        let is_saved = task.id.is_some() && task.standing == standing && *trigger.source() != Source::Timer;
         let mut task = Task { standing, ..task.clone() };
-        let saved = store::task::save(tx.conn(), &trigger, &task).await?;
-        let id = saved.ok_or(Abort::TimerChanged)?;
-        task.id = Some(id);
+        if !is_saved {
+            let saved = store::task::save(tx.conn(), &trigger, &task).await?;
+            task.id = Some(saved.ok_or(Abort::TimerChanged)?);
+        }
         let fence = tx.keep_lease(token, &task, log).await?;
-        let place = Place::of(&trigger, &task).expect("the task has been stored");
-        store::checkpoint::write(tx.conn(), place, Some(cursor)).await?;
+        if cursor.is_some() {
+            let place = Place::of(&trigger, &task).expect("the task has been stored");
+            store::checkpoint::write(tx.conn(), place, cursor).await?;
+        }
 
         let committed = self.commit(fence).await;
         // Without a reply, the transaction may have committed all the same.

@@ -6,7 +6,7 @@ use crate::{
     domain::{
         id::VersionId,
         plugin::manifest::Manifest,
-        trigger::{Trigger, settings::Settings},
+        trigger::{Deadline, Trigger, settings::Settings},
     },
     host::Host,
     protocol::plugin::PluginName,
@@ -65,6 +65,10 @@ pub async fn activate(
     let installed = store::trigger::of_plugin(tx, plugin.id).await?;
     check_kinds(&installed, manifest)?;
     secrets::seal_new(host, tx, plugin.id, manifest).await?;
+    let before = match plugin.active {
+        Some(active) => store::plugin::version(tx, active).await?.manifest,
+        None => Manifest::default(),
+    };
     // The deadlines that are new, or watch other rows than before.
     let mut new_deadlines = Vec::new();
     for old in &installed {
@@ -77,7 +81,8 @@ pub async fn activate(
             Ok(())
         };
         let new = triggers::edit(host, tx, old.id, redeclare).await?;
-        if !watch_same_rows(old, &new) {
+        let has_new_query = |deadline: &Deadline| before.query(&deadline.table) != manifest.query(&deadline.table);
+        if !watch_same_rows(old, &new) || new.source().deadline().is_some_and(has_new_query) {
             new_deadlines.push(old.id);
         }
     }
@@ -102,7 +107,7 @@ pub async fn activate(
 }
 
 /// Tells whether two triggers watch the same rows. Two that are no deadlines do.
-fn watch_same_rows(old: &Trigger, new: &Trigger) -> bool {
+pub fn watch_same_rows(old: &Trigger, new: &Trigger) -> bool {
     let old_rows = old.source().deadline().map(|rows| (&rows.table, &rows.column, &rows.filter));
     let new_rows = new.source().deadline().map(|rows| (&rows.table, &rows.column, &rows.filter));
     old_rows == new_rows

@@ -8,25 +8,28 @@ use serde_json::json;
 use super::versions;
 use crate::{
     capability,
+    capability::DryRunState,
+    db::statement_log::Logged,
     domain::{
         Invalid,
         id::{LeaseToken, TriggerId, VersionId},
         invalid, require,
         task::{Task, event},
         time::{Timestamp, clock::RunClock},
-        trigger::{Owner, Source, Trigger},
+        trigger::{Owner, Source, Trigger, job::Job},
     },
     host::{Host, plugin_cache, plugin_cache::LoadedPlugin},
     protocol::{
-        dry_run::{DryRun, DryRunReport, Effects, FollowUp, GivenTask, Outgoing, RowChange},
+        dry_run::{DryRun, DryRunReport, Effects, FollowUp, GivenTask, Outgoing, Plan, RowChange, Statement},
         plugin::PluginName,
         trigger::TriggerName,
     },
     run::Run,
-    service::{Error, Result, change::Caller, lookup},
+    service::{Error, Result, change::Caller, jobs, lookup},
     store,
     store::plugin::Plugin,
     worker,
+    worker::dry_run::Findings,
 };
 
 pub async fn run(caller: &Caller, name: TriggerName, asked: DryRun) -> Result<DryRunReport> {
@@ -48,6 +51,10 @@ pub async fn run(caller: &Caller, name: TriggerName, asked: DryRun) -> Result<Dr
         trigger.name
     );
 
+    if let Some(job) = trigger.job() {
+        check_job(caller, &trigger, job)?;
+    }
+
     let at = asked.at.unwrap_or(host.db.clock().now());
     let tasks: Vec<Task> = if !asked.tasks.is_empty() {
         asked.tasks.into_iter().map(|given| given_task(given, &trigger, at)).try_collect()?
@@ -63,8 +70,26 @@ pub async fn run(caller: &Caller, name: TriggerName, asked: DryRun) -> Result<Dr
 
     let clock = RunClock { clock: host.db.clock().clone(), claimed_at: at };
     let run = Run { trigger, tasks: tasks.into(), clock, token: LeaseToken(0) };
-    let (record, effects) = worker::dry_run::run(host, &loaded, &run, asked.http).await;
-    Ok(DryRunReport { run: record, effects: effects.into() })
+    let state = DryRunState::dry(asked.http, asked.explain);
+    let Findings { record, effects, statements, plans } = worker::dry_run::run(host, &loaded, &run, state).await;
+    Ok(DryRunReport {
+        run: record,
+        effects: effects.into(),
+        statements_left_out: statements.left_out,
+        statements: statements.statements.into_iter().map(Into::into).collect(),
+        plans: plans.into_iter().map(|(name, lines)| Plan { name, lines }).collect(),
+    })
+}
+
+fn check_job(caller: &Caller, trigger: &Trigger, job: &Job) -> Result<()> {
+    if !caller.is_admin() {
+        return Err(Error::Forbidden("a job is outside any grant, so only an admin may make a dry run of it".into()));
+    }
+    if !caller.host.config.runs(trigger) {
+        return Err(Error::Forbidden(jobs::NEEDS_FLAG.into()));
+    }
+    require!(!job.no_transaction, "the job has no transaction, so nothing could roll its dry run back");
+    Ok(())
 }
 
 /// Loads a version, or else the active one, with the triggers that it would have if it were active.
@@ -92,6 +117,9 @@ async fn load_as_active(
     let mut triggers = store::trigger::of_plugin(&mut conn, plugin_id).await?;
     drop(conn);
     triggers.retain_mut(|trigger| {
+        if trigger.job().is_some() {
+            return true;
+        }
         let Some(declared) = manifest.triggers.iter().find(|declared| declared.name == trigger.declared.name) else {
             return false;
         };
@@ -116,11 +144,9 @@ async fn load_as_active(
             });
         }
     }
-    let loaded = LoadedPlugin {
-        bound: plugin_cache::bind(host, &owner, &triggers).await?.into(),
-        program: Some(plugin_cache::program(host, version).await?),
-    };
-    Ok((loaded, triggers))
+    let bound = plugin_cache::bind(host, &owner, &triggers).await?.into();
+    let program = if owner.is_built_in() { None } else { Some(plugin_cache::program(host, version).await?) };
+    Ok((LoadedPlugin { bound, program }, triggers))
 }
 
 fn given_task(given: GivenTask, trigger: &Trigger, at: Timestamp) -> std::result::Result<Task, Invalid> {
@@ -138,6 +164,12 @@ async fn due(host: &Host, trigger: &Trigger, plugin: &LoadedPlugin, at: Timestam
         return Err(Error::Conflict(message.into()));
     }
     Ok(tasks)
+}
+
+impl From<Logged> for Statement {
+    fn from(Logged { sql, time, rows }: Logged) -> Self {
+        Self { sql, milliseconds: time.as_micros() as f64 / 1000.0, rows }
+    }
 }
 
 impl From<capability::Effects> for Effects {

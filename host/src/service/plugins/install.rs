@@ -20,6 +20,7 @@ use crate::{
     },
     store,
     store::plugin::{Plugin, Version},
+    tables,
 };
 
 /// What has become of a version that was asked for.
@@ -82,6 +83,7 @@ impl<'a> Upload<'a> {
         let digest = hex::encode(Sha256::digest(component));
         let program = host.runtime.load::<crate::host::Error>(&digest, async { Ok(component) }).await?;
         let manifest = host.runtime.describe(&program).await?;
+        tables::check_queries(host.db.engine(), &manifest)?;
         let name = PluginName { team, plugin: manifest.name.clone() };
         let version = Version { digest, manifest, uploaded_at: host.db.clock().now() };
         Ok(Self { team_id, name, component, version, program })

@@ -1,6 +1,7 @@
 //! Shows, disables and deletes a team's plugins.
 
 pub mod activation;
+pub mod built_in;
 pub mod dry_run;
 pub mod install;
 pub mod notices;
@@ -103,6 +104,9 @@ async fn try_remove(caller: &Caller, name: &PluginName, discard_tasks: bool) -> 
     check_not_disabled_by_admin(caller, &plugin)?;
     let mut ids = Vec::new();
     for trigger in store::trigger::of_plugin(&mut change.tx, plugin.id).await? {
+        if trigger.job().is_some() && caller.is_admin() {
+            return Err(Error::Conflict(format!("the plugin has the job `{}`: remove that first", trigger.name)));
+        }
         if !caller.is_admin() && trigger.is_set_up_by_admin() {
             return Err(Error::Forbidden(format!(
                 "an admin has set up trigger `{}`, so only an admin may delete the plugin",

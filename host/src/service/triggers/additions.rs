@@ -58,6 +58,7 @@ pub async fn create(
     let model = model.ok_or_else(|| Error::NotFound(format!("plugin `{}` has no trigger `{handler}`", plugin.name)))?;
     lookup::check_in_use(model)?;
     require!(*model.source() != Source::Outbox, "an outbox has no handler to add a trigger for");
+    require!(model.job().is_none(), "`{handler}` is a job, and has no handler to share: add another job");
     require!(
         source.is_some() == (*model.source() == Source::Open),
         "`source` must be given for an `open` handler, and for no other"

@@ -62,6 +62,9 @@ pub async fn statuses(host: &Host, triggers: Vec<Trigger>) -> Result<Vec<Trigger
             status.words = Some(cron.to_string());
             status.warnings = cron.warnings(now);
         }
+        if !host.config.runs(&trigger) {
+            status.warnings.push("this host leaves it to others, because it was started without --sql-jobs".into());
+        }
         if let Ok(loaded) = &loaded
             && let Some(deadline) = trigger.source().deadline()
         {

@@ -51,7 +51,7 @@ pub struct DeadlineRows<'a> {
 
 impl<'a> DeadlineRows<'a> {
     pub fn new(schema: &'a Schema, deadline: &Deadline, settings: &Settings, now: Timestamp) -> Result<Self> {
-        let table = schema.table(&deadline.table)?;
+        let table = schema.watched(&deadline.table)?;
         let time = table.column(&deadline.column, Access::Read)?;
         let key = table.key()?;
         let label = &time.label;

@@ -11,7 +11,10 @@ use crate::{
         catalogue::{Index, LiveColumn, LiveTable},
     },
     domain::{
-        data::value::{Kind, Value},
+        data::{
+            filter::Filter,
+            value::{Kind, Value},
+        },
         invalid,
         plugin::{manifest, manifest::Access},
         require,
@@ -170,6 +173,9 @@ impl Schema {
         let column = &deadline.column;
         let pinned = deadline.filter.pinned();
         let serves = |index: &Index| {
+            if matches!(deadline.filter, Filter::Sql(_)) {
+                return index.columns.contains(column);
+            }
             let is_pinned = |name: &&String| pinned.iter().any(|(pinned, _)| pinned == *name);
             // A partial index must name each text that the filter asks of a column in its condition.
             let mut conditioned = pinned.iter().filter(|(name, _)| index.predicate.contains(name)).peekable();

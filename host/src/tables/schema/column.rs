@@ -1,10 +1,12 @@
 //! A column that a plugin has declared, and which values fit it.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 use sea_query::Expr;
 
 use crate::{
-    db::{Codec, List, catalogue::LiveColumn},
+    db::{Catalogue, Codec, List, catalogue::LiveColumn},
     domain::{
         Invalid,
         data::{
@@ -18,19 +20,32 @@ use crate::{
     },
 };
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Column {
     /// `table.column`, for messages.
     pub label: String,
     pub live: LiveColumn,
     /// How to read instants whose type does not say.
     pub format: Option<TimeFormat>,
-    pub codec: Box<dyn Codec>,
+    pub codec: Arc<dyn Codec>,
     pub access: Vec<Access>,
     pub machine: Option<Machine>,
 }
 
 impl Column {
+    /// A column of no table's, which has no label yet.
+    pub fn new(catalogue: &dyn Catalogue, live: LiveColumn, format: Option<TimeFormat>) -> Self {
+        let codec = catalogue.codec(live.clone(), format.clone(), &[]);
+        Self { label: String::new(), live, format, codec, access: Vec::new(), machine: None }
+    }
+
+    /// The same with the database's usual type for a kind. `format` counts only if that type needs one.
+    pub fn plain(catalogue: &dyn Catalogue, kind: Kind, format: Option<TimeFormat>) -> Self {
+        let live = catalogue.plain_column(kind);
+        let format = format.filter(|_| live.zoneless);
+        Self::new(catalogue, live, format)
+    }
+
     pub fn name(&self) -> String {
         self.live.name.clone()
     }
@@ -149,6 +164,11 @@ impl Kind {
                 time::from_micros(micros).map_or_else(|error| Value::Text(error.0), Value::Instant)
             }
             (Kind::Boolean, Value::Integer(flag @ (0 | 1))) => Value::Boolean(flag == 1),
+            (Kind::Float, Value::Integer(number)) => Value::Float(number as f64),
+            // What a query has worked out of integers may be a decimal, such as `2.0000`.
+            (Kind::Integer, Value::Text(digits)) => {
+                self.fit(Value::Decimal(digits.clone())).unwrap_or(Value::Text(digits))
+            }
             (kind @ (Kind::Decimal | Kind::Json), number @ (Value::Integer(_) | Value::Float(_))) => {
                 kind.parse(&number.to_string()).unwrap_or(number)
             }

@@ -10,11 +10,11 @@ mod sample;
 
 use std::{collections::HashMap, time::Duration};
 
-use sea_query::{Expr, ExprTrait, Query, TableRef};
+use sea_query::{Expr, ExprTrait, IntoIden, Query, SelectStatement, TableRef};
 use tokio::time::Instant;
 
 use self::{column::Column, fingerprint::Fingerprint};
-use super::{Error, Result};
+use super::{Error, Result, query::BoundQuery};
 use crate::{
     config::Limits,
     db,
@@ -26,6 +26,7 @@ use crate::{
         data::{filter::Filter, time_format::TimeFormat},
         plugin::manifest::Access,
         require,
+        time::zone::Zone,
     },
 };
 
@@ -40,6 +41,9 @@ pub struct Schema {
     /// An error keeps only what uses that table or function waiting.
     pub tables: HashMap<String, Result<Table>>,
     pub functions: HashMap<String, Result<Function>>,
+    pub queries: HashMap<String, Result<BoundQuery>>,
+    /// The zone of the times that have none, unless their column has a format of its own.
+    pub column_zone: Option<Zone>,
     /// All that keeps some part from being used, in the manifest's order.
     pub problems: Vec<Error>,
     /// The privileges that some operation would need, and the host's role lacks.
@@ -55,6 +59,8 @@ pub struct Table {
     /// The table's name, as the manifest spells it.
     pub name: String,
     pub live: LiveTable,
+    /// The query whose rows these are, if the table is none of the application's.
+    pub query: Option<SelectStatement>,
     pub key: Vec<String>,
     pub columns: Vec<Column>,
     /// Where writes lock first and the manifest declares no key: the columns of one that the table has.
@@ -78,6 +84,7 @@ pub struct Function {
     pub arguments: Vec<Column>,
     pub result: Column,
     pub returns_rows: bool,
+    pub is_volatile: bool,
     pub time_limit: Duration,
 }
 
@@ -128,6 +135,19 @@ impl Schema {
         table.check(&Part::Whole).map(|()| table)
     }
 
+    /// The table, view or query that a deadline watches.
+    pub fn watched(&self, name: &str) -> Result<&Table> {
+        match self.query(name) {
+            Ok(BoundQuery { view: Some(view), .. }) => Ok(view),
+            Err(waiting @ Error::Waiting(_)) => Err(waiting),
+            _ => self.table(name),
+        }
+    }
+
+    pub fn query(&self, name: &str) -> Result<&BoundQuery> {
+        usable(&self.queries, "query", name)
+    }
+
     pub fn function(&self, name: &str) -> Result<&Function> {
         usable(&self.functions, "function", name)
     }
@@ -147,7 +167,10 @@ impl Table {
     }
 
     pub fn reference(&self, alias: &str) -> TableRef {
-        self.live.name.reference(alias)
+        match &self.query {
+            Some(query) => TableRef::SubQuery(Box::new(query.clone()), alias.to_owned().into_iden()),
+            None => self.live.name.reference(alias),
+        }
     }
 
     pub fn column(&self, name: &str, access: Access) -> Result<&Column> {

@@ -41,6 +41,8 @@ pub(super) struct TableChange<'a> {
     pub limit: Option<u32>,
     /// The change is about one row, and looks at no other.
     pub is_point: bool,
+    /// See [`Table::listed_keys`].
+    pub listed_keys: Option<usize>,
 }
 
 #[derive(Clone)]
@@ -69,6 +71,7 @@ pub async fn change_where(
     }
     change.limit = limit;
     change.is_point = table.is_pinpointed(&mutation.filter);
+    change.listed_keys = table.listed_keys(&mutation.filter);
 
     let written = strategy(conn).change(conn, change, &returned).await?;
     // The rows have changed by now, so this must be an error that keeps the run from committing.
@@ -132,8 +135,16 @@ impl<'a> TableChange<'a> {
     fn new(builder: &mut ExprBuilder<'_>, table: &'a Table, mutation: &Mutation) -> Result<Self> {
         let row = RowRef::main(table);
         let condition = builder.condition(row, &mutation.filter)?;
-        let mut change =
-            Self { table, set: Vec::new(), condition, has_key: None, inputs: None, limit: None, is_point: false };
+        let mut change = Self {
+            table,
+            set: Vec::new(),
+            condition,
+            has_key: None,
+            inputs: None,
+            limit: None,
+            is_point: false,
+            listed_keys: None,
+        };
         let Action::Update { set, step } = &mutation.action else {
             table.allow(Access::Delete)?;
             return Ok(change);

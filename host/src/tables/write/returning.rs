@@ -81,7 +81,7 @@ fn by_subquery(mut change: TableChange<'_>) -> Result<TableChange<'_>> {
     // The lock makes the database test the condition again on a row that someone has just changed.
     let keys = change.into_rows().exprs(key.clone()).lock_with_tables(LockType::NoKeyUpdate, [MAIN]).take();
     let condition = Expr::tuple(key).in_subquery(keys);
-    Ok(TableChange { table, set, condition, has_key: None, inputs: None, limit: None, is_point })
+    Ok(TableChange { table, set, condition, has_key: None, inputs: None, limit: None, is_point, listed_keys: None })
 }
 
 /// The `UPDATE` of a change that has no limit.

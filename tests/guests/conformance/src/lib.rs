@@ -1,8 +1,10 @@
 //! The plugin that `docs/writing-an-sdk.md` describes.
 
 mod operation;
+mod queries;
 
 use operation::Event;
+use queries::{Found, Ripe, Totals};
 use serde::Deserialize;
 use tickhost_sdk::{Decimal, Json, prelude::*, uuid::Uuid};
 
@@ -61,6 +63,7 @@ tickhost_sdk::export!(plugin);
 fn plugin() -> Plugin {
     let items = ITEM.key(ID).read((N, VERSION)).insert((ID, N, VERSION)).update((N, VERSION)).delete();
     let due = Trigger::deadline("due", AT, SAMPLE_ID).filter(FLAG.eq(true));
+    let ripe = Trigger::deadline("ripe", Ripe::column::<Instant>("due_at"), Ripe::COLUMNS).base(ITEM);
     Plugin::new("conformance")
         .setting(GREETING)
         .setting(URL)
@@ -68,6 +71,10 @@ fn plugin() -> Plugin {
         .table(SAMPLE.key(SAMPLE_ID).read(Sample::COLUMNS).insert(Sample::COLUMNS))
         .table(items.machine(STATUS, [("NEW", "DONE")]))
         .table(NOTE.keyless().insert(WORDS))
+        .query(Totals::query())
+        .query(Found::query())
+        .query(Ripe::query())
+        .each(ripe, queries::ripen)
         .outbox(OUT.trigger())
         .batch(Queue::named("copy").trigger(), |tasks| tasks.iter().try_for_each(copy))
         .batch(Queue::named("sift").trigger(), sift)

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tickhost_sdk::{Constraint, prelude::*};
 
-use crate::{DO, GREETING, ID, ITEM, N, OUT, STATUS, TOKEN, URL, VERSION, WAKE, note};
+use crate::{DO, GREETING, ID, ITEM, N, OUT, STATUS, TOKEN, URL, VERSION, WAKE, note, queries};
 
 #[derive(Serialize, Deserialize)]
 pub struct Event {
@@ -26,6 +26,8 @@ enum Operation {
     Tally { id: i64 },
     Differ { n: Option<i64> },
     Reset,
+    Totals { id: i64, ids: Vec<i64>, text: String },
+    Find { text: String },
     Clash { id: i64 },
     Once { text: String },
     Count,
@@ -71,6 +73,8 @@ pub fn perform(task: Task<Event>) -> Result<()> {
             let same_as_column = ids(!N.differs_from(VERSION))?;
             note(format_args!("{from_value} / {from_column} / {same_as_column}"))
         }
+        Operation::Totals { id, ids, text } => queries::totals(id, &ids, &text),
+        Operation::Find { text } => queries::find(text.parse()?, task.scheduled_at),
         Operation::Reset => note(ITEM.update().all_rows().set(N, 0).count()?),
         Operation::Clash { id } => ITEM.insert(ID, [id]).map_err(|error| match error.constraint() {
             Some(Constraint::Unique) => Error::permanent("unique"),

@@ -1,14 +1,19 @@
-//! Reads the columns of a table, or the arguments and result of a function.
+//! Reads the columns of a table or a query, or the arguments and result of a function.
 
+use itertools::Itertools;
 use sea_query::Expr;
 
 use crate::{
-    db::{Conn, Result, Row, catalogue::LiveColumn, sql},
+    db::{
+        Conn, Result, Row,
+        catalogue::{LiveColumn, quote},
+        sql,
+    },
     domain::{data::value::Kind, plugin::manifest::Access},
 };
 
-/// Reads the columns that a query on `oid` lists, and follows each domain down to its base type.
-pub(super) async fn columns(conn: &mut Conn, source: &'static str, oid: i64) -> Result<Vec<LiveColumn>> {
+/// Reads the columns that a query lists, and follows each domain down to its base type.
+pub(super) async fn columns(conn: &mut Conn, source: Expr) -> Result<Vec<LiveColumn>> {
     let columns = sql!(
         "WITH RECURSIVE col (place, name, type, modifier, generated, nullable, required,
                              may_read, may_insert, may_update, is_domain) AS (
@@ -35,9 +40,20 @@ pub(super) async fn columns(conn: &mut Conn, source: &'static str, oid: i64) -> 
          JOIN pg_type t ON t.oid = col.type AND typtype <> 'd'
          LEFT JOIN pg_type element ON element.oid = t.typelem
          ORDER BY place",
-        source = Expr::cust_with_values(source, [oid]),
+        source,
     );
     conn.all(columns, column).await
+}
+
+/// The types of a query's columns. The query does not run.
+pub(super) async fn of_query(conn: &mut Conn, query: Expr, names: &[&str]) -> Result<Vec<LiveColumn>> {
+    let types = names.iter().map(|name| format!("CAST(pg_typeof(q.{}) AS oid)", quote(name))).join(", ");
+    let source = format!(
+        "SELECT place, CAST('' AS text), type, -1, false, true, false, true, false, false
+         FROM unnest((SELECT ARRAY[{types}] FROM (SELECT) one LEFT JOIN (SELECT * FROM ($1) q LIMIT 0) q ON true))
+              WITH ORDINALITY AS a (type, place)"
+    );
+    columns(conn, Expr::cust_with_expr(source, query)).await
 }
 
 fn column(row: &mut Row) -> Result<LiveColumn> {

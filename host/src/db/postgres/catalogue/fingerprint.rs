@@ -27,8 +27,8 @@ pub(super) fn fingerprint(tables: &[Name], functions: &[Name]) -> Expr {
                       END), ',' ORDER BY attnum)
                   FROM pg_attribute WHERE attrelid = oid AND attnum > 0 AND NOT attisdropped)), ';')
              FROM $1 AS t, to_regclass(t.name) AS relation (oid)),
-            (SELECT string_agg(concat_ws(' ', oid, has_function_privilege(oid, 'EXECUTE')), ';')
-             FROM $2 AS f, to_regproc(f.name) AS oid),
+            (SELECT string_agg(concat_ws(' ', oid, has_function_privilege(oid, 'EXECUTE'), provolatile), ';')
+             FROM $2 AS f LEFT JOIN pg_proc ON oid = to_regproc(f.name)),
             (SELECT string_agg(concat_ws(' ', table_name, column_name, format), ';' ORDER BY table_name, column_name)
              FROM tickhost.time_column)))",
         [names(tables), names(functions)],

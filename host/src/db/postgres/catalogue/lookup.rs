@@ -73,7 +73,7 @@ pub(super) async fn table(conn: &mut Conn, name: &str) -> Result<Option<LiveTabl
          FROM pg_index CROSS JOIN unnest(indkey) WITH ORDINALITY AS k (number, place)
          LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = k.number
          WHERE indrelid = CAST({oid} AS oid) AND indisvalid AND k.place <= indnkeyatts
-         ORDER BY indexrelid, k.place",
+         ORDER BY indisprimary DESC, indexrelid, k.place",
         oid,
     );
     let barred_sequences = sql!(
@@ -88,7 +88,7 @@ pub(super) async fn table(conn: &mut Conn, name: &str) -> Result<Option<LiveTabl
     );
     Ok(Some(LiveTable {
         barred_sequences: conn.all(barred_sequences, |row| Ok((row.take()?, row.take()?))).await?,
-        columns: columns(conn, attributes, oid).await?,
+        columns: columns(conn, Expr::cust_with_values(attributes, [oid])).await?,
         indexes: catalogue::indexes(conn, indexes).await?,
         ..table
     }))
@@ -99,7 +99,7 @@ pub(super) async fn functions(conn: &mut Conn, name: &str) -> Result<Vec<LiveFun
     let (name, in_schema) = locate(name);
     let find = sql!(
         "SELECT CAST(p.oid AS int8), CAST(n.nspname AS text), t.typtype = 'c' OR t.typname = 'record',
-                has_function_privilege(p.oid, 'EXECUTE') AND has_schema_privilege(n.oid, 'USAGE')
+                has_function_privilege(p.oid, 'EXECUTE') AND has_schema_privilege(n.oid, 'USAGE'), p.provolatile = 'v'
          FROM pg_proc p
          JOIN pg_namespace n ON n.oid = p.pronamespace
          JOIN pg_type t ON t.oid = p.prorettype
@@ -110,14 +110,26 @@ pub(super) async fn functions(conn: &mut Conn, name: &str) -> Result<Vec<LiveFun
     let types = "SELECT place, CAST(place AS text), type, -1, false, true, false, true, true, true
         FROM pg_proc, unnest(CAST(proargtypes AS oid[]) || prorettype) WITH ORDINALITY AS a (type, place)
         WHERE oid = CAST($1 AS oid)";
-    let found = conn.all(find, |row| Ok((row.take()?, row.take()?, row.take()?, row.take()?))).await?;
+    let found =
+        conn.all(find, |row| Ok((row.take::<i64>()?, row.take()?, row.take()?, row.take()?, row.take()?))).await?;
 
     let mut functions = Vec::new();
-    for (oid, schema, returns_rows, may_execute) in found {
-        let mut arguments = columns(conn, types, oid).await?;
+    for (oid, schema, returns_rows, may_execute, is_volatile) in found {
+        let mut arguments = columns(conn, Expr::cust_with_values(types, [oid])).await?;
         let Some(result) = arguments.pop() else { continue };
         let name = Name { schema, name: name.to_owned() };
-        functions.push(LiveFunction { name, arguments, result, returns_rows, may_execute });
+        functions.push(LiveFunction { name, arguments, result, returns_rows, may_execute, is_volatile });
     }
     Ok(functions)
+}
+
+/// See [`crate::db::Catalogue::own_operators`]. An extension's operators are left out.
+pub(super) async fn own_operators(conn: &mut Conn) -> Result<Vec<String>> {
+    let signs = sql!(
+        "SELECT CAST(oprname AS text) FROM pg_operator o
+         WHERE o.oid >= 16384 AND oprleft < 16384 AND oprright < 16384 AND pg_operator_is_visible(o.oid)
+           AND NOT EXISTS (SELECT FROM pg_depend
+                           WHERE (classid, objid, deptype) = (CAST('pg_operator' AS regclass), o.oid, 'e'))"
+    );
+    conn.all(signs, Row::take).await
 }

@@ -4,6 +4,8 @@ mod columns;
 mod fingerprint;
 mod lookup;
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use chrono::NaiveDate;
 use sea_query::Expr;
@@ -17,7 +19,7 @@ use crate::{
     },
     domain::{
         Invalid,
-        data::time_format::TimeFormat,
+        data::{time_format::TimeFormat, value::Kind},
         require,
         time::{Timestamp, zone::Zone},
     },
@@ -61,8 +63,32 @@ impl Catalogue for PostgresCatalogue {
         first_disagreement(conn, zone).await
     }
 
-    fn codec(&self, column: LiveColumn, format: Option<TimeFormat>, _: &[String]) -> Box<dyn Codec> {
-        Box::new(PostgresCodec { column, format })
+    fn plain_column(&self, kind: Kind) -> LiveColumn {
+        let sql_type = match kind {
+            Kind::Boolean => "boolean",
+            Kind::Integer => "bigint",
+            Kind::Float => "double precision",
+            Kind::Decimal => "numeric",
+            Kind::Text | Kind::Untyped => "text",
+            Kind::Bytes => "bytea",
+            Kind::Uuid => "uuid",
+            Kind::Json => "jsonb",
+            Kind::Date => "date",
+            Kind::Instant => "timestamp with time zone",
+        };
+        LiveColumn::plain(kind, sql_type, false)
+    }
+
+    async fn result_types(&self, conn: &mut Conn, query: Expr, names: &[&str]) -> Result<Option<Vec<LiveColumn>>> {
+        columns::of_query(conn, query, names).await.map(Some)
+    }
+
+    async fn own_operators(&self, conn: &mut Conn) -> Result<Vec<String>> {
+        lookup::own_operators(conn).await
+    }
+
+    fn codec(&self, column: LiveColumn, format: Option<TimeFormat>, _: &[String]) -> Arc<dyn Codec> {
+        Arc::new(PostgresCodec { column, format })
     }
 }
 

@@ -23,7 +23,14 @@ pub async fn full_name(conn: &mut Conn, table: &str) -> db::Result<Option<String
     Ok(conn.catalogue().table(conn, table).await?.map(|live| live.name.to_string()))
 }
 
-async fn find_table(conn: &mut Conn, name: &str) -> Result<LiveTable> {
+/// The columns of a table's primary key, or else of its first unique index.
+pub async fn row_key(conn: &mut Conn, table: &str) -> Result<Vec<String>> {
+    let indexes = find_table(conn, table).await?.indexes;
+    let index = indexes.into_iter().find(|index| index.unique && !index.columns.contains(&String::new()));
+    Ok(index.ok_or_else(|| invalid!("`{table}` has no primary key or unique index"))?.columns)
+}
+
+pub async fn find_table(conn: &mut Conn, name: &str) -> Result<LiveTable> {
     let table = conn.catalogue().table(conn, name).await?;
     Ok(table.ok_or_else(|| invalid!("the application has no table `{name}`"))?)
 }

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use sea_query::Expr;
 use tokio::time::Instant;
 
-pub use self::lookup::{find_time_column, full_name};
+pub use self::lookup::{find_table, find_time_column, full_name, row_key};
 use self::lookup::{usable_function, usable_table};
 use super::{Function, Schema, checks::need, column::Column, fingerprint::Fingerprint};
 use crate::{
@@ -19,11 +19,11 @@ use crate::{
         data::value::Kind,
         id::TriggerId,
         invalid,
-        plugin::{manifest, manifest::Manifest},
+        plugin::{manifest, manifest::Manifest, query::Query},
         time::{Timestamp, zone::Zone},
     },
     store::{time_column, time_column::TimeColumn},
-    tables::{Error, Result, deadline::DeadlineRows},
+    tables::{Error, Result, deadline::DeadlineRows, query::BoundQuery},
 };
 
 /// What an admin has said about reading all tables.
@@ -77,20 +77,42 @@ impl Schema {
             let function = binder.function(declared).await;
             functions.insert(declared.name.clone(), binder.note(function)?);
         }
-        let Binder { unsampled, problems, missing, .. } = binder;
+        let column_zone = binder.column_zone();
+        let Binder { conn, unsampled, problems, missing, .. } = binder;
 
-        Ok(Self {
+        let mut schema = Self {
             syntax,
             limits,
             limits_key_length,
             tables,
             functions,
+            queries: HashMap::new(),
+            column_zone,
             problems,
             missing,
             bound_at: Instant::now(),
             fingerprint,
             unsampled,
-        })
+        };
+        for declared in &manifest.queries {
+            schema.bind_query(conn, manifest, declared).await?;
+        }
+        Ok(schema)
+    }
+
+    async fn bind_query(&mut self, conn: &mut Conn, manifest: &Manifest, declared: &Query) -> db::Result<()> {
+        let bound = match unless_transient(BoundQuery::bind(conn, self, manifest, declared).await)? {
+            // What the query waits for is among the problems already.
+            Err(Error::Waiting(reason)) => Err(Error::Waiting(reason)),
+            Err(error) => {
+                let problem = Error::from(invalid!("query `{}`: {error}", declared.name));
+                self.problems.push(problem.clone());
+                Err(problem)
+            }
+            bound => bound,
+        };
+        self.queries.insert(declared.name.clone(), bound);
+        Ok(())
     }
 
     /// All that would keep some operation of the plugin's from working. What the plugin's team can mend comes first.
@@ -169,13 +191,13 @@ impl Binder<'_> {
             arguments,
             result: self.parameter(format!("{}, result", declared.name), result).await?,
             returns_rows: live.returns_rows,
+            is_volatile: live.is_volatile,
             time_limit: Ord::min(declared.time_limit, self.conn.limits().run_time).duration(),
         })
     }
 
     async fn parameter(&mut self, label: String, live: LiveColumn) -> Result<Column> {
         let format = if live.zoneless { Some(self.format(&label, None).await?) } else { None };
-        let codec = self.conn.catalogue().codec(live.clone(), format.clone(), &[]);
-        Ok(Column { label, live, format, codec, access: Vec::new(), machine: None })
+        Ok(Column { label, ..Column::new(self.conn.catalogue(), live, format) })
     }
 }

@@ -12,7 +12,6 @@ use crate::{
         invalid,
         plugin::{manifest, manifest::Access},
         require,
-        trigger::Deadline,
     },
     tables::{
         Error, Result,
@@ -52,7 +51,8 @@ impl Binder<'_> {
         }
         let hidden_key = self.hidden_key(declared, &live).await?;
         let manifest::Table { name, key, delete, .. } = declared.clone();
-        Ok(Table { syntax: self.conn.syntax(), name, key, hidden_key, deletable: delete, live, columns, obstacles })
+        let syntax = self.conn.syntax();
+        Ok(Table { syntax, name, key, hidden_key, deletable: delete, live, query: None, columns, obstacles })
     }
 
     /// See [`Table::hidden_key`]. The plugin has no access to these columns.
@@ -75,12 +75,8 @@ impl Binder<'_> {
         Ok(key)
     }
 
-    fn deadlines(&self) -> impl Iterator<Item = &Deadline> {
-        self.manifest.triggers.iter().filter_map(|trigger| trigger.source.deadline())
-    }
-
     async fn check_privileges(&mut self, declared: &manifest::Table, live: &LiveTable) -> Result<()> {
-        let is_locked_by_deadline = self.deadlines().any(|deadline| *deadline.locked_table() == declared.name);
+        let is_locked_by_deadline = self.manifest.deadlines().any(|deadline| *deadline.locked_table() == declared.name);
         let missing = checks::missing_privileges(self.conn.syntax(), declared, live, is_locked_by_deadline);
         need(self.conn, &missing).await
     }
@@ -109,7 +105,7 @@ impl Binder<'_> {
         require!(!(writes && found.generated), "column `{label}` is generated, so it cannot be written");
 
         let is_deadline =
-            self.deadlines().any(|deadline| deadline.table == table.name && deadline.column == declared.name);
+            self.manifest.deadlines().any(|deadline| deadline.table == table.name && deadline.column == declared.name);
         let wanted = match declared.kind {
             Some(kind) => kind,
             None if declared.machine.is_some() => Kind::Text,

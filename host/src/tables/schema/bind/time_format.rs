@@ -4,7 +4,7 @@ use super::Binder;
 use crate::{
     domain::{
         data::time_format::{TimeFormat, Unit},
-        time::Timestamp,
+        time::{Timestamp, zone::Zone},
     },
     store::time_column,
     tables::{Error, Result, schema::sample::Sample},
@@ -32,16 +32,26 @@ impl Binder<'_> {
 
     /// The format of a column that has none of its own. The host never guesses a zone.
     fn default_format(&self, label: &str) -> Result<TimeFormat> {
-        if let Some(stored) = self.formats.iter().find(|named| named.table == time_column::ANY) {
-            return Ok(stored.format.clone());
-        }
-        let zone = self.reading.zone.cloned().or(self.conn.catalogue().default_zone());
-        zone.map(TimeFormat::Local).ok_or_else(|| {
+        self.shared_format().ok_or_else(|| {
             Error::NeedsAdmin(format!(
                 "`{label}` is a timestamp without a time zone: say which zone the application writes, \
                  with `tickhost serve --column-zone` or `tickhost time-column set`"
             ))
         })
+    }
+
+    fn shared_format(&self) -> Option<TimeFormat> {
+        let stored = self.formats.iter().find(|named| named.table == time_column::ANY);
+        let zone = self.reading.zone.cloned().or(self.conn.catalogue().default_zone());
+        stored.map(|stored| stored.format.clone()).or(zone.map(TimeFormat::Local))
+    }
+
+    /// See [`crate::tables::Schema::column_zone`].
+    pub(super) fn column_zone(&self) -> Option<Zone> {
+        match self.shared_format() {
+            Some(TimeFormat::Local(zone)) => Some(zone),
+            _ => self.conn.catalogue().default_zone(),
+        }
     }
 }
 

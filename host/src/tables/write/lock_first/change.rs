@@ -1,42 +1,34 @@
 //! Updates and deletes in steps: find the rows' keys, lock those rows, write them, and read them back.
 
 use itertools::Itertools;
-use sea_query::{Expr, ExprTrait, SelectStatement};
+use sea_query::{Expr, ExprTrait};
 
 use crate::{
     db::{self, Conn, IfLocked, JoinedWrite},
     domain::{
         Invalid,
-        data::{filter::Comparator, operation::Columns, value::Value},
+        data::{
+            filter::Comparator,
+            operation::Columns,
+            value::{Kind, Value},
+        },
         require,
     },
     tables::{
         Result,
         expression::{self, MAIN, Written},
+        listed_keys,
         schema::{Table, column::Column},
         write::change::{NewValue, TableChange},
     },
 };
 
-pub async fn run(conn: &mut Conn, mut change: TableChange<'_>, returned: &[&Column]) -> Result<Written> {
+pub async fn run(conn: &mut Conn, change: TableChange<'_>, returned: &[&Column]) -> Result<Written> {
     let table = change.table;
     if table.key.is_empty() && table.hidden_key.is_empty() {
         return without_key(conn, change, returned).await;
     }
     let key = table.row_key()?;
-    let nothing = Written { count: 0, returned: vec![Vec::new(); returned.len()] };
-
-    // A locking read would lock, or wait for, every row that it passes on its way.
-    let mut found = None;
-    if change.has_key.is_none() && !change.is_point {
-        let keys = read(conn, change.clone().into_rows(), stored(&key)).await?;
-        if keys[0].is_empty() {
-            return Ok(nothing);
-        }
-        check(table, !keys.iter().flatten().contains(&Value::Null))?;
-        found = change.limit.take().map(|_| keys[0].len());
-        change.has_key = Some(table.has_key(keys)?);
-    }
 
     // The values that differ from row to row are worked out here, from each row as it was before the write.
     let (constant, computed): (Vec<_>, Vec<_>) =
@@ -46,17 +38,11 @@ pub async fn run(conn: &mut Conn, mut change: TableChange<'_>, returned: &[&Colu
         true => outputs.extend(stored(returned)),
         false => outputs.extend(computed.iter().map(|new| (new.column, new.value.clone()))),
     }
-    let mut lock = change.clone().into_rows();
-    table.lock_by_key(&mut lock, IfLocked::GiveWay);
-    let mut keys = read(conn, lock, outputs).await?;
+    let mut keys = lock(conn, change.clone(), &key, outputs).await?;
     let values = keys.split_off(key.len());
     let count = keys[0].len();
-    // Fewer rows than the limit would tell the guest that there are no more.
-    if found.is_some_and(|found| found != count) {
-        return Err(db::Error::Conflict("a row has changed just before it was locked".into()).into());
-    }
     if count == 0 {
-        return Ok(nothing);
+        return Ok(Written { count: 0, returned: vec![Vec::new(); returned.len()] });
     }
 
     if change.is_delete() {
@@ -72,6 +58,45 @@ pub async fn run(conn: &mut Conn, mut change: TableChange<'_>, returned: &[&Colu
     let updated = conn.execute(conn.syntax().update(write, set).on_application()).await?;
     check(table, updated == count as u64)?;
     Ok(Written { count: updated, returned: read_back(conn, table, &key, new_keys, returned).await? })
+}
+
+/// Locks the rows that are to change, and reads `outputs` of them.
+async fn lock(
+    conn: &mut Conn,
+    mut change: TableChange<'_>,
+    key: &[&Column],
+    outputs: Vec<(&Column, Expr)>,
+) -> Result<Columns> {
+    let table = change.table;
+    let (outputs, kinds) = to_read(outputs);
+    if let Some(listed) = change.listed_keys.filter(|_| change.limit.is_none())
+        && let Some(locked) =
+            listed_keys::lock(conn, table, change.clone().into_rows(), listed, (outputs.clone(), &kinds)).await?
+    {
+        return Ok(locked);
+    }
+
+    // A locking read would lock, or wait for, every row that it passes on its way.
+    let mut found = None;
+    if change.has_key.is_none() && !change.is_point {
+        let find = change.clone().into_rows().exprs(key.iter().map(|column| column.output(MAIN))).take();
+        let keys = expression::fetch(conn, find, key).await?;
+        if keys[0].is_empty() {
+            return Ok(vec![Vec::new(); kinds.len()]);
+        }
+        check(table, !keys.iter().flatten().contains(&Value::Null))?;
+        found = change.limit.take().map(|_| keys[0].len());
+        change.has_key = Some(table.has_key(keys)?);
+    }
+
+    let mut lock = change.into_rows().exprs(outputs).take();
+    table.lock_by_key(&mut lock, IfLocked::GiveWay);
+    let locked = expression::run(conn, lock, &kinds).await?.returned;
+    // Fewer rows than the limit would tell the guest that there are no more.
+    if found.is_some_and(|found| found != locked[0].len()) {
+        return Err(db::Error::Conflict("a row has changed just before it was locked".into()).into());
+    }
+    Ok(locked)
 }
 
 /// One plain statement, for a table whose rows cannot be found again.
@@ -151,14 +176,9 @@ async fn read_back(
     Ok(rows)
 }
 
-/// Reads expressions, each of which is in some column's stored form.
-async fn read(conn: &mut Conn, mut rows: SelectStatement, outputs: Vec<(&Column, Expr)>) -> Result<Columns> {
-    let mut columns = Vec::new();
-    for (column, value) in outputs {
-        rows.expr(column.codec.output(value));
-        columns.push(column);
-    }
-    expression::fetch(conn, rows, &columns).await
+/// What to select to read expressions, each of which is in some column's stored form, and the kinds of its values.
+fn to_read(outputs: Vec<(&Column, Expr)>) -> (Vec<Expr>, Vec<Kind>) {
+    outputs.into_iter().map(|(column, value)| (column.codec.output(value), column.kind())).unzip()
 }
 
 fn stored<'a>(columns: &[&'a Column]) -> Vec<(&'a Column, Expr)> {

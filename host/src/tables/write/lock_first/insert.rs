@@ -154,7 +154,16 @@ fn replacement<'a>(upsert: &Upsert<'a>, known: &[usize]) -> Result<TableChange<'
     let condition = upsert.is_not_newer(given(version)?);
     let has_key = key_matches.into_iter().reduce(Expr::and);
     let inputs = builder.into_inputs();
-    Ok(TableChange { table: rows.table, set, condition, has_key, inputs, limit: None, is_point: false })
+    Ok(TableChange {
+        table: rows.table,
+        set,
+        condition,
+        has_key,
+        inputs,
+        limit: None,
+        listed_keys: None,
+        is_point: false,
+    })
 }
 
 /// Reads the stored rows that have the keys of the rows at these indexes, in the order of the call.

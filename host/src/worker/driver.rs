@@ -1,4 +1,4 @@
-//! Gives a batch to the guest, and works out from what happens how each task ended.
+//! Gives a batch to its handler, and works out from what happens how each task ended.
 
 use std::{collections::HashSet, ops::Range, time::Duration};
 
@@ -7,32 +7,37 @@ use tokio_util::sync::CancellationToken;
 
 use super::result::RunResult;
 use crate::{
-    bindings::wit::handler,
     capability::Session,
     domain::{
         task::{
             Task,
             decision::{Ending, Failure, FailureKind, GuestFailure},
         },
-        trigger::{Delivery, timing::Timing},
+        trigger::Delivery,
     },
     run::{Abort, Run},
-    runtime::Instance,
 };
 
 /// How long tasks of a per-task handler go on joining one commit.
 const MAX_SHARING_TIME: Duration = Duration::from_millis(50);
 
-pub struct GuestDriver<'a> {
+/// What does a run's work: a plugin's instance, or a job's statement.
+pub trait Handler {
+    fn session(&mut self) -> &mut Session;
+
+    /// Handles the run's tasks that have these indexes.
+    async fn handle(&mut self, run: &Run, tasks: Range<usize>) -> Result<(), Abort>;
+}
+
+pub struct Driver<'a, H> {
     run: &'a Run,
-    instance: &'a mut Instance,
-    timing: Timing,
+    handler: &'a mut H,
     started: Instant,
 }
 
-impl<'a> GuestDriver<'a> {
-    pub fn new(run: &'a Run, instance: &'a mut Instance) -> Self {
-        Self { run, instance, timing: run.trigger.timing(), started: Instant::now() }
+impl<'a, H: Handler> Driver<'a, H> {
+    pub fn new(run: &'a Run, handler: &'a mut H) -> Self {
+        Self { run, handler, started: Instant::now() }
     }
 
     /// Runs the tasks. `cancel` ends the run without blaming a task.
@@ -117,11 +122,7 @@ impl<'a> GuestDriver<'a> {
 
     async fn call_handler(&mut self, tasks: Range<usize>) -> Result<(), Abort> {
         self.session().start_tasks(tasks.clone()).await?;
-        let given: Vec<_> = self.run.tasks[tasks].iter().map(|task| handler::Task::new(task, &self.timing)).collect();
-        let failures = self.instance.run(&self.run.trigger.declared.name, &given).await?;
-        if !failures.is_empty() {
-            return Err(Abort::Failed(failures));
-        }
+        self.handler.handle(self.run, tasks).await?;
         // A database error fails the run even if the guest has ignored it.
         match self.session().tx.error() {
             Some(ignored) => Err(ignored.clone().into()),
@@ -130,6 +131,6 @@ impl<'a> GuestDriver<'a> {
     }
 
     fn session(&mut self) -> &mut Session {
-        self.instance.capabilities().session.as_mut().expect("a run's instance has a session")
+        self.handler.session()
     }
 }
