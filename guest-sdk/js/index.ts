@@ -15,6 +15,7 @@ export {
 export { type Message, outbox } from "./outbox.ts";
 export { list, shape } from "./payload.ts";
 export { plugin } from "./plugin.ts";
+export { query } from "./query.ts";
 export * as report from "./report.ts";
 export { count, select } from "./select.ts";
 export { setting } from "./setting.ts";

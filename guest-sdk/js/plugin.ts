@@ -2,6 +2,7 @@
 
 import type * as handler from "tickhost:job/handler@0.1.1";
 import type * as manifest from "tickhost:job/manifest@0.1.1";
+import * as sql from "tickhost:job/sql@0.1.1";
 import { checkOptions } from "./arguments.ts";
 import { Failure } from "./errors.ts";
 import { installGlobals } from "./globals.ts";
@@ -14,6 +15,7 @@ import { unwatched } from "./unawaited.ts";
 interface Parts {
   tables?: Table[];
   functions?: { declared: manifest.Function }[];
+  queries?: { declared: sql.Declaration }[];
   settings?: Setting[];
   /** Where requests and messages may go, such as `https://api.example.com`. A `url` setting adds its own. */
   origins?: string[];
@@ -22,13 +24,13 @@ interface Parts {
 
 /** Makes the module a plugin: `export const { describe, run } = plugin(…)`. */
 export function plugin(name: string, parts: Parts) {
-  checkOptions("`plugin`", parts, ["tables", "functions", "settings", "origins", "triggers"]);
-  const { tables = [], functions = [], settings = [], origins = [], triggers } = parts;
+  checkOptions("`plugin`", parts, ["tables", "functions", "queries", "settings", "origins", "triggers"]);
+  const { tables = [], functions = [], queries = [], settings = [], origins = [], triggers } = parts;
   const unhandled = triggers.findIndex((trigger) => !trigger.declared);
   if (unhandled >= 0) throw new TypeError(`triggers[${unhandled}] has no handler: add .each(…) or .batch(…)`);
   const urls = settings.filter(({ declared }) => declared.url);
 
-  const describe = (): manifest.Manifest => ({
+  const described: manifest.Manifest = {
     name,
     tables: tables.map((table) => table[DECLARED]),
     functions: functions.map(({ declared }) => declared),
@@ -38,7 +40,12 @@ export function plugin(name: string, parts: Parts) {
       ...urls.map(({ declared }) => ({ tag: "setting", val: declared.name }) as const),
     ],
     triggers: triggers.map(({ declared }) => declared),
-  });
+  };
+
+  function describe(): manifest.Manifest {
+    for (const query of queries) sql.declare(query.declared);
+    return described;
+  }
 
   async function run(trigger: string, tasks: handler.Task[]): Promise<void> {
     installGlobals();

@@ -36,7 +36,7 @@ interface Deadline<C> extends Settings {
   offset?: Duration;
   /** Leaves out rows that were due before this instant. */
   since?: Instant;
-  /** For a view: the name of the declared table that has one row for each of the view's keys. */
+  /** For a view or a query: the name of the declared table that has one row for each of its keys. */
   base?: string;
   /** For a date column: the zone in which a date starts. */
   zone?: string;

@@ -8,6 +8,7 @@ from .flags import Flags
 from .function import Function
 from .outbox import Message, Outbox
 from .plugin import Machine, Plugin
+from .query import Query
 from .results import Changed
 from .setting import Setting
 from .table import Table
@@ -41,6 +42,7 @@ __all__ = [
     "Outbox",
     "Permanent",
     "Plugin",
+    "Query",
     "Queue",
     "Retry",
     "Setting",

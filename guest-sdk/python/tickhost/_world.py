@@ -8,6 +8,7 @@ from typing import Any
 import wit_world
 from componentize_py_types import Err
 from wit_world.imports import handler as wit
+from wit_world.imports import sql
 from wit_world.imports.manifest import Manifest
 
 from plugin import plugin
@@ -31,6 +32,8 @@ watch_coroutines()
 
 class WitWorld(wit_world.WitWorld):
     def describe(self) -> Manifest:
+        for query in plugin._queries:
+            sql.declare(query)
         return plugin._manifest
 
     def run(self, handler: str, tasks: list[wit.Task]) -> None:

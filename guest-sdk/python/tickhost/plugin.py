@@ -14,6 +14,7 @@ from .column import Column, Columns
 from .function import Function
 from .options import Options, settings
 from .outbox import Outbox
+from .query import Query
 from .setting import Setting
 from .table import Table
 from .task import Task
@@ -44,7 +45,9 @@ class Plugin:
         settings: Sequence[Setting] = (),
         origins: Sequence[str] = (),
         functions: Sequence[Function[Any]] = (),
+        queries: Sequence[Query[Any]] = (),
     ) -> None:
+        self._queries = [query._declaration for query in queries]
         self._handlers: dict[str, tuple[Trigger[Any], BatchHandler[Any]]] = {}
         self._manifest = manifest.Manifest(
             name=name,

@@ -71,7 +71,7 @@ class FixedDelay(Trigger[Tick]):
 class Deadline(Trigger[T]):
     """Fires when a row reaches the instant or date in its column `at`, plus `offset`. Each task carries `columns`.
 
-    Rows that were due before `since` are never delivered. For a view, `base` is the table whose row is locked.
+    Rows that were due before `since` are never delivered. For a view or a query, `base` is the table to lock.
     """
 
     def __init__(

@@ -1,8 +1,8 @@
 // The tables, settings and triggers that the handlers use.
 
 import {
-  boolean, bytes, date, decimal, float, instant, integer, json, nullable, outbox, queue, setting, table, text,
-  timers, uuid,
+  boolean, bytes, date, decimal, float, instant, integer, json, nullable, outbox, query, queue, setting, table,
+  text, timers, uuid,
 } from "./sdk/index.ts";
 
 const columns = {
@@ -33,6 +33,24 @@ export const item = table("item", {
 });
 
 export const notes = table("note", { columns: { words: text }, insert: ["words"] });
+
+export const totals = query("totals", {
+  sql: `SELECT status, count(*) AS items, sum(n) AS total FROM item
+        WHERE id IN (:ids) AND status <> :except GROUP BY status ORDER BY status`,
+  parameters: { ids: [integer], except: text },
+  columns: { status: text, items: integer, total: nullable(integer) },
+});
+
+export const found = query("found", {
+  sql: "SELECT * FROM sample WHERE token = :token AND at <= :at",
+  parameters: { token: uuid, at: instant },
+  columns: { id: integer, token: uuid, at: instant, flag: nullable(boolean) },
+});
+
+export const ripe = query("ripe", {
+  sql: "SELECT i.id, s.at AS due_at, s.words FROM item i JOIN sample s ON s.whole = i.id WHERE i.status = 'NEW'",
+  columns: { id: integer, due_at: instant, words: text },
+});
 
 export const greeting = setting("greeting", "What `greet` notes", { default: "hello" });
 export const url = setting("url", "Where requests and messages go", { url: true });

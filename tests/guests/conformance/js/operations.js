@@ -1,6 +1,6 @@
 // What the queue `do` does for each `op`.
 
-import { greeting, item, notes, operations, out, token, url, wake } from "./declared.js";
+import { found, greeting, item, notes, operations, out, token, totals, url, wake } from "./declared.js";
 import {
   add, allRows, and, Failure, HostError, idempotency, insert, not, or, remove, report, select, state, transition,
   transitionByKey, update, updateByKey, upsertIfNewer,
@@ -58,6 +58,15 @@ export const byOp = {
     note([item.n.differsFrom(n), fromColumn, not(fromColumn)].map(idsOf).join(" / "));
   },
   reset: () => note(update(item, { where: allRows, set: { n: 0 } }).count),
+  totals({ id, ids, text }) {
+    insert(item, [{ id }]);
+    for (const row of totals.fetch({ ids, except: text })) note(`${row.status} ${row.items} ${row.total ?? "none"}`);
+  },
+  find({ text }, task) {
+    for (const row of found.fetch({ token: text, at: task.scheduledAt })) {
+      note(`${row.id} ${row.token} ${row.at.micros} ${row.flag === true}`);
+    }
+  },
   clash({ id }) {
     try {
       insert(item, [{ id }]);

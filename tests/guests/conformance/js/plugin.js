@@ -1,9 +1,9 @@
 // The plugin that the conformance suite runs. docs/writing-an-sdk.md specifies it.
 
-import { greeting, item, notes, operations, out, sample, token, url, wake } from "./declared.js";
+import { found, greeting, item, notes, operations, out, ripe, sample, token, totals, url, wake } from "./declared.js";
 import { byOp, note } from "./operations.js";
 import {
-  boolean, cron, deadline, Failure, insert, integer, nullable, plugin, queue, select, shape, text,
+  boolean, cron, deadline, Failure, insert, integer, nullable, plugin, queue, select, shape, text, transition,
 } from "./sdk/index.ts";
 
 const copy = queue("copy", { payload: shape({ from: integer, to: integer }) }).batch((tasks) => {
@@ -28,8 +28,15 @@ const due = deadline("due", sample.at, { columns: [sample.id], where: sample.fla
   for (const { data } of tasks) note(`due ${data.id}`);
 });
 
+const { id, due_at, words } = ripe.columns;
+const ripen = deadline("ripe", due_at, { columns: [id, words], base: "item" }).each(({ data }) => {
+  transition(item.status, "NEW", "DONE", { where: item.id.eq(data.id) });
+  note(`ripe ${data.id} ${data.words}`);
+});
+
 export const { describe, run } = plugin("conformance", {
   tables: [sample, item, notes],
+  queries: [totals, found, ripe],
   settings: [greeting, url, token],
   triggers: [
     out,
@@ -39,6 +46,7 @@ export const { describe, run } = plugin("conformance", {
     wake.each(({ key }) => note(`woke ${key}`)),
     cron("daily", "0 9 * * *", { zone: "Asia/Seoul" }).each(({ data }) => note(`daily ${data.date}`)),
     due,
+    ripen,
     operations.each((task) => byOp[task.data.op](task.data, task)),
   ],
 });

@@ -1,9 +1,11 @@
 """The plugin that docs/writing-an-sdk.md specifies."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from uuid import UUID
 
+from queries import FOUND, RIPE, TOTALS, Ripe
 from tables import Item, Note, Sample
 from tickhost import (
     ALL_ROWS,
@@ -55,6 +57,7 @@ class Do:
     below: int = 0
     version: int = 0
     seconds: int = 0
+    ids: list[int] = field(default_factory=list)
 
 
 GREETING = Setting("greeting", "What `greet` notes", default="hello")
@@ -64,7 +67,7 @@ OUT = Outbox("out")
 WAKE = Timers("wake", None)
 DO = Queue("do", Do, order_key="/key")
 
-plugin = Plugin("conformance", settings=[GREETING, URL, TOKEN])
+plugin = Plugin("conformance", settings=[GREETING, URL, TOKEN], queries=[TOTALS, FOUND, RIPE])
 plugin.table(Sample.TABLE, key=[Sample.ID], read=[Sample.ALL], insert=[Sample.ALL])
 plugin.table(
     Item.TABLE,
@@ -81,6 +84,10 @@ plugin.outbox(OUT)
 
 def note(*lines: str) -> None:
     Note.TABLE.insert(Note.WORDS, lines)
+
+
+def micros(at: datetime) -> int:
+    return (at - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1)
 
 
 def ids_of(where: Filter) -> str:
@@ -123,6 +130,12 @@ def due(tasks: list[Task[int]]) -> None:
     note(*(f"due {task.data}" for task in tasks))
 
 
+@plugin.each(Deadline("ripe", RIPE.column("due_at"), RIPE.columns, base=Item.TABLE))
+def ripen(task: Task[Ripe]) -> None:
+    Item.TABLE.update(Item.STATUS.transition("NEW", "DONE"), where=Item.ID.eq(task.data.id))
+    note(f"ripe {task.data.id} {task.data.words}")
+
+
 @plugin.each(DO, attempts=3)
 def do(task: Task[Do]) -> None:
     event = task.data
@@ -130,8 +143,7 @@ def do(task: Task[Do]) -> None:
         case "note":
             note(event.text)
         case "describe":
-            micros = (task.scheduled_at - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1)
-            note(f"{task.key} {task.attempt} {micros}")
+            note(f"{task.key} {task.attempt} {micros(task.scheduled_at)}")
         case "add":
             [added] = Item.TABLE.update_by_key(Item.ID, [event.id], Item.N.plus(event.by), where=Item.N.lt(event.below))
             note(str(added).lower())
@@ -163,6 +175,13 @@ def do(task: Task[Do]) -> None:
         case "reset":
             changed = Item.TABLE.update(Item.N.to(0), where=ALL_ROWS)
             note(str(len(changed)))
+        case "totals":
+            Item.TABLE.insert(Item.ID, [event.id])
+            for row in TOTALS.fetch(ids=event.ids, but=event.text):
+                note(f"{row.status} {row.items} {'none' if row.total is None else row.total}")
+        case "find":
+            for found in FOUND.fetch(token=UUID(event.text), at=task.scheduled_at):
+                note(f"{found.id} {found.token} {micros(found.at)} {str(found.flag is True).lower()}")
         case "clash":
             try:
                 Item.TABLE.insert(Item.ID, [event.id])
