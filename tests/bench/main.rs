@@ -10,6 +10,7 @@ mod overhead;
 mod peers;
 mod plugins;
 mod scale;
+mod sql_jobs;
 mod vacuum;
 mod workloads;
 
@@ -22,12 +23,13 @@ async fn main() {
     match name {
         "plugins" => plugins::run(rest).await,
         "overhead" => overhead::run(kind()).await,
+        "sql" => sql_jobs::run(kind()).await,
         "peers" => peers::run(rest),
         "scale" => scale::run(rest).await,
         "vacuum" => vacuum::run(number(0, 300)).await,
         "faults" => endurance::faults(kind(), number(0, 1000), number(1, 1)).await,
         "recovery" => endurance::recovery(kind()).await,
         "soak" => endurance::soak(number(0, 20)).await,
-        _ => panic!("name one of plugins, overhead, peers, scale, vacuum, faults, recovery and soak"),
+        _ => panic!("name one of plugins, overhead, sql, peers, scale, vacuum, faults, recovery and soak"),
     }
 }

@@ -64,7 +64,7 @@ async fn start(server: &Server, workload: Workload) -> (Database, Host, Trigger)
     (db, host, trigger)
 }
 
-fn time(run: &Value, field: &str) -> DateTime<Utc> {
+pub fn time(run: &Value, field: &str) -> DateTime<Utc> {
     run[field].as_str().unwrap().parse().unwrap()
 }
 
