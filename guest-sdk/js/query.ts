@@ -10,7 +10,11 @@ import type { Table } from "./table.ts";
 /** A parameter's kind. One in `[ ]` takes a list, for `IN (:name)`. */
 type Parameter = Kind<any> | readonly [Kind<any>];
 
-type Argument<P> = P extends readonly [Kind<infer T>] ? readonly Input<T>[] : P extends Kind<infer T> ? Input<T> : never;
+type Argument<P> = P extends readonly [Kind<infer T>]
+  ? readonly Input<T>[]
+  : P extends Kind<infer T>
+    ? Input<T>
+    : never;
 
 type Arguments<P> = {} extends P ? [] : [given: { [Name in keyof P]: Argument<P[Name]> }];
 

@@ -1,4 +1,4 @@
-//! Measurements through the real binary: `cargo bench -- NAME [ARGUMENTS] [DATABASE]`. `docs/performance.md` lists them.
+//! Measurements through the real binary: `cargo bench -- NAME [ARGUMENTS] [DATABASE]`. See `docs/performance.md`.
 
 #[path = "../faults/mod.rs"]
 mod harness;

@@ -113,8 +113,8 @@ impl Fault {
                 };
                 place.proxy.as_ref().unwrap().lose_commit_reply(if random.bool() { any } else { of_run });
             }
-            // Any idle connection may be the one that looks for wake-ups. A busy one may be the application's, which has
-            // the host's user while it is in one of the host's procedures.
+            // Any idle connection may be the one that looks for wake-ups. A busy one may be the application's, which
+            // has the host's user while it is in one of the host's procedures.
             DroppedListener if cluster.db.is_mysql() => {
                 let hosts = cluster.db.connections(&format!("user = '{}' AND command = 'Sleep'", cluster.db.name));
                 for id in cluster.insist(&format!("SELECT id FROM {hosts} ORDER BY time, id LIMIT 3")).await {

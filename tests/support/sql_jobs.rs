@@ -75,9 +75,8 @@ impl Database {
     /// The statement that deletes a thousand old webhooks.
     pub fn purge(&self) -> String {
         let in_chunks = |limit| {
-            format!(
-                "DELETE FROM webhook WHERE id IN (SELECT id FROM webhook WHERE updated_at < {limit} ORDER BY updated_at LIMIT 1000)"
-            )
+            let oldest = format!("SELECT id FROM webhook WHERE updated_at < {limit} ORDER BY updated_at LIMIT 1000");
+            format!("DELETE FROM webhook WHERE id IN ({oldest})")
         };
         self.pick(
             in_chunks("datetime(:scheduled_at, '-90 days')"),

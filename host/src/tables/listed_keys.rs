@@ -1,4 +1,4 @@
-//! Locks the rows of a filter that lists their keys, on a database where rows are otherwise found first and then locked.
+//! Locks the rows of a filter that lists their keys, where rows are otherwise found first and then locked.
 
 use sea_query::{Expr, SelectStatement};
 

@@ -112,9 +112,8 @@ impl Generator {
                 let group = self.column(&columns.texts);
                 let aggregate = self.pick(&["count", "max", "min"]);
                 let having = self.pick(&["", " HAVING count(*) > 1"]);
-                format!(
-                    "SELECT {aggregate}({integer}) AS a, {group} AS b FROM {from} WHERE {condition} GROUP BY {group}{having}"
-                )
+                let outputs = format!("{aggregate}({integer}) AS a, {group} AS b");
+                format!("SELECT {outputs} FROM {from} WHERE {condition} GROUP BY {group}{having}")
             }
             1 => {
                 let group = self.column(&columns.texts);

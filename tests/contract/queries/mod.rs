@@ -37,7 +37,8 @@ const GRANTED_PARTS: &str = "
     CREATE TABLE parent (id integer PRIMARY KEY, n integer, name varchar(20));
     CREATE TABLE child (id integer PRIMARY KEY, parent_id integer, amount integer, label varchar(20));
     INSERT INTO parent VALUES (1, 3, 'ann'), (2, NULL, 'bob'), (3, 3, NULL), (4, -1, 'o''hara'), (5, 0, 'ann');
-    INSERT INTO child VALUES (1, 1, 10, 'ann'), (2, 1, NULL, 'x'), (3, 2, 3, NULL), (4, NULL, 7, 'bob'), (5, 4, -2, 'x');";
+    INSERT INTO child VALUES (1, 1, 10, 'ann'), (2, 1, NULL, 'x'), (3, 2, 3, NULL),
+        (4, NULL, 7, 'bob'), (5, 4, -2, 'x');";
 
 pub fn cases() -> Vec<Case> {
     [like_a_role::cases(), refusals::cases(), values::cases()].concat()

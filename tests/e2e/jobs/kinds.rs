@@ -67,7 +67,8 @@ async fn one_event_that_fails_spoils_no_other(db: Database) {
     db.run("CREATE TABLE seen (n bigint PRIMARY KEY)").await;
     let host = Host::start(&db, FLAG).await;
     let number = db.pick(":payload ->> 'n'", "CAST(:payload ->> 'n' AS bigint)", "json_value(:payload, '$.n')");
-    let job = json!({"queue": true, "sql": format!("INSERT INTO seen VALUES ({number})"), "settings": {"attempts": 1, "concurrency": 1}});
+    let sql = format!("INSERT INTO seen VALUES ({number})");
+    let job = json!({"queue": true, "sql": sql, "settings": {"attempts": 1, "concurrency": 1}});
     let queue = host.add_job("see", job).await;
     queue.enqueue(json!([{"n": 1}, {"n": 2}, {"n": 1}, {"n": 3}])).await;
     db.run(&db.add_event("tickhost", "see", json!({"n": 4}), None)).await;

@@ -136,7 +136,8 @@ impl<'a> Filler<'a> {
 }
 
 /// A view may be there to hide rows. The database would try a query's conditions on those too, and an error would then
-/// tell of their values. It takes no condition past a `LIMIT`. A view that has an index is materialised, and hides none.
+/// tell of their values. It takes no condition past a `LIMIT`.
+/// A view that has an index is materialised, and hides none.
 fn table(table: &Table) -> Expr {
     if !table.live.is_view || !table.live.indexes.is_empty() {
         return table.syntax.verbatim(&table.live.name.quoted_for(table.syntax));
