@@ -267,6 +267,8 @@ fn main() -> ExitCode {
     let vectors = Trial::test("cron::vectors", || run(|db| Box::pin(cron::vectors(db)), &Server::Sqlite, false));
     trials.push(vectors.with_ignored_flag(std::env::var_os(cron::VECTORS_VARIABLE).is_none()));
 
+    // A module's tests wait for the same things. In a mixed order, one test works while another waits.
+    fastrand::Rng::with_seed(1).shuffle(&mut trials);
     let conclusion = libtest_mimic::run(&arguments, trials);
     for lack in &missing {
         eprintln!("NOT RUN: the tests that need {lack}.");
