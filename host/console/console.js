@@ -11,7 +11,7 @@
 //   data-then      the page to go to afterwards, or else
 //   data-done      the status to show, for good with `data-stays`. Both may name the answer's fields as {field}
 // On a field:
-//   data-in        `query`, `bearer` or `body`, in place of a member of the JSON body
+//   data-in        `path` (as {name}), `query`, `bearer`, `body`, or the body's `settings`, in place of a member of it
 //   data-list      a list, with commas
 
 const REFRESH_MS = 3000;
@@ -45,7 +45,9 @@ function valueOf(field) {
 /** @param {HTMLFormElement} form @param {string} target */
 async function send(form, target) {
   const [method, path] = target.split(" ");
-  const url = new URL(path, location.href);
+  const inPath = fieldsOf(form).filter((field) => field.dataset.in === "path");
+  const segments = Object.fromEntries(inPath.map((field) => [field.name, encodeURIComponent(field.value.trim())]));
+  const url = new URL(fill(path, segments), location.href);
   const headers = new Headers({ "x-tickhost-console": "1" });
   if (form.dataset.ifMatch) headers.set("if-match", form.dataset.ifMatch);
   /** @type {Record<string, unknown>} */
@@ -60,7 +62,8 @@ async function send(form, target) {
     if (field instanceof HTMLInputElement && field.files) body = field.files[0];
     else if (place === "body") body = field.value;
     else if (place === "bearer") headers.set("authorization", `Bearer ${value}`);
-    else if (isLeftOut) continue;
+    else if (isLeftOut || place === "path") continue;
+    else if (place === "settings") members.settings = Object.assign({ [field.name]: value }, members.settings);
     else if (place === "query") url.searchParams.set(field.name, String(value));
     else members[field.name] = value;
   }

@@ -15,6 +15,7 @@ use crate::{
 crate::tests! {
     All with "chromedriver": an_admin_goes_from_an_upload_to_a_retry, schedules_are_run_and_tried,
         teams_and_tokens_are_managed;
+    Sqlite with "chromedriver": a_job_is_added_run_and_removed;
     All: pages_admit_only_their_roles, a_sign_in_is_safe, a_revoked_tokens_sign_in_stays_ended;
 }
 
@@ -92,6 +93,33 @@ async fn an_admin_goes_from_an_upload_to_a_retry(db: Database) {
 
     browser.click("Sign out").await;
     browser.sees("h1", "Sign in").await;
+    browser.client.close().await.unwrap();
+}
+
+async fn a_job_is_added_run_and_removed(db: Database) {
+    rig::probe_tables(&db).await;
+    let host = Host::start(&db, &["--sql-jobs"]).await;
+    let browser = signed_in(&host).await;
+    browser.open(&format!("{}/teams/default", host.url)).await;
+    browser.fill("[name=job]", "mark").await;
+    browser.fill("[name=sql]", "INSERT INTO nowhere VALUES (1)").await;
+    browser.fill("[name=cron]", "0 3 29 2 *").await;
+    browser.fill("[name=zone]", "Europe/Paris").await;
+    browser.click("Add the job").await;
+    browser.sees("#new-job output", "nowhere").await;
+
+    browser.fill("[name=sql]", "INSERT INTO ledger (entry) VALUES ('<b>marked</b>')").await;
+    browser.click("Add the job").await;
+    browser.sees("#summary pre", "VALUES ('<b>marked</b>')").await;
+    browser.sees("#settings", "zone Europe/Paris").await;
+    browser.click("Run now").await;
+    await_ledger(&db, &["<b>marked</b>"]).await;
+    browser.sees("#runs", "succeeded").await;
+
+    browser.click("Remove").await;
+    browser.client.accept_alert().await.unwrap();
+    browser.sees("#new-job", "New job").await;
+    assert_eq!(host.get("/v1/teams/default/jobs").await, json!([]));
     browser.client.close().await.unwrap();
 }
 

@@ -4,6 +4,7 @@ mod admin;
 mod dry_run;
 mod editor;
 mod find;
+mod job;
 mod overview;
 mod page;
 mod parts;

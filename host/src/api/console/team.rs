@@ -3,7 +3,7 @@
 use maud::{Markup, Render, html};
 
 use super::{
-    Result, parts,
+    Result, job, parts,
     parts::{Action, approval, badge, may_develop, output, plugin_page, table, text},
 };
 use crate::{
@@ -80,6 +80,7 @@ pub async fn page(caller: Caller, Path(team): Path<String>) -> Result<Markup> {
             ))
         }
         @if may_develop { (upload(&caller, &team)) }
+        @if caller.is_admin() && caller.host.config.sql_jobs { (job::new(&team)) }
         section {
             h2 { "Grants" }
             (parts::grants(

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::{
-    Result, dry_run, editor,
+    Result, dry_run, editor, job,
     parts::{Action, badge, length, may_develop, number, output, plugin_page, trigger_badges, trigger_page, when},
     plots,
     plots::Last,
@@ -70,6 +70,7 @@ pub async fn page(
                     (Action::new("Start from now", format!("POST {api}/reset"), "It goes on from now."))
                 }
                 @if may_run { (Action::new("Run now", format!("POST {api}/runs"), "It runs now.")) }
+                @if caller.is_admin() && trigger.job().is_some() { (job::removal(&trigger)) }
             }
         }
         nav.picker.jumps aria-label="On this page" {
