@@ -17,7 +17,7 @@ use crate::domain::{
     access::{
         origin,
         origin::{Destinations, Network, Origin},
-        signature,
+        provider::STANDARD,
     },
     invalid, require,
 };
@@ -29,7 +29,7 @@ const FRAMING: [HeaderName; 6] =
     [header::HOST, header::CONTENT_LENGTH, header::TRANSFER_ENCODING, header::CONNECTION, header::UPGRADE, header::TE];
 /// The headers that follow a redirect to another origin. Any other header may be a credential.
 const PORTABLE: [&str; 6] =
-    ["accept", "content-type", "idempotency-key", signature::ID, signature::TIMESTAMP, signature::SIGNATURE];
+    ["accept", "content-type", "idempotency-key", STANDARD.id, STANDARD.timestamp, STANDARD.signature];
 
 /// The host's connections. Clones share them.
 #[derive(Clone)]

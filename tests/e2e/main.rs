@@ -73,6 +73,7 @@ mod types;
 mod uploads;
 mod urls;
 mod versions;
+mod webhooks;
 
 use std::{
     collections::BTreeSet,
@@ -233,6 +234,7 @@ fn all_tests() -> impl Iterator<Item = Test> {
         uploads::tests,
         urls::tests,
         versions::tests,
+        webhooks::tests,
     ];
     modules.into_iter().flat_map(|tests| tests())
 }

@@ -12,7 +12,7 @@ use cookie::Cookie;
 use super::{Problem, Result, State, extract, extract::Path};
 use crate::{
     domain::access::{
-        signature,
+        provider::Provider,
         token::{Need, Resource},
     },
     protocol::trigger::TriggerName,
@@ -77,17 +77,19 @@ pub async fn by_signature_or_token(
     request: Request,
     next: Next,
 ) -> Result<Response> {
-    if bearer(request.headers()).is_some() || !request.headers().contains_key(signature::SIGNATURE) {
+    if bearer(request.headers()).is_some() || Provider::of_request(request.headers()).is_none() {
         return by_token(host, needs, resource, request, next).await;
     }
     if request.uri().query().is_some() {
         return Err(Problem::new(StatusCode::FORBIDDEN, "a signature does not cover the query, so `at` needs a token"));
     }
     let keys = signing::intake_keys(&host, &name).await?;
-    let keys = keys.ok_or_else(|| unauthorized("there is no queue here that has a signing secret"))?;
-    let (head, body) = request.into_parts();
+    let keys =
+        keys.ok_or_else(|| unauthorized("there is no queue here that has a signing secret for its `provider`"))?;
+    let (mut head, body) = request.into_parts();
     let body = extract::read(&host, &memory, body, host.config.limits.request_size).await?;
-    keys.verify(&head.headers, host.db.clock().now(), &body).map_err(|error| unauthorized(error.0))?;
+    let signer = keys.verify(&head.headers, host.db.clock().now(), &body).map_err(|error| unauthorized(error.0))?;
+    head.extensions.insert(signer);
     Ok(next.run(Request::from_parts(head, body.into())).await)
 }
 

@@ -18,6 +18,6 @@ pub struct SettingStatus {
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SigningSecret {
-    /// `whsec_` and Base64. While one secret replaces another, give both with a space between them.
+    /// `whsec_` and Base64, or as the queue's `provider` gives it. While one replaces another, give each on a line.
     pub secret: String,
 }

@@ -80,9 +80,9 @@ impl Step {
         let host = &test_host.admin.host;
         for (queue, events) in &self.send {
             let lines: String = events.iter().map(|event| file::text(event) + "\n").collect();
-            let submission =
-                Submission { body: lines.into(), memory: RequestMemory::new(host), key: None, at: None, trace: None };
-            intake::enqueue(&GroupCommit::default(), host, &test_host.trigger_name(queue), submission)
+            let submission = Submission { body: lines.into(), ..Submission::default() };
+            let name = test_host.trigger_name(queue);
+            intake::enqueue(&GroupCommit::default(), host, &name, submission, RequestMemory::new(host))
                 .await
                 .with_context(|| format!("send.{queue}"))?;
         }

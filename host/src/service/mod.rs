@@ -91,7 +91,9 @@ impl From<Unreadable> for Error {
     fn from(error: Unreadable) -> Self {
         match error {
             Unreadable::Malformed(message) => Self::Malformed(message),
-            Unreadable::TooMany | Unreadable::TooLong(_) => Self::TooLarge(error.to_string()),
+            Unreadable::TooMany | Unreadable::TooLong(_) | Unreadable::TooManyHeaders(_) => {
+                Self::TooLarge(error.to_string())
+            }
             Unreadable::Invalid(invalid) => invalid.into(),
         }
     }

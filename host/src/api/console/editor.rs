@@ -101,6 +101,7 @@ fn plain(value: &Value) -> String {
 fn choices(name: &str) -> &'static [&'static str] {
     match name {
         "on-dead" => &["hold", "continue"],
+        "provider" => &["standard", "github", "stripe", "shopify", "slack"],
         "on-gap" => &["shift", "skip"],
         "on-repeat" => &["first", "second", "both"],
         "missed" => &["once", "all", "skip"],
@@ -116,6 +117,7 @@ fn input(name: &str, value: Option<&str>) -> Markup {
         "every" | "backoff" | "timeout" | "jitter" | "offset" => Some("1m30s"),
         "start" | "end" | "since" => Some("2030-01-01T00:00:00Z"),
         "exclude" => Some("2030-12-25, 2030-12-26"),
+        "headers" => Some("x-github-event"),
         "rate" => Some("100/s"),
         "dialect" => Some("unix, spring, quartz"),
         _ => None,
@@ -128,7 +130,7 @@ fn input(name: &str, value: Option<&str>) -> Markup {
                 name=(name)
                 type=(kind)
                 value=[value]
-                data-list[name == "exclude"]
+                data-list[matches!(name, "exclude" | "headers")]
                 placeholder=[example.map(|example| format!("such as {example}"))]
                 spellcheck="false"
                 autocomplete="off";

@@ -2,58 +2,67 @@
 
 use axum::{
     Extension, Json,
-    body::Body,
-    http::{HeaderMap, StatusCode},
+    extract::Request,
+    http::StatusCode,
+    response::{IntoResponse, Response},
 };
+use serde_json::json;
 
 use crate::{
     api::{
         Result, State, extract,
         extract::{JsonBody, Path, Query},
     },
-    domain::access::signature,
+    domain::access::provider::Provider,
     protocol::{
         intake::{EnqueueOptions, Receipt, Timer, TimerKey},
         trigger::TriggerName,
     },
     service::{
         intake,
-        intake::{Submission, group_commit::GroupCommit, request_memory::RequestMemory},
+        intake::{Answer, Submission, group_commit::GroupCommit, request_memory::RequestMemory},
     },
-    telemetry::traces,
 };
 
 #[utoipa::path(
     post,
     path = "/v1/teams/{team}/plugins/{plugin}/triggers/{trigger}/events",
-    summary = "Adds events to a queue: one JSON object, an array, or JSON Lines, plain or packed with gzip. \
-               All are stored, or none.",
-    description = "A Standard Webhooks signature may take the place of the token.",
+    summary = "Adds events to a queue: one JSON object, an array, or JSON Lines, plain or packed with gzip, \
+               or a form. All are stored, or none.",
+    description = "The signature of the queue's `provider` may take the place of the token.",
     params(
         TriggerName,
         EnqueueOptions,
         ("Idempotency-Key" = Option<String>, Header, description = "A repeat of the request stores nothing"),
     ),
-    request_body(content((Object = "application/json"), (String = "application/jsonl"))),
-    responses((status = 202, description = "They are durable", body = Receipt)),
+    request_body(content(
+        (Object = "application/json"),
+        (String = "application/jsonl"),
+        (Object = "application/x-www-form-urlencoded"),
+    )),
+    responses(
+        (status = 202, description = "They are durable", body = Receipt),
+        (status = 200, description = "For Slack: they are durable, or this answers its challenge"),
+    ),
 )]
 pub async fn enqueue(
     Extension(queues): Extension<GroupCommit>,
     host: State,
     Path(name): Path<TriggerName>,
     Query(options): Query<EnqueueOptions>,
-    headers: HeaderMap,
     memory: RequestMemory,
-    body: Body,
-) -> Result<(StatusCode, Json<Receipt>)> {
-    // The signed id comes first, so that a captured request cannot be replayed under another key.
-    let key = headers.get(signature::ID).or(headers.get("idempotency-key"));
-    let key = key.map(|key| key.as_bytes().escape_ascii().to_string());
-    let trace = headers.get(traces::HEADER).and_then(|trace| trace.to_str().ok());
+    request: Request,
+) -> Result<Response> {
+    let (head, body) = request.into_parts();
+    let signer = head.extensions.get::<Provider>().copied();
     let body = extract::read(&host, &memory, body, host.config.limits.request_size).await?;
-    let submission = Submission { body, memory, key, at: options.at, trace };
-    let receipt = intake::enqueue(&queues, &host, &name, submission).await?;
-    Ok((StatusCode::ACCEPTED, Json(receipt)))
+    let submission = Submission { body, headers: head.headers, signer, at: options.at };
+    Ok(match intake::enqueue(&queues, &host, &name, submission, memory).await? {
+        Answer::Challenge(challenge) => Json(json!({"challenge": challenge})).into_response(),
+        // Slack takes only 200 for a command, and would show a body to whoever has typed that.
+        Answer::Receipt(_) if signer == Some(Provider::Slack) => StatusCode::OK.into_response(),
+        Answer::Receipt(receipt) => (StatusCode::ACCEPTED, Json(receipt)).into_response(),
+    })
 }
 
 /// Sets a timer, or moves it. A run of its old time that has not committed never will.

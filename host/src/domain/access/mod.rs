@@ -2,6 +2,7 @@
 
 pub mod grant;
 pub mod origin;
+pub mod provider;
 pub mod signature;
 pub mod token;
 pub mod vault;

@@ -5,7 +5,11 @@ use std::{cmp::Reverse, collections::HashMap, ops::Range};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{Invalid, access::signature::SigningKeys, check_name, invalid, require};
+use crate::domain::{
+    Invalid,
+    access::{provider::Provider, signature::SigningKeys},
+    check_name, invalid, require,
+};
 
 pub const MAX_BYTES: usize = 16 * 1024;
 /// Masking a shorter secret would garble the logs, and the places of the masks would give it away.
@@ -65,7 +69,7 @@ impl Values {
         }
         values.spellings.sort_by_key(|(_, spelling)| Reverse(spelling.len()));
         for (name, (text, _)) in given {
-            if let Ok(keys) = text.parse::<SigningKeys>() {
+            if let Ok(keys) = SigningKeys::parse(Provider::Standard, &text) {
                 values.signing.insert(name, keys);
             }
         }

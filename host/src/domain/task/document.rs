@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use super::{
     event,
     event::{Event, Pointers},
+    webhook,
 };
 use crate::domain::{Invalid, invalid, time::Timestamp};
 
@@ -25,6 +26,8 @@ pub enum Unreadable {
     TooMany,
     #[error("unpacked, the body is longer than {0} bytes: send the events in several requests")]
     TooLong(usize),
+    #[error("the queue's `headers` would add more than {0} bytes to the events: send them in several requests")]
+    TooManyHeaders(usize),
     #[error(transparent)]
     Invalid(#[from] Invalid),
 }
@@ -33,6 +36,8 @@ pub struct Reader<'a> {
     pub pointers: &'a Pointers,
     /// A JSON pointer to the events inside each document.
     pub envelope: Option<&'a str>,
+    /// The JSON of the request's headers that each event is to have.
+    pub headers: Option<&'a str>,
     pub max_bytes: usize,
     pub at: Option<Timestamp>,
     pub now: Timestamp,
@@ -40,10 +45,11 @@ pub struct Reader<'a> {
 
 impl Reader<'_> {
     /// The most memory that reading a body takes: its text unpacked or decoded, and its events.
-    pub fn memory_for(body: &[u8], max_bytes: usize) -> usize {
+    pub fn memory_for(body: &[u8], headers: Option<&str>, max_bytes: usize) -> usize {
         let text = if body.starts_with(&GZIP) { max_bytes } else { body.len() };
         let events = (text / "{}".len()).min(MAX_EVENTS);
-        2 * text + events * size_of::<Event>()
+        let headers = (events * headers.map_or(0, str::len)).min(max_bytes);
+        2 * text + headers + events * size_of::<Event>()
     }
 
     /// Reads one JSON value, an array of them, or JSON Lines. Each event's text is kept as it is.
@@ -75,14 +81,22 @@ impl Reader<'_> {
                 if events.len() == MAX_EVENTS {
                     return Err(Unreadable::TooMany);
                 }
+                if self.headers.is_some_and(|headers| events.len() * headers.len() > self.max_bytes) {
+                    return Err(Unreadable::TooManyHeaders(self.max_bytes));
+                }
                 let place = |error: Invalid| {
                     error.within(format_args!("event {} on line {}", events.len() + 1, line(json.get())))
                 };
-                let event = self.pointers.event(json, self.at, self.now).map_err(place)?;
+                let event = self.event(json).map_err(place)?;
                 events.push(event);
             }
         }
         Ok(events)
+    }
+
+    fn event(&self, json: &RawValue) -> Result<Event, Invalid> {
+        let with_headers = self.headers.map(|headers| webhook::with_headers(json, headers)).transpose()?;
+        self.pointers.event(with_headers.as_deref().unwrap_or(json), self.at, self.now)
     }
 }
 

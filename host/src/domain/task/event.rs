@@ -9,7 +9,7 @@ use super::{Standing, State, Task};
 use crate::domain::{Invalid, invalid, require, time, time::Timestamp};
 
 const MAX_KEY_BYTES: usize = 512;
-const MAX_PAYLOAD_BYTES: usize = 256 * 1024;
+pub const MAX_PAYLOAD_BYTES: usize = 256 * 1024;
 
 /// How long a queue remembers the ids of events and requests. The migrations repeat this value.
 pub const IDS_KEPT: TimeDelta = TimeDelta::days(7);

@@ -7,6 +7,7 @@ pub mod event;
 pub mod finding;
 pub mod message;
 pub mod record;
+pub mod webhook;
 
 use serde::{Deserialize, Serialize};
 

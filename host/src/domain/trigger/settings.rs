@@ -4,17 +4,19 @@
 use std::{collections::BTreeSet, fmt::Display, ops::RangeInclusive};
 
 use chrono::NaiveDate;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{Declaration, Delivery, Source, rate::Rate};
 use crate::domain::{
-    Invalid, invalid, require,
+    Invalid,
+    access::provider::Provider,
+    invalid, require,
     schedule::{
         Missed, Overlap, Schedule,
         cron::{Dialect, OnGap, OnRepeat},
     },
-    task::event::check_pointer,
+    task::{event::check_pointer, webhook::check_header_name},
     time,
     time::{Period, Timestamp, zone::Zone},
 };
@@ -67,6 +69,11 @@ settings! {
     depth: u32,
     /// Queues: a JSON pointer to the events inside each document that is posted.
     envelope: String,
+    /// Queues: whose signature a request without a token has.
+    provider: Provider,
+    /// Queues: the headers of a request that its events get, in their member `_headers`.
+    #[serde(deserialize_with = "list_of_names")]
+    headers: Vec<String>,
     /// Fixed-rate and fixed-delay: the interval.
     every: Period,
     /// Crons: the expression.
@@ -159,6 +166,8 @@ impl Settings {
         check_range("attempts", self.attempts, 1..=10_000)?;
         check_range("depth", self.depth, 1..=u32::MAX)?;
         self.envelope.as_deref().map(check_pointer).transpose()?;
+        self.headers.iter().flatten().try_for_each(|name| check_header_name(name))?;
+        require!(self.headers.as_ref().is_none_or(|names| names.len() <= 20), "`headers` may have 20 names");
         check_range("backoff", self.backoff, Period::millis(10)..=hour)?;
         check_range("timeout", self.timeout, Period::millis(10)..=hour)?;
         check_range("jitter", self.jitter, Period::seconds(0)..=Period::seconds(86_400))?;
@@ -176,7 +185,7 @@ impl Settings {
         match name {
             "batch" => !source.is_schedule() && *source != Source::Open,
             "on-dead" => source.is_ordered(),
-            "depth" | "envelope" => matches!(source, Source::Queue(_)),
+            "depth" | "envelope" | "provider" | "headers" => matches!(source, Source::Queue(_)),
             "every" => source.is_ticking(),
             "cron" | "dialect" | "on-gap" | "on-repeat" => *source == Source::Cron,
             "zone" => source.is_schedule() || source.deadline().is_some(),
@@ -204,4 +213,18 @@ fn check_range<T: PartialOrd + Display>(name: &str, value: Option<T>, range: Ran
         require!(range.contains(&value), "`{name}` must be from {} to {}, not {value}", range.start(), range.end());
     }
     Ok(())
+}
+
+/// Reads a list, which a command line may give as one text with commas.
+fn list_of_names<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "a list of names")]
+    enum Names {
+        List(Vec<String>),
+        Text(String),
+    }
+    Ok(Option::deserialize(deserializer)?.map(|names| match names {
+        Names::List(names) => names,
+        Names::Text(text) => text.split(',').map(|name| name.trim().to_owned()).collect(),
+    }))
 }

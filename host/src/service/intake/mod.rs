@@ -1,21 +1,26 @@
 //! Takes events and timers from outside.
 
 pub mod group_commit;
+mod reading;
 pub mod request_memory;
 mod storage;
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use serde_json::value::RawValue;
-use sha2::{Digest, Sha256};
 use tracing::Instrument;
 
-use self::{group_commit::GroupCommit, request_memory::RequestMemory, storage::Request};
+pub use self::reading::Submission;
+use self::{
+    group_commit::GroupCommit,
+    reading::{Content, Queue},
+    request_memory::RequestMemory,
+    storage::Request,
+};
 use super::{Error, Result, lookup, retry};
 use crate::{
     domain::{
-        task::{document::Reader, event, event::Event},
+        task::event,
         time::Timestamp,
         trigger::{Source, Trigger},
     },
@@ -25,16 +30,10 @@ use crate::{
     telemetry::traces,
 };
 
-/// A body with events, and what has come with it.
-pub struct Submission<'a> {
-    pub body: Bytes,
-    pub memory: RequestMemory,
-    /// The idempotency key, by which a repeat of the request is known.
-    pub key: Option<String>,
-    /// When the events are to be delivered, if not now.
-    pub at: Option<Timestamp>,
-    /// The trace context of the sender.
-    pub trace: Option<&'a str>,
+pub enum Answer {
+    Receipt(Receipt),
+    /// The text with which a provider has tried the URL. Nothing is stored.
+    Challenge(String),
 }
 
 /// Stores all the events of a body or none. A submission that repeats an earlier one's key stores none.
@@ -42,39 +41,31 @@ pub async fn enqueue(
     queues: &GroupCommit,
     host: &Arc<Host>,
     name: &TriggerName,
-    submission: Submission<'_>,
-) -> Result<Receipt> {
-    let Submission { body, memory, key, at, trace } = submission;
+    submission: Submission,
+    memory: RequestMemory,
+) -> Result<Answer> {
     let trigger = lookup::trigger(host, name).await?;
     let Source::Queue(pointers) = trigger.source().clone() else { return Err(lookup::wrong_kind(&trigger, "queue")) };
-    if let Some(key) = &key {
-        event::check_key(key)?;
+    let queue = Queue { pointers, settings: trigger.settings(), max_bytes: host.config.limits.request_size.0 };
+    let senders_trace = submission.headers.get(traces::HEADER).and_then(|trace| trace.to_str().ok());
+    let (span, trace) = traces::intake(&trigger, senders_trace);
+
+    memory.take(queue.memory_for(&submission)?).await?;
+    let now = host.db.clock().now();
+    // The memory goes along, because the reading goes on if the client hangs up.
+    let read = tokio::task::spawn_blocking(move || (queue.read(submission, now), memory));
+    let (content, memory) = read.await.map_err(|error| Error::Internal(error.to_string()))?;
+    let (mut events, identity) = match content? {
+        Content::Events(events, identity) => (events, identity),
+        Content::Challenge(text) => return Ok(Answer::Challenge(text)),
+    };
+    for event in &mut events {
+        event.task.trace.clone_from(&trace);
     }
 
-    let envelope = trigger.settings().envelope;
-    let max_bytes = host.config.limits.request_size.0;
-    let now = host.db.clock().now();
-    let (span, trace) = traces::intake(&trigger, trace);
-    memory.take(Reader::memory_for(&body, max_bytes)).await?;
-    let read = tokio::task::spawn_blocking(move || {
-        let reader = Reader { pointers: &pointers, envelope: envelope.as_deref(), max_bytes, at, now };
-        let mut events = reader.read(&body)?;
-        for event in &mut events {
-            event.task.trace.clone_from(&trace);
-        }
-        let identity = key.map(|key| (key, digest(&events)));
-        Ok::<_, Error>(Request { events, identity, memory })
-    });
-    let request = read.await.map_err(|error| Error::Internal(error.to_string()))??;
-    let size = request.events.iter().map(|event| event.task.size()).sum();
-    request.memory.keep(size).await;
-    group_commit::submit(queues, host, trigger, request).instrument(span).await
-}
-
-/// The digest is of the events and not of the body, because gzip packs the same text differently each second.
-fn digest(events: &[Event]) -> String {
-    let payloads = events.iter().flat_map(|event| &event.task.payload);
-    hex::encode(payloads.fold(Sha256::new(), Sha256::chain_update).finalize())
+    memory.keep(events.iter().map(|event| event.task.size()).sum()).await;
+    let request = Request { events, identity, memory };
+    group_commit::submit(queues, host, trigger, request).instrument(span).await.map(Answer::Receipt)
 }
 
 pub async fn set_timer(

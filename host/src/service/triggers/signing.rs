@@ -4,8 +4,9 @@ use serde_json::json;
 
 use crate::{
     domain::{
-        access::{signature::SigningKeys, vault::Label},
+        access::{provider::Provider, signature::SigningKeys, vault::Label},
         plugin::settings::signing_name,
+        trigger::Trigger,
     },
     host::Host,
     protocol::trigger::TriggerName,
@@ -27,7 +28,7 @@ pub async fn set(caller: &Caller, name: &TriggerName, secret: Option<&str>) -> R
     store::team::lock(tx, trigger.owner.team_id).await?;
     match secret {
         Some(secret) => {
-            secret.parse::<SigningKeys>()?;
+            SigningKeys::parse(provider(&trigger), secret)?;
             secrets::put(host, tx, Label(plugin, &name), secret, true).await?;
         }
         None => store::setting::remove(tx, plugin, &name).await?,
@@ -49,5 +50,10 @@ async fn find_keys(host: &Host, name: &TriggerName) -> Result<Option<SigningKeys
     let Some(trigger) = store::trigger::find(conn, team, plugin, trigger).await? else { return Ok(None) };
     let Some(stored) = store::setting::find(conn, trigger.owner.plugin_id, &name).await? else { return Ok(None) };
     let opened = host.vault.open(Label(stored.plugin, &name), &stored.value)?;
-    Ok(Some(opened.text.parse()?))
+    // The secret may be from before a change of the provider.
+    Ok(SigningKeys::parse(provider(&trigger), &opened.text).ok())
+}
+
+fn provider(trigger: &Trigger) -> Provider {
+    trigger.settings().provider.unwrap_or_default()
 }
