@@ -111,7 +111,7 @@ async fn a_job_is_added_run_and_removed(db: Database) {
     browser.fill("[name=sql]", "INSERT INTO ledger (entry) VALUES ('<b>marked</b>')").await;
     browser.click("Add the job").await;
     browser.sees("#summary pre", "VALUES ('<b>marked</b>')").await;
-    browser.sees("#settings", "zone Europe/Paris").await;
+    browser.sees("#preview", "in February (Europe/Paris)").await;
     browser.click("Run now").await;
     await_ledger(&db, &["<b>marked</b>"]).await;
     browser.sees("#runs", "succeeded").await;

@@ -131,7 +131,7 @@ async fn a_dropped_trigger_keeps_what_it_is_sent(db: Database) {
     loose.enqueue(rig::write("k", "by HTTP")).await;
     db.run(&rig::enqueue(&db, "loose", &rig::write("k", "by SQL"))).await;
     eventually(["late"], async || loose.troubles().await).await;
-    loose.send(Method::DELETE, "", "").await.refused(409, "2 tasks that have not ended");
+    loose.send(Method::DELETE, "", "").await.refused(409, "tasks that have not ended, or are dead (2)");
     host.send(Method::POST, "/v1/teams/default/plugins/probe/rollback", "").await.expect(201);
     rig::await_entries(&db, &["by HTTP", "by SQL"]).await;
 }

@@ -49,7 +49,7 @@ async fn an_open_transaction_keeps_its_trigger(db: Database) {
     host.send(Method::DELETE, "/v1/teams/default/plugins/probe", "").await.refused(409, "still open");
 
     application.commit().await.unwrap();
-    loose.send(Method::DELETE, "", "").await.refused(409, "1 tasks that have not ended");
+    loose.send(Method::DELETE, "", "").await.refused(409, "tasks that have not ended, or are dead (1)");
     host.upload(guests::probe_variant("with loose again")).await.expect(201);
     await_ledger(&db, &["kept"]).await;
 }

@@ -91,7 +91,7 @@ async fn a_plugin_is_deleted_whole_and_never_by_surprise(db: Database) {
     rig::run_script(&each, json!([{"write-once": {"key": "k"}}, {"count": "n"}])).await;
     each.enqueue(rig::event("k", json!([{"await": "go"}, {"write": "never"}]))).await;
     each.await_running(1).await;
-    host.send(Method::DELETE, PROBE, "").await.refused(409, "1 tasks that have not ended");
+    host.send(Method::DELETE, PROBE, "").await.refused(409, "tasks that have not ended, or are dead (1)");
     assert_eq!(
         host.send(Method::DELETE, &format!("{PROBE}?discard-tasks=true"), "").await.expect(200),
         json!({"cancelled": 1})

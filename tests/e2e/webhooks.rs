@@ -105,8 +105,9 @@ impl Inbox {
 
     /// The stored events, the oldest first.
     async fn events(&self) -> Vec<Value> {
-        let tasks = self.queue.tasks("ready").await.into_iter();
-        tasks.sorted_by_key(|task| task["id"].as_i64()).map(|task| task["payload"].clone()).collect()
+        let tasks = self.queue.tasks("pending").await.into_iter();
+        let payload = |task: Value| serde_json::from_str(task["payload"].as_str().unwrap()).unwrap();
+        tasks.sorted_by_key(|task| task["id"].as_i64()).map(payload).collect()
     }
 }
 

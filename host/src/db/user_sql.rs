@@ -23,6 +23,10 @@ pub struct UserSql {
     pub functions_of_unit: Words,
     /// The functions that take `'now'`, or no argument, for the present.
     pub functions_of_now: Words,
+    /// The functions, operators and casts that give a time a zone, or take it away.
+    pub zone_conversions: Words,
+    /// Those that read a time's local date or hour.
+    pub local_readings: Words,
     pub operators: Words,
     /// The types that a query may cast to, without their lengths.
     pub types: Words,
@@ -34,6 +38,10 @@ pub struct UserSql {
     pub lock: fn(&str, IfLocked) -> Option<String>,
     /// Whether a statement cannot run in a transaction, or may commit by itself, given its words in lower case.
     pub needs_no_transaction: fn(&[&str]) -> bool,
+    /// The statements that report their errors as rows: the kind of message and its text are the last two columns.
+    pub reporting_in_rows: Words,
+    /// The quote to put in the place of double ones, if those make a text of a name that no column has.
+    pub strict_quote: Option<char>,
 }
 
 /// Words in lower case, with commas between them.

@@ -39,7 +39,7 @@ pub struct JobSetup {
     pub timer: bool,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub queue: bool,
-    /// Repeats the statement, with a commit each time, until it changes no row.
+    /// Repeats the statement, with a commit each time, until it finds no row.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub until_done: bool,
     /// For a statement that cannot run in a transaction. It may then repeat.

@@ -49,6 +49,8 @@ pub enum Abort {
     TimerChanged,
     #[error("the application's tables changed during the run")]
     SchemaChanged,
+    #[error("the job was paused or changed while it ran")]
+    JobChanged,
     #[error("a dry run ends at its first checkpoint")]
     DryRunCheckpoint,
 }
@@ -78,6 +80,7 @@ impl Abort {
                 | Self::LeaseLost
                 | Self::TimerChanged
                 | Self::SchemaChanged
+                | Self::JobChanged
                 | Self::DryRunCheckpoint
         )
     }

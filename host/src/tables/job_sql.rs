@@ -3,7 +3,10 @@
 use chrono::NaiveDate;
 use itertools::Itertools;
 use sea_query::Expr;
-use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
+use sqlparser::{
+    ast::Ident,
+    tokenizer::{Location, Token, TokenWithSpan},
+};
 
 use super::{
     Schema, query,
@@ -12,7 +15,7 @@ use super::{
 use crate::{
     db,
     db::{
-        Conn, Engine, Statement, sql,
+        Conn, Engine, Row, Statement, sql,
         user_sql::{Words, place},
     },
     domain::{
@@ -23,7 +26,7 @@ use crate::{
         },
         invalid, require,
         time::Timestamp,
-        trigger::job::Job,
+        trigger::{Source, job::Job},
     },
 };
 
@@ -78,6 +81,16 @@ impl JobSql {
                 Token::RParen => depth -= 1,
                 Token::LBracket | Token::RBracket => in_subscript = *token == Token::LBracket,
                 Token::Word(word) if depth == 0 && word.quote_style.is_none() => words.push(word.value.to_lowercase()),
+                Token::Word(word) if word.quote_style == Some('"') => {
+                    let Some(quote) = engine.user_sql.strict_quote else { continue };
+                    let name = Ident::with_quote(quote, &word.value);
+                    pieces.push(Piece::Sql(format!("{}{name}", between(sql, start, span.start))));
+                    start = span.end;
+                }
+                Token::StringConcat if !engine.user_sql.operators.has("||") => {
+                    let refusal = invalid!("`||` may mean either `OR` or `concat()` on {}: write that", engine.name);
+                    return Err(refusal.within(place(span.start)));
+                }
                 Token::Placeholder(written) => return Err(no_such_parameter(written, span.start)),
                 Token::Colon => {
                     let Some(name) = tokens.get(index + 1).filter(|next| next.span.start == span.end) else { continue };
@@ -99,7 +112,8 @@ impl JobSql {
     }
 
     /// Checks that the statement suits its job's options, and has the database prepare it.
-    pub async fn check(&self, conn: &mut Conn, job: &Job) -> super::Result<()> {
+    pub async fn check(&self, conn: &mut Conn, job: &Job, source: &Source) -> super::Result<()> {
+        self.check_parameters(source)?;
         let verb = self.verb().to_uppercase();
         let words = self.words.iter().map(String::as_str).collect_vec();
         require!(!ABOUT_THE_SESSION.has(&verb), "a job cannot be `{verb}`, which is about its connection");
@@ -115,7 +129,7 @@ impl JobSql {
         );
         require!(
             !job.until_done || self.changes_rows(),
-            "`--until-done` needs an INSERT, UPDATE or DELETE, since it stops when that changes no row"
+            "`--until-done` needs an INSERT, UPDATE or DELETE, since it stops when that finds no row"
         );
         let example = JobValues { scheduled_at: conn.db().clock().now(), ..JobValues::default() };
         let zone = conn.catalogue().default_zone().map(TimeFormat::Local);
@@ -123,11 +137,31 @@ impl JobSql {
         prepare(conn, statement, "the database refuses the statement").await
     }
 
-    /// Runs the statement in the application's zone. Returns how many rows it has changed, or else returned.
-    pub async fn run(&self, conn: &mut Conn, schema: &Schema, values: &JobValues<'_>) -> db::Result<u64> {
+    fn check_parameters(&self, source: &Source) -> Result<(), Invalid> {
+        let is_timer = *source == Source::Timer;
+        for piece in &self.pieces {
+            match piece {
+                Piece::Parameter(Parameter::Key) => {
+                    require!(is_timer || source.deadline().is_some(), "only a timer or a deadline has a `:key`");
+                }
+                Piece::Parameter(Parameter::Payload) => {
+                    require!(is_timer || source.is_ordered(), "only a timer or a queue has a `:payload`");
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs the statement in the application's zone. Returns its number of rows, if it is of a kind that has one.
+    pub async fn run(&self, conn: &mut Conn, schema: &Schema, values: &JobValues<'_>) -> db::Result<Option<u64>> {
         let statement = self.in_column_zone(conn, schema, values).await?;
+        if conn.engine().user_sql.reporting_in_rows.has(self.verb()) {
+            return check_report(conn, statement).await.map(|()| None);
+        }
         match conn.count(statement).await {
-            Ok(counts) => Ok(if self.changes_rows() { counts.changed } else { counts.returned }),
+            Ok(counts) if self.changes_rows() => Ok(Some(counts.changed)),
+            Ok(counts) => Ok((self.verb() == "select").then_some(counts.returned)),
             // No grant limits what an admin's statement may tell.
             Err(db::Error::Raised(message)) => Err(db::Error::Other(message)),
             Err(error) => Err(error),
@@ -191,14 +225,26 @@ impl JobSql {
 /// what follows it in a statement.
 pub async fn check_condition(conn: &mut Conn, table: &str, sql: &str) -> super::Result<String> {
     let pieces = JobSql::parse(conn.engine(), sql).map_err(|error| error.within("`where`"))?.pieces;
-    let Ok(Piece::Sql(condition)) = pieces.into_iter().exactly_one() else {
-        return Err(invalid!("`where` takes no parameters").into());
+    let text = |piece| match piece {
+        Piece::Sql(sql) => Ok(sql),
+        Piece::Parameter(_) => Err(invalid!("`where` takes no parameters")),
     };
+    let condition: String = pieces.into_iter().map(text).try_collect()?;
     let table = find_table(conn, table).await?.name.sql(conn.syntax());
     let select =
         sql!("SELECT 1 FROM {table} AS t WHERE ({condition})", table, condition = conn.syntax().verbatim(&condition));
     prepare(conn, select, "`where`: the database refuses it").await?;
     Ok(condition)
+}
+
+/// Runs a statement that reports its errors as rows, and fails with the first.
+async fn check_report(conn: &mut Conn, statement: Statement) -> db::Result<()> {
+    let message = |row: &mut Row| Ok(row.rest().tail(2).map(|value| value.to_string()).collect_tuple());
+    let messages = conn.all(statement, message).await?;
+    match messages.into_iter().flatten().find(|(kind, _)| kind.eq_ignore_ascii_case("error")) {
+        Some((_, text)) => Err(db::Error::Other(text)),
+        None => Ok(()),
+    }
 }
 
 /// Has the database check a statement. Its refusal follows these words.

@@ -17,11 +17,14 @@ use crate::{
         trigger::{Trigger, job::Job},
     },
     run::{Abort, Run},
+    store,
     tables::{JobSql, JobValues},
 };
 
 /// Time for the statements around a job's own, so that it is the job's limit that a slow one is told of.
 const MARGIN: Duration = Duration::from_secs(1);
+/// How long a statement is repeated before the run looks whether its job has been paused.
+const BETWEEN_LOOKS: Duration = Duration::from_millis(250);
 
 pub struct JobHandler<'a> {
     job: &'a Job,
@@ -29,11 +32,15 @@ pub struct JobHandler<'a> {
     /// The rows of all statements so far, and of those that have committed.
     rows: u64,
     committed_rows: u64,
+    /// A statement has succeeded that tells its number of rows.
+    has_counted: bool,
+    /// When the job was last seen not to be paused.
+    looked_at: Instant,
 }
 
 impl<'a> JobHandler<'a> {
     pub fn new(job: &'a Job, session: Session) -> Self {
-        Self { job, session, rows: 0, committed_rows: 0 }
+        Self { job, session, rows: 0, committed_rows: 0, has_counted: false, looked_at: Instant::now() }
     }
 
     /// Ends the handler's work. The report has the rows that the run leaves changed, if it ends so.
@@ -43,7 +50,10 @@ impl<'a> JobHandler<'a> {
         report.count_rows(self.committed_rows);
         report.commit();
         report.count_rows(self.rows - self.committed_rows);
-        report.log = log(if is_rolled_back { self.committed_rows } else { self.rows });
+        let rows = if is_rolled_back { self.committed_rows } else { self.rows };
+        if self.has_counted {
+            report.log = log(rows);
+        }
         (self.session, report)
     }
 
@@ -53,7 +63,9 @@ impl<'a> JobHandler<'a> {
         let plugin = Arc::clone(&self.session.tx.plugin);
         if self.session.dry_run.as_ref().is_some_and(|dry_run| dry_run.wants_plan(&name)) {
             let lines = sql.explain(self.session.tx.conn().await?, &plugin.schema, values).await?;
-            self.session.note_plan(name, lines);
+            if !lines.is_empty() {
+                self.session.note_plan(name, lines);
+            }
         }
 
         let tx = &mut self.session.tx;
@@ -78,7 +90,10 @@ impl<'a> JobHandler<'a> {
         // The database keeps to the limit too, and may be the first to say so.
         let began = Instant::now();
         match timeout(limit, sql.run(conn, &plugin.schema, values)).await {
-            Ok(Ok(rows)) => Ok(rows),
+            Ok(Ok(rows)) => {
+                self.has_counted |= rows.is_some();
+                Ok(rows.unwrap_or(0))
+            }
             Ok(Err(error)) if began.elapsed() < limit => Err(error.into()),
             _ => {
                 Err(Abort::TooSlow(format!("the statement took longer than {limit:?}: give its job a `--time-limit`")))
@@ -98,6 +113,17 @@ impl<'a> JobHandler<'a> {
         tx.checkpoint(task, None, &log(self.rows)).await?;
         self.committed_rows = self.rows;
         Ok(())
+    }
+
+    /// Ends the run if the job has been paused or changed since it began. Its task goes on in a later run.
+    async fn heed_admin(&mut self, began_with: &Trigger) -> Result<(), Abort> {
+        if self.looked_at.elapsed() < BETWEEN_LOOKS {
+            return Ok(());
+        }
+        self.looked_at = Instant::now();
+        let current = store::trigger::by_ids(self.session.tx.conn().await?, [began_with.id]).await?;
+        let goes_on = |trigger: &Trigger| !trigger.policy().paused && trigger.declared == began_with.declared;
+        if current.iter().any(goes_on) { Ok(()) } else { Err(Abort::JobChanged) }
     }
 }
 
@@ -121,6 +147,7 @@ impl Handler for JobHandler<'_> {
                     break;
                 }
                 self.checkpoint().await?;
+                self.heed_admin(&run.trigger).await?;
             }
         }
         Ok(())

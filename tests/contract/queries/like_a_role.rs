@@ -76,7 +76,7 @@ async fn compare(fixture: &Fixture, role: &Db) -> Result {
 }
 
 /// The last two columns, since a comma that was put in may have made more.
-async fn as_written(role: &Db, text: &str) -> db::Result<Vec<String>> {
+pub async fn as_written(role: &Db, text: &str) -> db::Result<Vec<String>> {
     let statement = sql!("{text}", text = role.engine().syntax.verbatim(text));
     role.read().await?.all(statement, |row| Ok(line(row.rest().tail(2)))).await
 }

@@ -4,6 +4,7 @@ mod generator;
 mod like_a_role;
 mod refusals;
 mod values;
+mod zones;
 
 use itertools::Itertools;
 
@@ -41,7 +42,7 @@ const GRANTED_PARTS: &str = "
         (4, NULL, 7, 'bob'), (5, 4, -2, 'x');";
 
 pub fn cases() -> Vec<Case> {
-    [like_a_role::cases(), refusals::cases(), values::cases()].concat()
+    [like_a_role::cases(), refusals::cases(), values::cases(), zones::cases()].concat()
 }
 
 /// Some columns that are not declared have names that a parser may take for keywords.

@@ -36,6 +36,8 @@ async fn what_is_not_listed_is_refused_by_name_and_place(fixture: Fixture) -> Re
             "column 46: one side of the join has no column `secret`",
         ),
         ("SELECT 1 AS a FROM hidden", "column 20: the manifest does not declare read access to table `hidden`"),
+        ("SELECT 1 AS a FROM public.parent", "table `public.parent`: write `parent`"),
+        ("SELECT id AS a FROM child FOR NO KEY UPDATE", "would lock `child`"),
         ("SELECT 1 AS a FROM tickhost.token", "table `tickhost.token`"),
         ("SELECT 1 AS a FROM tickhost_token", "table `tickhost_token`"),
         ("SELECT 1 AS a FROM information_schema.tables", "table `information_schema.tables`"),
@@ -72,6 +74,9 @@ async fn what_is_not_listed_is_refused_by_name_and_place(fixture: Fixture) -> Re
         let refusal = refusal(&fixture, sql);
         assert!(refusal.starts_with("query `it`: ") && refusal.contains(cause), "{sql}: {refusal}");
     }
+    let both = ["SELECT one() AS a", "SELECT two() AS a"].map(|sql| query(sql, &[("a", Kind::Integer)]));
+    let refusal = tables::check_queries(fixture.db.engine(), &manifest(both.into())).unwrap_err().0;
+    assert!(refusal.contains("function `one`") && refusal.contains("function `two`"), "{refusal}");
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use chrono::NaiveDate;
 use itertools::Itertools;
 
-use super::{bind, create_tables, fetch, manifest, query, table};
+use super::{bind, create_tables, fetch, like_a_role::as_written, manifest, query, table};
 use crate::{
     config::Size,
     contract::{
@@ -28,6 +28,7 @@ pub fn cases() -> Vec<Case> {
     let locks = case_list![a_lock_skips_or_gives_way].into_iter().map(Case::only_if_shared);
     let others = case_list![
         every_kind_is_sent_compared_and_returned,
+        a_parameter_changes_no_precedence,
         a_star_is_the_declared_columns,
         results_are_limited,
         the_rows_that_a_view_hides_cause_no_error
@@ -61,7 +62,8 @@ async fn every_kind_is_sent_compared_and_returned(fixture: Fixture) -> Result {
         declared.columns[1].kind = Some(kind);
 
         // The parameter meets the column itself, what a subquery passes on, and what is worked out of it.
-        let ways = ["v FROM # WHERE v", "v FROM (SELECT v FROM #) d WHERE v", "coalesce(v, v) AS v FROM # WHERE (v)"];
+        let computed = "coalesce(v, v) AS v FROM # WHERE coalesce(v, v)";
+        let ways = ["v FROM # WHERE v", "v FROM (SELECT v FROM #) d WHERE v", computed];
         let mut queries = Vec::new();
         for (way, (test, is_list)) in ways.iter().cartesian_product([("= :v", false), ("IN (:v)", true)]) {
             let sql = format!("SELECT {} {test}", way.replace('#', &declared.name));
@@ -87,6 +89,27 @@ async fn every_kind_is_sent_compared_and_returned(fixture: Fixture) -> Result {
             assert_eq!(rows, [[wanted.clone()]], "{name}");
         }
     }
+    Ok(())
+}
+
+/// Each condition is refused, or gives the rows that it gives with literals.
+async fn a_parameter_changes_no_precedence(fixture: Fixture) -> Result {
+    create_tables(&fixture).await?;
+    let operators = ["=", "<", "+", "&", "|", "<<", "||", "XOR", "AND", "OR", "LIKE", "IS DISTINCT FROM", "->>"];
+    let mut conditions = vec!["name NOT LIKE BINARY 'A%' AND n = :v".to_owned(), "n = :v BETWEEN 0 AND 0".to_owned()];
+    for (operator, test) in operators.iter().cartesian_product(["n = :v", "n < :v", "n IN (:v)"]) {
+        conditions.extend([format!("id {operator} {test}"), format!("{test} {operator} id")]);
+    }
+    let mut accepted = 0;
+    for condition in conditions {
+        let sql = format!("SELECT id AS a FROM parent WHERE {condition} ORDER BY id");
+        let query = with_parameter(query(&sql, &[("a", Kind::Integer)]), Kind::Integer, sql.contains("(:v)"));
+        let schema = bind(&fixture, &manifest(vec![query])).await?;
+        let Ok(rows) = fetch(&fixture, &schema, &sql, &vec![vec![Value::Integer(3)]]).await else { continue };
+        assert_eq!(Ok(rows), as_written(&fixture.db, &sql.replace(":v", "3")).await.map_err(drop), "{sql}");
+        accepted += 1;
+    }
+    assert!(accepted > 12, "only {accepted} were accepted");
     Ok(())
 }
 

@@ -7,12 +7,13 @@ use super::{FLAG, RARELY};
 use crate::{
     cli::{attempt, shows},
     mirror::merged,
-    rig::{Simulation, at},
+    rig::{Simulation, at, in_seconds},
     support::{Database, Host, Peer, eventually, host::assert_contains},
 };
 
 crate::tests! {
-    All: mistakes_are_refused_by_their_cause, a_dry_run_counts_rows_and_changes_none;
+    All: mistakes_are_refused_by_their_cause, a_dry_run_counts_rows_and_changes_none, a_pause_stops_an_endless_job;
+    MySql: maintenance_that_reports_an_error_fails;
     Sqlite: only_admins_and_hosts_with_the_flag_have_jobs, jobs_have_commands, jobs_are_applied_and_exported;
     Sqlite: a_failing_job_is_retried_and_reported;
 }
@@ -33,6 +34,8 @@ async fn mistakes_are_refused_by_their_cause(db: Database) {
         (json!({"sql": "DELETE FORM t"}), "syntax"),
         (json!({"sql": "DELETE FROM t; DROP TABLE t"}), "line 1, column 14: there may be only one statement"),
         (json!({"sql": "DELETE FROM t WHERE id = :id"}), "line 1, column 26: `:id` is no parameter"),
+        (json!({"sql": "DELETE FROM t WHERE id = :key"}), "only a timer or a deadline has a `:key`"),
+        (deadline(json!({"sql": "SELECT :payload"})), "only a timer or a queue has a `:payload`"),
         (json!({"sql": "COMMIT", "no-transaction": true}), "cannot be `COMMIT`"),
         (json!({"sql": " "}), "there is no SQL"),
         (
@@ -50,6 +53,11 @@ async fn mistakes_are_refused_by_their_cause(db: Database) {
     ] {
         host.put_job("it", merged(json!({"cron": RARELY, "sql": CLEAR}), change)).await.refused(422, cause);
     }
+    // SQLite would take a misspelt name for a text, and the host's sessions on MySQL would join texts with `||`.
+    let (condition, cause) = if db.is_mysql() { ("id = 1 || id = 2", "`OR`") } else { (r#""di" <> 'x'"#, "di") };
+    let misread = format!("DELETE FROM t WHERE {condition}");
+    host.put_job("it", json!({"cron": RARELY, "sql": misread})).await.refused(422, cause);
+    host.put_job("it", deadline(json!({"sql": CLEAR, "where": condition}))).await.refused(422, cause);
     host.put_job("notices", json!({"cron": RARELY, "sql": CLEAR})).await.refused(422, "the host's own");
     assert_eq!(host.get("/v1/teams/default/plugins").await, json!([]));
     assert_eq!(db.count("t").await, 2);
@@ -57,12 +65,44 @@ async fn mistakes_are_refused_by_their_cause(db: Database) {
 
 async fn a_dry_run_counts_rows_and_changes_none(db: Database) {
     let host = start(&db).await;
-    host.add_job("clear", json!({"cron": RARELY, "sql": CLEAR})).await;
+    host.add_job("clear", json!({"cron": RARELY, "sql": "DELETE FROM t WHERE id > 0"})).await;
     let shown = shows(&host, "trigger dry-run tickhost clear --explain", "", "rows=2 DELETE FROM t").await;
     assert!(shown.contains("2 rows") && shown.contains("plan clear"), "{shown}");
     host.add_job("all", json!({"cron": RARELY, "sql": CLEAR, "until-done": true})).await;
     shows(&host, "trigger dry-run tickhost all", "", "2 rows").await;
     assert_eq!(db.count("t").await, 2);
+}
+
+async fn a_pause_stops_an_endless_job(db: Database) {
+    let host = start(&db).await;
+    db.run("ALTER TABLE t ADD n bigint DEFAULT 0").await;
+    let sql = db.pick(r#"UPDATE "t" SET "n" = "n" + 1"#, "UPDATE t SET n = n + 1", "UPDATE t SET n = n + 1");
+    let endless = host.add_job("count", json!({"cron": RARELY, "sql": sql, "until-done": true})).await;
+    endless.run_now().await;
+    eventually(0, async || db.count("t WHERE n < 3").await).await;
+    endless.pause(true).await;
+    endless.await_running(0).await;
+    let rows = db.rows("SELECT sum(n) FROM t").await.remove(0);
+    assert_eq!(endless.runs().await[0]["log"], format!("info: {rows} rows\n"));
+
+    db.run("UPDATE t SET n = 0").await;
+    endless.pause(false).await;
+    eventually(0, async || db.count("t WHERE n < 3").await).await;
+    let ending = json!({"cron": RARELY, "sql": CLEAR, "until-done": true}).to_string();
+    host.send(Method::PUT, "/v1/teams/default/jobs/count?replace=true", ending).await.expect(200);
+    endless.await_run("succeeded").await;
+    assert_eq!(db.count("t").await, 0);
+}
+
+async fn maintenance_that_reports_an_error_fails(db: Database) {
+    let host = start(&db).await;
+    let job = |table| json!({"cron": RARELY, "sql": format!("OPTIMIZE TABLE {table}"), "no-transaction": true});
+    let broken = host.add_job("broken", job("absent")).await;
+    broken.run_now().await;
+    assert_contains(&broken.await_run("retrying").await["reason"], "absent");
+    let sound = host.add_job("sound", job("t")).await;
+    sound.run_now().await;
+    sound.await_run("succeeded").await;
 }
 
 async fn only_admins_and_hosts_with_the_flag_have_jobs(db: Database) {
@@ -73,21 +113,23 @@ async fn only_admins_and_hosts_with_the_flag_have_jobs(db: Database) {
     developer.put_job("own", job.clone()).await.refused(403, "may not do this");
     developer.trigger("tickhost", "clear").send(Method::POST, "/dry-runs", "{}").await.refused(403, "only an admin");
     developer.send(Method::DELETE, "/v1/teams/default/plugins/tickhost", "").await.refused(403, "only an admin");
+    assert!(attempt(&developer, "plugin disable tickhost", b"").await.unwrap_err().contains("only an admin"));
     host.send(Method::DELETE, "/v1/teams/default/plugins/tickhost", "").await.refused(409, "has the job `clear`");
     assert_eq!(developer.get("/v1/teams/default/jobs/clear").await["job"], job);
     host.kill().await;
 
-    let host = Host::start(&db, &[]).await;
+    let host = Simulation::start(&db, in_seconds(0), &[]).await;
     host.put_job("other", job).await.refused(403, "--sql-jobs");
     let clear = host.trigger("tickhost", "clear");
     clear.send(Method::POST, "/dry-runs", "{}").await.refused(403, "--sql-jobs");
     clear.run_now().await;
+    host.clock.set(in_seconds(120));
     eventually(["late"], async || clear.troubles().await).await;
     assert_contains(&clear.status().await["warnings"][0], "--sql-jobs");
     assert_eq!(db.count("t").await, 2);
-    host.kill().await;
+    host.stop().await;
 
-    let _host = Host::start(&db, FLAG).await;
+    let _host = Simulation::start(&db, in_seconds(180), FLAG).await;
     eventually(0, async || db.count("t").await).await;
 }
 
@@ -100,11 +142,13 @@ async fn jobs_have_commands(db: Database) {
     eventually(1, async || db.count("t").await).await;
 
     shows(&host, "trigger pause tickhost clear", "", "policy.paused true").await;
-    shows(&host, &format!("{add} --replace"), CLEAR, "policy.paused true").await;
+    shows(&host, &format!("{add} --replace"), format!("-- all\n{CLEAR}"), "policy.paused true").await;
+    let refusal = attempt(&host, "job add clear --timer --sql-file -", CLEAR.as_bytes()).await.unwrap_err();
+    assert!(refusal.contains("there is a job `clear` already"), "{refusal}");
     let refusal = attempt(&host, "job add clear --timer --sql-file - --replace", CLEAR.as_bytes()).await.unwrap_err();
     assert!(refusal.contains("cannot become `timer`"), "{refusal}");
     shows(&host, "job list", "", "clear fixed-rate true").await;
-    shows(&host, "job show clear", "", "job.sql DELETE FROM t kind fixed-rate").await;
+    assert!(shows(&host, "job show clear", "", "kind fixed-rate").await.ends_with("\n-- all\nDELETE FROM t\n"));
     shows(&host, "run logs tickhost", "", "1 row").await;
     shows(&host, "audit", "", "job.replace").await;
     shows(&host, "job remove clear --discard-tasks", "", "cancelled").await;

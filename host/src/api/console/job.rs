@@ -31,7 +31,7 @@ pub fn new(team: &str) -> Markup {
                 (text_field("Time limit", "time-limit", "2m"))
                 (checkbox("For each timer", "timer"))
                 (checkbox("For each event", "queue"))
-                (checkbox("Repeat until no row changes", "until-done"))
+                (checkbox("Repeat until it finds no row", "until-done"))
                 (checkbox("Without a transaction, so it may run twice", "no-transaction"))
                 button.primary { "Add the job" }
                 (output())

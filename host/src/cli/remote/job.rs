@@ -1,9 +1,10 @@
 //! `tickhost job`.
 
-use std::path::PathBuf;
+use std::{io::Write, path::PathBuf};
 
 use anyhow::Result;
 use clap::{ArgGroup, Args, Subcommand};
+use itertools::Itertools;
 use reqwest::Method;
 use serde_json::json;
 
@@ -13,7 +14,7 @@ use super::{
     trigger,
 };
 use crate::{
-    domain::task::document,
+    domain::{printable, task::document},
     protocol::{job::Replacement, removal::Deletion},
 };
 
@@ -77,7 +78,7 @@ pub struct Addition {
     /// The zone of a schedule's times and dates [default: UTC]
     #[arg(long)]
     zone: Option<String>,
-    /// Repeat the statement, with a commit each time, until it changes no row
+    /// Repeat the statement, with a commit each time, until it finds no row
     #[arg(long)]
     until_done: bool,
     /// Run it outside any transaction, as VACUUM needs. It may then repeat
@@ -86,7 +87,7 @@ pub struct Addition {
     /// How long the statement may take [default: the host's --transaction-time]
     #[arg(long, value_name = "DURATION")]
     time_limit: Option<String>,
-    /// Change the job if it exists. Its tasks and records are kept
+    /// Give the job these flags in place of its own, if it exists. Its tasks and records are kept
     #[arg(long)]
     replace: bool,
 }
@@ -94,11 +95,11 @@ pub struct Addition {
 impl Command {
     pub async fn run(self, client: &Client) -> Result<()> {
         match self {
-            Self::Add(addition) => addition.request(client)?.show(&[]).await,
+            Self::Add(addition) => show(client, addition.request(client)?).await,
             Self::List(page) => {
                 client.request(Method::GET, &["teams", &client.team, "jobs"]).page("after", page).show(JOBS).await
             }
-            Self::Show { name } => job(client, Method::GET, &name).show(&[]).await,
+            Self::Show { name } => show(client, job(client, Method::GET, &name)).await,
             Self::Remove { name, discard_tasks } => {
                 job(client, Method::DELETE, &name).query(Deletion { discard_tasks }).show(&[]).await
             }
@@ -135,4 +136,16 @@ impl Addition {
 
 fn job<'a>(client: &'a Client, method: Method, name: &str) -> Request<'a> {
     client.request(method, &["teams", &client.team, "jobs", name])
+}
+
+/// Prints a job's fields, and then its statement line by line, since a comment in it ends with its line.
+async fn show(client: &Client, request: Request<'_>) -> Result<()> {
+    let mut answer = request.send().await?.json;
+    if client.json {
+        return client.show(&answer, &[]);
+    }
+    let sql = answer["job"]["sql"].take();
+    client.show(&answer, &[])?;
+    let lines = sql.as_str().unwrap_or_default().lines().map(printable);
+    Ok(writeln!(std::io::stdout(), "\n{}", lines.format("\n"))?)
 }

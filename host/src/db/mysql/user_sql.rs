@@ -32,12 +32,18 @@ pub const MYSQL: UserSql = UserSql {
          last_day, minute, month, quarter, second, str_to_date, subdate, time, timediff, timestamp, timestampadd,
          timestampdiff, week, weekday, year, yearweek,
 
-         json_array, json_contains, json_extract, json_length, json_object, json_type, json_unquote, json_valid",
+         json_array, json_contains, json_contains_path, json_extract, json_length, json_object, json_type, json_unquote,
+         json_valid",
     ),
     function_prefix: "",
     constructs: Words("extract, interval, position, trim"),
     functions_of_unit: Words("timestampadd, timestampdiff"),
     functions_of_now: Words(""),
+    zone_conversions: Words(""),
+    local_readings: Words(
+        "date, date_format, datediff, day, dayofmonth, dayofweek, dayofyear, extract, hour, last_day, minute, month,
+         quarter, time, week, weekday, year, yearweek",
+    ),
     // `||` is left out: it joins texts in the host's sessions, and is `OR` in most others.
     operators: Words(
         "+, -, *, /, %, div, =, <>, <, <=, >, >=, <=>, and, or, xor, not, like, regexp, &, |, ^, <<, >>, ->, ->>",
@@ -52,6 +58,8 @@ pub const MYSQL: UserSql = UserSql {
     needs_no_transaction: |words| {
         !matches!(words, ["delete" | "do" | "insert" | "replace" | "select" | "update" | "with", ..])
     },
+    reporting_in_rows: Words("analyze, check, optimize, repair"),
+    strict_quote: None,
 };
 
 pub const MARIADB: UserSql = UserSql { lock: |of, if_locked| of.is_empty().then(|| lock(of, if_locked)), ..MYSQL };

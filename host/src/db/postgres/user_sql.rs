@@ -38,6 +38,10 @@ pub const USER_SQL: UserSql = UserSql {
     constructs: Words("array, coalesce, extract, greatest, interval, least, nullif, position, trim"),
     functions_of_unit: Words(""),
     functions_of_now: Words(""),
+    zone_conversions: Words("at time zone, timezone, to_timestamp, timestamptz, timestamp with time zone"),
+    local_readings: Words(
+        "date, date_bin, date_part, date_trunc, extract, time, timestamp, timestamp without time zone, to_char",
+    ),
     operators: Words(
         "+, -, *, /, %, ^, ||, =, <>, <, <=, >, >=, and, or, not, like, ilike, similar to, ~, ~*, !~, !~*, &, |, <<, >>,
          &&, @>, <@, ->, ->>, #>, #>>, ?, ?&, ?|, at time zone, []",
@@ -59,4 +63,6 @@ pub const USER_SQL: UserSql = UserSql {
         ["alter" | "create" | "drop" | "reindex", ..] => words.contains(&"concurrently"),
         _ => false,
     },
+    reporting_in_rows: Words(""),
+    strict_quote: None,
 };

@@ -32,6 +32,8 @@ pub const COMPUTED: &str = "computed";
 pub struct SqliteCodec {
     kind: Kind,
     is_nullable: bool,
+    /// It is no table's column, whose affinity would make a number of a decimal's text.
+    is_computed: bool,
     format: Option<TimeFormat>,
     times: TimeSpelling,
     uuids: UuidSpelling,
@@ -41,9 +43,10 @@ impl SqliteCodec {
     /// The codec writes as the application has in the `sample`, or else as the column's type suggests.
     pub fn new(column: &LiveColumn, format: Option<TimeFormat>, sample: &[String]) -> Self {
         let is_time_type = ["DATETIME", "TIMESTAMP"].iter().any(|word| column.sql_type.contains(word));
+        let is_computed = column.sql_type == COMPUTED;
         let times = match sample.iter().find(|text| text.len() >= "2027-01-01 09:00".len()) {
             Some(time) => TimeSpelling::of(time),
-            None if column.sql_type == COMPUTED => TimeSpelling::Computed,
+            None if is_computed => TimeSpelling::Computed,
             None if is_time_type => TimeSpelling::Spaced,
             None => TimeSpelling::JoinedUtc,
         };
@@ -53,7 +56,7 @@ impl SqliteCodec {
             [] => UuidSpelling { hyphens: column.size != Some(32), upper_case: false },
             _ => UuidSpelling::of(&uuids),
         };
-        Self { kind: column.kind, is_nullable: column.nullable, format, times, uuids }
+        Self { kind: column.kind, is_nullable: column.nullable, is_computed, format, times, uuids }
     }
 
     /// The least and the most that a value's stored form can be, if it is an instant.
@@ -89,6 +92,10 @@ impl Codec for SqliteCodec {
     fn wire(&self, value: Value) -> Wire {
         match value {
             Value::Uuid(text) => self.uuids.write(&text).into(),
+            Value::Decimal(digits) if self.is_computed => match digits.parse::<i64>() {
+                Ok(integer) => integer.into(),
+                Err(_) => digits.parse::<f64>().ok().into(),
+            },
             value => codec::plain_wire(self.kind, value),
         }
     }

@@ -27,6 +27,8 @@ pub const USER_SQL: UserSql = UserSql {
     constructs: Words(""),
     functions_of_unit: Words(""),
     functions_of_now: Words("date, datetime, julianday, strftime, time, timediff, unixepoch"),
+    zone_conversions: Words(""),
+    local_readings: Words(""),
     operators: Words(
         "+, -, *, /, %, ||, =, <>, <, <=, >, >=, and, or, not, is, is not, like, glob, &, |, <<, >>, ->, ->>",
     ),
@@ -36,4 +38,6 @@ pub const USER_SQL: UserSql = UserSql {
     // The run's transaction is the only writer.
     lock: |_, _| Some(String::new()),
     needs_no_transaction: |words| matches!(words, ["pragma" | "vacuum", ..]),
+    reporting_in_rows: Words(""),
+    strict_quote: Some('`'),
 };

@@ -11,7 +11,7 @@ const HANDLER: &str = "(job)";
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     pub sql: String,
-    /// The statement is repeated, with a commit each time, until it changes no row.
+    /// The statement is repeated, with a commit each time, until it finds no row.
     pub until_done: bool,
     pub no_transaction: bool,
     /// How long the statement may take, in place of the limit on a run's transaction.

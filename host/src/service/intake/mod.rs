@@ -64,7 +64,7 @@ pub async fn enqueue(
     }
 
     memory.keep(events.iter().map(|event| event.task.size()).sum()).await;
-    let request = Request { events, identity, memory };
+    let request = Request { events, identity, _memory: memory };
     group_commit::submit(queues, host, trigger, request).instrument(span).await.map(Answer::Receipt)
 }
 

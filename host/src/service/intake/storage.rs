@@ -25,7 +25,7 @@ pub struct Request {
     /// The key by which a repeat of the request is known, and the digest of its body.
     pub identity: Option<(String, String)>,
     /// The memory for the events, which may outlive a client that hangs up.
-    pub memory: RequestMemory,
+    pub _memory: RequestMemory,
 }
 
 /// Begins a transaction in which tasks may be added to a trigger, and returns it with the time at its start.

@@ -54,10 +54,11 @@ pub async fn remove(caller: &Caller, name: JobName, discard_tasks: bool) -> Resu
 /// Adds a job, or with `replace` changes the one that has its name. Tells whether the job is new.
 pub async fn put(caller: &Caller, name: &JobName, setup: JobSetup, replace: bool) -> Result<bool> {
     let mut change = caller.change().await?;
-    let is_new = store(&mut change, name, setup).await?;
-    if !is_new && !replace {
+    let team = built_in::lock(&mut change, &name.team).await?.team_id;
+    if !replace && of_team(&mut change.tx, team).await?.iter().any(|job| job.name == name.job) {
         return Err(Error::Conflict(format!("there is a job `{}` already: `--replace` changes it", name.job)));
     }
+    let is_new = store(&mut change, name, setup).await?;
     change.commit().await?;
     Ok(is_new)
 }
@@ -105,7 +106,7 @@ async fn check(host: &Host, tx: &mut Conn, trigger: &Trigger, others: &[Trigger]
         return Err(Error::Forbidden(NEEDS_FLAG.into()));
     }
     let job = trigger.job().expect("it was made from a job's description");
-    JobSql::parse(tx.engine(), &job.sql)?.check(tx, job).await?;
+    JobSql::parse(tx.engine(), &job.sql)?.check(tx, job, trigger.source()).await?;
 
     // A deadline must fit in with those of the other jobs, but only its own table is checked.
     plugin_cache::manifest(tx, trigger.owner.version, others).await?.include(&trigger.as_declared())?;

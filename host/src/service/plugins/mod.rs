@@ -77,6 +77,10 @@ pub async fn disable(caller: &Caller, name: &PluginName, disabled: bool) -> Resu
     let (mut plugin, _) = lookup::lock_plugin(&mut change.tx, name).await?;
     check_not_disabled_by_admin(caller, &plugin)?;
     for trigger in store::trigger::of_plugin(&mut change.tx, plugin.id).await? {
+        if trigger.job().is_some() && !caller.is_admin() {
+            let refusal = format!("the plugin has the job `{}`, which only an admin may pause", trigger.name);
+            return Err(Error::Forbidden(refusal));
+        }
         let switch = |trigger: &mut Trigger| {
             trigger.owner.disabled = disabled;
             Ok(())

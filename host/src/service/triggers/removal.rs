@@ -29,7 +29,8 @@ pub async fn remove_triggers(tx: &mut Conn, ids: &[TriggerId], discard_tasks: bo
 async fn count_tasks(tx: &mut Conn, ids: &[TriggerId], discard_tasks: bool) -> Result<u64> {
     let count = store::backlog::unended(tx, ids).await?;
     if count > 0 && !discard_tasks {
-        return Err(Error::Conflict(format!("it has {count} tasks that have not ended: `discard-tasks` loses them")));
+        let refusal = format!("it has tasks that have not ended, or are dead ({count}): `--discard-tasks` loses them");
+        return Err(Error::Conflict(refusal));
     }
     Ok(count)
 }

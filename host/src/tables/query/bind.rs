@@ -7,6 +7,7 @@ use super::{
     BoundQuery, ROWS, as_table, check,
     fill::Call,
     template::{Hole, Output, Template},
+    time_form::TimeForm,
 };
 use crate::{
     db::{
@@ -16,7 +17,6 @@ use crate::{
     domain::{
         data::{
             operation::Columns,
-            time_format::TimeFormat,
             value::{Kind, Value},
         },
         invalid,
@@ -43,9 +43,9 @@ impl BoundQuery {
         let template = check::check(conn.engine(), manifest, declared)?;
         check_purity(conn, schema, &template).await?;
         let read: Vec<&Column> = template.columns.iter().map(|column| column.find(schema)).try_collect()?;
-        let (time, converts_times) = time_form(conn, schema, &read);
-        let mut query =
-            Self { template, parameters: Vec::new(), results: Vec::new(), time, converts_times, view: None };
+        let time = TimeForm::of(conn, schema, &template, &read)?;
+        time.check_arguments(&template, &declared.parameters)?;
+        let mut query = Self { template, parameters: Vec::new(), results: Vec::new(), time, view: None };
         for parameter in &declared.parameters {
             let sender = query.like(conn, &read, parameter.kind);
             query.parameters.push((parameter.clone(), Column { label: format!(":{}", parameter.name), ..sender }));
@@ -74,7 +74,7 @@ impl BoundQuery {
         // An application may keep UUIDs as bytes, or as text in any of several spellings.
         let uuids = read.iter().find(|column| column.kind() == Kind::Uuid);
         match (kind, uuids) {
-            (Kind::Instant, _) => self.time.clone(),
+            (Kind::Instant, _) => self.time.column.clone(),
             (Kind::Uuid, Some(&column)) => column.clone(),
             _ => Column::plain(conn.catalogue(), kind, None),
         }
@@ -105,7 +105,7 @@ impl BoundQuery {
 
         Ok(match origin {
             _ if known_type.is_some() => {
-                let format = self.time.format.clone().filter(|_| served.zoneless);
+                let format = self.time.column.format.clone().filter(|_| served.zoneless);
                 require!(
                     format.is_some() || !served.zoneless,
                     "`{name}` has no time zone: give it one with AT TIME ZONE"
@@ -171,26 +171,6 @@ async fn check_purity(conn: &mut Conn, schema: &Schema, template: &Template) -> 
         );
     }
     Ok(())
-}
-
-/// A column that has the form in which the query is to see times, and whether the tables' must be converted to it.
-///
-/// Times stay as they are stored if all are stored alike, because only then do their indexes serve every use.
-fn time_form(conn: &Conn, schema: &Schema, read: &[&Column]) -> (Column, bool) {
-    let times = read.iter().filter(|column| column.kind() == Kind::Instant).collect_vec();
-    let zone = if conn.engine().user_sql.has_time_types {
-        if let Some(&&first) = times.first()
-            && times.iter().all(|other| other.format == first.format)
-        {
-            let live = LiveColumn { nullable: true, ..first.live.clone() };
-            return (Column::new(conn.catalogue(), live, first.format.clone()), false);
-        }
-        let of_column = times.iter().find_map(|column| column.format.clone());
-        of_column.or(schema.column_zone.clone().map(TimeFormat::Local))
-    } else {
-        conn.catalogue().default_zone().map(TimeFormat::Local)
-    };
-    (Column::plain(conn.catalogue(), Kind::Instant, zone), true)
 }
 
 /// An argument with which a query can be prepared. `LIMIT` needs a number, and null suits every other place.

@@ -67,7 +67,12 @@ impl<'a> Filler<'a> {
             Hole::Table(name) => table(schema.table(name)?),
             Hole::Function(name) => schema.syntax.verbatim(&schema.function(name)?.name.quoted_for(schema.syntax)),
             Hole::Column(column) => self.column(column)?,
+            Hole::StoredColumn(column) => self.stored_column(column)?,
             Hole::Argument(argument) => self.argument(*argument)?,
+            Hole::ZonedArgument(argument) => {
+                let (sender, value) = self.value(*argument)?;
+                sender.codec.constant(value)
+            }
             Hole::Comparison(column, comparator, argument) => {
                 Expr::tuple([self.compare(column, *comparator, *argument)?])
             }
@@ -83,10 +88,17 @@ impl<'a> Filler<'a> {
 
     fn column(&self, named: &TableColumn) -> Result<Expr> {
         let column = named.find(self.schema)?;
-        if column.kind() == Kind::Instant && self.query.converts_times {
-            return Ok(self.query.time.codec.stored(column.compared(&named.alias)));
+        if column.kind() == Kind::Instant && self.query.time.converts {
+            return Ok(self.query.time.column.codec.stored(column.compared(&named.alias)));
         }
         Ok(column.of(&named.alias))
+    }
+
+    fn stored_column(&self, named: &TableColumn) -> Result<Expr> {
+        match self.query.time.are_texts {
+            true => self.column(named),
+            false => Ok(named.find(self.schema)?.of(&named.alias)),
+        }
     }
 
     fn argument(&self, argument: Argument) -> Result<Expr> {
@@ -101,7 +113,7 @@ impl<'a> Filler<'a> {
             return Ok(column.compare(&named.alias, comparator, column.fit(value)?));
         }
         let sign = Expr::cust(comparator.sign());
-        Ok(self.schema.syntax.sequence(vec![self.column(named)?, sign, self.argument(argument)?]))
+        Ok(self.schema.syntax.sequence(vec![self.stored_column(named)?, sign, self.argument(argument)?]))
     }
 
     fn one_of(&self, subject: &str, named: Option<&TableColumn>, parameter: usize) -> Result<Expr> {
@@ -123,7 +135,9 @@ impl<'a> Filler<'a> {
     /// An argument's fitted value, and a column that can send it.
     fn value(&self, argument: Argument) -> Result<(&'a Column, Value)> {
         let call = self.call()?;
-        let Argument::Parameter(index) = argument else { return Ok((&self.query.time, Value::Instant(call.now))) };
+        let Argument::Parameter(index) = argument else {
+            return Ok((&self.query.time.column, Value::Instant(call.now)));
+        };
         let (parameter, sender) = &self.query.parameters[index];
         let values = &call.arguments[index];
         require!(values.len() == 1, "`:{}` takes one value, not {}", parameter.name, values.len());

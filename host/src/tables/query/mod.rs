@@ -8,6 +8,7 @@ mod bind;
 mod check;
 mod fill;
 mod template;
+mod time_form;
 
 use itertools::Itertools;
 use sea_query::{Expr, ExprTrait, Func, IntoIden, SelectStatement, TableRef};
@@ -15,6 +16,7 @@ use sea_query::{Expr, ExprTrait, Func, IntoIden, SelectStatement, TableRef};
 use self::{
     fill::Call,
     template::{Hole, Template},
+    time_form::TimeForm,
 };
 use super::{Result, Schema, expression, schema::Table, schema::column::Column};
 use crate::{
@@ -26,7 +28,10 @@ use crate::{
             operation::Columns,
             value::{Kind, Value},
         },
-        plugin::{manifest::Manifest, query::Parameter},
+        plugin::{
+            manifest::Manifest,
+            query::{Parameter, Query},
+        },
         require,
         time::Timestamp,
     },
@@ -41,19 +46,19 @@ pub struct BoundQuery {
     /// Each parameter, with a column of its kind that sends its values.
     parameters: Vec<(Parameter, Column)>,
     results: Vec<Column>,
-    /// A column that has the form in which the query sees all times.
-    time: Column,
-    /// The tables' own times have other forms, and are converted to that one.
-    converts_times: bool,
+    time: TimeForm,
     /// The query as a view, if a deadline watches it.
     pub(super) view: Option<Table>,
 }
 
 /// Checks all that can be known of a plugin's queries without looking at its tables.
 pub fn check_queries(engine: &Engine, manifest: &Manifest) -> std::result::Result<(), Invalid> {
-    for query in &manifest.queries {
-        check::check(engine, manifest, query).map_err(|error| error.within(format_args!("query `{}`", query.name)))?;
-    }
+    let refusal = |query: &Query| {
+        let error = check::check(engine, manifest, query).err()?;
+        Some(error.within(format_args!("query `{}`", query.name)))
+    };
+    let refusals = manifest.queries.iter().filter_map(refusal).join("\n");
+    require!(refusals.is_empty(), "{refusals}");
     Ok(())
 }
 

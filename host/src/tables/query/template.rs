@@ -15,15 +15,23 @@ pub struct Template {
     pub columns: Vec<TableColumn>,
     pub operators: Vec<String>,
     pub locks: bool,
+    /// One of its functions, operators or casts that give a time a zone or take it away.
+    pub zone_conversion: Option<String>,
+    /// One of those that read a time's local date or hour.
+    pub local_reading: Option<String>,
 }
 
 #[derive(Debug)]
 pub enum Hole {
     Table(String),
     Column(TableColumn),
+    /// A column whose times are not to be converted to the query's form, if they have a type of their own.
+    StoredColumn(TableColumn),
     /// The name of one of the application's functions.
     Function(String),
     Argument(Argument),
+    /// The same, but a time has its zone whatever the query's form.
+    ZonedArgument(Argument),
     /// A column that is compared with an argument. The column's own codec does that, so that an index serves.
     Comparison(TableColumn, Comparator, Argument),
     /// Whether some text with holes is in the list that is the parameter with this index. The text may be a column.
@@ -68,15 +76,20 @@ pub enum Piece<'a> {
 }
 
 impl Hole {
-    /// The index of the parameter whose values fill it.
-    pub fn parameter(&self) -> Option<usize> {
+    /// The argument whose value fills it.
+    pub fn argument(&self) -> Option<Argument> {
         match *self {
-            Self::Argument(Argument::Parameter(index)) | Self::Comparison(_, _, Argument::Parameter(index)) => {
-                Some(index)
+            Self::Argument(argument) | Self::ZonedArgument(argument) | Self::Comparison(_, _, argument) => {
+                Some(argument)
             }
-            Self::OneOf { parameter, .. } => Some(parameter),
+            Self::OneOf { parameter, .. } => Some(Argument::Parameter(parameter)),
             _ => None,
         }
+    }
+
+    /// The index of the parameter whose values fill it.
+    pub fn parameter(&self) -> Option<usize> {
+        if let Argument::Parameter(index) = self.argument()? { Some(index) } else { None }
     }
 }
 
@@ -96,6 +109,6 @@ impl Template {
     }
 
     pub fn takes_arguments(&self) -> bool {
-        self.holes.iter().any(|hole| matches!(hole, Hole::Argument(_) | Hole::Comparison(..) | Hole::OneOf { .. }))
+        self.holes.iter().any(|hole| hole.argument().is_some())
     }
 }

@@ -39,7 +39,10 @@ impl Checker<'_> {
             Expr::Ceil { expr, field } if *field == no_unit => ("ceil", self.expression(expr)?),
             Expr::Floor { expr, field } if *field == no_unit => ("floor", self.expression(expr)?),
             Expr::Extract { field, expr: time, .. } => {
-                ("extract", format!("{} FROM {}", self.unit(field, expr)?, self.expression(time)?))
+                // The seconds since 1970 of a time with a zone, or of a difference, are the same in every zone.
+                let name = if *field == DateTimeField::Epoch { "extract epoch" } else { "extract" };
+                let time = self.operands_of(name, |checker| checker.expression(time))?;
+                ("extract", format!("{} FROM {time}", self.unit(field, expr)?))
             }
             Expr::Position { expr: part, r#in: whole } => {
                 ("position", format!("({}) IN ({})", self.expression(part)?, self.expression(whole)?))
@@ -85,7 +88,9 @@ impl Checker<'_> {
             return Err(self.unlisted(call));
         };
         sql += &match &call.args {
-            FunctionArguments::List(arguments) => format!("({})", self.arguments(&name, arguments, call)?),
+            FunctionArguments::List(arguments) => {
+                format!("({})", self.operands_of(&name, |checker| checker.arguments(&name, arguments, call))?)
+            }
             FunctionArguments::Subquery(query) => self.subquery(query)?.sql,
             FunctionArguments::None => return Err(self.unlisted(call)),
         };
@@ -104,7 +109,7 @@ impl Checker<'_> {
     }
 
     fn now(&mut self) -> String {
-        self.template.add(Hole::Argument(Argument::Now))
+        self.argument(Argument::Now)
     }
 
     fn function_name(&mut self, name: &str, call: &Function) -> Result {

@@ -1,18 +1,14 @@
-//! Writes expressions. They get no brackets but the author's, so that the database's own precedence holds.
+//! Writes expressions.
 //!
 //! A keyword that one database lacks may there be the name of a column. So each is written only where it is listed.
 
 use sqlparser::ast::{
-    AccessExpr, BinaryOperator, CaseWhen, CastKind, DataType, Expr, InTarget, Interval, Spanned, Subscript,
-    TypedString, UnaryOperator, Value, ValueWithSpan,
+    AccessExpr, CaseWhen, CastKind, DataType, Expr, Interval, Spanned, Subscript, TypedString, UnaryOperator, Value,
+    ValueWithSpan,
 };
 
-use super::{Checker, Result, names::Field, when};
-use crate::{
-    db::user_sql::Words,
-    domain::data::filter::Comparator,
-    tables::query::template::{Argument, Hole},
-};
+use super::{Checker, Result, names::Field, operator::not};
+use crate::{db::user_sql::Words, tables::query::template::Argument};
 
 const TIME_LITERALS: Words = Words("date, time, timestamp");
 
@@ -22,7 +18,7 @@ impl Checker<'_> {
             return Ok(field.sql);
         }
         if let Some(argument) = self.as_argument(expr)? {
-            return Ok(self.template.add(Hole::Argument(argument)));
+            return Ok(self.argument(argument));
         }
         Ok(match expr {
             Expr::Value(value) => self.literal(value)?,
@@ -40,9 +36,7 @@ impl Checker<'_> {
             Expr::IsDistinctFrom(left, right) => self.infix(left, "IS DISTINCT FROM", right)?,
             Expr::IsNotDistinctFrom(left, right) => self.infix(left, "IS NOT DISTINCT FROM", right)?,
             Expr::In { expr: subject, target, negated, global: false } => self.one_of(subject, target, *negated)?,
-            Expr::Between { expr: subject, negated, low, high } => {
-                format!("{}{} BETWEEN {}", self.expression(subject)?, not(*negated), self.infix(low, "AND", high)?)
-            }
+            Expr::Between { expr: subject, negated, low, high } => self.between(subject, *negated, low, high)?,
 
             Expr::BinaryOp { left, op, right } => self.binary(left, op, right)?,
             Expr::UnaryOp { op: op @ (UnaryOperator::Not | UnaryOperator::Minus | UnaryOperator::Plus), expr } => {
@@ -63,7 +57,7 @@ impl Checker<'_> {
             Expr::RLike { negated, expr, pattern, .. } => self.pattern(expr, *negated, "REGEXP", pattern, None)?,
             Expr::AtTimeZone { timestamp, time_zone } => {
                 let operator = self.operator("AT TIME ZONE", time_zone)?;
-                self.infix(timestamp, &operator, time_zone)?
+                self.operands_of(&operator, |checker| checker.infix(timestamp, &operator, time_zone))?
             }
             Expr::Collate { expr, collation } if is_plain_name(collation.to_string().trim_matches(['"', '`'])) => {
                 let name = collation.to_string();
@@ -72,10 +66,10 @@ impl Checker<'_> {
             Expr::CompoundFieldAccess { root, access_chain } => self.element(expr, root, access_chain)?,
 
             Expr::Cast { kind: CastKind::Cast, expr: inner, data_type, format: None } => {
-                format!("CAST({} AS {})", self.expression(inner)?, self.data_type(data_type, expr)?)
+                format!("CAST({} AS {})", self.cast_operand(inner, data_type)?, self.data_type(data_type, expr)?)
             }
             Expr::Cast { kind: CastKind::DoubleColon, expr: inner, data_type, format: None } => {
-                format!("{}::{}", self.expression(inner)?, self.data_type(data_type, expr)?)
+                format!("{}::{}", self.cast_operand(inner, data_type)?, self.data_type(data_type, expr)?)
             }
             Expr::TypedString(TypedString { data_type, value, uses_odbc_syntax: false }) => {
                 self.typed_literal(data_type, value, expr)?
@@ -98,7 +92,7 @@ impl Checker<'_> {
     }
 
     /// The single parameter that an expression is, or the present time.
-    fn as_argument(&mut self, expr: &Expr) -> Result<Option<Argument>> {
+    pub(super) fn as_argument(&mut self, expr: &Expr) -> Result<Option<Argument>> {
         let Some(index) = self.as_parameter(expr)? else { return Ok(self.is_now(expr).then_some(Argument::Now)) };
         let parameter = &self.query.parameters[index];
         if parameter.is_list {
@@ -110,7 +104,7 @@ impl Checker<'_> {
         Ok(Some(Argument::Parameter(index)))
     }
 
-    fn as_parameter(&mut self, expr: &Expr) -> Result<Option<usize>> {
+    pub(super) fn as_parameter(&mut self, expr: &Expr) -> Result<Option<usize>> {
         let Expr::Value(ValueWithSpan { value: Value::Placeholder(written), span }) = expr else { return Ok(None) };
         let name = written.strip_prefix(':');
         let index = self.query.parameters.iter().position(|parameter| Some(&*parameter.name) == name);
@@ -131,66 +125,6 @@ impl Checker<'_> {
                 _ => return Err(self.unlisted(written)),
             },
         })
-    }
-
-    /// An operator's SQL, if it is listed. `near` is for the refusal.
-    fn operator(&mut self, operator: impl ToString, near: &Expr) -> Result {
-        let operator = operator.to_string();
-        if !self.sql.operators.has(&operator) {
-            return Err(self.not_allowed(near.span(), format_args!("the operator `{operator}`")));
-        }
-        self.template.operators.push(operator.clone());
-        Ok(operator)
-    }
-
-    fn infix(&mut self, left: &Expr, words: &str, right: &Expr) -> Result {
-        Ok(format!("{} {words} {}", self.expression(left)?, self.expression(right)?))
-    }
-
-    fn binary(&mut self, left: &Expr, op: &BinaryOperator, right: &Expr) -> Result {
-        let operator = self.operator(op, right)?;
-        if let Some(comparator) = comparator(op)
-            && let Some(argument) = self.as_argument(right)?
-            && let Some(column) = self.as_field(left)?.and_then(|field| field.direct())
-        {
-            return Ok(self.template.add(Hole::Comparison(column, comparator, argument)));
-        }
-        self.infix(left, &operator, right)
-    }
-
-    fn quantified(&mut self, left: &Expr, op: &BinaryOperator, quantifier: &str, right: &Expr) -> Result {
-        let left = self.expression(left)?;
-        let operator = self.operator(op, right)?;
-        let right = match right {
-            Expr::Subquery(query) => self.subquery(query)?.sql,
-            array => format!("({})", self.expression(array)?),
-        };
-        Ok(format!("{left} {operator} {quantifier} {right}"))
-    }
-
-    fn one_of(&mut self, subject: &Expr, target: &InTarget, negated: bool) -> Result {
-        let sql = self.expression(subject)?;
-        if let InTarget::List(items) = target
-            && let [only] = &items[..]
-            && let Some(parameter) = self.as_parameter(only)?.filter(|&index| self.query.parameters[index].is_list)
-        {
-            let column = self.as_field(subject)?.and_then(|field| field.direct());
-            let is_in = self.template.add(Hole::OneOf { subject: sql, column, parameter });
-            return Ok(format!("({} {is_in})", not(negated)));
-        }
-        let target = match target {
-            InTarget::List(items) => format!("({})", self.list(items, Self::expression)?),
-            InTarget::Subquery(query) => self.subquery(query)?.sql,
-            _ => return Err(self.not_allowed(subject.span(), format_args!("`IN {target}`"))),
-        };
-        Ok(format!("{sql}{} IN {target}", not(negated)))
-    }
-
-    fn pattern(&mut self, subject: &Expr, negated: bool, word: &str, pattern: &Expr, escape: Option<&Expr>) -> Result {
-        let operator = format!("{} {}", not(negated), self.operator(word, pattern)?);
-        let matches = self.infix(subject, &operator, pattern)?;
-        let Some(escape) = escape else { return Ok(matches) };
-        Ok(format!("{matches} ESCAPE {}", self.expression(escape)?))
     }
 
     /// `array[index]`. A dot after anything but a relation's name could call a function.
@@ -216,14 +150,13 @@ impl Checker<'_> {
         Ok(format!("CAST({text} AS {})", self.data_type(data_type, whole)?))
     }
 
+    fn cast_operand(&mut self, operand: &Expr, data_type: &DataType) -> Result {
+        self.operands_of(&without_size(&data_type.to_string()), |checker| checker.expression(operand))
+    }
+
     fn data_type(&self, data_type: &DataType, whole: &Expr) -> Result {
         let written = data_type.to_string();
-        let is_part_of_size = |c: char| c.is_ascii_digit() || c == ',' || c == ' ';
-        let unsized_type = match written.split_once('(').and_then(|(start, rest)| Some((start, rest.split_once(')')?)))
-        {
-            Some((start, (size, end))) if size.chars().all(is_part_of_size) => [start, end].concat(),
-            _ => written.clone(),
-        };
+        let unsized_type = without_size(&written);
         let element = unsized_type.strip_suffix("[]").filter(|_| self.sql.operators.has("[]"));
         if !self.sql.types.has(element.unwrap_or(&unsized_type)) {
             return Err(self.not_allowed(whole.span(), format_args!("the type `{written}`")));
@@ -251,7 +184,7 @@ impl Checker<'_> {
             sql += &self.expression(subject)?;
         }
         for CaseWhen { condition, result } in branches {
-            sql += &format!(" WHEN {}", self.infix(condition, "THEN", result)?);
+            sql += &format!(" WHEN {} THEN {}", self.expression(condition)?, self.expression(result)?);
         }
         if let Some(otherwise) = otherwise {
             sql += &format!(" ELSE {}", self.expression(otherwise)?);
@@ -260,8 +193,13 @@ impl Checker<'_> {
     }
 }
 
-fn not(negated: bool) -> String {
-    when(negated, "NOT")
+/// A type's name without its length or precision.
+fn without_size(written: &str) -> String {
+    let is_part_of_size = |c: char| c.is_ascii_digit() || c == ',' || c == ' ';
+    match written.split_once('(').and_then(|(start, rest)| Some((start, rest.split_once(')')?))) {
+        Some((start, (size, end))) if size.chars().all(is_part_of_size) => [start, end].concat(),
+        _ => written.to_owned(),
+    }
 }
 
 pub(super) fn text_of(value: &Value) -> Option<&str> {
@@ -276,16 +214,4 @@ pub(super) fn text_of(value: &Value) -> Option<&str> {
 
 pub(super) fn is_plain_name(name: &str) -> bool {
     !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-}
-
-fn comparator(operator: &BinaryOperator) -> Option<Comparator> {
-    Some(match operator {
-        BinaryOperator::Eq => Comparator::Eq,
-        BinaryOperator::NotEq => Comparator::Ne,
-        BinaryOperator::Lt => Comparator::Lt,
-        BinaryOperator::LtEq => Comparator::Le,
-        BinaryOperator::Gt => Comparator::Gt,
-        BinaryOperator::GtEq => Comparator::Ge,
-        _ => return None,
-    })
 }

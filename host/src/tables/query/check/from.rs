@@ -141,7 +141,10 @@ impl<'a> Checker<'a> {
             return self.add_rows(rows, Some(name), alias);
         }
         let Some(table) = self.declared_table(&name).filter(|table| table.allows(Access::Read)) else {
-            let reason = format!("the manifest does not declare read access to table `{name}`");
+            let mut reason = format!("the manifest does not declare read access to table `{name}`");
+            if let Some(table) = name.split_once('.').and_then(|(_, own_name)| self.declared_table(own_name)) {
+                reason += &format!(": write `{}`, as it does", table.name);
+            }
             return Err(self.refusal(written.span(), reason));
         };
         if let Some(alias) = alias.filter(|alias| !alias.columns.is_empty()) {

@@ -9,8 +9,10 @@ mod expression;
 mod from;
 mod lock;
 mod names;
+mod operator;
 mod parse;
 mod select;
+mod zones;
 
 use std::fmt::Display;
 
@@ -52,6 +54,8 @@ struct Checker<'a> {
     /// How many aliases and columns have been named so far.
     names: usize,
     used_parameters: Vec<usize>,
+    /// The present place is an operand of something like `AT TIME ZONE`.
+    is_in_conversion: bool,
     /// The place of the last name that was met, for a node that does not know its own.
     last_place: Location,
 }
@@ -68,6 +72,7 @@ pub fn check(engine: &Engine, manifest: &Manifest, query: &Query) -> Result<Temp
         ctes: Vec::new(),
         names: 0,
         used_parameters: Vec::new(),
+        is_in_conversion: false,
         last_place: Location::new(1, 1),
     };
     stacker::grow(STACK_BYTES, || checker.run())

@@ -112,9 +112,8 @@ impl Binder<'_> {
             None if is_deadline && found.kind != Kind::Date => Kind::Instant,
             None => found.kind,
         };
-        let served = checks::serve(catalogue, found, wanted).ok_or_else(|| {
-            invalid!("the plugin takes `{label}` for {wanted} values, but its type is {}", found.sql_type)
-        })?;
+        let served = checks::serve(catalogue, found, wanted)
+            .ok_or_else(|| invalid!("it takes `{label}` for {wanted} values, but its type is {}", found.sql_type))?;
 
         let mut sample = Sample::default();
         if catalogue.needs_sample(served.kind) {
