@@ -287,7 +287,7 @@ fn run(test: Body, server: &Server, orm: bool) -> Result<(), Failed> {
     runtime.block_on(async {
         let mut db = Database::create(server).await;
         db.orm = orm;
-        let bounded = async { tokio::time::timeout(support::PATIENCE * 10, test(db.clone())).await.expect("it hangs") };
+        let bounded = async { tokio::time::timeout(support::PATIENCE * 4, test(db.clone())).await.expect("it hangs") };
         let result = AssertUnwindSafe(bounded).catch_unwind().await;
         db.remove().await;
         result.unwrap_or_else(|panic| std::panic::resume_unwind(panic));

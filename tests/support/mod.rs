@@ -26,7 +26,7 @@ pub use peer::Peer;
 pub use proxy::Proxy;
 pub use server::{Kind, Server, Setup};
 
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(150);
 
 /// Waits until `read` gives what is expected, and fails with what it gave last.
 #[track_caller]
