@@ -24,7 +24,9 @@ fn admitted(method: &str, path: &str) -> &'static str {
         ("get", "/metrics") => "M",
         ("get", "/v1/teams" | "/v1/cron/next" | "/openapi.json") => "DVO",
         ("get", "TEAM/grants" | "TEAM/audit" | "TEAM/plugins" | "PLUGIN" | "PLUGIN/versions" | "PLUGIN/settings")
-        | ("get", "TRIGGER" | "TRIGGER/runs" | "TRIGGER/tasks" | "TEAM/search" | "TEAM/jobs" | "TEAM/jobs/{job}") => "DV",
+        | ("get", "TRIGGER" | "TRIGGER/runs" | "TRIGGER/tasks" | "TEAM/search" | "TEAM/jobs" | "TEAM/jobs/{job}") => {
+            "DV"
+        }
         ("post", "TRIGGER/events") | ("put" | "delete", "TRIGGER/timers/{key}") => "DI",
         ("post", "TEAM/plugins" | "PLUGIN/rollback" | "PLUGIN/versions/{version}/activate")
         | ("post", "TRIGGER/runs" | "TRIGGER/backfills" | "TRIGGER/retries" | "TRIGGER/tasks/{id}/retry")

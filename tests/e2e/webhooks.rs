@@ -11,7 +11,7 @@ use crate::{
     cli, rig,
     support::{
         Database, Host,
-        host::{Reply, Trigger},
+        host::{Reply, Trigger, assert_contains},
     },
 };
 
@@ -26,7 +26,7 @@ crate::tests! {
 
 const EVENTS: &str = "/v1/teams/default/plugins/tickhost/triggers/inbox/events";
 const FORM: (&str, &str) = ("content-type", "application/x-www-form-urlencoded");
-const SECRET: &str = "a secret with spaces";
+const SECRET: &str = "whsec_a secret with spaces";
 
 /// A paused queue, whose events can be looked at.
 struct Inbox {
@@ -194,15 +194,27 @@ async fn a_wrong_setup_is_named(db: Database) {
     let sign =
         async |secret| inbox.queue.send(Method::PUT, "/signing-secret", json!({"secret": secret}).to_string()).await;
     set(json!({"provider": "paypal"})).await.refused(422, "`stripe`");
+    let job = json!({"queue": true, "sql": "SELECT 1", "settings": {"provider": "paypal"}});
+    assert!(inbox.host.put_job("other", job).await.expect(422)["detail"].as_str().unwrap().ends_with("`slack`"));
     set(json!({"headers": ["Authorization"]})).await.refused(422, "credential");
     set(json!({"headers": ["x y"]})).await.refused(422, "not a header's name");
+    set(json!({"headers": "x-github-*"})).await.refused(422, "no pattern");
+    inbox.post([].into_iter(), "{}").await.refused(401, "or a signature");
     sign(SECRET).await.refused(422, "first set the queue's `provider`");
+    let status = set(json!({"provider": "stripe"})).await.expect(200);
+    assert_contains(&status["warnings"][0], "no signing secret for `stripe`");
+    sign("sk_test_an_api_key").await.refused(422, "starts with `whsec_`");
 
     inbox.expect("github").await;
+    let edited = json!({"queue": true, "sql": "SELECT 2"}).to_string();
+    let status = inbox.host.send(Method::PUT, "/v1/teams/default/jobs/inbox?replace=true", edited).await.expect(200);
+    assert_eq!((&status["overrides"]["provider"], &status["warnings"]), (&json!("github"), &json!([])));
     sign("short").await.refused(422, "8 or more bytes");
     let delivery = |provider| Delivery { provider, id: "1", age: 0, body: "{}" };
     inbox.deliver(delivery("stripe"), &[]).await.refused(401, "is `stripe`, but the queue's `provider` is `github`");
-    set(json!({"provider": null})).await.expect(200);
+    assert_eq!(inbox.host.metric(&["tickhost_signatures_refused_total", "inbox"]).await, 1);
+    let status = set(json!({"provider": null})).await.expect(200);
+    assert_contains(&status["warnings"][0], "no signing secret for `standard`");
     inbox.deliver(delivery("standard"), &[]).await.refused(401, "a signing secret for its `provider`");
     assert!(inbox.events().await.is_empty());
 }

@@ -27,6 +27,7 @@ use crate::{
 pub const COOKIE: &str = "tickhost";
 /// A page of another origin cannot send this header, because the host answers no preflight request.
 const OWN_PAGE: &str = "x-tickhost-console";
+const SEND_A_TOKEN: &str = "send a token in the header `Authorization: Bearer TOKEN`";
 
 /// [`by_token`] has put the caller among the request's extensions.
 impl<S: Sync> FromRequestParts<S> for Caller {
@@ -77,18 +78,28 @@ pub async fn by_signature_or_token(
     request: Request,
     next: Next,
 ) -> Result<Response> {
-    if bearer(request.headers()).is_some() || Provider::of_request(request.headers()).is_none() {
+    let is_signed = Provider::of_request(request.headers()).is_some();
+    if bearer(request.headers()).is_some() || !is_signed && cookie(request.headers()).is_some() {
         return by_token(host, needs, resource, request, next).await;
     }
+    if !is_signed {
+        return Err(unauthorized(format!("{SEND_A_TOKEN}, or a signature: has the sender been given the secret?")));
+    }
     if request.uri().query().is_some() {
-        return Err(Problem::new(StatusCode::FORBIDDEN, "a signature does not cover the query, so `at` needs a token"));
+        return Err(Problem::new(
+            StatusCode::FORBIDDEN,
+            "a signature does not cover the query, so a URL with `?` needs a token",
+        ));
     }
     let keys = signing::intake_keys(&host, &name).await?;
-    let keys =
+    let (queue, keys) =
         keys.ok_or_else(|| unauthorized("there is no queue here that has a signing secret for its `provider`"))?;
     let (mut head, body) = request.into_parts();
     let body = extract::read(&host, &memory, body, host.config.limits.request_size).await?;
-    let signer = keys.verify(&head.headers, host.db.clock().now(), &body).map_err(|error| unauthorized(error.0))?;
+    let signer = keys.verify(&head.headers, host.db.clock().now(), &body).map_err(|error| {
+        host.metrics.observe_refused_signature(&queue);
+        unauthorized(error.0)
+    })?;
     head.extensions.insert(signer);
     Ok(next.run(Request::from_parts(head, body.into())).await)
 }
@@ -111,7 +122,7 @@ fn credential(headers: &HeaderMap, only_reads: bool) -> Result<Credential<'_>> {
         (None, Some(_)) => {
             Err(Problem::new(StatusCode::FORBIDDEN, "the cookie counts only on the console's own pages"))
         }
-        (None, None) => Err(unauthorized("send a token in the header `Authorization: Bearer TOKEN`")),
+        (None, None) => Err(unauthorized(SEND_A_TOKEN)),
     }
 }
 

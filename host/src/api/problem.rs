@@ -81,7 +81,12 @@ impl From<QueryRejection> for Problem {
 
 impl From<JsonRejection> for Problem {
     fn from(rejection: JsonRejection) -> Self {
-        Self::new(rejection.status(), cause(&rejection))
+        let mut detail = cause(&rejection);
+        // The member is named, and its line is that of JSON which the CLI may have made from flags or TOML.
+        if let JsonRejection::JsonDataError(_) = rejection {
+            detail.truncate(detail.rfind(" at line ").unwrap_or(detail.len()));
+        }
+        Self::new(rejection.status(), detail)
     }
 }
 

@@ -65,7 +65,7 @@ pub struct JobStatus {
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 pub struct Replacement {
-    /// Changes the job if it exists. Its tasks and records are kept.
+    /// Changes the job if it exists. Its tasks, its records and the `settings` that are left out are kept.
     #[serde(default)]
     pub replace: bool,
 }

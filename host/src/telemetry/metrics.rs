@@ -52,6 +52,7 @@ struct Counts {
     succeeded: u64,
     failed: u64,
     lost_leases: u64,
+    refused_signatures: u64,
     guest: BTreeMap<String, u64>,
     lateness: Histogram,
     duration: Histogram,
@@ -78,6 +79,10 @@ impl Metrics {
             counts.add(record);
             counts.lost_leases += 1;
         });
+    }
+
+    pub fn observe_refused_signature(&self, queue: &Trigger) {
+        self.count(queue, |counts| counts.refused_signatures += 1);
     }
 
     pub fn observe_counters(&self, trigger: &Trigger, counters: &BTreeMap<String, u64>) {
@@ -124,6 +129,7 @@ impl Counts {
             succeeded: 0,
             failed: 0,
             lost_leases: 0,
+            refused_signatures: 0,
             guest: BTreeMap::new(),
             lateness: seconds(),
             duration: seconds(),
@@ -147,6 +153,8 @@ fn register_counts(registry: &mut Registry, all: &[Counts]) {
     register(registry, "attempts_failed", "Attempts of tasks that failed or snoozed", failed);
     let lost_leases = counters(|counts| counts.lost_leases);
     register(registry, "lost_leases", "Leases that ran out, and whose tasks this host put back", lost_leases);
+    let refused = counters(|counts| counts.refused_signatures);
+    register(registry, "signatures_refused", "Requests to a queue whose signature was wrong or stale", refused);
 
     let runs = all.iter().flat_map(|counts| {
         counts.runs.iter().map(|(&outcome, &runs)| {

@@ -87,7 +87,7 @@ pub struct Addition {
     /// How long the statement may take [default: the host's --transaction-time]
     #[arg(long, value_name = "DURATION")]
     time_limit: Option<String>,
-    /// Give the job these flags in place of its own, if it exists. Its tasks and records are kept
+    /// Change the job if it exists. Its tasks, its records and the settings that are not named are kept
     #[arg(long)]
     replace: bool,
 }

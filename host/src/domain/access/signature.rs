@@ -29,6 +29,10 @@ impl SigningKeys {
             _ => text.lines().map(str::trim).filter(|line| !line.is_empty()).map(text_secret).try_collect()?,
         };
         require!((1..=MAX_KEYS).contains(&secrets.len()), "give 1 to {MAX_KEYS} signing secrets, each on its own line");
+        require!(
+            provider != Provider::Stripe || secrets.iter().all(|secret| secret.starts_with(b"whsec_")),
+            "the signing secret of a Stripe endpoint starts with `whsec_`"
+        );
         let keys = secrets.iter().map(|secret| hmac::Key::new(hmac::HMAC_SHA256, secret)).collect();
         Ok(Self { provider, keys })
     }

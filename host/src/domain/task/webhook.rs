@@ -78,6 +78,7 @@ fn text_member(json: &[u8], name: &str) -> Option<String> {
 
 pub fn check_header_name(name: &str) -> Result<(), Invalid> {
     let parsed: HeaderName = name.parse().map_err(|_| invalid!("`{}` is not a header's name", excerpt(name, 80)))?;
+    require!(!name.contains('*'), "`headers` takes whole names, and no pattern such as `{name}`");
     require!(!CREDENTIALS.contains(&parsed), "`{name}` is a credential, and events are stored in the clear");
     Ok(())
 }

@@ -52,11 +52,16 @@ pub async fn remove(caller: &Caller, name: JobName, discard_tasks: bool) -> Resu
 }
 
 /// Adds a job, or with `replace` changes the one that has its name. Tells whether the job is new.
-pub async fn put(caller: &Caller, name: &JobName, setup: JobSetup, replace: bool) -> Result<bool> {
+pub async fn put(caller: &Caller, name: &JobName, mut setup: JobSetup, replace: bool) -> Result<bool> {
     let mut change = caller.change().await?;
     let team = built_in::lock(&mut change, &name.team).await?.team_id;
-    if !replace && of_team(&mut change.tx, team).await?.iter().any(|job| job.name == name.job) {
-        return Err(Error::Conflict(format!("there is a job `{}` already: `--replace` changes it", name.job)));
+    let jobs = of_team(&mut change.tx, team).await?;
+    if let Some(old) = jobs.iter().find(|job| job.name == name.job).and_then(setup::of_trigger) {
+        if !replace {
+            return Err(Error::Conflict(format!("there is a job `{}` already: `--replace` changes it", name.job)));
+        }
+        // A change of the statement must not undo a setting, such as the zone or a webhook's provider.
+        setup.settings = setup.settings.over(&old.settings);
     }
     let is_new = store(&mut change, name, setup).await?;
     change.commit().await?;
@@ -79,6 +84,9 @@ pub async fn store(change: &mut Change<'_>, name: &JobName, setup: JobSetup) -> 
     let mut new = Trigger { name: name.job.clone(), declared, overrides, old_rows: None, ..others[0].clone() };
     // Someone may have paused the job in an emergency, which a routine change must not undo.
     new.overrides.paused = new.overrides.paused.or(old.as_ref().and_then(|old| old.overrides.paused));
+    if let Some(old) = &old {
+        check_same_kind(old, &new)?;
+    }
     new.validate()?;
     if old.as_ref().is_some_and(|old| old.declared == new.declared && old.overrides == new.overrides) {
         return Ok(false);
@@ -118,7 +126,7 @@ async fn check(host: &Host, tx: &mut Conn, trigger: &Trigger, others: &[Trigger]
     }
 }
 
-async fn replace(change: &mut Change<'_>, old: &Trigger, new: &Trigger) -> Result<()> {
+fn check_same_kind(old: &Trigger, new: &Trigger) -> Result<()> {
     // Stored tasks make sense only to the kind of trigger that made them.
     if !old.source().is_same_kind(new.source()) {
         let (was, becomes) = (old.source(), new.source());
@@ -126,6 +134,10 @@ async fn replace(change: &mut Change<'_>, old: &Trigger, new: &Trigger) -> Resul
             format!("job `{}` is of the kind `{was}` and cannot become `{becomes}`: remove it first", old.name);
         return Err(Error::Conflict(refusal));
     }
+    Ok(())
+}
+
+async fn replace(change: &mut Change<'_>, old: &Trigger, new: &Trigger) -> Result<()> {
     let edit = |trigger: &mut Trigger| {
         trigger.declared = new.declared.clone();
         trigger.overrides =

@@ -44,6 +44,7 @@ pub async fn statuses(host: &Host, triggers: Vec<Trigger>) -> Result<Vec<Trigger
     let stored = store::setting::of_plugin(&mut host.db.read().await?, owner.plugin_id).await?;
     let mut statuses = Vec::new();
     for (trigger, health) in triggers {
+        let secret = stored.iter().find(|setting| setting.name == signing_name(&trigger.name));
         let mut status = TriggerStatus {
             name: trigger.name.clone(),
             kind: trigger.source().to_string(),
@@ -52,7 +53,7 @@ pub async fn statuses(host: &Host, triggers: Vec<Trigger>) -> Result<Vec<Trigger
             policy: trigger.policy(),
             declared: trigger.declared.settings.clone(),
             overrides: trigger.overrides.clone(),
-            signed: stored.iter().any(|setting| setting.name == signing_name(&trigger.name)),
+            signed: secret.is_some(),
             warnings: health.unreadable.clone(),
             health,
             words: None,
@@ -62,6 +63,7 @@ pub async fn statuses(host: &Host, triggers: Vec<Trigger>) -> Result<Vec<Trigger
             status.words = Some(cron.to_string());
             status.warnings = cron.warnings(now);
         }
+        status.warnings.extend(signing::warning(host, &trigger, secret));
         if !host.config.runs(&trigger) {
             status.warnings.push("this host leaves it to others, because it was started without --sql-jobs".into());
         }

@@ -12,6 +12,7 @@ use crate::{
     protocol::trigger::TriggerName,
     service::{Error, Result, change::Caller, lookup, secrets},
     store,
+    store::setting::Stored,
 };
 
 /// Sets a trigger's signing secret, or takes it away.
@@ -38,20 +39,34 @@ pub async fn set(caller: &Caller, name: &TriggerName, secret: Option<&str>) -> R
     change.commit().await
 }
 
-/// The keys that senders may sign with, if there is such a queue and it has any.
-pub async fn intake_keys(host: &Host, name: &TriggerName) -> Result<Option<SigningKeys>> {
+/// A queue and the keys that its senders may sign with, if there is such a queue and it has any.
+pub async fn intake_keys(host: &Host, name: &TriggerName) -> Result<Option<(Trigger, SigningKeys)>> {
     find_keys(host, name).await.map_err(Error::for_stranger)
 }
 
-async fn find_keys(host: &Host, name: &TriggerName) -> Result<Option<SigningKeys>> {
+async fn find_keys(host: &Host, name: &TriggerName) -> Result<Option<(Trigger, SigningKeys)>> {
     let TriggerName { team, plugin, trigger } = name;
     let conn = &mut host.db.read().await?;
-    let name = signing_name(trigger);
     let Some(trigger) = store::trigger::find(conn, team, plugin, trigger).await? else { return Ok(None) };
-    let Some(stored) = store::setting::find(conn, trigger.owner.plugin_id, &name).await? else { return Ok(None) };
-    let opened = host.vault.open(Label(stored.plugin, &name), &stored.value)?;
-    // The secret may be from before a change of the provider.
-    Ok(SigningKeys::parse(provider(&trigger), &opened.text).ok())
+    let stored = store::setting::find(conn, trigger.owner.plugin_id, &signing_name(&trigger.name)).await?;
+    let Some(stored) = stored else { return Ok(None) };
+    Ok(open(host, &trigger, &stored)?.map(|keys| (trigger, keys)))
+}
+
+/// Says why a queue that seems set up for signed requests refuses them all.
+pub fn warning(host: &Host, trigger: &Trigger, secret: Option<&Stored>) -> Option<String> {
+    let is_refusing = match secret {
+        Some(stored) => matches!(open(host, trigger, stored), Ok(None)),
+        None => trigger.settings().provider.is_some(),
+    };
+    is_refusing
+        .then(|| format!("it has no signing secret for `{}`: `tickhost trigger sign` sets one", provider(trigger)))
+}
+
+/// A stored secret's keys, unless the secret is from before a change of the provider and does not suit the new one.
+fn open(host: &Host, trigger: &Trigger, stored: &Stored) -> Result<Option<SigningKeys>> {
+    let opened = host.vault.open(Label(stored.plugin, &stored.name), &stored.value)?;
+    Ok(SigningKeys::parse(provider(trigger), &opened.text).ok())
 }
 
 fn provider(trigger: &Trigger) -> Provider {

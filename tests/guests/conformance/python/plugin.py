@@ -177,8 +177,8 @@ def do(task: Task[Do]) -> None:
             note(str(len(changed)))
         case "totals":
             Item.TABLE.insert(Item.ID, [event.id])
-            for row in TOTALS.fetch(ids=event.ids, but=event.text):
-                note(f"{row.status} {row.items} {'none' if row.total is None else row.total}")
+            for group in TOTALS.fetch(ids=event.ids, but=event.text):
+                note(f"{group.status} {group.items} {'none' if group.total is None else group.total}")
         case "find":
             for found in FOUND.fetch(token=UUID(event.text), at=task.scheduled_at):
                 note(f"{found.id} {found.token} {micros(found.at)} {str(found.flag is True).lower()}")
