@@ -98,7 +98,7 @@ async fn a_backlog_is_counted_page_by_page(db: Database) {
         [&json!(null), &json!("k44444")]
     );
     let refusal = host.send(Method::DELETE, "/v1/teams/default/plugins/probe", "").await;
-    refusal.refused(409, &format!("{} tasks", 4 * EACH + 1));
+    refusal.refused(409, &format!("are dead ({})", 4 * EACH + 1));
 }
 
 /// A host with a deadline on `t`, which is paused because all of its rows are old.
