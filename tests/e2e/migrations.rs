@@ -55,7 +55,9 @@ async fn a_missing_or_retyped_column_makes_its_tasks_wait(db: Database) {
 
     db.run("ALTER TABLE ledger RENAME COLUMN entry TO kept").await;
     each.enqueue(write("k", "second")).await;
-    eventually(["succeeded", "repeated"], async || each.outcomes().await).await;
+    // Runs before the first success may have met MySQL's new table, and later ones only wait.
+    let after_success = async || each.outcomes().await.into_iter().skip_while(|outcome| outcome != "succeeded").nth(1);
+    eventually(Some("repeated".to_owned()), after_success).await;
     await_problem(&host, "probe", "table `ledger` has no column `entry`").await;
     // The read makes a SQLite connection notice what another has changed.
     db.run("SELECT count(*) FROM ledger; ALTER TABLE ledger ADD entry bigint").await;
