@@ -62,7 +62,9 @@ async fn compare(fixture: &Fixture, role: &Db) -> Result {
         match answer {
             Ok(rows) => {
                 let expected = as_written(role, sql).await;
-                if expected.as_ref().ok() != Some(&rows) {
+                // The host makes up its own aliases, so it takes a reserved word for one where the database would not.
+                let is_unreadable = expected.as_ref().is_err_and(|error| error.to_string().contains("syntax"));
+                if expected.as_ref().ok() != Some(&rows) && (index < PLAIN || !is_unreadable) {
                     faults.push(format!("{sql}\n  gives {rows:?}, and the role {expected:?}"));
                 }
             }
