@@ -54,14 +54,15 @@ impl DryRunState {
     pub fn dry(may_call_http: bool, explains: bool) -> Self {
         Self { refuses_http: !may_call_http, key_prefix: "dry-run-", plans: explains.then(Vec::new), ..Self::default() }
     }
-
-    /// Whether plans are wanted, and there is none for this query or job yet.
-    pub fn wants_plan(&self, name: &str) -> bool {
-        self.plans.as_ref().is_some_and(|plans| plans.iter().all(|(known, _)| known != name))
-    }
 }
 
 impl Session {
+    /// Whether a dry run wants plans, and has none for this query or job yet.
+    pub fn wants_plan(&self, name: &str) -> bool {
+        let plans = self.dry_run.as_ref().and_then(|dry_run| dry_run.plans.as_ref());
+        plans.is_some_and(|plans| plans.iter().all(|(known, _)| known != name))
+    }
+
     pub fn note_plan(&mut self, name: String, lines: Vec<String>) {
         let lines = lines.into_iter().map(|line| self.tx.plugin.values.mask(line)).collect();
         if let Some(DryRunState { plans: Some(plans), .. }) = &mut self.dry_run {

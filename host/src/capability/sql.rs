@@ -34,7 +34,7 @@ impl sql::Host for Capabilities {
             if query.locks() {
                 session.conn_for_lock().await?;
             }
-            let wants_plan = session.dry_run.as_ref().is_some_and(|dry_run| dry_run.wants_plan(&name));
+            let wants_plan = session.wants_plan(&name);
             let mut spare = None;
             let conn = session.tx.reader(&mut spare).await?;
             let rows = query.fetch(conn, &plugin.schema, now, &arguments).await?;

@@ -28,6 +28,8 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(250);
 
 pub struct JobHandler<'a> {
     job: &'a Job,
+    /// The job's statement, parsed once for all of the run's tasks.
+    sql: db::Result<Arc<JobSql>>,
     session: Session,
     /// The rows of all statements so far, and of those that have committed.
     rows: u64,
@@ -40,7 +42,9 @@ pub struct JobHandler<'a> {
 
 impl<'a> JobHandler<'a> {
     pub fn new(job: &'a Job, session: Session) -> Self {
-        Self { job, session, rows: 0, committed_rows: 0, has_counted: false, looked_at: Instant::now() }
+        let parsed = JobSql::parse(session.tx.db.engine(), &job.sql);
+        let sql = parsed.map(Arc::new).map_err(|error| db::Error::Other(error.0));
+        Self { job, sql, session, rows: 0, committed_rows: 0, has_counted: false, looked_at: Instant::now() }
     }
 
     /// Ends the handler's work. The report has the rows that the run leaves changed, if it ends so.
@@ -61,7 +65,7 @@ impl<'a> JobHandler<'a> {
     async fn run_statement(&mut self, sql: &JobSql, values: &JobValues<'_>) -> Result<u64, Abort> {
         let name = self.session.tx.run.trigger.name.clone();
         let plugin = Arc::clone(&self.session.tx.plugin);
-        if self.session.dry_run.as_ref().is_some_and(|dry_run| dry_run.wants_plan(&name)) {
+        if self.session.wants_plan(&name) {
             let lines = sql.explain(self.session.tx.conn().await?, &plugin.schema, values).await?;
             if !lines.is_empty() {
                 self.session.note_plan(name, lines);
@@ -133,8 +137,7 @@ impl Handler for JobHandler<'_> {
     }
 
     async fn handle(&mut self, run: &Run, tasks: Range<usize>) -> Result<(), Abort> {
-        let parsed = JobSql::parse(self.session.tx.db.engine(), &self.job.sql);
-        let sql = parsed.map_err(|error| db::Error::Other(error.0))?;
+        let sql = self.sql.clone()?;
         for task in &run.tasks[tasks] {
             let values = values(&run.trigger, task);
             loop {

@@ -23,14 +23,16 @@ impl Checker<'_> {
     }
 
     pub(super) fn binary(&mut self, left: &Expr, op: &BinaryOperator, right: &Expr) -> Result {
-        let operator = self.operator(op, right)?;
         if matches!(op, BinaryOperator::And | BinaryOperator::Or) {
+            let operator = self.operator(op, right)?;
             return Ok(format!("{} {operator} {}", self.expression(left)?, self.expression(right)?));
         }
         if let Some(comparator) = comparator(op)
             && let Some(argument) = self.as_argument(right)?
             && let Some(column) = self.as_field(left)?.and_then(|field| field.direct())
         {
+            // The hole has the sign too, which the application may have defined anew.
+            self.operator(op, right)?;
             return Ok(self.template.add(Hole::Comparison(column, comparator, argument)));
         }
         self.plain_binary(left, op, right)
